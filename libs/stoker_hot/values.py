@@ -1,0 +1,42 @@
+"""The values that templates work with: JSON, and a marker for what is known only later."""
+
+from typing import Any, Final, TypeAlias
+
+Json: TypeAlias = Any
+JsonMap: TypeAlias = dict[str, Any]
+
+MASK: Final = "******"
+
+
+class Unknown:
+    """A value that exists only once some resource has been created or updated."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "UNKNOWN"
+
+    def __reduce__(self) -> str:
+        return "UNKNOWN"
+
+
+UNKNOWN: Final = Unknown()
+
+
+def has_unknown(value: Json) -> bool:
+    if isinstance(value, dict):
+        return any(map(has_unknown, value.values()))
+    if isinstance(value, list):
+        return any(map(has_unknown, value))
+    return value is UNKNOWN
+
+
+def same(left: Json, right: Json) -> bool:
+    """Equality by type as well as value: null, false and 0 all differ. An unknown equals nothing."""
+    if type(left) is not type(right):
+        return False
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
+    if isinstance(left, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return left is not UNKNOWN and bool(left == right or (left != left and right != right))
