@@ -1,0 +1,1 @@
+"""Messages between the services, and the two transports that carry them."""

@@ -1,0 +1,1 @@
+"""What every service needs: settings, signed URLs, logs, metrics, traces and shutdown."""

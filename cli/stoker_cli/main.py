@@ -1,0 +1,74 @@
+"""The `stoker` command. Only the chosen subcommand's module is imported, so that starting is quick.
+
+Such a module has `configure(parser)`, which adds its arguments, and `run(args)`, which returns the
+exit status. One that serves several commands tells them apart by `parser.get_default("command")`.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from stoker_cli.errors import CommandError
+
+COMMANDS: dict[str, tuple[str, str]] = {
+    # Users
+    "validate": ("stoker_cli.validate", "check a template, with no server"),
+    # Operators
+    "up": ("stoker_cli.up", "run all of Stoker on this machine"),
+    "api": ("stoker_cli.services", "run the API service"),
+    "planner": ("stoker_cli.services", "run a planner"),
+    "executor": ("stoker_cli.services", "run an executor"),
+    "reaper": ("stoker_cli.services", "run a reaper"),
+    "migrate": ("stoker_cli.admin.migrate", "bring the database's schema up to date"),
+    "token": ("stoker_cli.admin.tokens", "create, list and revoke API tokens"),
+    "keys": ("stoker_cli.admin.keys", "make a key, or encrypt stored values with the newest"),
+}
+
+
+def build_parser(commands: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """A parser that lists every command, and knows the arguments of those named."""
+    parser = argparse.ArgumentParser(
+        prog="stoker", description="Orchestrates stacks from Heat templates, and finishes what it starts."
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (module, summary) in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        subparser.set_defaults(command=name)
+        if name in commands:
+            import_module(module).configure(subparser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    try:
+        return _dispatch(words)
+    except CommandError as error:
+        print(f"stoker: {error}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Python would complain again while flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _dispatch(words: list[str]) -> int:
+    parser = build_parser(words[:1])
+    args = parser.parse_args(words)
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"stoker {version('stoker')}")
+        return 0
+    if "command" not in args:
+        parser.print_help(sys.stderr)
+        return 2
+    status: int = import_module(COMMANDS[args.command][0]).run(args)
+    return status

@@ -1,0 +1,31 @@
+"""The metrics on which the alert rules and the Grafana dashboard in `deploy/` rely.
+
+A service may define more of its own with `prometheus_client`; `/metrics` serves them all.
+"""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
+
+REQUESTS = Counter("stoker_api_requests_total", "HTTP requests.", ["method", "route", "status"])
+REQUEST_SECONDS = Histogram("stoker_api_request_seconds", "Time to answer a request.", buckets=_SECONDS)
+
+STEP_SECONDS = Histogram("stoker_planner_step_seconds", "Time to decide and store a step.", buckets=_SECONDS)
+ACTIVE_TREES = Gauge("stoker_planner_active_trees", "Root stacks in the planner's memory.")
+OPERATIONS = Counter("stoker_operations_total", "Ended operations on root stacks.", ["action", "status"])
+
+RUNNING_ACTIONS = Gauge("stoker_executor_running_actions", "Actions that the executor holds.")
+ATTEMPTS = Counter("stoker_attempts_total", "Attempts that executors ended.", ["outcome"])
+
+LIVE_EXECUTORS = Gauge("stoker_live_executors", "Executors with a live lease.")
+QUEUED_TASKS = Gauge("stoker_queued_tasks", "Tasks that are due and not claimed.")
+OLDEST_QUEUED_SECONDS = Gauge("stoker_oldest_queued_seconds", "How long the oldest of those has waited.")
+LOST_EXECUTORS = Counter("stoker_lost_executors_total", "Leases that expired.")
+REQUEUED = Counter("stoker_requeued_attempts_total", "Attempts taken from lost executors.")
+REPUBLISHED = Counter("stoker_republished_total", "Rows whose message seemed lost, and was sent again.")
+
+BUS_CONNECTED = Gauge("stoker_bus_connected", "1 while the service reaches its message bus.")
+PUBLISHED = Counter("stoker_bus_published_total", "Messages that the bus accepted.", ["topic"])
+DROPPED = Counter("stoker_bus_dropped_total", "Messages given up during an outage; the reaper resends them.")
+SET_ASIDE = Counter("stoker_bus_set_aside_total", "Unreadable messages.", ["topic"])
+LOOP_LAG = Gauge("stoker_event_loop_lag_seconds", "Longest recent delay of the service's event loop.")

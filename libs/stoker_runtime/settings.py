@@ -1,0 +1,130 @@
+"""Every setting of every service. `docs/settings.md` is generated from this class."""
+
+import argparse
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from stoker_runtime.options import Option, SettingsError, given_values, options_of, setting
+
+__all__ = ["Settings", "SettingsError"]
+
+MIN_KEY_LENGTH = 32
+_TOPIC_PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):\d{1,5}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    # Database
+    database_url: str = setting(
+        "", "PostgreSQL's URL. TLS is set with its `sslmode` and `sslrootcert`.", secret=True
+    )
+    database_connections: int = setting(8, "Most connections in one service's pool.", minimum=2)
+    database_timeout_seconds: float = setting(
+        30.0, "Longest wait for a connection or a statement.", minimum=0.1
+    )
+
+    # Kafka
+    kafka: str = setting("", "Kafka's bootstrap addresses, as HOST:PORT, separated by commas.")
+    topic_prefix: str = setting("stoker", "Start of the name of every topic and consumer group.")
+    partitions: int = setting(12, "Partitions of a topic that Stoker creates.", minimum=1, maximum=10_000)
+    replication_factor: int = setting(
+        0, "Replicas of a topic that Stoker creates; 0 leaves it to Kafka.", minimum=0
+    )
+    kafka_session_seconds: float = setting(
+        6.0, "Silence after which a consumer loses its partitions.", minimum=1
+    )
+    kafka_protocol: str = setting(
+        "PLAINTEXT",
+        "Security of connections to Kafka.",
+        choices=("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+    )
+    kafka_ca_file: str = setting("", "PEM file of the authorities to trust, instead of the system's.")
+    kafka_cert_file: str = setting("", "PEM file of the client's certificate, for mutual TLS.")
+    kafka_key_file: str = setting("", "PEM file of that certificate's key.")
+    kafka_sasl_mechanism: str = setting(
+        "SCRAM-SHA-512", "How to log in to Kafka.", choices=("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+    )
+    kafka_username: str = setting("", "SASL user.")
+    kafka_password: str = setting("", "SASL password.", secret=True)
+
+    # Keys
+    encryption_keys: tuple[str, ...] = setting(
+        (), "Keys for stored values, separated by commas. The first encrypts, and all decrypt.", secret=True
+    )
+    signing_keys: tuple[str, ...] = setting(
+        (), "Keys for signal and metadata URLs. The first signs, and all are accepted.", secret=True
+    )
+
+    # API
+    host: str = setting("127.0.0.1", "Address on which the API listens.")
+    port: int = setting(8004, "Port on which the API listens.", minimum=0, maximum=65535)
+    public_url: str = setting("", "The API's root as servers reach it, for signed URLs; else host and port.")
+
+    # Work
+    pools: tuple[str, ...] = setting(("default",), "Pools whose tasks this executor takes.")
+    lease_seconds: float = setting(6.0, "Silence after which an executor counts as lost.", minimum=0.5)
+
+    # Monitoring
+    monitor_host: str = setting("127.0.0.1", "Address for /healthz, /readyz and /metrics.")
+    monitor_port: int = setting(0, "Port for those routes; 0 turns them off.", minimum=0, maximum=65535)
+    log_level: str = setting(
+        "info", "Lowest level that is logged.", choices=("debug", "info", "warning", "error")
+    )
+    otlp_endpoint: str = setting("", "Root URL of an OTLP/HTTP collector; setting it turns traces on.")
+
+    def __post_init__(self) -> None:
+        for option in options_of(Settings):
+            option.check(getattr(self, option.name))
+        self._check_names()
+        self._check_addresses()
+        for name in ("encryption_keys", "signing_keys"):
+            if any(len(key) < MIN_KEY_LENGTH for key in getattr(self, name)):
+                problem = f"has a key shorter than {MIN_KEY_LENGTH} characters; `stoker keys new` makes one"
+                raise _option(name).error(problem)
+        if self.kafka_protocol.startswith("SASL"):
+            self.require("kafka_username", "kafka_password")
+
+    def _check_names(self) -> None:
+        for name, parts in (("topic_prefix", (self.topic_prefix,)), ("pools", self.pools or ("",))):
+            for part in parts:
+                if not _TOPIC_PART.fullmatch(part):
+                    raise _option(name).error(f"takes letters, digits, '.', '_' and '-', not {part!r}")
+
+    def _check_addresses(self) -> None:
+        if self.database_url and not self.database_url.startswith(("postgresql://", "postgres://")):
+            raise _option("database_url").error("must start with postgresql://")
+        if self.kafka and not all(_ADDRESS.fullmatch(part.strip()) for part in self.kafka.split(",")):
+            raise _option("kafka").error(f"must be HOST:PORT[,HOST:PORT...], not {self.kafka!r}")
+        for name in ("public_url", "otlp_endpoint"):
+            if (url := getattr(self, name)) and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
+                raise _option(name).error("must be an http:// or https:// URL with no query")
+
+    @classmethod
+    def load(
+        cls, flags: argparse.Namespace | None = None, environ: Mapping[str, str] = os.environ
+    ) -> "Settings":
+        return cls(**given_values(cls, flags, environ))
+
+    def require(self, *names: str) -> None:
+        missing = [_option(name) for name in names if not getattr(self, name)]
+        if missing:
+            raise SettingsError(
+                "\n".join(str(option.error(f"is not set. {option.help}")) for option in missing)
+            )
+
+    def to_environ(self) -> dict[str, str]:
+        """The variables from which another process loads these same settings."""
+        return {option.variable: option.format(getattr(self, option.name)) for option in options_of(Settings)}
+
+    @property
+    def base_url(self) -> str:
+        """The API's root, with no slash at its end."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return self.public_url.rstrip("/") or f"http://{host}:{self.port}"
+
+
+def _option(name: str) -> Option:
+    return next(option for option in options_of(Settings) if option.name == name)

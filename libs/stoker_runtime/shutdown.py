@@ -1,0 +1,39 @@
+"""Stopping is one event, which every loop watches."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable
+from contextlib import suppress
+
+
+def stop_on_signals() -> asyncio.Event:
+    """An event that SIGTERM or SIGINT sets."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> bool:
+    """Sleeps until the event is set, at most for `seconds`. Says whether it is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+async def run_until(stop: asyncio.Event, *loops: Awaitable[object]) -> None:
+    """Runs the loops until `stop` is set or one ends; then cancels the rest, and raises any error."""
+    tasks = [asyncio.ensure_future(work) for work in (stop.wait(), *loops)]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(*tasks)
+    for task in done:
+        task.result()
+
+
+async def cancel(*tasks: "asyncio.Future[object]") -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
