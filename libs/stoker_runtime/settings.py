@@ -62,6 +62,15 @@ class Settings:
     host: str = setting("127.0.0.1", "Address on which the API listens.")
     port: int = setting(8004, "Port on which the API listens.", minimum=0, maximum=65535)
     public_url: str = setting("", "The API's root as servers reach it, for signed URLs; else host and port.")
+    max_request_bytes: int = setting(32 * 2**20, "Largest request that carries templates.", minimum=1024)
+    max_signal_bytes: int = setting(4 * 2**20, "Largest other request, such as a signal.", minimum=1024)
+    max_stacks_per_project: int = setting(10_000, "Most root stacks in one project.", minimum=1)
+    default_timeout_minutes: int = setting(60, "Time limit of an operation that sets none.", minimum=1)
+    template_sources: tuple[str, ...] = setting((), "URL prefixes from which `template_url` may be fetched.")
+    global_environment: tuple[str, ...] = setting((), "Environment files that lie under every stack's own.")
+    validators: int = setting(4, "Most processes that check templates; a project gets half.", minimum=2)
+    validation_seconds: float = setting(60.0, "Longest check or preview of one request.", minimum=0.1)
+    validation_megabytes: int = setting(2048, "Most memory of one such process.", minimum=256)
 
     # Work
     pools: tuple[str, ...] = setting(("default",), "Pools whose tasks this executor takes.")

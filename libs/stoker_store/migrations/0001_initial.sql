@@ -20,6 +20,7 @@ CREATE TABLE roots (
     last_revision  integer NOT NULL DEFAULT 0,
     deleting       boolean NOT NULL DEFAULT false,  -- a delete has been accepted
     credentials    bytea,
+    username       text,                            -- who created it
     -- Written by the planner.
     owner          bigint,                          -- its lease
     version        bigint NOT NULL DEFAULT 0,       -- the fence: each step and each new owner adds one
@@ -69,12 +70,17 @@ CREATE TABLE stacks (
 );
 CREATE INDEX stacks_root ON stacks (root_id);
 CREATE INDEX stacks_listed ON stacks (project, created_at, id) WHERE parent_id IS NULL;
+CREATE INDEX stacks_parent ON stacks (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX stacks_nested_name ON stacks (hashtext(name)) WHERE parent_id IS NOT NULL;
 
 CREATE TABLE revisions (
     root_id    text COLLATE "C" NOT NULL,
     number     integer NOT NULL,
     stack_id   text COLLATE "C" NOT NULL,           -- the stack that it was sent to
     created_at float8 NOT NULL DEFAULT epoch(),
+    kind       text NOT NULL DEFAULT 'update',      -- or create, adopt, retry, rollback
+    username   text,
+    reorders   boolean NOT NULL DEFAULT false,      -- it may ask for delete_first
     body       bytea NOT NULL,                      -- Bundle.to_json()
     PRIMARY KEY (root_id, number)
 );
