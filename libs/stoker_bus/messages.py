@@ -47,6 +47,9 @@ class TasksQueued:
     root_id: str
     pool: str
     task_ids: Sequence[int]
+    project: str = ""
+    type: str = ""
+    """With `project`, it lets an executor keep to its limits before it claims the tasks."""
 
 
 @dataclass(slots=True)

@@ -1,0 +1,166 @@
+"""Child processes that can be found again, and ended by their own id, after their parent was killed."""
+
+import random
+import signal
+import socket
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from stoker_cli.errors import CommandError
+from stoker_cli.local.files import log_tail, open_log, wait_until, write_atomically
+
+START_SECONDS = 180
+STOP_SECONDS = 30
+
+_ports_given: set[int] = set()
+
+
+def port_is_free(port: int, host: str = "127.0.0.1") -> bool:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError:
+        return False
+    return True
+
+
+def free_port() -> int:
+    """Below the range of outgoing connections, so that it is still free when its server restarts."""
+    while (port := random.SystemRandom().randrange(15_000, 32_000)) in _ports_given or not port_is_free(port):
+        pass
+    _ports_given.add(port)
+    return port
+
+
+class Child:
+    """One server. Under `folder` it has `pids/NAME`, `logs/NAME.log` and `run/NAME.started`."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self.folder = folder
+        self.log = folder / "logs" / f"{name}.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def launch(self) -> None:
+        """Starts the process, and does not wait for it."""
+        raise NotImplementedError
+
+    def is_ready(self) -> bool:
+        raise NotImplementedError
+
+    def start(self) -> None:
+        self.launch()
+        self.wait_ready()
+
+    @property
+    def pid(self) -> int:
+        assert self._process, f"{self.name} was never started"
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def wait_ready(self) -> None:
+        wait_until(lambda: not self.alive or self.is_ready(), START_SECONDS)
+        if not self.alive:
+            raise CommandError(f"{self.name} did not start. {self.log} ends:\n{log_tail(self.log)}")
+        if not self.is_ready():
+            raise CommandError(f"{self.name} is not ready after {START_SECONDS} s. See {self.log}")
+
+    def send_signal(self, number: int) -> None:
+        if self._process is not None:
+            self._process.send_signal(number)
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
+        if self._process is not None:
+            self._process.wait()
+
+    def stop(self) -> None:
+        stop_all([self])
+
+    def _spawn(
+        self, argv: Sequence[str | Path], env: Mapping[str, str] | None = None, **options: Any
+    ) -> None:
+        """In its own session, so that Ctrl-C reaches only the parent, which stops things in order."""
+        with open_log(self.log) as log:
+            self._process = subprocess.Popen(
+                argv,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **options,
+            )
+        identity = f"{self.pid} {_birth(psutil.Process(self.pid))} {int(self.stop_signal)}\n"
+        write_atomically(self.folder / "run" / f"{self.name}.started", identity)
+        write_atomically(self.folder / "pids" / self.name, f"{self.pid}\n")
+
+
+def stop_all(children: Iterable[Child]) -> None:
+    children = list(children)
+    for child in children:
+        child.send_signal(child.stop_signal)
+        child.send_signal(signal.SIGCONT)
+    wait_until(lambda: not any(child.alive for child in children), STOP_SECONDS)
+    for child in children:
+        child.kill()
+        _remove_records(child.folder, child.name)
+
+
+def stop_leftovers(folder: Path) -> None:
+    """Ends what a killed owner of this folder left running. The caller holds the folder's lock."""
+    records = list(folder.glob("run/*.started"))
+    # The services first, while they can still hand their work back.
+    servers = [record for record in records if record.stem.startswith(("postgres", "kafka"))]
+    _stop_recorded([record for record in records if record not in servers])
+    _stop_recorded(servers)
+    for record in records:
+        _remove_records(folder, record.stem)
+
+
+def _stop_recorded(records: list[Path]) -> None:
+    processes = [process for record in records if (process := _signal_leftover(record))]
+    wait_until(lambda: not any(map(is_running, processes)), STOP_SECONDS)
+    for process in filter(is_running, processes):
+        process.kill()
+
+
+def _signal_leftover(record: Path) -> psutil.Process | None:
+    with suppress(psutil.Error, ValueError):
+        pid, birth, number = record.read_text().split()
+        process = psutil.Process(int(pid))
+        # After a reboot, or with time, the id may have gone to a stranger.
+        if _birth(process) == birth:
+            process.send_signal(int(number))
+            process.resume()
+            return process
+    return None
+
+
+def _birth(process: psutil.Process) -> str:
+    """With its id, this tells a process from all others. On Linux it survives changes of the clock."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    if boot_id.exists():
+        return f"{boot_id.read_text().strip()}+{process.create_time() - psutil.boot_time():.2f}"
+    return f"{process.create_time():.2f}"
+
+
+def is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _remove_records(folder: Path, name: str) -> None:
+    (folder / "pids" / name).unlink(missing_ok=True)
+    (folder / "run" / f"{name}.started").unlink(missing_ok=True)

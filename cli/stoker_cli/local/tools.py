@@ -1,0 +1,70 @@
+"""Fetches programs that the machine lacks, once, into a cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from stoker_cli.errors import CommandError
+from stoker_cli.local.files import locked, xdg_folder
+
+
+def cache_folder() -> Path:
+    """Root's is outside its home, which the user that PostgreSQL runs as cannot enter."""
+    if chosen := os.environ.get("STOKER_CACHE_DIR"):
+        return Path(chosen).absolute()
+    return Path("/var/cache/stoker") if os.geteuid() == 0 else xdg_folder("XDG_CACHE_HOME", ".cache")
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder that `fill` has filled to its end, whichever other processes want it or were killed."""
+    folder = cache_folder() / name
+    complete = folder / ".complete"
+    if not complete.exists():
+        with locked(folder.with_name(f"{name}.lock")):
+            if not complete.exists():
+                print(f"Fetching {name} into {folder}; this happens once.", file=sys.stderr, flush=True)
+                shutil.rmtree(folder, ignore_errors=True)
+                fill(folder)
+                complete.touch()
+    return folder
+
+
+def from_conda_forge(name: str, packages: Sequence[str], otherwise: str) -> Path:
+    """The prefix in which the packages are installed. `otherwise` tells the user how else to get them."""
+
+    def install(prefix: Path) -> None:
+        try:
+            _install(prefix, packages)
+        except CommandError as error:
+            raise CommandError(f"{name} is missing, and {error}\nTo go on, {otherwise}.") from None
+
+    return cached(name, install)
+
+
+def _install(prefix: Path, packages: Sequence[str]) -> None:
+    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if installer is None:
+        raise CommandError("there is no micromamba, mamba or conda on PATH to fetch it from conda-forge.")
+    run_tool(
+        [installer, "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge", *packages],
+        env={"CONDA_PKGS_DIRS": str(cache_folder() / "conda-packages")},
+    )  # fmt: skip
+
+
+def run_tool(
+    argv: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None
+) -> None:
+    done = subprocess.run(
+        argv,
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        umask=0o022,
+    )
+    if done.returncode:
+        said = (done.stdout + done.stderr).decode(errors="replace").strip()[-2000:]
+        raise CommandError(f"{Path(argv[0]).name} failed:\n{said}")

@@ -1,0 +1,5 @@
+"""The Kafka transport."""
+
+from stoker_bus.kafka.transport import KafkaBus
+
+__all__ = ["KafkaBus"]

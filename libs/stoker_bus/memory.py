@@ -1,0 +1,118 @@
+"""The in-process transport of the embedded mode. It keeps nothing on disk, which the rows make safe."""
+
+import zlib
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from itertools import count
+from typing import Self
+
+from stoker_bus.bus import OnAssignment
+from stoker_bus.mailbox import Mailbox
+from stoker_bus.messages import EVENTS, Message, TasksQueued, topic_of
+from stoker_converge.messages import Event
+from stoker_runtime import metrics
+
+BACKLOG_MESSAGES = 10_000
+"""How many messages of a topic wait for its next consumer."""
+
+
+class MemoryConsumer(Mailbox):
+    def __init__(self, group: str | None, on_assignment: OnAssignment | None) -> None:
+        super().__init__()
+        self.group = group
+        self.on_assignment = on_assignment
+        self.peers: list[MemoryConsumer] = [self]
+        """The group's members on this consumer's first topic."""
+        self._uncommitted: list[Message] = []
+
+    async def poll(self, timeout: float | None = None) -> list[Message]:
+        messages = await super().poll(timeout)
+        if self.group is not None:
+            self._uncommitted += messages
+            del self._uncommitted[:-BACKLOG_MESSAGES]
+        return messages
+
+    def commit(self) -> None:
+        self._uncommitted.clear()
+
+    def owns(self, root_id: str) -> bool:
+        return self in self.peers and self.peers[_hash(root_id) % len(self.peers)] is self
+
+    def unhandled(self) -> list[Message]:
+        return self._uncommitted + self._messages
+
+
+class MemoryBus:
+    """For the services of one event loop."""
+
+    connected = True
+    joined = True
+
+    def __init__(self) -> None:
+        self._groups: dict[str, dict[str, list[MemoryConsumer]]] = defaultdict(lambda: defaultdict(list))
+        self._listeners: dict[str, list[MemoryConsumer]] = defaultdict(list)
+        self._backlog: dict[str, deque[Message]] = defaultdict(lambda: deque(maxlen=BACKLOG_MESSAGES))
+        self._turns = count()
+
+    async def __aenter__(self) -> Self:
+        metrics.BUS_CONNECTED.set(1)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    def publish(self, *messages: Message) -> None:
+        for message in messages:
+            topic = topic_of(message)
+            metrics.PUBLISHED.labels(topic).inc()
+            for listener in self._listeners[topic]:
+                listener.deliver(message)
+            for group in self._groups[topic] or ("",):
+                self._deliver(message, group)
+
+    async def publish_events(self, root_id: str, project: str, events: Sequence[Event]) -> None:
+        """Nothing outside the process can listen; its users follow the API's stream instead."""
+        metrics.PUBLISHED.labels(EVENTS).inc(len(events))
+
+    @asynccontextmanager
+    async def consume(
+        self, topics: Sequence[str], group: str | None, on_assignment: OnAssignment | None = None
+    ) -> AsyncIterator[MemoryConsumer]:
+        consumer = MemoryConsumer(group, on_assignment)
+        seats = [self._listeners[topic] if group is None else self._groups[topic][group] for topic in topics]
+        for members in seats:
+            members.append(consumer)
+        if group is not None:
+            consumer.peers = seats[0]
+            for topic in topics:
+                for message in self._backlog.pop(topic, ()):
+                    self._deliver(message, group)
+        try:
+            _announce(consumer.peers)
+            yield consumer
+        finally:
+            for members in seats:
+                members.remove(consumer)
+            if group is not None:
+                _announce(consumer.peers)
+                for message in consumer.unhandled():
+                    self._deliver(message, group)
+
+    def _deliver(self, message: Message, group: str) -> None:
+        topic = topic_of(message)
+        if members := self._groups[topic].get(group):
+            turn = next(self._turns) if isinstance(message, TasksQueued) else _hash(message.root_id)
+            members[turn % len(members)].deliver(message)
+        else:
+            self._backlog[topic].append(message)
+
+
+def _announce(members: Sequence[MemoryConsumer]) -> None:
+    for member in members:
+        if member.on_assignment:
+            member.on_assignment(member.owns)
+
+
+def _hash(root_id: str) -> int:
+    return zlib.crc32(root_id.encode())
