@@ -74,6 +74,9 @@ class TypeSchema:
     """Every property is accepted; a change to one that is not listed replaces the resource."""
     any_attributes: bool = False
     replace_rules: Sequence[ReplaceRule] = ()
+    replace_always: bool = False
+    """Every update of its stack replaces it, even if nothing has changed."""
+    replace_on_metadata: bool = False
     may_replace: Sequence[str] = ()
     """Properties whose in-place update can answer that it needs a replacement."""
     reference: str | None = None
@@ -83,6 +86,8 @@ class TypeSchema:
     prepares_replacement: bool = False
     signals: Literal["none", "store", "scale"] = "none"
     """What the API does with a signal: refuse it, store it for a parked action, or scale a group."""
+    check_signal: Callable[[Json], str | None] | None = None
+    """A pure function that says what is wrong with a signal's body, so that the API can refuse it."""
     pool: str = "default"
     """The pool of executors that runs its actions."""
     deprecated: bool = False

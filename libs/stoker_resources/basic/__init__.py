@@ -1,0 +1,1 @@
+"""Types that need no provider: they only hold values."""

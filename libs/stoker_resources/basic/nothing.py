@@ -1,0 +1,17 @@
+"""OS::Heat::None."""
+
+from stoker_hot.schema import TypeSchema
+from stoker_resources.contract import Call, Done, ResourceType, Step
+
+
+class Nothing(ResourceType):
+    schema = TypeSchema(
+        "OS::Heat::None",
+        "Does nothing. It takes any properties and every attribute is null, so mapping a type to it in "
+        "the resource registry turns that type off.",
+        any_properties=True,
+        any_attributes=True,
+    )
+
+    async def create(self, call: Call) -> Step:
+        return Done(call.token)

@@ -1,0 +1,106 @@
+"""OS::Heat::RandomString."""
+
+from collections.abc import Iterator
+
+from stoker_hot.schema import Attribute, Property, TypeSchema
+from stoker_hot.values import JsonMap, has_unknown
+from stoker_resources.contract import ActionFailed, Call, Done, ResourceType, Step
+from stoker_resources.naming import physical_name
+
+_LOWER = "abcdefghijklmnopqrstuvwxyz"
+_DIGITS = "0123456789"
+CLASSES = {
+    "lettersdigits": _LOWER + _LOWER.upper() + _DIGITS,
+    "letters": _LOWER + _LOWER.upper(),
+    "lowercase": _LOWER,
+    "uppercase": _LOWER.upper(),
+    "digits": _DIGITS,
+    "hexdigits": _DIGITS + "ABCDEF",
+    "octdigits": _DIGITS[:8],
+}
+_A_CLASS = [{"allowed_values": list(CLASSES)}]
+_A_LENGTH = [{"range": {"min": 1, "max": 512}}]
+_DEFAULT_CLASSES = [{"class": "lettersdigits", "min": 1}]
+_MINIMUM = Property("integer", "How many of them the string has at least.", default=1, constraints=_A_LENGTH)
+
+
+def _alphabets(properties: JsonMap) -> list[tuple[str, int]]:
+    """Each set of characters that the string draws on, with the least number that it must supply."""
+    classes = properties.get("character_classes") or []
+    if shorthand := properties.get("sequence"):
+        classes = [*([] if classes == _DEFAULT_CLASSES else classes), {"class": shorthand}]
+    sequences = properties.get("character_sequences") or []
+    return [(CLASSES[each.get("class", "lettersdigits")], each.get("min", 1)) for each in classes] + [
+        (each.get("sequence", ""), each.get("min", 1)) for each in sequences
+    ]
+
+
+def _problems(properties: JsonMap) -> Iterator[str]:
+    if has_unknown({key: value for key, value in properties.items() if key != "salt"}):
+        return
+    alphabets = _alphabets(properties)
+    if not alphabets or not all(characters for characters, _ in alphabets):
+        yield "there are no characters to choose from: give a character class, and no empty sequence"
+    needed, length = sum(least for _, least in alphabets), properties.get("length", 32)
+    if needed > length:
+        yield f"length is {length}, but the minimums of the classes and sequences add up to {needed}"
+
+
+class RandomString(ResourceType):
+    schema = TypeSchema(
+        "OS::Heat::RandomString",
+        "A random string, such as a password. It stays the same until a property changes.",
+        properties={
+            "length": Property("integer", "How many characters it has.", default=32, constraints=_A_LENGTH),
+            "character_classes": Property(
+                "list",
+                "The named sets of characters to draw on.",
+                default=_DEFAULT_CLASSES,
+                item=Property(
+                    "map",
+                    fields={
+                        "class": Property(
+                            "string", "The name of the set.", default="lettersdigits", constraints=_A_CLASS
+                        ),
+                        "min": _MINIMUM,
+                    },
+                ),
+            ),
+            "character_sequences": Property(
+                "list",
+                "Further sets of characters to draw on, written out.",
+                item=Property(
+                    "map",
+                    fields={
+                        "sequence": Property("string", "The characters.", required=True),
+                        "min": _MINIMUM,
+                    },
+                ),
+            ),
+            "sequence": Property("string", "An old way to name one character class.", constraints=_A_CLASS),
+            "salt": Property("string", "Change this to get a new string. It is not used to make one."),
+        },
+        attributes={"value": Attribute("string", "The string; `get_resource` gives it too.", sensitive=True)},
+        reference="value",
+        check=_problems,
+    )
+
+    async def create(self, call: Call) -> Step:
+        for problem in _problems(call.properties):
+            raise ActionFailed(problem)
+        value = {"value": _generate(_alphabets(call.properties), call.properties.get("length", 32))}
+        return Done(physical_name(call), value, value)
+
+    async def adopt(self, call: Call) -> Step:
+        return Done(attributes={"value": call.data.get("value")})
+
+
+def _generate(alphabets: list[tuple[str, int]], length: int) -> str:
+    from random import SystemRandom
+
+    source = SystemRandom()
+    chosen = [c for characters, least in alphabets for c in source.choices(list(set(characters)), k=least)]
+    everything = list({c for characters, _ in alphabets for c in characters})
+    chosen += source.choices(everything, k=length - len(chosen))
+    source.shuffle(chosen)
+    return "".join(chosen)

@@ -1,0 +1,79 @@
+"""OS::Heat::Value."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from stoker_hot.schema import Attribute, Property, TypeSchema
+from stoker_hot.values import UNKNOWN, Json, JsonMap
+from stoker_resources.contract import ActionFailed, Call, Done, ResourceType, Step
+from stoker_resources.naming import physical_name
+
+
+def _as_string(value: Json) -> Json:
+    return str(value) if isinstance(value, str | int) else None
+
+
+def _as_number(value: Json) -> Json:
+    if isinstance(value, str):
+        for parse in (int, float):
+            with suppress(ValueError):
+                return _as_number(parse(value))
+    finite = isinstance(value, int | float) and value - value == 0
+    return value if finite else None
+
+
+def _as_boolean(value: Json) -> Json:
+    if isinstance(value, str):
+        return {"true": True, "false": False}.get(value.lower())
+    return value if isinstance(value, bool) else None
+
+
+_TYPES: dict[str, tuple[Callable[[], Json], Callable[[Json], Json], str]] = {
+    "string": (str, _as_string, "a string"),
+    "number": (int, _as_number, "a number"),
+    "boolean": (bool, _as_boolean, "true or false"),
+    "comma_delimited_list": (list, lambda value: value if isinstance(value, list) else None, "a list"),
+    "json": (dict, lambda value: value if isinstance(value, dict) else None, "a map"),
+}
+"""For each type: what a null becomes, a conversion that gives None if it cannot, and what it expects."""
+
+
+def _converted(properties: JsonMap) -> Json:
+    value, kind = properties.get("value"), properties.get("type")
+    if kind not in _TYPES or value is UNKNOWN:
+        return value
+    empty, convert, expected = _TYPES[kind]
+    result = empty() if value is None else convert(value)
+    if result is None:
+        raise ActionFailed(f'"value" must be {expected}, because "type" is {kind}')
+    return result
+
+
+def _problems(properties: JsonMap) -> Iterator[str]:
+    try:
+        _converted(properties)
+    except ActionFailed as error:
+        yield str(error)
+
+
+class Value(ResourceType):
+    schema = TypeSchema(
+        "OS::Heat::Value",
+        "Gives a name to the result of an expression, so that a template can use it in several places.",
+        properties={
+            "value": Property("any", "The expression.", required=True, on_change="in_place"),
+            "type": Property(
+                "string",
+                "The type to check the result against, and convert it to.",
+                on_change="in_place",
+                constraints=[{"allowed_values": list(_TYPES)}],
+            ),
+        },
+        attributes={"value": Attribute("any", "The result.")},
+        check=_problems,
+    )
+
+    async def create(self, call: Call) -> Step:
+        return Done(call.physical_id or physical_name(call), {"value": _converted(call.properties)})
+
+    update = adopt = create
