@@ -49,6 +49,9 @@ class TasksQueued:
     task_ids: Sequence[int]
     project: str = ""
     type: str = ""
+    """With the project, it lets an executor take turns and keep its limits before it claims."""
+    project: str = ""
+    type: str = ""
     """With `project`, it lets an executor keep to its limits before it claims the tasks."""
 
 

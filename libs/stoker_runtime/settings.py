@@ -75,6 +75,21 @@ class Settings:
     # Work
     pools: tuple[str, ...] = setting(("default",), "Pools whose tasks this executor takes.")
     lease_seconds: float = setting(6.0, "Silence after which an executor counts as lost.", minimum=0.5)
+    executor_capacity: int = setting(20_000, "Most actions in flight in one executor.", minimum=1)
+    project_limit: int = setting(10_000, "Most actions in flight for one project, in one pool.", minimum=1)
+    type_limits: tuple[str, ...] = setting(
+        ("OS::Heat::*=1000000", "OS::*=100"), "The same for each type, as GLOB=N; the first match counts."
+    )
+    retries: int = setting(5, "Retries of an action whose error the type calls passing.", minimum=0)
+    retry_seconds: float = setting(1.0, "Wait before the first retry; it doubles, up to 30 s.", minimum=0)
+    blocked_seconds: float = setting(10.0, "Longest that a type may hold an executor's loop.", minimum=0.5)
+    sweep_seconds: float = setting(60.0, "Wait before looking for twins of an unsure create.", minimum=0)
+
+    # Retention
+    keep_deleted_days: float = setting(30.0, "How long a deleted stack can still be read.", minimum=0)
+    keep_history_days: float = setting(90.0, "How long events and unused revisions are kept.", minimum=0)
+    keep_events: int = setting(1_000_000, "Most events that are kept for one root stack.", minimum=100)
+    retention_seconds: float = setting(300.0, "Time between two purges.", minimum=0.1)
 
     # Monitoring
     monitor_host: str = setting("127.0.0.1", "Address for /healthz, /readyz and /metrics.")
@@ -93,6 +108,9 @@ class Settings:
             if any(len(key) < MIN_KEY_LENGTH for key in getattr(self, name)):
                 problem = f"has a key shorter than {MIN_KEY_LENGTH} characters; `stoker keys new` makes one"
                 raise _option(name).error(problem)
+        for limit in self.type_limits:
+            if not re.fullmatch(r"[^=]+=[1-9][0-9]{0,8}", limit):
+                raise _option("type_limits").error(f"takes GLOB=N with N at least 1, not {limit!r}")
         if self.kafka_protocol.startswith("SASL"):
             self.require("kafka_username", "kafka_password")
 

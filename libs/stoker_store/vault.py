@@ -30,6 +30,10 @@ class VaultError(Exception):
     """A blob cannot be opened."""
 
 
+class UnknownKey(VaultError):
+    """The blob is sound, but this process lacks its key or its format."""
+
+
 class Vault:
     def __init__(self, keys: Sequence[str]) -> None:
         if not keys:
@@ -69,8 +73,8 @@ class Vault:
         cipher = self._ciphers.get(blob[:5])
         if cipher is None:
             if blob[:1] != _VERSION:
-                raise VaultError("a stored value has a format that this version of Stoker does not know")
-            raise VaultError(f"a stored value needs the encryption key {blob[1:5].hex()}, which is not set")
+                raise UnknownKey("a stored value has a format that this version of Stoker does not know")
+            raise UnknownKey(f"a stored value needs the encryption key {blob[1:5].hex()}, which is not set")
         try:
             return cipher.decrypt(blob[6:18], blob[18:], blob[:6])
         except (InvalidTag, ValueError):
