@@ -8,7 +8,7 @@ from stoker_hot.values import Json, JsonMap
 Status: TypeAlias = Literal["IN_PROGRESS", "COMPLETE", "FAILED"]
 Action: TypeAlias = Literal[
     "INIT", "CREATE", "UPDATE", "DELETE", "ROLLBACK", "CHECK", "SUSPEND", "RESUME", "ADOPT", "SNAPSHOT",
-    "RESTORE",
+    "RESTORE", "SIGNAL",
 ]  # fmt: skip
 Cleanup: TypeAlias = Literal["deferred", "background", "eager", "delete_first"]
 
@@ -63,10 +63,12 @@ class Resource:
     """An attempt to create it was cut short, so the provider may hold a twin."""
     prepared: bool = False
     """It has made way for its replacement."""
-    withdrawn: bool = False
-    """A member that its group does not publish."""
+    started: bool = False
+    """A create was dispatched, so an object may exist."""
+    interim: bool = False
+    """It was replaced only to follow a group's members, so no rollback will want it back."""
     defined: int = 0
-    """The traversal whose definition it last took; see `Stack.bindings`."""
+    """The key in `Stack.bindings` of the definition that it was last written with."""
     acted: int = 0
     """The traversal that last started an action on it."""
     hook: str | None = None
@@ -108,9 +110,9 @@ class Stack:
     """By key: `value`, `description` and, if it is broken, `error`."""
     secrets: list[str] = field(default_factory=list)
     bindings: JsonMap = field(default_factory=dict)
-    """By traversal, the revision and parameter values that its resources were defined with."""
+    """The revisions and parameter values that its resources were defined with, under rising numbers."""
     settled: int = 0
-    """The last traversal that took all of it forward."""
+    """The last binding that all its resources reached."""
     acted: int = 0
 
 
@@ -132,5 +134,7 @@ class Progress:
     operation: JsonMap | None = None
     queue: list[JsonMap] = field(default_factory=list)
     """Operations on nested stacks that wait for the current one."""
+    chores: list[JsonMap] = field(default_factory=list)
+    """What runs while no operation does: scalings, and a clean-up in the background."""
     wake_at: float | None = None
     """When the planner must take a step even if nothing arrives."""
