@@ -84,6 +84,8 @@ class TypeSchema:
     pure_wait: bool = False
     """Its actions only wait, so an update that changes it cancels the wait instead of outlasting it."""
     prepares_replacement: bool = False
+    repairs: bool = False
+    """After a failed update it is updated again, not replaced: its `update` tells whether it is dead."""
     signals: Literal["none", "store", "scale"] = "none"
     """What the API does with a signal: refuse it, store it for a parked action, or scale a group."""
     check_signal: Callable[[Json], str | None] | None = None
