@@ -9,18 +9,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from stoker_converge.groups import CONTAINER_SCHEMAS
-from stoker_hot.schema import Catalog, TypeSchema
-from stoker_hot.values import Json
+from stoker_hot.schema import Catalog, Constraint, TypeSchema
 from stoker_resources.contract import ResourceType
 
 TYPES_GROUP = "stoker.types"
 CONSTRAINTS_GROUP = "stoker.constraints"
-
-Constraint: TypeAlias = Callable[[Json], str | None]
-"""Says what is wrong with a value, or None."""
 
 Item = TypeVar("Item")
 

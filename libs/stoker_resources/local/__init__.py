@@ -1,0 +1,1 @@
+"""Types that act on the executor's own host: files, directories, processes and commands."""

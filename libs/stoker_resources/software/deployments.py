@@ -1,0 +1,235 @@
+"""Deployments: each action publishes a derived config for a server's agent, and parks until it answers.
+
+An agent runs a config's id once. So the id is new for each action and the same in each of its
+attempts, and it also names the signal channel: a late answer to one action completes no other.
+"""
+
+from collections.abc import Sequence
+
+from stoker_hot.schema import Attribute, Property, TypeSchema
+from stoker_hot.values import Json, JsonMap
+from stoker_resources.contract import (
+    ActionFailed,
+    Call,
+    Checkpoint,
+    Done,
+    Gone,
+    NeedsReplacement,
+    ResourceType,
+    Step,
+)
+from stoker_resources.naming import derived_id
+from stoker_resources.software import derived
+from stoker_resources.software.configs import CONFIG
+
+DEPLOYMENT = "deployment"
+_RECHECK_SECONDS = 60.0
+"""A signal wakes a deployment at once; this is for a status set through the deployments route."""
+
+_PROPERTIES = {
+    "config": Property("string", "The id of the config to run.", on_change="in_place"),
+    "server": Property(
+        "string", "The server to run it on: any string that its agent polls for.", required=True
+    ),
+    "input_values": Property("map", "Values for the config's inputs, by name.", on_change="in_place"),
+    "actions": Property(
+        "list",
+        "The actions that run the config. A component has its own list.",
+        default=["CREATE", "UPDATE"],
+        on_change="in_place",
+        constraints=[{"allowed_values": ["CREATE", "UPDATE", "DELETE", "SUSPEND", "RESUME"]}],
+    ),
+    "name": Property("string", "An agent runs its deployments in the order of this.", on_change="in_place"),
+    "signal_transport": Property(
+        "string",
+        "`NO_SIGNAL` does not wait for the server. All the others mean a POST to a signed URL.",
+        default="CFN_SIGNAL",
+        constraints=[
+            {"allowed_values": ["CFN_SIGNAL", "TEMP_URL_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "ZAQAR_SIGNAL"]}
+        ],
+    ),
+}
+
+
+def _check_signal(body: Json) -> str | None:
+    return None if body is None or isinstance(body, dict) else "a deployment's signal must be a JSON object"
+
+
+def _schema(name: str, description: str, properties: dict[str, Property]) -> TypeSchema:
+    return TypeSchema(
+        name,
+        f"{description} Each output of the config is an attribute too.",
+        properties=properties,
+        attributes={
+            "deploy_stdout": Attribute("string", "What the script printed."),
+            "deploy_stderr": Attribute("string", "What it printed as errors."),
+            "deploy_status_code": Attribute("any", "Its exit status."),
+        },
+        any_attributes=True,
+        may_replace=("config", "input_values"),
+        pure_wait=True,
+        signals="store",
+        check_signal=_check_signal,
+    )
+
+
+class SoftwareDeployment(ResourceType):
+    schema = _schema(
+        "OS::Heat::SoftwareDeployment", "Runs a config on a server, and waits for the result.", _PROPERTIES
+    )
+
+    def derive(self, call: Call, source: JsonMap, config_id: str) -> JsonMap:
+        return derived.derive(call, source, config_id)
+
+    async def create(self, call: Call) -> Step:
+        config_id = _config_id(call)
+        record = await _record(call)
+        if record.get("config_id") != config_id:
+            previous = await _config(call, record.get("config_id"))
+            source = await _source(call, previous)
+            if call.verb == "update" and (name := derived.forces_replacement(call, source, previous or {})):
+                raise NeedsReplacement(f'the input "{name}" has changed')
+            if not derived.runs_on(call.verb.upper(), call, source):
+                return await _finish(call, record)
+            record = await _publish(call, record, config_id, self.derive(call, source, config_id))
+        await _delete_configs(call, set(record["owns"]) - {config_id})
+        return _parked(call) if _awaits_signal(call) else await _finish(call, record)
+
+    update = delete = suspend = resume = create
+
+    async def poll(self, call: Call, at: Checkpoint) -> Step:
+        record = await _record(call)
+        if not record:
+            raise Gone(f"the software deployment {_id(call)} was deleted")
+        if signals := await call.host.signals(call, _channel(call)):
+            outputs, faults = derived.read_signal(signals[0], await _config(call, _config_id(call)) or {})
+            record = await _save(
+                call,
+                record,
+                output_values={**(record.get("output_values") or {}), **outputs},
+                status="FAILED" if faults else "COMPLETE",
+                status_reason=", ".join(faults) or "The server has sent its outputs",
+            )
+        if record["status"] == "FAILED":
+            reason = f"Deployment to server failed: {record.get('status_reason')}"
+            raise ActionFailed(reason, physical_id=_id(call))
+        return await _finish(call, record) if record["status"] == "COMPLETE" else _parked(call)
+
+    async def cancel(self, call: Call, at: Checkpoint) -> None:
+        record = await _record(call)
+        if record.get("status") == "IN_PROGRESS":
+            await _save(call, record, status="FAILED", status_reason="Cancelled before the server answered")
+
+    async def find(self, call: Call) -> Sequence[str]:
+        traces = await _record(call) or await _config(call, _first_config_id(call))
+        return [call.token] if traces else []
+
+    async def adopt(self, call: Call) -> Step:
+        return await _finish(call, await _record(call))
+
+
+class StructuredDeployment(SoftwareDeployment):
+    schema = _schema(
+        "OS::Heat::StructuredDeployment",
+        "Runs a structured config on a server, with each `get_input` in it filled in.",
+        {
+            **_PROPERTIES,
+            "input_key": Property(
+                "string", "The key that marks an input in the config.", default="get_input"
+            ),
+            "input_values_validate": Property(
+                "string",
+                "With `STRICT` an unknown input is an error; with `LAX` it is null.",
+                default="LAX",
+                constraints=[{"allowed_values": ["LAX", "STRICT"]}],
+            ),
+        },
+    )
+
+    def derive(self, call: Call, source: JsonMap, config_id: str) -> JsonMap:
+        config = super().derive(call, source, config_id)
+        key, strict = call.properties["input_key"], call.properties["input_values_validate"] == "STRICT"
+        content = derived.fill_in(config["config"] or {}, key, derived.input_values(config), strict)
+        return {**config, "config": content}
+
+
+def _id(call: Call) -> str:
+    return call.physical_id or call.token
+
+
+def _first_config_id(call: Call) -> str:
+    """A create's config follows from the token alone, so that `find` and `delete` can trace it."""
+    return derived_id(call.token, "create")
+
+
+def _config_id(call: Call) -> str:
+    return _first_config_id(call) if call.verb == "create" else derived_id(call.token, call.action_id)
+
+
+def _channel(call: Call) -> str:
+    return f"{call.token}/{_config_id(call)}"
+
+
+def _awaits_signal(call: Call) -> bool:
+    return call.properties.get("signal_transport") != "NO_SIGNAL"
+
+
+def _parked(call: Call) -> Checkpoint:
+    return Checkpoint(physical_id=_id(call), delay=_RECHECK_SECONDS, channel=_channel(call))
+
+
+async def _record(call: Call) -> JsonMap:
+    return await call.host.get_record(call, DEPLOYMENT, _id(call)) or {}
+
+
+async def _config(call: Call, config_id: str | None) -> JsonMap | None:
+    return await call.host.get_record(call, CONFIG, config_id) if config_id else None
+
+
+async def _source(call: Call, previous: JsonMap | None) -> JsonMap:
+    """The config to run. Only a create or an update needs it still to exist."""
+    config_id = call.properties.get("config")
+    source = await _config(call, config_id)
+    if source is None and config_id and call.verb in ("create", "update"):
+        raise ActionFailed(f'there is no software config with the id "{config_id}"')
+    return source or (previous if config_id else None) or {}
+
+
+async def _save(call: Call, record: JsonMap, **changes: Json) -> JsonMap:
+    record = {**record, **changes}
+    await call.host.put_record(call, DEPLOYMENT, _id(call), record, key=call.properties["server"])
+    return record
+
+
+async def _publish(call: Call, record: JsonMap, config_id: str, config: JsonMap) -> JsonMap:
+    """`owns` lists a config before it is stored and until it is deleted, so no crash can leak one."""
+    owns = [each for each in (record.get("config_id"), config_id) if each]
+    await _delete_configs(call, set(record.get("owns", ())) - set(owns))
+    if record:
+        await _save(call, record, owns=owns)
+    await call.host.put_record(call, CONFIG, config_id, config)
+    waits = _awaits_signal(call)
+    return await _save(
+        call,
+        {"output_values": None, **record},
+        owns=owns,
+        server_id=call.properties["server"],
+        config_id=config_id,
+        input_values=call.properties.get("input_values", {}),
+        action=call.verb.upper(),
+        status="IN_PROGRESS" if waits else "COMPLETE",
+        status_reason="Waiting for the server" if waits else "No signal is expected",
+    )
+
+
+async def _delete_configs(call: Call, config_ids: set[str]) -> None:
+    for config_id in config_ids:
+        await call.host.delete_record(call, CONFIG, config_id)
+
+
+async def _finish(call: Call, record: JsonMap) -> Done:
+    if call.verb == "delete":
+        await _delete_configs(call, set(record.get("owns") or [_first_config_id(call)]))
+        await call.host.delete_record(call, DEPLOYMENT, _id(call))
+        return Done()
+    return Done(_id(call), record.get("output_values") or {})

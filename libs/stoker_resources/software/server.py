@@ -1,0 +1,58 @@
+"""OS::Heat::DeployedServer: a machine that Stoker did not make, but can deploy to."""
+
+from stoker_hot.schema import Attribute, Property, TypeSchema
+from stoker_hot.values import JsonMap
+from stoker_resources.contract import Call, Done, ResourceType, Step
+from stoker_resources.naming import physical_name
+
+
+def collector_settings(call: Call, server: str) -> JsonMap:
+    """os-collect-config's settings for a server. They name one collector, so it asks nobody but Stoker."""
+    return {"collectors": ["request"], "request": {"metadata_url": call.host.metadata_url(call, server)}}
+
+
+class DeployedServer(ResourceType):
+    schema = TypeSchema(
+        "OS::Heat::DeployedServer",
+        "Stands for an existing machine, and gives it a signed URL from which to fetch its deployments.",
+        properties={
+            "name": Property("string", "The server's name.", on_change="in_place"),
+            "metadata": Property("map", "Any labels; they are only stored.", on_change="in_place"),
+            "software_config_transport": Property(
+                "string",
+                "Accepted so that existing templates load; the agent always polls the signed URL.",
+                default="POLL_SERVER_CFN",
+                on_change="in_place",
+                constraints=[
+                    {
+                        "allowed_values": [
+                            "POLL_SERVER_CFN",
+                            "POLL_SERVER_HEAT",
+                            "POLL_TEMP_URL",
+                            "ZAQAR_MESSAGE",
+                        ]
+                    }
+                ],
+            ),
+            "deployment_swift_data": Property(
+                "map", "Accepted so that existing templates load; it has no effect.", on_change="in_place"
+            ),
+        },
+        attributes={
+            "name": Attribute("string", "The server's name."),
+            "os_collect_config": Attribute("map", "The settings for the machine's os-collect-config."),
+            "metadata_url": Attribute("string", "The signed URL that lists its deployments."),
+        },
+    )
+
+    async def create(self, call: Call) -> Step:
+        server = call.physical_id or call.token
+        settings = collector_settings(call, server)
+        attributes = {
+            "name": call.properties.get("name") or physical_name(call),
+            "os_collect_config": settings,
+            "metadata_url": settings["request"]["metadata_url"],
+        }
+        return Done(server, attributes)
+
+    update = adopt = create

@@ -1,0 +1,1 @@
+"""Types that hold a stack back until a time has passed, or signals have come."""

@@ -1,0 +1,187 @@
+"""Wait conditions and their handles.
+
+A handle's signals go to the channel that is its create token. It stores a record under what
+`get_resource` gives for it, so a condition, in any stack of the project, can find that channel.
+"""
+
+from collections.abc import Sequence
+
+from stoker_hot.schema import Attribute, Property, TypeSchema
+from stoker_hot.values import Json, JsonMap
+from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, ResourceType, Step
+from stoker_resources.naming import derived_id
+
+HANDLE = "wait_handle"
+_FIELDS = ("status", "reason", "data", "id")
+_CLOUDFORMATION_FIELDS = dict(zip(("Status", "Reason", "Data", "UniqueId"), _FIELDS, strict=True))
+
+
+def _check_signal(body: Json, fields: Sequence[str] = _FIELDS) -> str | None:
+    if body is None:
+        return None
+    if not isinstance(body, dict):
+        return "a wait condition's signal must be a JSON object"
+    if strangers := sorted(set(body) - set(fields)):
+        return f"a wait condition's signal takes only {', '.join(fields)}; it has {strangers[0][:80]!r}"
+    if body.get(fields[0], "SUCCESS") not in ("SUCCESS", "FAILURE"):
+        return f"{fields[0]} must be SUCCESS or FAILURE"
+    return None
+
+
+def _check_either_spelling(body: Json) -> str | None:
+    capitals = isinstance(body, dict) and not _CLOUDFORMATION_FIELDS.keys().isdisjoint(body)
+    return _check_signal(body, tuple(_CLOUDFORMATION_FIELDS) if capitals else _FIELDS)
+
+
+class WaitConditionHandle(ResourceType):
+    schema = TypeSchema(
+        "OS::Heat::WaitConditionHandle",
+        "A signed URL that collects signals for a wait condition.",
+        properties={
+            "signal_transport": Property(
+                "string",
+                "Accepted so that existing templates load; a signal is always a POST to the signed URL.",
+                default="TOKEN_SIGNAL",
+                constraints=[
+                    {
+                        "allowed_values": [
+                            "CFN_SIGNAL", "TEMP_URL_SIGNAL", "HEAT_SIGNAL", "NO_SIGNAL", "ZAQAR_SIGNAL",
+                            "TOKEN_SIGNAL",
+                        ]
+                    }
+                ],
+            )
+        },
+        attributes={
+            "curl_cli": Attribute("string", "A curl command that signals; add `--data-binary` for a body."),
+            "endpoint": Attribute("string", "The signed URL."),
+            "token": Attribute("string", "A placeholder for scripts that send one. The URL needs no token."),
+            "signal": Attribute("string", "JSON text that has the URL as `alarm_url`."),
+        },
+        signals="store",
+        check_signal=_check_signal,
+    )  # fmt: skip
+
+    def reference(self, call: Call) -> str:
+        return call.physical_id or call.token
+
+    def attributes(self, url: str) -> JsonMap:
+        import json
+        import shlex
+
+        headers = "-H 'Content-Type: application/json' -H 'Accept: application/json'"
+        return {
+            "curl_cli": f"curl -i -X POST {headers} {shlex.quote(url)}",
+            "endpoint": url,
+            "token": "signed-url",
+            "signal": json.dumps({"alarm_url": url}),
+        }
+
+    async def create(self, call: Call) -> Step:
+        await call.host.put_record(call, HANDLE, derived_id(self.reference(call)), {"channel": call.token})
+        return Done(call.physical_id or call.token, self.attributes(call.host.signal_url(call)))
+
+    adopt = create
+
+    async def delete(self, call: Call) -> Step:
+        await call.host.delete_record(call, HANDLE, derived_id(self.reference(call)))
+        return Done()
+
+    async def find(self, call: Call) -> Sequence[str]:
+        return [call.token] if await _channel(call, self.reference(call)) else []
+
+
+class UpdateWaitConditionHandle(WaitConditionHandle):
+    schema = TypeSchema(
+        "OS::Heat::UpdateWaitConditionHandle",
+        "A handle that every stack update replaces, so that its wait condition waits afresh each time. "
+        "`get_resource` gives its signed URL.",
+        attributes={"endpoint": Attribute("string", "The signed URL.")},
+        reference="endpoint",
+        replace_always=True,
+        signals="store",
+        check_signal=_check_either_spelling,
+    )
+
+    def reference(self, call: Call) -> str:
+        return call.attributes.get("endpoint") or call.host.signal_url(call)
+
+    def attributes(self, url: str) -> JsonMap:
+        return {"endpoint": url}
+
+
+class WaitCondition(ResourceType):
+    schema = TypeSchema(
+        "OS::Heat::WaitCondition",
+        "Completes once its handle has had enough signals of success. One failure, or the timeout, fails it.",
+        properties={
+            "handle": Property("string", "The handle, from `get_resource`.", required=True),
+            "timeout": Property(
+                "number",
+                "How many seconds to wait.",
+                required=True,
+                constraints=[{"range": {"min": 1, "max": 43200}}],
+            ),
+            "count": Property(
+                "integer",
+                "How many signals, with distinct ids, to wait for.",
+                default=1,
+                on_change="in_place",
+                constraints=[{"range": {"min": 1}}],
+            ),
+        },
+        attributes={
+            "data": Attribute("string", "JSON text: the `data` of each signal, by its id.", live=True)
+        },
+        pure_wait=True,
+    )
+
+    async def create(self, call: Call) -> Step:
+        channel = await _channel(call, call.properties["handle"])
+        if channel is None:
+            raise ActionFailed('"handle" is not a wait condition handle; give it one with get_resource')
+        state = {"until": call.now + call.properties["timeout"], "channel": channel}
+        return await self.poll(call, Checkpoint(state))
+
+    update = create
+
+    async def poll(self, call: Call, at: Checkpoint) -> Step:
+        channel = at.state["channel"]
+        bodies = await call.host.signals(call, channel)
+        signals, wanted, until = _by_id(bodies), call.properties["count"], at.state["until"]
+        if failures := [str(each["reason"]) for each in signals.values() if each["status"] == "FAILURE"]:
+            raise ActionFailed(f"WaitConditionFailure: {'; '.join(failures)[:1000]}")
+        if len(signals) >= wanted:
+            return Done(call.physical_id or call.token, _attributes(signals))
+        if call.now >= until:
+            raise ActionFailed(f"WaitConditionTimeout: {len(signals)} of {wanted} received")
+        return Checkpoint(at.state, delay=until - call.now, channel=channel, seen=len(bodies))
+
+    async def read(self, call: Call) -> Step:
+        channel = await _channel(call, call.properties["handle"])
+        return Done(
+            attributes=_attributes(_by_id(await call.host.signals(call, channel))) if channel else None
+        )
+
+
+async def _channel(call: Call, reference: str) -> str | None:
+    record = await call.host.get_record(call, HANDLE, derived_id(reference))
+    return str(record["channel"]) if record else None
+
+
+def _by_id(bodies: list[Json]) -> dict[str, JsonMap]:
+    """A later signal with the same id takes the place of the earlier."""
+    signals: dict[str, JsonMap] = {}
+    for body in bodies:
+        if _check_either_spelling(body) is None:
+            given = {_CLOUDFORMATION_FIELDS.get(key, key): value for key, value in (body or {}).items()}
+            number = len(signals) + 1
+            signal = {"status": "SUCCESS", "reason": f"signal {number}", "data": None, "id": number, **given}
+            signals[str(signal["id"])] = signal
+    return signals
+
+
+def _attributes(signals: dict[str, JsonMap]) -> JsonMap:
+    import json
+
+    return {"data": json.dumps({key: signal["data"] for key, signal in signals.items()})}
