@@ -1,0 +1,206 @@
+"""A provider that lives outside the services and keeps its own books, so tests judge it and not our rows.
+
+Run as a script, it prints its URL, and serves until its standard input closes.
+"""
+
+import json
+import sys
+import threading
+import time
+from fnmatch import fnmatchcase
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Refusal(Exception):
+    """Its arguments are an HTTP status and a reason."""
+
+
+class Ledger:
+    """Objects go creating -> ready <-> updating -> deleting -> deleted, or to error. All but the deleted
+    count against the quota, and still need what they use."""
+
+    def __init__(self):
+        self.objects = {}
+        self.live = {}
+        self.log = []
+        self.violations = []
+        self.peak = 0
+        self.quota = None
+        self.honour_tokens = True
+        self._by_token = {}
+        self._pending = {}
+        self._actions = set()
+
+    def create(self, label, token, image, value, uses, seconds, fail):
+        if self.honour_tokens and (found := self.find(label, token)):
+            return self.live[found[0]]
+        if self.quota is not None and len(self.live) >= self.quota:
+            raise Refusal(403, f"quota exceeded: there is room for {self.quota} objects")
+        id = f"object-{len(self.objects) + 1}"
+        made = {"id": id, "label": label, "token": token, "image": image, "value": value, "uses": []}
+        self.objects[id] = self.live[id] = made
+        self._by_token.setdefault(token, []).append(id)
+        self.peak = max(self.peak, len(self.live))
+        self._use(made, uses)
+        return self._begin(made, "create", seconds, {"state": "error" if fail else "ready"})
+
+    def update(self, label, id, action, value, uses, seconds, fail):
+        found = self.get(label, id)
+        if action in self._actions:
+            return found
+        self._actions.add(action)
+        if id in self._pending:
+            self.violations.append(f"{_name(found)} was updated while {found['state']}")
+        self._use(found, uses)
+        result = {"state": "error"} if fail else {"state": "ready", "value": value, "uses": uses}
+        return self._begin(found, "update", seconds, result)
+
+    def delete(self, label, id, seconds):
+        found = self.get(label, id)
+        if found["state"] == "deleting":
+            return found
+        for user in self.live.values():
+            if id in user["uses"]:
+                self.violations.append(f"{_name(found)} was deleted while {_name(user)} used it")
+        return self._begin(found, "delete", seconds, {"state": "deleted"})
+
+    def get(self, label, id):
+        if id not in self.live:
+            raise Refusal(404, f"there is no object {id}")
+        return self.live[id]
+
+    def find(self, label, token):
+        return [id for id in self._by_token.get(token, ()) if id in self.live]
+
+    def advance(self):
+        for id, (due, result) in list(self._pending.items()):
+            if due <= time.monotonic():
+                del self._pending[id]
+                self.objects[id].update(result)
+                if result["state"] == "deleted":
+                    del self.live[id]
+
+    def _use(self, user, uses):
+        for id in uses:
+            if self.objects.get(id, {}).get("state") not in ("ready", "updating"):
+                self.violations.append(f"{_name(user)} was given {id}, which is not ready")
+        user["uses"] = list(dict.fromkeys([*user["uses"], *uses]))
+
+    def _begin(self, found, verb, seconds, result):
+        found["state"] = f"{verb[:-1]}ing"
+        self.log.append({"verb": verb, "id": found["id"], "label": found["label"], "image": found["image"]})
+        self._pending[found["id"]] = (time.monotonic() + seconds, result)
+        self.advance()
+        return found
+
+
+def _name(found):
+    return f"{found['label']} ({found['id']})"
+
+
+class Provider:
+    """The ledger, and the ways in which a test interferes with calls to it."""
+
+    def __init__(self):
+        self.ledger = Ledger()
+        self.changed = threading.Condition()
+        self.gates = []
+        self.faults = []
+
+    def call(self, method, arguments):
+        self._interfere(method, arguments["label"], "before")
+        self.ledger.advance()
+        result = json.loads(json.dumps(getattr(self.ledger, method)(**arguments)))
+        self._interfere(method, arguments["label"], "after")
+        return result
+
+    def _interfere(self, *moment):
+        for gate in _matching(self.gates, *moment):
+            gate["caught"] += 1
+            self.changed.notify_all()
+            self.changed.wait_for(lambda gate=gate: gate["open"])
+        for fault in _matching(self.faults, *moment):
+            raise Refusal(503 if fault["retry"] else 400, f"the provider refused to {fault['method']}")
+
+    def add_gate(self, **gate):
+        self.gates.append({**gate, "caught": 0, "open": False})
+        return len(self.gates) - 1
+
+    def await_gate(self, gate, count, timeout):
+        return self.changed.wait_for(lambda: self.gates[gate]["caught"] >= count, timeout)
+
+    def open_gate(self, gate):
+        self.gates[gate].update(open=True, times=0)
+        self.changed.notify_all()
+
+    def add_fault(self, **fault):
+        self.faults.append(fault)
+
+    def heal(self):
+        self.faults.clear()
+
+    def configure(self, **settings):
+        vars(self.ledger).update(settings)
+
+    def tamper(self, id, **changes):
+        self.ledger.objects[id].update(changes)
+        if changes.get("state") == "deleted":
+            del self.ledger.live[id]
+
+    def books(self):
+        self.ledger.advance()
+        shown = {key: getattr(self.ledger, key) for key in ("log", "violations", "peak")}
+        return {**shown, "objects": list(self.ledger.objects.values())}
+
+
+def _matching(rules, method, label, when):
+    for rule in list(rules):
+        if (
+            rule["times"]
+            and (rule["method"], rule["when"]) == (method, when)
+            and fnmatchcase(label, rule["label"])
+        ):
+            rule["times"] -= 1
+            yield rule
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    provider = Provider()
+
+    def do_POST(self):
+        arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        _, audience, method = self.path.split("/")
+        with self.provider.changed:
+            try:
+                if audience == "call":
+                    status, body = 200, self.provider.call(method, arguments)
+                else:
+                    status, body = 200, getattr(self.provider, method)(**arguments)
+            except Refusal as refusal:
+                status, body = refusal.args
+            text = json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(text)))
+        self.end_headers()
+        self.wfile.write(text)
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def handle_error(self, request, address):
+        """Callers get killed in mid-call; that is what the tests are about."""
+        if not isinstance(sys.exception(), OSError | json.JSONDecodeError):
+            super().handle_error(request, address)
+
+
+if __name__ == "__main__":
+    server = Server(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print(f"http://127.0.0.1:{server.server_port}", flush=True)
+    sys.stdin.read()
