@@ -14,7 +14,12 @@ from stoker_cli.errors import CommandError
 
 COMMANDS: dict[str, tuple[str, str]] = {
     # Users
+    "stack": ("stoker_cli.client.commands", "create, change, inspect and delete stacks"),
     "validate": ("stoker_cli.validate", "check a template, with no server"),
+    "events": ("stoker_cli.client.commands", "show a stack's events, or follow them"),
+    "signal": ("stoker_cli.client.commands", "send a signal to a resource"),
+    "doctor": ("stoker_cli.client.commands", "check this machine and the server, and say what to fix"),
+    "completion": ("stoker_cli.client.completion", "print a script that completes commands in a shell"),
     # Operators
     "up": ("stoker_cli.up", "run all of Stoker on this machine"),
     "api": ("stoker_cli.services", "run the API service"),

@@ -1,0 +1,52 @@
+"""From the command line to the body of a create, an update or a preview."""
+
+import argparse
+import json
+from pathlib import Path
+
+from stoker_hot.errors import TemplateError
+
+from stoker_cli.client.errors import ClientError
+from stoker_cli.gather import gather
+from stoker_hot.values import JsonMap
+
+
+def definition(args: argparse.Namespace) -> JsonMap:
+    existing = getattr(args, "existing", False)
+    cleared = getattr(args, "clear_parameter", [])
+    if not (args.template or existing):
+        raise ClientError("give a template with -t, or keep the stack's own with --existing", status=2)
+    if cleared and not existing:
+        raise ClientError("--clear-parameter needs --existing", status=2)
+    try:
+        body = gather(args.template, args.environment)
+    except TemplateError as error:
+        raise ClientError(str(error)) from error
+    parameters = {**{name: read_text(path) for name, path in args.parameter_file}, **dict(args.parameter)}
+    _overlay(body, parameters)
+    chosen = {
+        "clear_parameters": cleared or None,
+        "timeout_mins": args.timeout,
+        "disable_rollback": None if args.rollback is None else not args.rollback,
+        "tags": args.tags,
+        "converge": getattr(args, "converge", False) or None,
+    }
+    return {**body, **{key: value for key, value in chosen.items() if value is not None}}
+
+
+def _overlay(body: JsonMap, parameters: dict[str, str]) -> None:
+    """In Heat's API, environment files beat a request's parameters. On a command line, `-P` must win."""
+    if not body.get("environment_files"):
+        body["parameters"] = parameters
+    elif parameters:
+        body["files"]["command-line"] = json.dumps({"parameters": parameters})
+        body["environment_files"].append("command-line")
+
+
+def read_text(path: str) -> str:
+    try:
+        return Path(path).read_bytes().decode()
+    except OSError as error:
+        raise ClientError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise ClientError(f"cannot read {path}: it is not UTF-8 text") from error

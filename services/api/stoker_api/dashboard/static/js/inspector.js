@@ -1,0 +1,58 @@
+// The panel for one resource: its properties, attributes and events.
+
+import { get } from "./api.js";
+import { badge, button, fill, h, moment, values } from "./dom.js";
+
+const EVENTS_SHOWN = 30;
+
+export function inspector(stack) {
+  const close = () => stack.select(null);
+  const element = h("aside", { class: "inspector card padded", hidden: true, "aria-label": "Resource", tabindex: 0 });
+  let path = null;
+  let opener = null;
+  addEventListener("keydown", (event) => event.key === "Escape" && !document.querySelector("dialog") && close(), { signal: stack.signal });
+
+  const draw = (...content) =>
+    fill(element, h("header", {}, h("h2", {}, path), button("✕", close, { class: "quiet", "aria-label": "Close" })), content);
+
+  async function refresh() {
+    if (path === null) return;
+    const asked = path;
+    const url = `${stack.path}/resources/${encodeURIComponent(path)}`;
+    const [resource, events] = await Promise.all([
+      get(url).then((answer) => details(answer.resource), (error) => h("p", { class: "muted" }, error.message)),
+      get(`${url}/events`, { sort_dir: "desc", limit: EVENTS_SHOWN }).then((answer) => answer.events, () => []),
+    ]);
+    if (asked === path) draw(resource, events.length > 0 && [h("h3", {}, "Events"), h("ol", {}, events.map(eventItem))]);
+  }
+
+  function show(chosen) {
+    const hadFocus = element.contains(document.activeElement);
+    if (!hadFocus) opener = document.activeElement;
+    if (chosen === path) return;
+    path = chosen;
+    element.hidden = path === null;
+    if (path === null) return hadFocus && opener?.focus();
+    draw();
+    refresh();
+  }
+
+  return { element, refresh, show };
+}
+
+function details(resource) {
+  const facts = { "physical id": resource.physical_resource_id, "depends on": resource.depends_on.join(", "), "paused at": resource.hook };
+  return [
+    h("p", { class: "muted" }, resource.resource_type),
+    h("p", {}, badge(resource.resource_status), " ", resource.resource_status_reason),
+    values("Identity", Object.entries(facts).filter(([, value]) => value)),
+    values("Drift", Object.entries(resource.drift ?? {})),
+    values("Properties", Object.entries(resource.properties ?? {})),
+    values("Attributes", Object.entries(resource.attributes ?? {})),
+  ];
+}
+
+function eventItem(event) {
+  const attempt = event.attempt > 1 && h("span", { class: "muted" }, ` attempt ${event.attempt}`);
+  return h("li", {}, badge(event.resource_status), " ", moment(event.time), attempt, h("p", {}, event.resource_status_reason));
+}

@@ -1,0 +1,65 @@
+// Keeping a view current. Events only say when to look: a view always draws from a fresh answer,
+// so one that is missed or repeated can never leave a wrong picture.
+
+import { request } from "./api.js";
+
+const LEAST_REST_MS = 150;
+const RECONNECT_MS = 1000;
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Shows that the server cannot be read, or with null that it can again. */
+export function report(error) {
+  if (error?.status === 401) dispatchEvent(new Event("stoker-refused"));
+  const text = error && (error.status ? error.message : "No answer from the server. Trying again…");
+  document.getElementById("trouble").textContent = text ?? "";
+}
+
+/**
+ * Runs `refresh` now, every `everyMs`, and whenever the returned function is called. Runs never overlap,
+ * and each is followed by a rest of twice its length, so a huge stack leaves the server and the page usable.
+ */
+export function keepFresh(refresh, signal, everyMs) {
+  let busy = false;
+  let wanted = false;
+  async function poke() {
+    wanted = true;
+    if (busy) return;
+    busy = true;
+    while (wanted && !signal.aborted && !document.hidden) {
+      wanted = false;
+      const started = performance.now();
+      await refresh().then(() => report(null), (error) => signal.aborted || report(error));
+      await sleep(Math.max(LEAST_REST_MS, 2 * (performance.now() - started)));
+    }
+    busy = false;
+  }
+  const timer = setInterval(poke, everyMs);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  document.addEventListener("visibilitychange", poke, { signal });
+  poke();
+  return poke;
+}
+
+/**
+ * Calls `poke` for each batch of the tree's server-sent events. EventSource cannot send the token's header.
+ * A hidden tab lets go of the stream, because a browser keeps only a few connections to one server.
+ */
+export async function onEvents(path, after, poke, signal) {
+  while (!signal.aborted) {
+    if (!document.hidden) {
+      const hidden = new AbortController();
+      document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
+      try {
+        const either = AbortSignal.any([signal, hidden.signal]);
+        const response = await request(`${path}/events/stream`, { query: { after: after() }, signal: either });
+        const reader = response.body.getReader();
+        while (!(await reader.read()).done) poke();
+      } catch {
+        // The periodic refresh reports what is wrong.
+      }
+      hidden.abort();
+    }
+    await sleep(RECONNECT_MS);
+  }
+}
