@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -91,9 +91,11 @@ def options_of(cls: type[Any]) -> Iterator[Option]:
         yield Option(field.name, kind, field.default, **field.metadata)  # type: ignore[arg-type]
 
 
-def add_flags(cls: type[Any], parser: argparse.ArgumentParser) -> None:
+def add_flags(cls: type[Any], parser: argparse.ArgumentParser, names: Collection[str] | None = None) -> None:
     group = parser.add_argument_group("settings", "Each is also a variable: --log-level is STOKER_LOG_LEVEL.")
     for option in options_of(cls):
+        if names is not None and option.name not in names:
+            continue
         default = option.format(option.default)
         help = f"{option.help} (default: {default})" if default else option.help
         bare: dict[str, Any] = {"nargs": "?", "const": "true"} if option.kind is bool else {}

@@ -43,6 +43,15 @@ def try_lock(file: BinaryIO, kind: int = fcntl.LOCK_EX) -> bool:
     return True
 
 
+def is_locked(path: Path) -> bool:
+    """Whether someone holds it exclusively."""
+    try:
+        with path.open("rb") as file:
+            return not try_lock(file, fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
 @contextmanager
 def locked(path: Path, kind: int = fcntl.LOCK_EX) -> Iterator[BinaryIO]:
     with open_lock(path) as file:
@@ -58,9 +67,9 @@ def open_log(path: Path) -> BinaryIO:
     return open(path, "ab", opener=_private)
 
 
-def log_tail(path: Path, lines: int = 12) -> str:
+def log_tail(path: Path, after: int = 0, lines: int = 12) -> str:
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 16_384))
+        file.seek(max(after, path.stat().st_size - 16_384))
         return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
 
 

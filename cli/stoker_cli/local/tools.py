@@ -48,10 +48,9 @@ def _install(prefix: Path, packages: Sequence[str]) -> None:
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
         raise CommandError("there is no micromamba, mamba or conda on PATH to fetch it from conda-forge.")
-    run_tool(
-        [installer, "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge", *packages],
-        env={"CONDA_PKGS_DIRS": str(cache_folder() / "conda-packages")},
-    )  # fmt: skip
+    options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge", f"--prefix={prefix}"]
+    downloads = {"CONDA_PKGS_DIRS": str(cache_folder() / "conda-packages")}
+    run_tool([installer, "create", *options, *packages], downloads)
 
 
 def run_tool(

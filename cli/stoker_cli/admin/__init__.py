@@ -1,0 +1,1 @@
+"""Commands for operators, which work on the database rather than through the API."""

@@ -1,0 +1,35 @@
+"""`stoker api`, `planner`, `executor` and `reaper`: one service of a cluster."""
+
+import argparse
+
+from stoker_runtime.options import add_flags
+from stoker_runtime.settings import Settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_flags(Settings, parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from stoker_cli.runner import run_async
+
+    run_async(_serve(args))
+    return 0
+
+
+async def _serve(args: argparse.Namespace) -> None:
+    from stoker_bus.kafka import KafkaBus
+    from stoker_cli.runner import Runner, tune_collector
+    from stoker_runtime.logs import configure_logs
+    from stoker_runtime.shutdown import stop_on_signals
+    from stoker_runtime.tracing import export_traces
+
+    stop = stop_on_signals()
+    settings = Settings.load(args)
+    signs = ("signing_keys",) if args.command in ("api", "executor") else ()
+    settings.require("database_url", "kafka", "encryption_keys", *signs)
+    configure_logs(args.command, settings.log_level)
+    with export_traces(args.command, settings):
+        async with KafkaBus(settings) as bus:
+            runner = Runner([args.command], settings, bus, stop)
+            await runner.run(on_ready=tune_collector)

@@ -1,0 +1,144 @@
+"""Fixtures for real servers and whole Stokers. Each starts only when a test asks for it.
+
+A run starts its own PostgreSQL and Kafka, unless TEST_POSTGRES_URL (a superuser's), TEST_POSTGRES_TCP_URL
+(the same server over TCP) and TEST_KAFKA name ones that already run.
+"""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from stoker_cli.local.kafka import Kafka
+from stoker_cli.local.postgres import Postgres
+from stoker_cli.local.processes import free_port
+from stoker_store.migrate import migrate
+from tests.support import servers, stokers
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_from_the_user(tmp_path_factory):
+    """No test may reach the server or the data folder of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("STOKER_", "OS_"))]:
+            if name != "STOKER_CACHE_DIR":
+                patch.delenv(name)
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("xdg")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def _postgres_urls(tmp_path_factory):
+    if url := os.environ.get("TEST_POSTGRES_URL"):
+        yield url, os.environ.get("TEST_POSTGRES_TCP_URL", url)
+        return
+    postgres = Postgres(tmp_path_factory.mktemp("postgres"), free_port())
+    try:
+        postgres.start()
+        yield postgres.url(), postgres.tcp_url()
+    finally:
+        postgres.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres_url(_postgres_urls):
+    return _postgres_urls[0]
+
+
+@pytest.fixture(scope="session")
+def postgres_tcp_url(_postgres_urls):
+    return _postgres_urls[1]
+
+
+@pytest.fixture(scope="session")
+def kafka_address(tmp_path_factory):
+    if address := os.environ.get("TEST_KAFKA"):
+        yield address
+        return
+    kafka = Kafka(tmp_path_factory.mktemp("kafka"))
+    try:
+        kafka.start()
+        yield kafka.address
+    finally:
+        kafka.kill()
+
+
+@pytest.fixture
+def empty_database_url(postgres_url):
+    with servers.new_database(postgres_url) as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(empty_database_url):
+    """A fresh database, migrated."""
+    servers.run(migrate(empty_database_url))
+    return empty_database_url
+
+
+@pytest.fixture
+def settings(database_url):
+    """With a fresh database, keys and a free port."""
+    return stokers.make_settings(database_url=database_url)
+
+
+@pytest.fixture
+def topic_prefix(kafka_address):
+    with servers.new_topic_prefix(kafka_address) as prefix:
+        yield prefix
+
+
+@pytest.fixture(scope="session")
+def stoker(postgres_url):
+    """An in-process Stoker that all tests share."""
+    with servers.new_database(postgres_url) as url, stokers.in_process(url) as running:
+        yield running
+
+
+@pytest.fixture
+def make_stoker(postgres_url):
+    """`make_stoker(services=..., **settings)` starts an in-process Stoker for this test alone."""
+    with ExitStack() as undo:
+
+        def make(**options):
+            if "database_url" not in options:
+                options["database_url"] = undo.enter_context(servers.new_database(postgres_url))
+            return undo.enter_context(stokers.in_process(**options))
+
+        yield make
+
+
+def _cluster_factory(postgres_url, kafka_address, tmp_path_factory):
+    with ExitStack() as undo:
+
+        def make(**options):
+            if "database_url" not in options:
+                options["database_url"] = undo.enter_context(servers.new_database(postgres_url))
+            if "kafka" not in options:
+                options["kafka"] = kafka_address
+                options["topic_prefix"] = undo.enter_context(servers.new_topic_prefix(kafka_address))
+            return undo.enter_context(stokers.process_cluster(tmp_path_factory.mktemp("cluster"), **options))
+
+        yield make
+
+
+@pytest.fixture
+def make_cluster(postgres_url, kafka_address, tmp_path_factory):
+    """`make_cluster(executors=2, plugins=[...], env={...}, **settings)` starts one for this test alone."""
+    yield from _cluster_factory(postgres_url, kafka_address, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def make_module_cluster(postgres_url, kafka_address, tmp_path_factory):
+    yield from _cluster_factory(postgres_url, kafka_address, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def make_session_cluster(postgres_url, kafka_address, tmp_path_factory):
+    yield from _cluster_factory(postgres_url, kafka_address, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def cluster(make_session_cluster):
+    """One process of each service, with default settings, that all tests share. Leave it running."""
+    return make_session_cluster()

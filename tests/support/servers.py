@@ -1,0 +1,68 @@
+"""The PostgreSQL and Kafka of a test run, and a database and topic prefix for each test."""
+
+import asyncio
+import re
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import asyncpg
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+
+def run(coroutine):
+    """Runs it to its end, whether or not the calling test has an event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()
+
+
+def sql(url, statement, *arguments):
+    """The rows of one statement."""
+
+    async def fetch():
+        connection = await asyncpg.connect(url)
+        try:
+            return await connection.fetch(statement, *arguments)
+        finally:
+            await connection.close()
+
+    return run(fetch())
+
+
+def database_name(url):
+    return re.search(r"//[^/]*/(\w+)", url)[1]
+
+
+def with_database(url, name):
+    return re.sub(r"(//[^/]*/)\w+", rf"\g<1>{name}", url, count=1)
+
+
+def unique_name():
+    return f"test{uuid.uuid4().hex[:12]}"
+
+
+@contextmanager
+def new_database(server_url, template="template1"):
+    name = unique_name()
+    sql(server_url, f"CREATE DATABASE {name} TEMPLATE {template}")
+    try:
+        yield with_database(server_url, name)
+    finally:
+        sql(server_url, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def new_topic_prefix(address):
+    prefix = unique_name()
+    try:
+        yield prefix
+    finally:
+        with suppress(KafkaError):
+            run(delete_topics(address, prefix))
+
+
+async def delete_topics(address, prefix):
+    async with AIOKafkaAdminClient(bootstrap_servers=address) as admin:
+        if topics := [topic for topic in await admin.list_topics() if topic.startswith(f"{prefix}.")]:
+            await admin.delete_topics(topics)
