@@ -63,6 +63,10 @@ def new_topic_prefix(address):
 
 
 async def delete_topics(address, prefix):
-    async with AIOKafkaAdminClient(bootstrap_servers=address) as admin:
+    admin = AIOKafkaAdminClient(bootstrap_servers=address)
+    try:
+        await admin.start()
         if topics := [topic for topic in await admin.list_topics() if topic.startswith(f"{prefix}.")]:
             await admin.delete_topics(topics)
+    finally:
+        await admin.close()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import shlex
 import signal
 import time
@@ -59,6 +60,7 @@ class Supervisor:
         ):
             try:
                 stop_leftovers(self._folder.path)
+                os.environ.setdefault("STOKER_LOCAL_DIR", str(self._folder.path / "local"))
                 self._state = self._folder.load_state()
                 keys = {name: tuple(self._state[name]) for name in ("encryption_keys", "signing_keys")}
                 self._settings = replace(self._settings, port=self._choose_port(), **keys)  # type: ignore[arg-type]
