@@ -1,0 +1,2 @@
+resource_registry:
+  MyResource: my-resource.yaml
