@@ -70,3 +70,13 @@ async def announce(database: Database, service: str, stop: asyncio.Event, every:
         with suppress(*UNAVAILABLE):
             async with asyncio.timeout(1), database.connection() as connection:
                 await end_lease(connection, lease)
+
+
+async def count_peers(connection: Connection, pools: Sequence[str]) -> int:
+    """The live executors that serve any of these pools."""
+    peers: int = await connection.fetchval(
+        "SELECT count(*) FROM leases"
+        " WHERE service = 'executor' AND ended_at IS NULL AND expires_at > epoch() AND pools && $1",
+        pools,
+    )
+    return peers

@@ -57,3 +57,8 @@ async def load_revisions(
         "SELECT number, body FROM revisions WHERE root_id = $1 AND number = ANY($2)", root_id, list(numbers)
     )
     return {number: vault.open(body) for number, body in rows}
+
+
+async def load_credentials(connection: Connection, vault: Vault, root_id: str) -> JsonMap | None:
+    sealed = await connection.fetchval("SELECT credentials FROM roots WHERE id = $1", root_id)
+    return None if sealed is None else vault.open(sealed)

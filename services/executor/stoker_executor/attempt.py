@@ -78,6 +78,11 @@ class Run:
         if attempt.checkpoint is not None and attempt.checkpoint.physical_id is not None:
             self._physical_id = attempt.checkpoint.physical_id
 
+    @property
+    def resting(self) -> bool:
+        """It is between two polls, so dropping it loses nothing."""
+        return self._waiting is not None and not self._waiting[1]
+
     def stop(self, why: Stop) -> None:
         """Ends the action early, with an outcome."""
         if self._stop is None:
@@ -237,8 +242,10 @@ class Run:
         except _Stopped:
             self._unsure = True
             raise
-        except asyncio.CancelledError:
-            if _dropped():
+        except (asyncio.CancelledError, ActionFailed) as error:
+            if _dropped():  # Whatever the plug-in made of it, it is no failure of the resource.
+                raise asyncio.CancelledError from None
+            if isinstance(error, ActionFailed):
                 raise
             raise Crashed("the type raised CancelledError") from None
 

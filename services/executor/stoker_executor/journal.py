@@ -7,7 +7,7 @@ from stoker_store.work import Attempt, Ending, Kept, Key
 
 
 class Fenced(Exception):
-    """The attempt is no longer this executor's."""
+    """The attempt is no longer this executor's. It may pass through a plug-in, from a call to its host."""
 
 
 class Journal(Protocol):

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from stoker_executor.journal import Fenced
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, Gone, NeedsReplacement, Step
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ async def enter(method: Callable[..., Awaitable[T]], *arguments: object) -> T:
     entered = IN_PLUGIN.set(True)
     try:
         return await method(*arguments)
-    except (ActionFailed, Gone, NeedsReplacement):
+    except (ActionFailed, Gone, NeedsReplacement, Fenced):
         raise
     except (Exception, Blocked, SystemExit, KeyboardInterrupt, BaseExceptionGroup) as error:
         # The message may quote a hidden value. The planner masks it in the reason; the log goes without.

@@ -1,0 +1,52 @@
+"""The events table is the outbox: each root stores how far the bus has acknowledged it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from stoker_converge.messages import Event
+from stoker_store.codec import EVENT_COLUMNS, columns
+from stoker_store.database import Connection
+
+
+class Page(NamedTuple):
+    root_id: str
+    project: str
+    events: list[Event]
+
+
+async def read_pages(connection: Connection, after: Mapping[str, int | None], most: int) -> list[Page]:
+    """Each root's next `most` events: after the given sequence number, or else after its stored mark."""
+    rows = await connection.fetch(
+        f"""
+        SELECT r.id, r.project, e.* FROM unnest($1::text[], $2::bigint[]) g(id, after)
+        JOIN roots r ON r.id = g.id, LATERAL (
+            SELECT {EVENT_COLUMNS} FROM events
+            WHERE root_id = r.id AND sequence > coalesce(g.after, r.published) ORDER BY sequence LIMIT $3
+        ) e
+        """,
+        list(after),
+        list(after.values()),
+        most,
+    )
+    pages: dict[str, Page] = {}
+    for row in rows:
+        page = pages.get(row[0]) or pages.setdefault(row[0], Page(row[0], row[1], []))
+        page.events.append(Event(*row[2:]))
+    return list(pages.values())
+
+
+async def mark_published(connection: Connection, pages: Sequence[Page]) -> None:
+    """Needs no flush: a mark that a crash loses only makes some events go out twice."""
+    await connection.execute(
+        """
+        UPDATE roots r SET published = greatest(r.published, g.sequence)
+        FROM unnest($1::text[], $2::bigint[]) g(id, sequence)
+        WHERE r.id = g.id AND (SELECT set_config('synchronous_commit', 'off', true)) = 'off'
+        """,
+        *columns(sorted((page.root_id, page.events[-1].sequence) for page in pages), 2),
+    )
+
+
+async def root_ids(connection: Connection, after: str, most: int) -> list[str]:
+    rows = await connection.fetch("SELECT id FROM roots WHERE id > $1 ORDER BY id LIMIT $2", after, most)
+    return [row[0] for row in rows]

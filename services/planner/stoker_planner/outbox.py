@@ -1,0 +1,73 @@
+"""Sends stored events to the bus, in order for each root, and marks how far they were acknowledged.
+
+It reads them back from their table, so an outage of the bus costs no memory, and a new owner of a tree
+does exactly what the old one would have done.
+"""
+
+import asyncio
+import logging
+from itertools import islice
+
+from stoker_bus.bus import Bus, BusUnavailable
+from stoker_store import outbox
+from stoker_store.database import UNAVAILABLE, Database
+from stoker_store.outbox import Page
+
+log = logging.getLogger(__name__)
+
+LINGER_SECONDS = 0.1
+"""Gathers the events of many small steps, so that they do not compete with those steps."""
+RETRY_SECONDS = 1.0
+MOST_ROOTS = 50
+MOST_EVENTS = 2000
+
+
+class Outbox:
+    def __init__(self, database: Database, bus: Bus) -> None:
+        self._database, self._bus = database, bus
+        self._roots: dict[str, None] = {}
+        self._some = asyncio.Event()
+
+    def add(self, root_id: str) -> None:
+        self._roots[root_id] = None
+        self._some.set()
+
+    async def serve(self) -> None:
+        while await self._some.wait():
+            await asyncio.sleep(LINGER_SECONDS)
+            self._some.clear()
+            behind = True
+            while self._roots and behind:
+                behind = len(self._roots) > MOST_ROOTS
+                try:
+                    behind |= await self._send_some()
+                except (BusUnavailable, *UNAVAILABLE):
+                    await asyncio.sleep(RETRY_SECONDS)  # The planner's sweep names these roots again.
+
+    async def _send_some(self) -> bool:
+        """Says whether a root has more."""
+        roots = list(islice(self._roots, MOST_ROOTS))
+        for root_id in roots:
+            del self._roots[root_id]
+        if not self._bus.connected:
+            raise BusUnavailable
+        most = max(MOST_EVENTS // len(roots), 100)
+        async with self._database.connection() as connection:
+            pages = await outbox.read_pages(connection, dict.fromkeys(roots), most)
+        acknowledged = await asyncio.gather(*map(self._send, pages))
+        if sent := [page for page, done in zip(pages, acknowledged, strict=True) if done]:
+            async with self._database.connection() as connection:
+                await outbox.mark_published(connection, sent)
+        unfinished = [page.root_id for page in sent if len(page.events) == most]
+        self._roots |= dict.fromkeys(unfinished)
+        return bool(unfinished)
+
+    async def _send(self, page: Page) -> bool:
+        try:
+            await self._bus.publish_events(*page)
+        except BusUnavailable:
+            return False
+        except Exception:
+            log.exception("cannot publish a stack's events", extra={"root_id": page.root_id})
+            return False
+        return True

@@ -1,0 +1,57 @@
+"""The planner: turns commands and outcomes into rows, tasks and events."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import Callable
+
+from stoker_bus.bus import Bus, Consumer
+from stoker_bus.messages import INBOX
+from stoker_hot.limits import Limits
+from stoker_hot.schema import Catalog
+from stoker_planner.held import Tools
+from stoker_planner.planner import Planner
+from stoker_resources.registry import load_catalog
+from stoker_runtime.settings import Settings
+from stoker_runtime.shutdown import run_until
+from stoker_store.outages import connect, persist
+
+
+async def run(
+    settings: Settings,
+    bus: Bus,
+    stop: asyncio.Event,
+    ready: Callable[[], None],
+    catalog: Catalog | None = None,
+) -> None:
+    """`catalog` stands in for the installed types' schemas."""
+    if (database := await connect(settings, "planner", 8, stop)) is None:
+        return
+    _tune_interpreter()
+    tools = Tools(database.vault, catalog or load_catalog(), Limits(), settings.sweep_seconds)
+    planner = Planner(database, bus, tools, settings.lease_seconds)
+    try:
+        await run_until(stop, persist("take a lease", planner.renew_lease))
+        async with bus.consume([INBOX], "planner") as consumer:
+            ready()
+            try:
+                await run_until(stop, planner.serve(), _listen(consumer, planner))
+            finally:
+                await planner.resign()
+    finally:
+        await database.close()
+
+
+async def _listen(consumer: Consumer, planner: Planner) -> None:
+    while True:
+        for message in await consumer.poll():
+            planner.poke(message.root_id, announced=True)
+        consumer.commit()
+
+
+def _tune_interpreter() -> None:
+    # A large tree is millions of long-lived objects, which the collector's defaults would scan again and
+    # again while it grows.
+    gc.set_threshold(50_000, 20, 20)
+    # While a large tree's thread computes, each of the loop's system calls waits this long to go on.
+    sys.setswitchinterval(0.001)
