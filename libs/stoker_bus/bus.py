@@ -51,9 +51,9 @@ class Bus(Protocol):
         """
 
     def consume(
-        self, topics: Sequence[str], group: str | None, on_assignment: OnAssignment | None = None
+        self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None = None
     ) -> AbstractAsyncContextManager[Consumer]:
-        """Entering never waits for the broker. With no group, a consumer gets every new message.
+        """Entering never waits for the broker. A new group starts at the oldest message.
 
         `on_assignment` is called each time that the group has shared out its partitions.
         """

@@ -18,19 +18,17 @@ BACKLOG_MESSAGES = 10_000
 
 
 class MemoryConsumer(Mailbox):
-    def __init__(self, group: str | None, on_assignment: OnAssignment | None) -> None:
+    def __init__(self, peers: list["MemoryConsumer"], on_assignment: OnAssignment | None) -> None:
         super().__init__()
-        self.group = group
         self.on_assignment = on_assignment
-        self.peers: list[MemoryConsumer] = [self]
+        self.peers = peers
         """The group's members on this consumer's first topic."""
         self._uncommitted: list[Message] = []
 
     async def poll(self, timeout: float | None = None) -> list[Message]:
         messages = await super().poll(timeout)
-        if self.group is not None:
-            self._uncommitted += messages
-            del self._uncommitted[:-BACKLOG_MESSAGES]
+        self._uncommitted += messages
+        del self._uncommitted[:-BACKLOG_MESSAGES]
         return messages
 
     def commit(self) -> None:
@@ -51,7 +49,6 @@ class MemoryBus:
 
     def __init__(self) -> None:
         self._groups: dict[str, dict[str, list[MemoryConsumer]]] = defaultdict(lambda: defaultdict(list))
-        self._listeners: dict[str, list[MemoryConsumer]] = defaultdict(list)
         self._backlog: dict[str, deque[Message]] = defaultdict(lambda: deque(maxlen=BACKLOG_MESSAGES))
         self._turns = count()
 
@@ -66,8 +63,6 @@ class MemoryBus:
         for message in messages:
             topic = topic_of(message)
             metrics.PUBLISHED.labels(topic).inc()
-            for listener in self._listeners[topic]:
-                listener.deliver(message)
             for group in self._groups[topic] or ("",):
                 self._deliver(message, group)
 
@@ -77,27 +72,23 @@ class MemoryBus:
 
     @asynccontextmanager
     async def consume(
-        self, topics: Sequence[str], group: str | None, on_assignment: OnAssignment | None = None
+        self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None = None
     ) -> AsyncIterator[MemoryConsumer]:
-        consumer = MemoryConsumer(group, on_assignment)
-        seats = [self._listeners[topic] if group is None else self._groups[topic][group] for topic in topics]
-        for members in seats:
+        seats = [self._groups[topic][group] for topic in topics]
+        consumer = MemoryConsumer(seats[0], on_assignment)
+        for topic, members in zip(topics, seats, strict=True):
             members.append(consumer)
-        if group is not None:
-            consumer.peers = seats[0]
-            for topic in topics:
-                for message in self._backlog.pop(topic, ()):
-                    self._deliver(message, group)
+            for message in self._backlog.pop(topic, ()):
+                self._deliver(message, group)
         try:
             _announce(consumer.peers)
             yield consumer
         finally:
             for members in seats:
                 members.remove(consumer)
-            if group is not None:
-                _announce(consumer.peers)
-                for message in consumer.unhandled():
-                    self._deliver(message, group)
+            _announce(consumer.peers)
+            for message in consumer.unhandled():
+                self._deliver(message, group)
 
     def _deliver(self, message: Message, group: str) -> None:
         topic = topic_of(message)

@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 # Topics, without the prefix that the transport adds.
 INBOX = "inbox"
-CANCELS = "cancels"
 EVENTS = "events"
 REJECTED = "rejected"
 
@@ -50,23 +49,10 @@ class TasksQueued:
     project: str = ""
     type: str = ""
     """With the project, it lets an executor take turns and keep its limits before it claims."""
-    project: str = ""
-    type: str = ""
-    """With `project`, it lets an executor keep to its limits before it claims the tasks."""
 
 
-@dataclass(slots=True)
-class TasksCancelled:
-    """To every executor, so that a cancel need not wait for a heartbeat."""
-
-    root_id: str
-    task_ids: Sequence[int]
-
-
-Message: TypeAlias = CommandAccepted | AttemptsEnded | Wake | TasksQueued | TasksCancelled
+Message: TypeAlias = CommandAccepted | AttemptsEnded | Wake | TasksQueued
 
 
 def topic_of(message: Message) -> str:
-    if isinstance(message, TasksQueued):
-        return tasks_topic(message.pool)
-    return CANCELS if isinstance(message, TasksCancelled) else INBOX
+    return tasks_topic(message.pool) if isinstance(message, TasksQueued) else INBOX

@@ -4,17 +4,13 @@ A reader ignores fields that it does not know, so adding an optional field keeps
 """
 
 import dataclasses
-import logging
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import orjson
 
-from stoker_bus.messages import AttemptsEnded, CommandAccepted, Message, TasksCancelled, TasksQueued, Wake
-from stoker_runtime import metrics
-
-log = logging.getLogger(__name__)
+from stoker_bus.messages import AttemptsEnded, CommandAccepted, Message, TasksQueued, Wake
 
 VERSION = 1
 MAX_TASK_IDS = 5_000
@@ -25,7 +21,6 @@ TYPES: dict[str, type[Message]] = {
     "attempts_ended": AttemptsEnded,
     "wake": Wake,
     "tasks_queued": TasksQueued,
-    "tasks_cancelled": TasksCancelled,
 }
 _NAMES = {cls: name for name, cls in TYPES.items()}
 _FIELDS = {cls: dataclasses.fields(cls) for cls in _NAMES}
@@ -38,7 +33,7 @@ class Unreadable(Exception):
 
 def encode(message: Message) -> Iterator[bytes]:
     """One record, or several if the message names very many tasks."""
-    if not isinstance(message, CommandAccepted | Wake) and len(message.task_ids) > MAX_TASK_IDS:
+    if isinstance(message, AttemptsEnded | TasksQueued) and len(message.task_ids) > MAX_TASK_IDS:
         for start in range(0, len(message.task_ids), MAX_TASK_IDS):
             yield from encode(
                 dataclasses.replace(message, task_ids=message.task_ids[start : start + MAX_TASK_IDS])
@@ -65,11 +60,6 @@ def decode(record: bytes | None) -> Message:
         if not _fits(values[field.name], field.type):
             raise Unreadable(f"its {field.name} is missing or invalid")
     return cls(**values)
-
-
-def report_unreadable(topic: str, error: Unreadable, **place: int) -> None:
-    metrics.SET_ASIDE.labels(topic).inc()
-    log.warning("Set a message aside: %s", error, extra={"topic": topic, **place})
 
 
 def _fits(value: Any, kind: object) -> bool:

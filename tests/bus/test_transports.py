@@ -2,22 +2,12 @@
 
 import asyncio
 import uuid
-from contextlib import AsyncExitStack
 
 import pytest
 
 from stoker_bus.kafka import KafkaBus
 from stoker_bus.memory import MemoryBus
-from stoker_bus.messages import (
-    CANCELS,
-    INBOX,
-    AttemptsEnded,
-    CommandAccepted,
-    TasksCancelled,
-    TasksQueued,
-    Wake,
-    tasks_topic,
-)
+from stoker_bus.messages import INBOX, AttemptsEnded, CommandAccepted, TasksQueued, Wake, tasks_topic
 from stoker_runtime.settings import Settings
 from tests.support.bus import receive
 from tests.support.waiting import soon
@@ -91,16 +81,6 @@ async def test_only_what_was_not_committed_comes_again(bus):
 
     async with bus.consume([INBOX], "planner") as successor:
         assert await receive(successor, 1) == [Wake(ROOT, "dropped")]
-
-
-async def test_each_consumer_without_a_group_gets_every_message(bus):
-    async with AsyncExitStack() as stack:
-        consumers = [await stack.enter_async_context(bus.consume([CANCELS], None)) for _ in range(2)]
-        await soon(lambda: bus.joined)
-        bus.publish(TasksCancelled(ROOT, [7]))
-
-        for consumer in consumers:
-            assert await receive(consumer, 1) == [TasksCancelled(ROOT, [7])]
 
 
 async def test_a_paused_consumer_gets_nothing_until_it_resumes(bus):

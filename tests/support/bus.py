@@ -2,11 +2,13 @@
 
 import asyncio
 import json
-import shutil
 import subprocess
+import uuid
 
-import pytest
+from prometheus_client import REGISTRY
 
+from stoker_converge.messages import Event
+from tests.support.programs import program
 from tests.support.waiting import PATIENCE_SECONDS
 
 
@@ -21,8 +23,19 @@ async def receive(consumer, count):
 
 def kcat(address, topic):
     """All records of a topic so far, as kcat gives them: `key`, `payload`, `headers`, `partition`."""
-    if not shutil.which("kcat"):
-        pytest.skip("kcat is not installed")
-    argv = ["kcat", "-b", address, "-C", "-t", topic, "-e", "-q", "-J", "-X", "fetch.wait.max.ms=20"]
+    argv = [program("kcat"), "-b", address, "-C", "-t", topic, "-e", "-q", "-J", "-X", "fetch.wait.max.ms=20"]
     done = subprocess.run(argv, capture_output=True, timeout=PATIENCE_SECONDS)
     return [json.loads(line) for line in done.stdout.decode(errors="replace").splitlines()]
+
+
+def event(sequence, **fields):
+    stack = str(uuid.UUID(int=1))
+    given = {"kind": "resource", "name": "disk", "path": "db.disk", "reason": "state changed", **fields}
+    return Event(
+        sequence, 1.7e9, stack_id=stack, stack_name="shop", action="CREATE", status="COMPLETE", **given
+    )
+
+
+def counted(name, **labels):
+    """A metric of this process."""
+    return REGISTRY.get_sample_value(name, labels) or 0

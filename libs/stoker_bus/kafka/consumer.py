@@ -17,7 +17,8 @@ from stoker_bus import wire
 from stoker_bus.bus import OnAssignment
 from stoker_bus.kafka.link import FAILURES, Link, key_hash, stop_client
 from stoker_bus.mailbox import Mailbox
-from stoker_bus.messages import REJECTED
+from stoker_bus.messages import REJECTED, Message, topic_of
+from stoker_runtime import metrics
 from stoker_runtime.shutdown import run_until
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ REJECTED_BYTES = 256 * 1024
 
 
 class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, topics: Sequence[str], group: str | None, on_assignment: OnAssignment | None) -> None:
+    def __init__(self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None) -> None:
         super().__init__()
         self.joined = False
         self._topics = topics
@@ -46,7 +47,7 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
         self._commit_due = asyncio.Event()
 
     def commit(self) -> None:
-        if self._polled and self._group is not None:
+        if self._polled:
             self._handled |= self._polled
             self._polled.clear()
             self._commit_due.set()
@@ -70,7 +71,7 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
         self._first_topic = (names[0], counts[0])
         self._client = self._new_client(link)
         try:
-            await run_until(link.closed, self._pump(link, names, counts), self._commit_regularly())
+            await run_until(link.closed, self._pump(link, names), self._commit_regularly())
         finally:
             if not link.closed.is_set():
                 await self._store_offsets()
@@ -92,7 +93,7 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
     def _new_client(self, link: Link) -> Any:
         session_ms = int(link.settings.kafka_session_seconds * 1000)
         return AIOKafkaConsumer(
-            group_id=self._group and link.name(self._group),
+            group_id=link.name(self._group),
             auto_offset_reset="earliest",
             enable_auto_commit=False,
             fetch_max_wait_ms=FETCH_WAIT_MS,
@@ -103,26 +104,15 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
             **link.options | {"request_timeout_ms": link.options["request_timeout_ms"] + session_ms},
         )
 
-    async def _pump(self, link: Link, names: list[str], counts: list[int]) -> None:
-        if self._group is not None:
-            self._client.subscribe(names, listener=self)
-            await self._client.start()
-        else:
-            await self._client.start()
-            partitions = [
-                TopicPartition(name, n)
-                for name, count in zip(names, counts, strict=True)
-                for n in range(count)
-            ]
-            self._client.assign(partitions)
-            await self._client.seek_to_end()
-            self.on_partitions_assigned(partitions)
+    async def _pump(self, link: Link, names: list[str]) -> None:
+        self._client.subscribe(names, listener=self)
+        await self._client.start()
         while True:
             unreadable = []
             for partition, records in (await self._client.getmany(timeout_ms=30_000)).items():
                 for record in records:
                     try:
-                        self.deliver(wire.decode(record.value))
+                        self.deliver(_read(link, record))
                     except wire.Unreadable as error:
                         unreadable.append((record, error))
                 self._delivered[partition] = records[-1].offset + 1
@@ -165,10 +155,18 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
                     await self._client.commit(offsets)
 
 
+def _read(link: Link, record: ConsumerRecord) -> Message:
+    message = wire.decode(record.value)
+    if link.name(topic_of(message)) != record.topic:
+        raise wire.Unreadable("it belongs on another topic")
+    return message
+
+
 async def _set_aside(link: Link, record: ConsumerRecord, error: wire.Unreadable) -> None:
     topic = record.topic.removeprefix(link.name(""))
-    wire.report_unreadable(topic, error, partition=record.partition, offset=record.offset)
     origin = f"{record.topic}/{record.partition}/{record.offset}"
+    metrics.SET_ASIDE.labels(topic).inc()
+    log.warning("Set a message aside: %s", error, extra={"origin": origin})
     with suppress(*FAILURES):
         await link.partitions(REJECTED)
         sent = await link.producer.send(

@@ -16,7 +16,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 from aiokafka.partitioner import murmur2
 
-from stoker_bus.messages import CANCELS, EVENTS, REJECTED
+from stoker_bus.messages import EVENTS, REJECTED
 from stoker_runtime.settings import Settings, SettingsError
 
 REQUEST_SECONDS = 10
@@ -127,7 +127,7 @@ class Link:
     async def _create(self, topic: str) -> None:
         wanted = NewTopic(
             self.name(topic),
-            num_partitions=1 if topic in (CANCELS, REJECTED) else self.settings.partitions,
+            num_partitions=1 if topic == REJECTED else self.settings.partitions,
             replication_factor=self.settings.replication_factor or 1,
             topic_configs={} if topic in (EVENTS, REJECTED) else {"retention.ms": str(WORK_RETENTION_MS)},
         )

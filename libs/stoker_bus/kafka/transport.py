@@ -93,7 +93,7 @@ class KafkaBus:
 
     @asynccontextmanager
     async def consume(
-        self, topics: Sequence[str], group: str | None, on_assignment: OnAssignment | None = None
+        self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None = None
     ) -> AsyncIterator[KafkaConsumer]:
         consumer = KafkaConsumer(topics, group, on_assignment)
         self._consumers.add(consumer)

@@ -1,0 +1,119 @@
+"""What only the Kafka transport has to cope with."""
+
+import asyncio
+import json
+import uuid
+
+import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from stoker_bus.bus import BusUnavailable
+from stoker_bus.kafka import KafkaBus, transport
+from stoker_bus.messages import INBOX, TasksQueued, Wake
+from stoker_cli.local.processes import free_port
+from stoker_runtime.settings import Settings
+from tests.support.bus import counted, event, kcat, receive
+from tests.support.servers import delete_topics
+from tests.support.waiting import soon
+
+ROOT = str(uuid.UUID(int=1))
+
+
+@pytest.fixture
+async def bus(kafka_address, topic_prefix, monkeypatch):
+    monkeypatch.setattr(transport, "CHECK_SECONDS", 0.2)
+    async with KafkaBus(Settings(kafka=kafka_address, topic_prefix=topic_prefix, partitions=4)) as bus:
+        await soon(lambda: bus.connected)
+        yield bus
+
+
+async def test_an_unreadable_message_is_set_aside_and_blocks_nothing(
+    bus, kafka_address, topic_prefix, caplog
+):
+    before = counted("stoker_bus_set_aside_total", topic=INBOX)
+    misplaced = b'{"version":1,"type":"tasks_queued","data":{"root_id":"r","pool":"p","task_ids":[1]}}'
+    poison = [b"hunter2", b'{"version":9,"type":"wake","data":{"root_id":"r"}}', misplaced]
+    async with AIOKafkaProducer(bootstrap_servers=kafka_address) as stranger:
+        for record in poison:
+            await stranger.send_and_wait(f"{topic_prefix}.inbox", record, key=ROOT.encode())
+    bus.publish(Wake(ROOT))
+
+    async with bus.consume([INBOX], "planner") as consumer:
+        assert await receive(consumer, 1) == [Wake(ROOT)]
+
+        async def rejected():
+            records = await asyncio.to_thread(kcat, kafka_address, f"{topic_prefix}.rejected")
+            return [record["payload"].encode() for record in records] == poison
+
+        await soon(rejected)
+
+    assert counted("stoker_bus_set_aside_total", topic=INBOX) == before + 3
+    assert "its version is not 1" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+async def test_events_keep_their_order_across_batches_whatever_they_hold(bus, kafka_address, topic_prefix):
+    odd = [event(1, reason="x" * 2_000_000), event(2, reason="\ud800 \x00")]
+    await bus.publish_events(ROOT, "shop", odd + [event(n) for n in range(3, 2001)])
+
+    records = kcat(kafka_address, f"{topic_prefix}.events")
+
+    assert [json.loads(record["payload"])["data"]["sequence"] for record in records] == list(range(1, 2001))
+    assert len({(record["key"], record["partition"]) for record in records}) == 1
+
+
+async def test_a_root_has_the_partition_that_other_clients_give_its_key(bus, kafka_address, topic_prefix):
+    roots = [str(uuid.UUID(int=n)) for n in range(12)]
+    async with AIOKafkaProducer(bootstrap_servers=kafka_address) as other:
+        for root in roots:
+            await bus.publish_events(root, "shop", [event(1)])
+            await other.send_and_wait(f"{topic_prefix}.events", b"{}", key=root.encode())
+
+    records = kcat(kafka_address, f"{topic_prefix}.events")
+
+    assert len(records) == 24
+    assert len({(record["key"], record["partition"]) for record in records}) == 12
+
+
+async def test_a_topic_that_the_operator_made_is_used_as_it_is(bus, kafka_address, topic_prefix):
+    admin = AIOKafkaAdminClient(bootstrap_servers=kafka_address)
+    await admin.start()
+    await admin.create_topics([NewTopic(f"{topic_prefix}.tasks.small", 2, 1)])
+    await admin.close()
+
+    async with bus.consume(["tasks.small"], "executor") as consumer:
+        bus.publish(*(TasksQueued(ROOT, "small", [n]) for n in range(8)))
+
+        assert len(await receive(consumer, 8)) == 8
+
+
+async def test_deleted_topics_are_made_again(bus, kafka_address, topic_prefix):
+    async with bus.consume([INBOX], "planner") as consumer:
+        bus.publish(*[Wake(ROOT, "before")] * 5)
+        await receive(consumer, 5)
+        consumer.commit()
+
+        await delete_topics(kafka_address, topic_prefix)
+
+        async def arrives():
+            bus.publish(Wake(ROOT, "after"))
+            return Wake(ROOT, "after") in await consumer.poll(0.5)
+
+        await soon(arrives)
+
+
+async def test_with_no_broker_nothing_blocks_and_memory_is_bounded():
+    before = counted("stoker_bus_dropped_total")
+    async with (
+        KafkaBus(Settings(kafka=f"127.0.0.1:{free_port()}")) as bus,
+        bus.consume([INBOX], "planner") as consumer,
+    ):
+        bus.publish(*[Wake(ROOT)] * (transport.OUTBOX_MESSAGES + 5))
+
+        assert await consumer.poll(0.01) == []
+        assert not bus.connected
+        with pytest.raises(BusUnavailable):
+            await bus.publish_events(ROOT, "shop", [event(1)])
+
+    assert counted("stoker_bus_dropped_total") == before + 5

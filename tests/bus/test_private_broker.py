@@ -1,0 +1,114 @@
+"""TLS, SASL and the loss of all data, against a broker of this module's own."""
+
+import asyncio
+import uuid
+
+import pytest
+
+from stoker_bus.kafka import KafkaBus
+from stoker_bus.messages import INBOX, Wake
+from stoker_cli.local.kafka import Kafka
+from stoker_cli.local.processes import free_port
+from stoker_runtime.settings import Settings, SettingsError
+from tests.support.bus import event, kcat, receive
+from tests.support.certificates import Authority
+from tests.support.servers import unique_name
+from tests.support.waiting import soon
+
+ROOT = str(uuid.UUID(int=1))
+LOGIN = {"kafka_protocol": "SASL_SSL", "kafka_username": "stoker", "kafka_password": "right"}
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("broker")
+    kafka = Kafka(folder)
+    kafka.authority = Authority(folder)
+    kafka.addresses = {protocol: f"127.0.0.1:{free_port()}" for protocol in ("SSL", "SASL_SSL")}
+    security = "org.apache.kafka.common.security"
+    kafka.config["listeners"] += "".join(f",{name}://{address}" for name, address in kafka.addresses.items())
+    kafka.config |= {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": kafka.authority.issue("broker"),
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": kafka.authority.file,
+        "listener.name.ssl.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{security}.plain.PlainLoginModule required user_stoker="right";',
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{security}.scram.ScramLoginModule required;",
+    }
+    kafka.format_options = ["--add-scram=SCRAM-SHA-512=[name=stoker,password=right]"]
+    try:
+        kafka.start()
+        yield kafka
+    finally:
+        kafka.kill()
+
+
+def secure(broker, **given):
+    address = broker.addresses[given["kafka_protocol"]]
+    given.setdefault("kafka_ca_file", str(broker.authority.file))
+    return KafkaBus(Settings(kafka=address, topic_prefix=unique_name(), partitions=2, **given))
+
+
+async def assert_carries(bus):
+    async with bus, bus.consume([INBOX], "planner") as consumer:
+        bus.publish(Wake(ROOT))
+        assert await receive(consumer, 1) == [Wake(ROOT)]
+
+
+async def assert_refused(bus, caplog):
+    async with bus:
+        await soon(lambda: "is unavailable" in caplog.text)
+        assert not bus.connected
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+async def test_messages_travel_over_sasl_and_tls(broker, mechanism):
+    await assert_carries(secure(broker, **LOGIN, kafka_sasl_mechanism=mechanism))
+
+
+async def test_messages_travel_over_mutual_tls(broker):
+    certificate = str(broker.authority.issue("client"))
+    await assert_carries(secure(broker, kafka_protocol="SSL", kafka_cert_file=certificate))
+
+
+async def test_a_wrong_password_is_reported_and_not_shown(broker, caplog):
+    await assert_refused(secure(broker, **LOGIN | {"kafka_password": "hunter2"}), caplog)
+
+    assert "Authentication failed" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+async def test_a_broker_that_another_authority_signed_is_refused(broker, tmp_path, caplog):
+    await assert_refused(
+        secure(broker, **LOGIN, kafka_ca_file=str(Authority(tmp_path, "other").file)), caplog
+    )
+
+    assert "CERTIFICATE_VERIFY_FAILED" in caplog.text
+
+
+def test_a_missing_authority_file_is_named():
+    with pytest.raises(SettingsError, match="STOKER_KAFKA_CA_FILE: cannot load /no/such"):
+        KafkaBus(Settings(kafka="127.0.0.1:1", kafka_protocol="SSL", kafka_ca_file="/no/such"))
+
+
+async def test_the_bus_goes_on_after_the_broker_lost_all_its_data(broker):
+    async with (
+        KafkaBus(Settings(kafka=broker.address, partitions=2)) as bus,
+        bus.consume([INBOX], "planner") as consumer,
+    ):
+        bus.publish(*[Wake(ROOT, "before")] * 5)
+        await receive(consumer, 5)
+        consumer.commit()
+
+        broker.kill()
+        await soon(lambda: not bus.connected)
+        bus.publish(Wake(ROOT, "meanwhile"))
+        broker.erase()
+        await asyncio.to_thread(broker.start)
+
+        assert await receive(consumer, 1) == [Wake(ROOT, "meanwhile")]
+        await bus.publish_events(ROOT, "shop", [event(1)])
+
+    assert len(kcat(broker.address, "stoker.events")) == 1

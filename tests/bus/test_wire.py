@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+from stoker_bus import wire
+from stoker_bus.messages import AttemptsEnded, CommandAccepted, TasksQueued, Wake
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "message"),
+    [
+        (
+            "command_accepted",
+            {"root_id": "r", "number": 2, "kind": "update"},
+            CommandAccepted("r", 2, "update"),
+        ),
+        ("attempts_ended", {"root_id": "r", "task_ids": [1]}, AttemptsEnded("r", [1])),
+        ("wake", {"root_id": "r", "reason": "timer"}, Wake("r", "timer")),
+        (
+            "tasks_queued",
+            {"root_id": "r", "pool": "p", "task_ids": [1, 2], "project": "shop", "type": "A::B"},
+            TasksQueued("r", "p", [1, 2], "shop", "A::B"),
+        ),
+    ],
+)
+def test_version_one_keeps_its_form(kind, data, message):
+    record = {"version": 1, "type": kind, "data": data}
+
+    assert [json.loads(encoded) for encoded in wire.encode(message)] == [record]
+    assert wire.decode(json.dumps(record).encode()) == message
+
+
+def test_a_reader_ignores_new_fields_and_fills_in_optional_ones():
+    assert wire.decode(b'{"version":1,"type":"wake","new":1,"data":{"root_id":"r","new":2}}') == Wake("r")
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        None,
+        b"\xff",
+        b"[]",
+        b"[" * 100_000,
+        b'{"version":2,"type":"wake","data":{"root_id":"r"}}',
+        b'{"version":1,"type":["wake"],"data":{"root_id":"r"}}',
+        b'{"version":1,"type":"wake","data":[]}',
+        b'{"version":1,"type":"wake","data":{}}',
+        b'{"version":1,"type":"wake","data":{"root_id":1}}',
+        b'{"version":1,"type":"wake","data":{"root_id":"\\u0000"}}',
+        b'{"version":1,"type":"wake","data":{"root_id":"\\ud800"}}',
+        b'{"version":1,"type":"attempts_ended","data":{"root_id":"r","task_ids":"12"}}',
+        b'{"version":1,"type":"attempts_ended","data":{"root_id":"r","task_ids":[true]}}',
+        b'{"version":1,"type":"attempts_ended","data":{"root_id":"r","task_ids":[9223372036854775808]}}',
+    ],
+    ids=lambda record: repr(record)[:90],
+)
+def test_a_record_that_could_fail_a_batch_is_unreadable(record):
+    with pytest.raises(wire.Unreadable):
+        wire.decode(record)
