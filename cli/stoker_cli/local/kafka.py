@@ -52,12 +52,18 @@ _CONFIG = {
 }
 
 
-def find_java() -> Path:
+def system_java() -> Path | None:
     home = os.environ.get("JAVA_HOME")
     for java in filter(None, (home and shutil.which("java", path=f"{home}/bin"), shutil.which("java"))):
         said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
         if (match := re.search(r'version "(\d+)', said)) and int(match[1]) >= OLDEST_JAVA:
             return Path(java).resolve()
+    return None
+
+
+def find_java() -> Path:
+    if java := system_java():
+        return java
     otherwise = f"install Java {OLDEST_JAVA} or later (on Debian: apt install default-jre-headless)"
     return (from_conda_forge("openjdk-21", ["openjdk=21"], otherwise) / "bin" / "java").resolve()
 

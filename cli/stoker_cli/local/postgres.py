@@ -35,8 +35,7 @@ _CONFIG = {
 }
 
 
-def find_binaries(version: int | None = None) -> Path:
-    """The system's, else conda-forge's. Existing data needs the major version that wrote it."""
+def system_binaries(version: int | None = None) -> Path | None:
     on_path = shutil.which("postgres")
     folders = [Path(on_path).resolve().parent] if on_path else []
     folders += [Path(found) for pattern in _USUAL_PLACES for found in sorted(glob(pattern), reverse=True)]
@@ -44,6 +43,13 @@ def find_binaries(version: int | None = None) -> Path:
         found = _version_in(folder)
         if found == version or (version is None and found >= OLDEST_VERSION):
             return folder
+    return None
+
+
+def find_binaries(version: int | None = None) -> Path:
+    """The system's, else conda-forge's. Existing data needs the major version that wrote it."""
+    if folder := system_binaries(version):
+        return folder
     wanted = version or FETCHED_VERSION
     otherwise = (
         f"install PostgreSQL {version or f'{OLDEST_VERSION} or later'} (on Debian: apt install postgresql)"
