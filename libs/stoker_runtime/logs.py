@@ -44,13 +44,34 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(line, default=str)
 
 
+class NoRepeats(logging.Filter):
+    """Lets each message through once a minute."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._minute = 0.0
+        self._seen: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.created - self._minute > 60:
+            self._minute, self._seen = record.created, set()
+        new = (message := record.getMessage()) not in self._seen
+        self._seen.add(message)
+        return new
+
+
 def configure_logs(service: str, level: str, stream: TextIO | None = None) -> None:
     handler = logging.StreamHandler(stream or sys.stderr)
     handler.setFormatter(JsonFormatter(service))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
-    # During an outage aiokafka logs ten errors a second; the bus reports it once.
-    logging.getLogger("aiokafka").setLevel(logging.INFO if level == "debug" else logging.CRITICAL)
+    logging.getLogger("aiokafka").setLevel(logging.INFO)
+    if level != "debug":
+        # During an outage aiokafka logs ten errors a second. Only its top logger says why.
+        logging.getLogger("aiokafka").setLevel(logging.ERROR)
+        logging.getLogger("aiokafka").addFilter(NoRepeats())
+        for part in ("cluster", "conn", "consumer", "producer"):
+            logging.getLogger(f"aiokafka.{part}").setLevel(logging.CRITICAL)
     # At lower levels these log whole URLs, headers and bodies, which may hold secrets.
     for name in ("httpx", "httpcore", "urllib3", "keystoneauth", "openstack"):
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -30,7 +30,7 @@ def export_traces(service: str, settings: Settings) -> Iterator[None]:
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError:
-        raise SettingsError("STOKER_OTLP_ENDPOINT needs the `otel` extra of Stoker") from None
+        raise SettingsError("STOKER_OTLP_ENDPOINT needs the extra `otel`") from None
     provider = TracerProvider(resource=Resource.create({"service.name": f"stoker-{service}"}))
     exporter = OTLPSpanExporter(settings.otlp_endpoint.rstrip("/") + "/v1/traces", timeout=3)
     provider.add_span_processor(BatchSpanProcessor(exporter))

@@ -25,7 +25,8 @@ def broker(tmp_path_factory):
     kafka = Kafka(folder)
     kafka.authority = Authority(folder)
     kafka.addresses = {protocol: f"127.0.0.1:{free_port()}" for protocol in ("SSL", "SASL_SSL")}
-    security = "org.apache.kafka.common.security"
+    plain = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_stoker="right";'
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
     kafka.config["listeners"] += "".join(f",{name}://{address}" for name, address in kafka.addresses.items())
     kafka.config |= {
         "ssl.keystore.type": "PEM",
@@ -34,8 +35,8 @@ def broker(tmp_path_factory):
         "ssl.truststore.location": kafka.authority.file,
         "listener.name.ssl.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{security}.plain.PlainLoginModule required user_stoker="right";',
-        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{security}.scram.ScramLoginModule required;",
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
     }
     kafka.format_options = ["--add-scram=SCRAM-SHA-512=[name=stoker,password=right]"]
     try:
