@@ -1,0 +1,80 @@
+"""Lists of any length, read a page at a time, so that a slow reader holds no connection."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, Final
+
+from asyncpg import Record
+
+from stoker_store.codec import text
+from stoker_store.database import Database
+
+PAGE_ROWS: Final = 500
+STATUSES: Final = ("IN_PROGRESS", "COMPLETE", "FAILED")
+
+
+class Where:
+    """Conditions with their arguments. Each `{}` in a condition takes one value."""
+
+    def __init__(self) -> None:
+        self._conditions: list[str] = []
+        self.values: list[Any] = []
+
+    def add(self, condition: str, *values: Any) -> "Where":
+        first = len(self.values) + 1
+        self._conditions.append(condition.format(*(f"${first + i}" for i in range(len(values)))))
+        self.values += values
+        return self
+
+    def among(self, column: str, values: Sequence[str]) -> None:
+        """An empty list filters nothing."""
+        if values:
+            self.add(column + " = ANY({}::text[])", [text(value) for value in values])
+
+    def state(self, action: str, status: str, wanted: Sequence[str]) -> None:
+        """Each wanted value is a status alone, such as FAILED, or a whole one, such as CREATE_FAILED."""
+        if wanted:
+            condition = f"({status} = ANY({{0}}::text[]) OR {action} || '_' || {status} = ANY({{0}}::text[]))"
+            self.add(condition, [text(value).upper() for value in wanted])
+
+    def copy(self) -> "Where":
+        other = Where()
+        other._conditions, other.values = [*self._conditions], [*self.values]
+        return other
+
+    def __str__(self) -> str:
+        return " AND ".join(self._conditions) or "true"
+
+
+async def pages(
+    database: Database,
+    columns: str,
+    source: str,
+    where: Where,
+    keys: Sequence[str],
+    *,
+    descending: bool = False,
+    after: Sequence[Any] | None = None,
+    limit: int | None = None,
+    size: int = PAGE_ROWS,
+) -> AsyncIterator[list[Record]]:
+    """`keys` must be unique and never null together. Each row ends with them, after `columns`."""
+    listed = ", ".join(keys)
+    order = ", ".join(f"{key} DESC" if descending else key for key in keys)
+    beyond = f"({listed}) {'<' if descending else '>'} ({', '.join('{}' for _ in keys)})"
+    named = ", ".join(f"{key} AS key{i}" for i, key in enumerate(keys))
+    while limit is None or limit > 0:
+        page = where if after is None else where.copy().add(beyond, *after)
+        wanted = size if limit is None else min(size, limit)
+        async with database.connection() as connection:
+            rows = await connection.fetch(
+                f"SELECT {columns}, {named} FROM {source} WHERE {page} ORDER BY {order}"
+                f" LIMIT ${len(page.values) + 1}",
+                *page.values,
+                wanted,
+            )
+        if rows:
+            yield rows
+        if len(rows) < wanted:
+            return
+        after = tuple(rows[-1])[-len(keys) :]
+        limit = None if limit is None else limit - wanted

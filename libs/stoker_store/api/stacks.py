@@ -1,0 +1,235 @@
+"""Stacks as a client sees them: what the planner wrote, under any operation that it has not read yet."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from dataclasses import dataclass, fields
+from typing import Final
+
+from asyncpg import Record
+
+from stoker_converge.rows import Stack
+from stoker_store.api.paging import Where, pages
+from stoker_store.codec import text
+from stoker_store.database import Connection, Database
+from stoker_store.vault import Vault
+
+
+@dataclass(slots=True)
+class StackView:
+    id: str
+    root_id: str
+    project: str
+    name: str
+    parent_id: str | None
+    parent_resource: str | None
+    path: str
+    depth: int
+    created_at: float
+    updated_at: float | None
+    deleted_at: float | None
+    action: str
+    status: str
+    reason: str
+    description: str
+    revision: int
+    tags: list[str] | None
+    timeout_minutes: int | None
+    rollback: bool
+    username: str | None
+    sequence: int
+    """The tree's last event."""
+    good_revision: int
+    deleting: bool
+    """A delete of the root has been accepted."""
+    unread_seconds: float | None
+    """How long its last operation has waited for the planner; None once that has read it."""
+    body: bytes | None
+    """Sealed, and left out of lists."""
+
+    @property
+    def state(self) -> str:
+        return f"{self.action}_{self.status}"
+
+    def open(self, vault: Vault) -> Stack:
+        if self.body is None:
+            return Stack(self.id, self.name, None, None, "", 0, self.created_at)
+        return Stack(**vault.open(self.body))
+
+
+def _unread(then: str, otherwise: str) -> str:
+    return f"(CASE WHEN s.accepted > r.taken THEN {then} ELSE {otherwise} END)"
+
+
+_ACTION: Final = _unread("s.accepted_action", "s.action")
+_STATUS: Final = _unread("'IN_PROGRESS'", "s.status")
+_UPDATED: Final = _unread("CASE WHEN s.accepted > 1 THEN s.accepted_at END", "s.updated_at")
+_SOURCE: Final = "stacks s JOIN roots r ON r.id = s.root_id"
+_SUMMARY: Final = f"""
+    s.id, s.root_id, s.project, s.name, s.parent_id, s.parent_resource, s.path, s.depth, s.created_at,
+    {_UPDATED}, s.deleted_at, {_ACTION}, {_STATUS},
+    {_unread("'Stack ' || s.accepted_action || ' started'", "s.reason")}, s.description,
+    {_unread("coalesce(s.accepted_revision, s.revision)", "s.revision")},
+    s.tags, s.timeout_minutes, s.rollback, r.username, r.sequence, r.good_revision, r.deleting,
+    {_unread("epoch() - s.accepted_at", "NULL")}
+"""
+_WHOLE: Final = f"SELECT {_SUMMARY}, s.body FROM {_SOURCE}"
+_WIDTH: Final = len(fields(StackView))
+
+SORT_KEYS: Final = {
+    "stack_name": "s.name",
+    "stack_status": _STATUS,
+    "creation_time": "s.created_at",
+    "updated_time": f"coalesce({_UPDATED}, 0)",
+}
+
+
+def _view(row: Record) -> StackView:
+    return StackView(*tuple(row)[:_WIDTH])
+
+
+async def by_id(connection: Connection, project: str, id: str) -> StackView | None:
+    """A deleted stack too."""
+    row = await connection.fetchrow(f"{_WHOLE} WHERE s.id = $1 AND s.project = $2", text(id), text(project))
+    return None if row is None else _view(row)
+
+
+async def by_name(connection: Connection, project: str, name: str) -> StackView | None:
+    """Undeleted stacks only; a root wins over a nested stack."""
+    root = "r.project = $1 AND r.name = $2 AND r.deleted_at IS NULL AND s.id = r.id"
+    nested = (
+        "hashtext(s.name) = hashtext($2) AND s.parent_id IS NOT NULL"
+        " AND s.name = $2 AND s.project = $1 AND s.deleted_at IS NULL"
+    )
+    for condition in (root, nested):
+        if row := await connection.fetchrow(f"{_WHOLE} WHERE {condition} LIMIT 1", text(project), text(name)):
+            return _view(row)
+    return None
+
+
+async def secrets_of(connection: Connection, vault: Vault, stack_id: str) -> list[str]:
+    """The hidden values of a stack and of those above it, which may have handed theirs down."""
+    rows = await connection.fetch(
+        """
+        WITH RECURSIVE line AS (
+            SELECT parent_id, body FROM stacks WHERE id = $1
+            UNION ALL SELECT s.parent_id, s.body FROM stacks s JOIN line ON s.id = line.parent_id
+        )
+        SELECT body FROM line WHERE body IS NOT NULL
+        """,
+        stack_id,
+    )
+    return [secret for row in rows for secret in vault.open(row[0])["secrets"]]
+
+
+def within(where: Where, column: str, stack: StackView, depth: int) -> Where:
+    """Keeps the rows of `stack`, and of the stacks down to `depth` below it, deleted ones too."""
+    if depth == 0:
+        return where.add(column + " = {}", stack.id)
+    if stack.parent_id is None:
+        return where.add(f"(SELECT depth FROM stacks WHERE id = {column}) <= {{}}", depth)
+    subtree = """
+        WITH RECURSIVE below(id, depth) AS (
+            SELECT id, 0 FROM stacks WHERE id = {}
+            UNION ALL SELECT child.id, below.depth + 1 FROM stacks child JOIN below
+                ON child.parent_id = below.id WHERE below.depth < {}
+        ) SELECT id FROM below
+    """
+    return where.add(f"{column} IN ({subtree})", stack.id, depth)
+
+
+async def names_of(connection: Connection, ids: Collection[str]) -> dict[str, tuple[str, str | None]]:
+    """For each of these stacks: its name, and the resource that owns it."""
+    rows = await connection.fetch(
+        "SELECT id, name, parent_resource FROM stacks WHERE id = ANY($1::text[])", list(ids)
+    )
+    return {id: (name, parent) for id, name, parent in rows}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StackFilter:
+    project: str | None
+    """None: all projects."""
+    deleted: bool = False
+    nested: bool = False
+    ids: Sequence[str] = ()
+    names: Sequence[str] = ()
+    states: Sequence[str] = ()
+    actions: Sequence[str] = ()
+    projects: Sequence[str] = ()
+    usernames: Sequence[str] = ()
+    parents: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    tags_any: Sequence[str] = ()
+    not_tags: Sequence[str] = ()
+    not_tags_any: Sequence[str] = ()
+
+    def where(self) -> Where:
+        where = Where()
+        if self.project is not None:
+            where.add("s.project = {}", text(self.project))
+        if not self.deleted:
+            where.add("s.deleted_at IS NULL")
+        if not self.nested:
+            where.add("s.parent_id IS NULL")
+        where.among("s.id", self.ids)
+        where.among("s.name", self.names)
+        where.among("s.project", self.projects)
+        where.among("r.username", self.usernames)
+        where.among("s.parent_id", self.parents)
+        where.among(_ACTION, [action.upper() for action in self.actions])
+        where.state(_ACTION, _STATUS, self.states)
+        for tags, condition in (
+            (self.tags, "s.tags @> {}"),
+            (self.tags_any, "s.tags && {}"),
+            (self.not_tags, "(s.tags @> {}) IS NOT TRUE"),
+            (self.not_tags_any, "(s.tags && {}) IS NOT TRUE"),
+        ):
+            if tags:
+                where.add(condition, [text(tag) for tag in tags])
+        return where
+
+
+async def count_stacks(connection: Connection, wanted: StackFilter) -> int:
+    where = wanted.where()
+    count: int = await connection.fetchval(f"SELECT count(*) FROM {_SOURCE} WHERE {where}", *where.values)
+    return count
+
+
+async def position(
+    connection: Connection, project: str | None, marker: str, sort_keys: Sequence[str]
+) -> Sequence[object] | None:
+    """Where the stack `marker` stands in that order, if it exists."""
+    row = await connection.fetchrow(
+        f"SELECT {', '.join(_keys(sort_keys))} FROM {_SOURCE}"
+        " WHERE s.id = $1 AND ($2::text IS NULL OR s.project = $2)",
+        text(marker),
+        project,
+    )
+    return None if row is None else tuple(row)
+
+
+async def list_stacks(
+    database: Database,
+    wanted: StackFilter,
+    sort_keys: Sequence[str] = (),
+    *,
+    descending: bool = True,
+    after: Sequence[object] | None = None,
+    limit: int | None = None,
+    bodies: bool = False,
+) -> AsyncIterator[list[StackView]]:
+    async for rows in pages(
+        database,
+        f"{_SUMMARY}, {'s.body' if bodies else 'NULL'}",
+        _SOURCE,
+        wanted.where(),
+        _keys(sort_keys),
+        descending=descending,
+        after=after,
+        limit=limit,
+        size=50 if bodies else 500,
+    ):
+        yield [_view(row) for row in rows]
+
+
+def _keys(sort_keys: Sequence[str]) -> list[str]:
+    return [*(SORT_KEYS[key] for key in dict.fromkeys([*sort_keys, "creation_time"])), "s.id"]
