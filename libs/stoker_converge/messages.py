@@ -164,6 +164,8 @@ class Effects:
     ends_operation: bool = False
     """The step holds the root's final event. It must not be stored if the API has meanwhile accepted
     another operation on the root, because that client would take the event for its own."""
+    faults: list[Exception] = field(default_factory=list)
+    """Errors of the engine's own, to be logged. Each has failed its operation."""
     more: bool = False
     """The step used up its budget: take another, with or without inputs."""
 

@@ -46,6 +46,8 @@ class Resource:
     """The type's own state; for a group, its members and capacity."""
     drift: JsonMap | None = None
     """The properties that the last reading found different, with their real values."""
+    snapshot: JsonMap | None = None
+    """The properties that would restore it from its latest snapshot."""
 
     depends_on: list[str] = field(default_factory=list)
     """The neighbours that its latest definition names; for display only."""

@@ -71,7 +71,7 @@ class TypeSchema:
     update_policy: Mapping[str, Property] = field(default_factory=dict)
     """Keys of `update_policy` besides `cleanup`, which every resource has."""
     any_properties: bool = False
-    """Every property is accepted; a change to one that is not listed replaces the resource."""
+    """Every property is accepted; one that is not listed is changed in place."""
     any_attributes: bool = False
     replace_rules: Sequence[ReplaceRule] = ()
     replace_always: bool = False
@@ -99,4 +99,23 @@ class TypeSchema:
     """A pure function that lists what is wrong between properties. Any value may be UNKNOWN."""
 
 
+class Sample(NamedTuple):
+    """What validation needs to know of a group's members."""
+
+    count: int | None  # type: ignore[assignment]
+    """None if it is not known yet."""
+    snippets: Mapping[str, JsonMap]
+    """A few representative members by name; none for an empty group."""
+    member_attributes: Mapping[str, bool]
+    """Its keys are the group's attributes whose first path item is an attribute of the members."""
+    forwards: bool
+    """An attribute that the group's schema lacks is read from each member."""
+
+
 Catalog: TypeAlias = Mapping[str, TypeSchema]
+
+Constraint: TypeAlias = Callable[[Json], str | None]
+"""A custom constraint: it says what is wrong with a value, or gives None."""
+
+Members: TypeAlias = Callable[[TypeSchema, JsonMap], Sample | None]
+"""Samples a group from its properties, or gives None for a type that is not a group."""

@@ -200,7 +200,9 @@ _SCHEMAS = [
         CHAIN,
         "Resources of several types with the same properties, one after the other.",
         {
-            "resources": _in_place("list", "The type of each member.", required=True, item=Property("string")),
+            "resources": _in_place(
+                "list", "The type of each member.", required=True, item=Property("string")
+            ),
             "concurrent": Property("boolean", "Whether they may all run at once.", default=False),
             "resource_properties": Property("map", "The properties of every member."),
         },

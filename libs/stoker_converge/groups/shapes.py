@@ -5,6 +5,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from stoker_converge.groups import schemas
+from stoker_hot.errors import TemplateError
 from stoker_hot.schema import Sample, TypeSchema
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 
@@ -77,7 +78,9 @@ def _batches(policy: Json) -> Batches | None:
     if "PauseTime" in policy:
         pause = schemas.duration_seconds(policy["PauseTime"])
         return Batches(policy["MaxBatchSize"], pause, policy["MinInstancesInService"])
-    return Batches(policy.get("max_batch_size", 1), policy.get("pause_time", 0), policy.get("min_in_service", 0))
+    return Batches(
+        policy.get("max_batch_size", 1), policy.get("pause_time", 0), policy.get("min_in_service", 0)
+    )
 
 
 def _substitute(value: Json, mark: str, name: str) -> Json:
@@ -94,7 +97,7 @@ def _member(definition: Json) -> JsonMap:
     _known(_outline(definition)["type"])
     properties = _outline(definition.get("properties")) or {}
     if not isinstance(properties, dict):
-        raise ValueError("the properties of a group's member must be a map")
+        raise TemplateError("the properties of a group's member must be a map")
     member = {key: value for key, value in definition.items() if value is not None}
     return member | {"properties": {key: value for key, value in properties.items() if value is not None}}
 
@@ -197,7 +200,7 @@ def sample_members(schema: TypeSchema, properties: JsonMap) -> Sample | None:
         names = shape.names or numbered(removals(properties))
         for name in islice(names, size if schema.name == schemas.CHAIN else min(size, 1)):
             snippets[name] = shape.snippet(name)
-    except (UnknownShape, KeyError, ValueError):
+    except (UnknownShape, KeyError, TemplateError):
         pass  # What is missing or malformed is reported against the schema, or when the group opens.
     return Sample(
         None if vague else size,
