@@ -1,0 +1,49 @@
+import importlib.metadata
+import os
+import subprocess
+import sys
+
+from stoker_resources import registry
+from tests.support.provider import PLUGIN_PATH, TYPE
+
+
+def python(code, *path):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))}
+    code = f"import sys; from stoker_resources.registry import *; catalog = load_catalog(); {code}"
+    return subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    )
+
+
+def install(folder, name, source):
+    (folder / f"{name}.py").write_text(source)
+    (folder / f"{name}-1.dist-info").mkdir()
+    (folder / f"{name}-1.dist-info/entry_points.txt").write_text(f"[stoker.types]\n{name} = {name}:TYPES\n")
+
+
+def test_entry_points_are_those_that_the_standard_library_finds():
+    for group in ("stoker.types", "console_scripts", "pytest11"):
+        expected = {(each.name, each.value) for each in importlib.metadata.entry_points(group=group)}
+        assert registry.entry_points(group) == expected != set()
+
+
+def test_loading_the_catalog_imports_nothing_heavy():
+    loaded = set(python("print(*sys.modules)").stdout.split())
+    assert not loaded & {"asyncio", "httpx", "pydantic", "openstack", "psutil", "subprocess", "email", "yaql"}
+
+
+def test_a_broken_plug_in_is_reported_and_leaves_the_others_working(tmp_path):
+    install(tmp_path, "crashes", "import no_such_module")
+    install(tmp_path, "confused", "TYPES = [object]")
+    result = python("print(*catalog)", tmp_path, PLUGIN_PATH)
+    assert {TYPE, "OS::Heat::Value", "OS::Heat::ResourceGroup"} <= set(result.stdout.split())
+    assert '"crashes" (crashes:TYPES) is left out: ModuleNotFoundError' in result.stderr
+    assert "is not a subclass of ResourceType" in result.stderr
+
+
+def test_a_plug_in_cannot_take_the_name_of_a_built_in_type(tmp_path):
+    source = "from stoker_resources.basic.value import Value\nclass Other(Value): pass\nTYPES = [Other]"
+    install(tmp_path, "aardvark", source)
+    result = python("print(load_types()['OS::Heat::Value'].__name__)", tmp_path)
+    assert result.stdout == "Value\n"
+    assert "defines OS::Heat::Value" in result.stderr

@@ -1,0 +1,208 @@
+import email
+import json
+from contextlib import suppress
+
+import pytest
+import yaml
+
+from stoker_resources.contract import ActionFailed, Checkpoint, Done, NeedsReplacement
+from stoker_resources.registry import load_catalog
+from tests.resources.bench import Crash
+
+DEPLOYMENT = "OS::Heat::SoftwareDeployment"
+INPUTS = [{"name": "size", "default": 1}, {"name": "disk", "replace_on_change": True}]
+OUTPUTS = [{"name": "result"}, {"name": "trouble", "error_output": True}]
+
+
+@pytest.fixture
+async def config(stack):
+    return await stack.add(
+        "OS::Heat::SoftwareConfig", group="script", config="run", inputs=INPUTS, outputs=OUTPUTS
+    )
+
+
+@pytest.fixture
+async def waiting(stack, config):
+    it = stack.define(DEPLOYMENT, config=config.id, server="box", input_values={"disk": "a", "extra": [1]})
+    await it.start("create")
+    return it
+
+
+def published(it):
+    """The derived config that the server's agent sees, and its id."""
+    records = it.call.host.records
+    config_id = records["deployment", it.id]["config_id"]
+    return {**records["config", config_id], "id": config_id}
+
+
+def inputs(it):
+    return {each["name"]: each["value"] for each in published(it)["inputs"]}
+
+
+async def test_the_agent_gets_defaults_given_values_and_a_url_for_this_action(waiting):
+    given = inputs(waiting)
+    assert (given["size"], given["disk"], given["extra"]) == (1, "a", [1])
+    assert (given["deploy_action"], given["deploy_server_id"]) == ("CREATE", "box")
+    assert given["deploy_signal_id"].endswith(f"?action={published(waiting)['id']}")
+
+
+async def test_declared_outputs_become_attributes(waiting):
+    await waiting.signal({"result": 7, "stray": 1, "deploy_stdout": "hi", "deploy_status_code": "0"})
+    assert waiting.attributes == {
+        "result": 7,
+        "deploy_stdout": "hi",
+        "deploy_stderr": None,
+        "deploy_status_code": "0",
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"), [({"deploy_status_code": 3}, "status 3"), ({"trouble": "fire"}, "fire")]
+)
+async def test_a_status_code_or_an_error_output_fails_a_deployment(waiting, body, reason):
+    with pytest.raises(ActionFailed, match=reason):
+        await waiting.signal(body)
+    assert waiting.call.host.records["deployment", waiting.id]["status"] == "FAILED"
+
+
+async def test_a_late_signal_does_not_complete_the_next_action(waiting):
+    first, channel = published(waiting)["id"], waiting.step.channel
+    await waiting.signal()
+    await waiting.start("update", input_values={"disk": "a", "size": 2})
+    waiting.call.host.channels[channel].append({})
+    assert isinstance(await waiting.poll(), Checkpoint)
+    assert published(waiting)["id"] != first
+
+
+async def test_a_marked_input_replaces_before_anything_changes_and_without_the_old_config(
+    stack, config, waiting
+):
+    await waiting.signal()
+    await config.run("delete")
+    successor = await stack.add("OS::Heat::SoftwareConfig", inputs=INPUTS)
+    before = dict(stack.host.records)
+    with pytest.raises(NeedsReplacement):
+        await waiting.start("update", config=successor.id, input_values={"disk": "b"})
+    assert stack.host.records == before
+
+
+@pytest.mark.parametrize("resumed", [True, False])
+@pytest.mark.parametrize("writes", range(5))
+async def test_a_crash_at_any_write_shows_the_agent_one_new_id_and_leaks_nothing(
+    stack, config, waiting, writes, resumed
+):
+    await waiting.signal()
+    seen = {published(waiting)["id"]}
+    stack.host.writes_left = writes
+    with suppress(Crash):
+        await waiting.start("update", input_values={"disk": "a", "size": 2})
+    stack.host.writes_left = None
+    seen.add(published(waiting)["id"])
+    if resumed:
+        await waiting.start_again()
+        assert len(seen | {published(waiting)["id"]}) == 2
+        assert isinstance(await waiting.signal(), Done)
+    await waiting.run("delete")
+    assert list(stack.host.records) == [("config", config.id)]
+
+
+async def test_a_delete_action_runs_even_if_the_config_has_gone(stack, config):
+    it = stack.define(DEPLOYMENT, config=config.id, server="box", actions=["CREATE", "DELETE"])
+    await it.start("create")
+    await it.signal()
+    await config.run("delete")
+    await it.start("delete")
+    assert (published(it)["config"], inputs(it)["deploy_action"]) == ("run", "DELETE")
+    await it.signal()
+    assert stack.host.records == {}
+
+
+async def test_no_signal_publishes_but_does_not_wait(stack, config):
+    it = await stack.add(DEPLOYMENT, config=config.id, server="box", signal_transport="NO_SIGNAL")
+    assert "deploy_signal_id" not in inputs(it)
+
+
+async def test_a_component_chooses_the_actions(stack):
+    component = await stack.add(
+        "OS::Heat::SoftwareComponent", configs=[{"tool": "script", "actions": ["SUSPEND"]}]
+    )
+    it = await stack.add(DEPLOYMENT, config=component.id, server="box")
+    assert isinstance(await it.start("suspend"), Checkpoint)
+
+
+async def test_an_unknown_config_is_named(stack):
+    with pytest.raises(ActionFailed, match='no software config with the id "nope"'):
+        await stack.add(DEPLOYMENT, config="nope", server="box")
+
+
+async def test_a_structured_deployment_fills_in_its_inputs(stack):
+    content = {"a": [{"get_input": "x"}], "b": {"get_input": "y"}}
+    config = await stack.add("OS::Heat::StructuredConfig", config=content)
+    given = {"config": config.id, "server": "box", "input_values": {"x": 0}, "signal_transport": "NO_SIGNAL"}
+    it = await stack.add("OS::Heat::StructuredDeployment", **given)
+    assert published(it)["config"] == {"a": [0], "b": None}
+    with pytest.raises(ActionFailed, match='input "y"'):
+        await stack.add("OS::Heat::StructuredDeployment", **given, input_values_validate="STRICT")
+
+
+async def test_a_mime_message_takes_in_configs_text_and_other_messages(stack):
+    cloud = await stack.add("OS::Heat::CloudConfig", cloud_config={"packages": ["vim"]})
+    inner = await stack.add("OS::Heat::MultipartMime", parts=[{"config": "écho", "subtype": "x-shellscript"}])
+    parts = [{"config": cloud.id, "filename": "cloud-config.yaml"}, {"config": inner.id, "type": "multipart"}]
+    outer = await stack.add("OS::Heat::MultipartMime", parts=parts)
+    first, second = email.message_from_string(outer.attributes["config"]).get_payload()
+    assert (first.get_content_type(), second.get_content_type()) == (
+        "text/cloud-config",
+        "text/x-shellscript",
+    )
+    assert first.get_payload().startswith("#cloud-config\n")
+    assert yaml.safe_load(first.get_payload()) == {"packages": ["vim"]}
+    assert second.get_payload(decode=True).decode() == "écho"
+
+
+@pytest.mark.parametrize("field", ["filename", "subtype"])
+async def test_a_part_cannot_add_a_header(stack, field):
+    with pytest.raises(ActionFailed):
+        await stack.add("OS::Heat::MultipartMime", parts=[{"config": "x", field: "a\r\nX-Other: 1"}])
+
+
+@pytest.fixture
+async def condition(stack):
+    handle = await stack.add("OS::Heat::WaitConditionHandle")
+    it = stack.define("OS::Heat::WaitCondition", handle=handle.id, timeout=100, count=2)
+    assert (await it.start("create")).channel == handle.call.token
+    return it
+
+
+async def test_a_wait_condition_counts_distinct_ids(condition):
+    await condition.signal({"id": "a", "data": "first"})
+    assert (await condition.signal({"id": "a", "data": "again"})).seen == 2
+    await condition.signal()
+    assert json.loads(condition.attributes["data"]) == {"a": "again", "2": None}
+
+
+async def test_one_failure_fails_a_wait_condition(condition):
+    with pytest.raises(ActionFailed, match="no disk"):
+        await condition.signal({"status": "FAILURE", "reason": "no disk"})
+
+
+async def test_a_wait_condition_times_out_from_its_first_start(condition):
+    await condition.signal()
+    with pytest.raises(ActionFailed, match="1 of 2 received"):
+        await condition.poll(later=101)
+
+
+async def test_an_update_handle_is_found_by_its_url(stack):
+    handle = await stack.add("OS::Heat::UpdateWaitConditionHandle")
+    it = stack.define("OS::Heat::WaitCondition", handle=handle.attributes["endpoint"], timeout=100)
+    await it.start("create")
+    await it.signal({"Status": "SUCCESS", "Reason": "", "UniqueId": "x", "Data": "d"})
+    assert json.loads(it.attributes["data"]) == {"x": "d"}
+    await handle.run("delete")
+    with pytest.raises(ActionFailed, match="not a wait condition handle"):
+        await it.start("update")
+
+
+@pytest.mark.parametrize("body", [[], "text", {"status": "MAYBE"}, {"status": []}, {"colour": "red"}])
+def test_a_malformed_signal_is_refused(body):
+    assert load_catalog()["OS::Heat::WaitConditionHandle"].check_signal(body)
