@@ -1,0 +1,67 @@
+"""Checks a mapped template against the type that it stands for."""
+
+from collections.abc import Collection, Iterator
+from typing import Final, NamedTuple
+
+from stoker_hot.definitions import Definition
+from stoker_hot.errors import Fault, show
+from stoker_hot.library import Library
+from stoker_hot.registry import Target
+from stoker_hot.scope import Scope
+
+PARAMETER_TYPES: Final = {
+    "string": "string",
+    "integer": "number",
+    "number": "number",
+    "boolean": "boolean",
+    "list": "comma_delimited_list",
+    "map": "json",
+}
+"""The type of parameter that takes each kind of property."""
+
+
+class _Face(NamedTuple):
+    types: dict[str, str | None]
+    required: Collection[str]
+    attributes: Collection[str]
+
+
+def _face(target: Target, library: Library) -> _Face:
+    if target.schema is not None:
+        properties = target.schema.properties
+        types = {name: PARAMETER_TYPES.get(it.kind) for name, it in properties.items()}
+        return _Face(
+            types, [name for name, it in properties.items() if it.required], target.schema.attributes
+        )
+    template = library.template(target.file)
+    parameters = template.parameters
+    required = [name for name, it in parameters.items() if library.defaults.get(name, it.default) is None]
+    return _Face({name: it.type or None for name, it in parameters.items()}, required, template.outputs)
+
+
+def facade_faults(scope: Scope, definition: Definition) -> Iterator[Fault]:
+    """The facade is what the type would mean without the mapping that won."""
+    library, file = scope.library, definition.template_file
+    if definition.entry is None or not library.template(file).readable:
+        return
+    others = (
+        it for it in scope.registry.targets(definition.type, definition.name) if it.entry != definition.entry
+    )
+    target = next(others, None)
+    if target is None or (target.schema and target.schema.any_properties):
+        return
+    if target.file is not None:
+        target = target._replace(file=library.find_file(target.file, scope.base))
+    facade, provider = _face(target, library), _face(Target(None, file), library)
+    start = f"{library.file_name(file)} stands for {definition.type}, but"
+    for name in facade.required:
+        if name not in provider.types:
+            yield Fault(f"{start} has no parameter for the required property {show(name)}")
+    for name, kind in provider.types.items():
+        if name not in facade.types and name in provider.required:
+            yield Fault(f"{start} requires the parameter {show(name)}, which is not a property of that type")
+        elif kind and facade.types.get(name) not in (None, kind):
+            yield Fault(f"{start} its parameter {show(name)} has the type {kind}, not {facade.types[name]}")
+    for name in facade.attributes:
+        if name not in provider.attributes and name != "show":
+            yield Fault(f"{start} has no output for the attribute {show(name)}")

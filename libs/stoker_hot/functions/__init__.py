@@ -1,0 +1,1 @@
+"""The intrinsic functions. `versions` says which template has which."""
