@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Iterable
 from contextlib import suppress
+from typing import Any
 
 
 def stop_on_signals(numbers: Iterable[int] = (signal.SIGTERM, signal.SIGINT)) -> asyncio.Event:
@@ -33,7 +34,7 @@ async def run_until(stop: asyncio.Event, *loops: Awaitable[object]) -> None:
         task.result()
 
 
-async def cancel(*tasks: "asyncio.Future[object]") -> None:
+async def cancel(*tasks: "asyncio.Future[Any]") -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

@@ -134,7 +134,9 @@ async def add_command(
 
 
 async def is_taken(connection: Connection, root_id: str, number: int) -> bool:
-    return await connection.fetchval("SELECT taken < $2 FROM roots WHERE id = $1", root_id, number) is not True
+    return (
+        await connection.fetchval("SELECT taken < $2 FROM roots WHERE id = $1", root_id, number) is not True
+    )
 
 
 async def stored_credentials(connection: Connection, vault: Vault, root_id: str) -> JsonMap | None:

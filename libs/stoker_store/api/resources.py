@@ -34,7 +34,9 @@ class ResourceFilter:
 async def list_resources(
     database: Database, stack: StackView, wanted: ResourceFilter
 ) -> AsyncIterator[list[Resource]]:
-    where = within(Where().add("x.root_id = {}", stack.root_id), "x.stack_id", stack, wanted.depth).add(_SHOWN)
+    where = within(Where().add("x.root_id = {}", stack.root_id), "x.stack_id", stack, wanted.depth).add(
+        _SHOWN
+    )
     where.among("x.name", [name_text(name) for name in wanted.names])
     where.among("x.action", [action.upper() for action in wanted.actions])
     where.among("x.id::text", wanted.ids)
@@ -49,7 +51,7 @@ async def list_resources(
 
 
 async def find_resource(connection: Connection, vault: Vault, stack_id: str, path: str) -> Resource | None:
-    """By name, or by a path from this stack. A name may hold dots, so the longest that exists is tried first."""
+    """By name, or by a path from this stack. A name may hold dots, so the longest is tried first."""
     prefixes = [path[:at] for at, character in enumerate(path[:2000]) if character == "."]
     rows = await connection.fetch(
         f"SELECT body FROM resources x WHERE stack_id = $1 AND name = ANY($2::text[]) AND {_SHOWN}"

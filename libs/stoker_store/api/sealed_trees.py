@@ -31,7 +31,9 @@ async def sealed_tree(database: Database, root_id: str, also: Collection[int] = 
             " AND (deleted_at IS NULL OR parent_id IS NULL) ORDER BY depth, created_at, id",
             root_id,
         )
-        resources = await connection.fetch("SELECT body FROM resources WHERE root_id = $1 ORDER BY id", root_id)
+        resources = await connection.fetch(
+            "SELECT body FROM resources WHERE root_id = $1 ORDER BY id", root_id
+        )
         revisions = await connection.fetch(
             "SELECT number, body FROM revisions WHERE root_id = $1 AND number = ANY($2)",
             root_id,

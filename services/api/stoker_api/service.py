@@ -1,0 +1,94 @@
+"""The API as a service."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+
+import uvicorn
+
+from stoker_api.app import build_app
+from stoker_api.auth import Gate, load_authenticators
+from stoker_api.context import Context
+from stoker_api.watch import Watch
+from stoker_api.work.bench import load_setup
+from stoker_api.work.pool import Workers
+from stoker_bus.bus import Bus
+from stoker_resources.registry import load_catalog
+from stoker_runtime.settings import Settings, SettingsError
+from stoker_runtime.shutdown import cancel
+from stoker_store.database import open_database
+from stoker_store.leases import announce
+from stoker_store.vault import Vault
+
+_DRAIN_SECONDS = 5
+
+
+class _Server(uvicorn.Server):
+    """It leaves signals to the process's owner, and stops as soon as it is told to."""
+
+    def __init__(self, context: Context, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+        super().__init__(
+            uvicorn.Config(
+                build_app(context),
+                http="httptools",
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                log_level="error",
+                access_log=False,
+                server_header=False,
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=_DRAIN_SECONDS,
+            )
+        )
+        self._watch, self._stop, self._ready = context.watch, stop, ready
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        ticking = asyncio.create_task(super().main_loop())
+        try:
+            self._ready()
+            await self._stop.wait()
+        finally:
+            self._watch.close()
+            await cancel(ticking)
+
+
+async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+    settings.require("database_url", "encryption_keys", "signing_keys")
+    async with AsyncExitStack() as closing:
+        workers = Workers(load_setup(settings))
+        closing.push_async_callback(workers.close)
+        workers.grow()
+        database = await open_database(
+            settings.database_url,
+            Vault(settings.encryption_keys),
+            name="api",
+            size=settings.database_connections,
+            timeout=settings.database_timeout_seconds,
+        )
+        closing.push_async_callback(database.close)
+        listener = closing.enter_context(_listen(settings))
+        gate, watch = Gate(database, load_authenticators()), Watch(database)
+        context = Context(settings, database, bus, load_catalog(), gate, workers, watch)
+        announcing = asyncio.create_task(announce(database, "api", stop))
+        closing.push_async_callback(cancel, announcing, asyncio.create_task(watch.run()))
+        await _Server(context, stop, ready).serve([listener])
+        await announcing
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        place = f"{settings.host} port {settings.port}"
+        raise SettingsError(
+            f"The API cannot listen on {place}: {error.strerror}. Choose another --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Accepted connections inherit it.
+    return listener

@@ -1,0 +1,1 @@
+"""Work on templates, which runs in other processes."""

@@ -1,0 +1,77 @@
+"""What a worker is given when it starts, and what it keeps between jobs."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from stoker_hot.errors import TemplateError
+from stoker_hot.gathering import site_environment
+from stoker_hot.library import Bundle, Library
+from stoker_hot.limits import Limits
+from stoker_hot.schema import Catalog, TypeSchema
+from stoker_hot.values import JsonMap
+from stoker_resources.registry import load_catalog, load_constraints
+from stoker_runtime.settings import Settings, SettingsError
+from stoker_store.vault import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    settings: Settings
+    site: JsonMap | None
+    """The global environment, read once so that all workers agree."""
+
+
+def load_setup(settings: Settings) -> Setup:
+    if not settings.global_environment:
+        return Setup(settings, None)
+    urls = [Path(path).resolve().as_uri() for path in settings.global_environment]
+    try:
+        return Setup(settings, site_environment(urls, _read_local).to_json())
+    except TemplateError as error:
+        raise SettingsError(f"The global environment cannot be used:\n{error}") from None
+
+
+def _read_local(url: str) -> bytes | None:
+    parts = urlsplit(url)
+    try:
+        return Path(unquote(parts.path)).read_bytes() if parts.scheme == "file" else None
+    except OSError:
+        return None
+
+
+class Bench:
+    def __init__(self, setup: Setup) -> None:
+        self.settings = setup.settings
+        self.site = None if setup.site is None else Bundle.from_json(setup.site)
+        self.vault = Vault(self.settings.encryption_keys)
+        self.limits = Limits()
+        self.catalog = load_catalog()
+        self._constraints = load_constraints()
+        self._catalogs: dict[frozenset[str], Catalog] = {}
+
+    def open(self, sealed: bytes) -> Library:
+        """A stored revision."""
+        return self.library(Bundle.from_json(self.vault.open(sealed)))
+
+    def library(self, bundle: Bundle) -> Library:
+        return Library(bundle, self.catalog, self.limits)
+
+    def strict_library(self, bundle: Bundle, pools: Collection[str]) -> Library:
+        """For a new revision: plug-ins' constraints apply, and a type whose pool is off is an error."""
+        key = frozenset(pools)
+        if key not in self._catalogs:
+            self._catalogs[key] = {
+                name: schema if schema.pool in key else replace(schema, check=_pool_is_off(schema))
+                for name, schema in self.catalog.items()
+            }
+        return Library(bundle, self._catalogs[key], self.limits, self._constraints)
+
+
+def _pool_is_off(schema: TypeSchema) -> Callable[[JsonMap], Iterable[str]]:
+    problem = (
+        f'{schema.name} is off on this server: no executor serves the pool "{schema.pool}".'
+        f" An operator turns it on with `stoker executor --pools {schema.pool}`"
+    )
+    return lambda properties: [problem]

@@ -1,0 +1,57 @@
+"""The job that writes a stack's export, in the form that Heat's adopt reads too."""
+
+from stoker_api.encoding import encode
+from stoker_api.work.bench import Bench
+from stoker_api.work.stored import OpenTree, Stored, group_template, nested_library
+from stoker_converge.groups.shapes import is_group
+from stoker_converge.rows import Resource, Stack
+from stoker_hot import answers
+from stoker_hot.library import Library
+from stoker_hot.values import JsonMap
+from stoker_store.api.sealed_trees import SealedTree
+
+
+def export(bench: Bench, sealed: SealedTree, current: Stored) -> bytes:
+    exporter, view, library = _Exporter(bench, OpenTree(bench, sealed)), current.stack, current.open(bench)
+    top = exporter.tree.stacks.get(view.id) or view.open(bench.vault)
+    return encode(exporter.stack(top, library) | {"files": library.bundle.files, "tags": view.tags or []})
+
+
+class _Exporter:
+    def __init__(self, bench: Bench, tree: OpenTree) -> None:
+        self._bench = bench
+        self.tree = tree
+        self._members = tree.shown()
+
+    def stack(self, stack: Stack, library: Library | None) -> JsonMap:
+        members = self._members[stack.id]
+        environment = library.bundle.environment if library else {}
+        return {
+            "name": stack.name,
+            "id": stack.id,
+            "action": stack.action,
+            "status": stack.status,
+            "project_id": self.tree.project,
+            "stack_user_project_id": self.tree.project,
+            "template": answers.template_as_json(library) if library else group_template(members),
+            "environment": {key: value for key, value in environment.items() if key != "global"},
+            "resources": {name: self._resource(row) for name, row in members.items()},
+        }
+
+    def _resource(self, row: Resource) -> JsonMap:
+        own = {
+            "name": row.name,
+            "type": row.type,
+            "resource_id": row.physical_id,
+            "action": row.action,
+            "status": row.status,
+            "metadata": row.metadata or {},
+            "resource_data": row.data,
+        }
+        if (nested := self.tree.stacks.get(row.nested_id or "")) is None:
+            return own
+        library = None
+        if nested.bindings and not is_group(row.resolved_type):
+            whole = self.tree.libraries[nested.revision]
+            library = nested_library(self._bench, whole, nested, self.tree.project)
+        return self.stack(nested, library) | own

@@ -1,0 +1,101 @@
+"""Jobs that show a stored revision."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypeAlias
+
+from stoker_api.encoding import encode
+from stoker_api.errors import BadRequest
+from stoker_api.masking import Masker
+from stoker_api.work.bench import Bench
+from stoker_api.work.stored import OpenTree, Stored, group_template
+from stoker_converge.groups.shapes import is_group
+from stoker_hot import answers, patterns
+from stoker_hot.document import Document
+from stoker_hot.errors import Fault
+from stoker_hot.library import Library
+from stoker_hot.limits import Meter
+from stoker_hot.parameters import secret_texts
+from stoker_hot.registry import is_template
+from stoker_hot.values import Json, JsonMap
+from stoker_store.api.sealed_trees import SealedTree
+
+Part: TypeAlias = Literal["template", "environment", "files"]
+
+
+def part(bench: Bench, current: Stored, wanted: Part, tree: SealedTree | None, *, masked: bool) -> bytes:
+    """`tree` is given if the stack may be a group."""
+    library = current.open(bench)
+    shown = _Shown(library, current.stack.open(bench.vault).secrets)
+    if wanted == "environment":
+        return encode(shown.environment())
+    if wanted == "files":
+        return encode(shown.files() if masked else answers.shown_files(library))
+    if tree is not None:
+        opened = OpenTree(bench, tree)
+        if (owner := opened.owner(current.stack.id)) and is_group(owner.resolved_type):
+            return encode(shown.masker.value(group_template(opened.shown()[current.stack.id])))
+    return encode(shown.template() if masked else answers.template_as_json(library))
+
+
+def revision(bench: Bench, stored: Stored, about: JsonMap) -> bytes:
+    return encode({"revision": about | masked_revision(bench, stored)})
+
+
+def masked_revision(bench: Bench, stored: Stored) -> JsonMap:
+    shown = _Shown(bench.open(stored.revision.body), stored.stack.open(bench.vault).secrets)
+    return {"template": shown.template(), "files": shown.files(), "environment": shown.environment()}
+
+
+def matching(bench: Bench, pattern: str, names: list[str]) -> list[str]:
+    try:
+        expression = patterns.compiled(pattern)
+        return patterns.timed(
+            lambda **limit: [n for n in names if expression.match(n, **limit)], Meter(bench.limits)
+        )
+    except Fault as fault:
+        raise BadRequest(f"The name filter cannot be used: {fault.message}.") from None
+
+
+class _Shown:
+    """A revision with its hidden values masked, wherever they are written."""
+
+    def __init__(self, library: Library, known: Sequence[str]) -> None:
+        self._library = library
+        self._parsed: dict[str, Json] = {}
+        self._secrets = [*known, *self._hidden_values()]
+        self.masker = Masker(self._secrets)
+
+    def _hidden_values(self) -> Iterator[str]:
+        """Defaults too, and those in an environment file that a later one overrode."""
+        library, files = self._library, self._library.bundle.files
+        templates = map(library.template, [None, *filter(is_template, files)])
+        hidden = [it for template in templates for it in template.parameters.values() if it.hidden]
+        names = {parameter.name for parameter in hidden}
+        for parameter in hidden:
+            yield from secret_texts(parameter.default)
+        for key, text in files.items():
+            if any(name in text for name in names):
+                self._parsed[key] = Document(text, library.limits).value
+        for source in (library.bundle.environment, *self._parsed.values()):
+            for section in ("parameters", "parameter_defaults") if isinstance(source, dict) else ():
+                if isinstance(values := source.get(section), dict) and "heat_template_version" not in source:
+                    yield from secret_texts([values[name] for name in names & values.keys()])
+
+    def template(self) -> Json:
+        return self.masker.value(answers.template_as_json(self._library))
+
+    def environment(self) -> JsonMap:
+        shown = answers.shown_environment(self._library)
+        return shown | {key: self.masker.value(shown[key]) for key in ("parameters", "parameter_defaults")}
+
+    def files(self) -> dict[str, str]:
+        return {key: self._file(key, text) for key, text in answers.shown_files(self._library).items()}
+
+    def _file(self, key: str, text: str) -> str:
+        """YAML can fold or escape a value beyond recognition. Such a file is shown as JSON."""
+        parsed, masked = self._parsed.get(key), self.masker.value(text)
+        held = set(secret_texts(parsed)).intersection(self._secrets)
+        if any(secret not in text or secret in masked for secret in held):
+            return json.dumps(self.masker.value(parsed), indent=2)
+        return str(masked)

@@ -1,0 +1,79 @@
+"""Stored revisions and trees, as a worker opens them."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from stoker_api.errors import NotSupported, quoted
+from stoker_api.work.bench import Bench
+from stoker_converge import bindings
+from stoker_converge.rows import Progress, Resource, Stack
+from stoker_hot.library import Bundle, Identity, Library
+from stoker_hot.values import JsonMap
+from stoker_store.api.revisions import SealedRevision
+from stoker_store.api.sealed_trees import SealedTree
+from stoker_store.api.stacks import StackView
+
+
+class Stored(NamedTuple):
+    """A stack, and a revision that was sent to it or to a stack above it."""
+
+    stack: StackView
+    revision: SealedRevision
+
+    def open(self, bench: Bench) -> Library:
+        """The stack's own definition."""
+        library = bench.open(self.revision.body)
+        if self.revision.about.stack_id == self.stack.id:
+            return library
+        return nested_library(bench, library, self.stack.open(bench.vault), self.stack.project)
+
+
+def nested_library(bench: Bench, library: Library, stack: Stack, project: str) -> Library:
+    """A nested stack's share of its revision, as if it had been sent by itself."""
+    if not stack.bindings:
+        raise NotSupported(f"The stack {quoted(stack.name)} has no template yet.")
+    binding = stack.bindings[str(bindings.latest(stack))]
+    scope = library.restore(binding["scope"], Identity(stack.id, stack.name, project))
+    whole, view = library.bundle, scope.registry.view()
+
+    def as_seen(layer: int, environment: JsonMap) -> JsonMap:
+        mappings = environment.get("resource_registry") or {}
+        kept = {key: target for key, target in mappings.items() if [layer, key] not in view["removed"]}
+        return environment | {"resource_registry": kept | {"resources": view["resources"][layer]}}
+
+    environment = as_seen(0, whole.environment) | {"parameters": scope.given}
+    if "global" in environment:
+        environment["global"] = as_seen(1, environment["global"])
+    return bench.library(Bundle(scope.as_json(), whole.files, environment, scope.base or whole.name))
+
+
+class OpenTree:
+    def __init__(self, bench: Bench, sealed: SealedTree) -> None:
+        vault = bench.vault
+        self.project = sealed.project
+        self.progress = Progress(sealed.root_id, sealed.project)
+        if sealed.progress is not None:
+            self.progress = Progress(**vault.open(sealed.progress))
+        self.stacks = {stack.id: stack for stack in (Stack(**vault.open(blob)) for blob in sealed.stacks)}
+        self.resources = [Resource(**vault.open(blob)) for blob in sealed.resources]
+        self.libraries = {number: bench.open(blob) for number, blob in sealed.revisions.items()}
+
+    def shown(self) -> dict[str, dict[str, Resource]]:
+        """By stack and name: the current generation, else the newest."""
+        found: dict[str, dict[str, Resource]] = defaultdict(dict)
+        for row in sorted(self.resources, key=lambda row: (row.retired == 0, row.id)):
+            found[row.stack_id][row.name] = row
+        return found
+
+    def owner(self, stack_id: str) -> Resource | None:
+        return next((row for row in self.resources if row.nested_id == stack_id), None)
+
+
+def group_template(members: dict[str, Resource]) -> JsonMap:
+    """A group has no template, so its members stand for one."""
+    resources = {
+        name: {"type": row.type, "properties": row.properties}
+        for name, row in members.items()
+        if not row.retired
+    }
+    return {"heat_template_version": "2021-04-16", "resources": resources}
