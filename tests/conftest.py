@@ -13,7 +13,7 @@ from stoker_cli.local.kafka import Kafka
 from stoker_cli.local.postgres import Postgres
 from stoker_cli.local.processes import free_port
 from stoker_store.migrate import migrate
-from tests.support import servers, stokers
+from tests.support import servers, stokers, work
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -142,3 +142,16 @@ def make_session_cluster(postgres_url, kafka_address, tmp_path_factory):
 def cluster(make_session_cluster):
     """One process of each service, with default settings, that all tests share. Leave it running."""
     return make_session_cluster()
+
+
+@pytest.fixture
+async def database(settings):
+    """A pool on the fresh database, as the services open it."""
+    async with work.opened(settings) as opened:
+        yield opened
+
+
+@pytest.fixture
+async def root(database):
+    """A tree with no planner, whose rows the test writes."""
+    return await work.Root(database).add()

@@ -254,10 +254,11 @@ async def kept(connection: Connection, vault: Vault, stray: Attempt) -> Kept:
         return "undecided"
     if settled is None:
         return "no twins"
-    current = resource and resource_from(vault, resource)
+    current = resource_from(vault, resource) if resource else None
     if current and current.pending and current.pending["verb"] == "create":
         return "undecided"  # The same generation may be getting another try.
-    return [id for id in (vault.open(settled), current and current.physical_id) if id is not None]
+    ids = (vault.open(settled), current.physical_id if current else None)
+    return [id for id in ids if id is not None]
 
 
 async def overdue(

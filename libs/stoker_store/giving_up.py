@@ -12,7 +12,8 @@ from stoker_store.vault import Vault
 async def give_up(connection: Connection, vault: Vault, lease: int, root_id: str, reason: str) -> None:
     """Call it in a transaction. The waiting commands are dropped; resources and outcomes stay as they are."""
     root = await connection.fetchrow(
-        "SELECT id, project, progress, version, accepted FROM roots WHERE id = $1 AND owner = $2 FOR NO KEY UPDATE",
+        "SELECT id, project, progress, version, accepted FROM roots"
+        " WHERE id = $1 AND owner = $2 FOR NO KEY UPDATE",
         root_id,
         lease,
     )

@@ -59,5 +59,5 @@ async def check_schema(connection: Connection) -> None:
 def _refuse_newer(current: int, latest: int) -> None:
     if current > latest:
         raise SchemaError(
-            f"the database has schema {current}, but this version of Stoker knows only {latest}: upgrade Stoker"
+            f"the database has schema {current}, but this Stoker knows only {latest}: upgrade Stoker"
         )

@@ -49,7 +49,7 @@ async def sealed_revisions(connection: Connection, root_id: str, numbers: Sequen
     rows = await connection.fetch(
         "SELECT number, body FROM revisions WHERE root_id = $1 AND number = ANY($2)", root_id, numbers
     )
-    return {number: body for number, body in rows}
+    return {row["number"]: row["body"] for row in rows}
 
 
 async def read_inputs(connection: Connection, taken: Mapping[str, int], most: int) -> dict[str, Inputs]:

@@ -83,7 +83,8 @@ async def _trim_events(
     connection: Connection, root_id: str, ceiling: int, excess: int, keep: Retention
 ) -> int:
     first_recent = await connection.fetchval(
-        "SELECT sequence FROM events WHERE root_id = $1 AND at >= (SELECT epoch() - $2) ORDER BY sequence LIMIT 1",
+        "SELECT sequence FROM events WHERE root_id = $1 AND at >= (SELECT epoch() - $2)"
+        " ORDER BY sequence LIMIT 1",
         root_id,
         keep.history_seconds,
     )

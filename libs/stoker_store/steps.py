@@ -76,7 +76,8 @@ _PARTS = {
         """root_id text, task_id bigint, project text, type text, pool text, detached bool, deadline float8,
         task bytea, not_before float8""",
         f"""
-        INSERT INTO attempts (root_id, task_id, project, type, pool, detached, deadline, task, due_at, resend_at)
+        INSERT INTO attempts
+            (root_id, task_id, project, type, pool, detached, deadline, task, due_at, resend_at)
         SELECT root_id, task_id, project, type, pool, detached, deadline, task,
                coalesce(not_before, (SELECT epoch())),
                CASE WHEN not_before IS NULL THEN (SELECT epoch() + {RESEND_SECONDS}) END

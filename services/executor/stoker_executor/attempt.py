@@ -249,7 +249,7 @@ class Run:
                 raise
             raise Crashed("the type raised CancelledError") from None
 
-    async def _wait(self, grace: float, function: Callable[..., Awaitable[Any]], *arguments: object) -> Any:
+    async def _wait(self, grace: float, function: Callable[..., Awaitable[T]], *arguments: object) -> T:
         """Awaits something that `stop` may cut off after `grace` seconds. Writes never are."""
         if self._stop is not None:
             raise _Stopped

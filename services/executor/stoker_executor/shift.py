@@ -173,15 +173,16 @@ class Shift:
 
     async def _run(self, run: Run) -> None:
         attempt, task = run.attempt, run.attempt.task
+        ids = {"root_id": attempt.root_id, "stack_id": task.stack_id, "task_id": task.id}
         try:
             with (
-                log_context(root_id=attempt.root_id, stack_id=task.stack_id, task_id=task.id, attempt=attempt.number),
+                log_context(**ids, attempt=attempt.number),
                 span(task.verb, task.trace, type=task.type, path=task.path, attempt=attempt.number),
-            ):  # fmt: skip
+            ):
                 if ending := await run.run():
                     _ENDED[ending.outcome.kind].inc()
         except Exception:
-            log.exception("an attempt broke", extra={"root_id": attempt.root_id, "task_id": task.id})
+            log.exception("an attempt broke", extra=ids)
         finally:
             del self._runs[attempt.key]
             self._release(attempt.key)

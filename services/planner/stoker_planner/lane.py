@@ -74,7 +74,8 @@ class Lane:
         budget = max(STEP_BUDGET // len(trees), SMALLEST_BUDGET)
         inputs = await persist("read the planner's inputs", lambda: self._read(trees, budget))
         started = time.monotonic()
-        again, decisions = set(), {}
+        again: set[Held] = set()
+        decisions: dict[Held, Decision] = {}
         for tree in trees:
             own = inputs[tree.id]
             tree.large = tree.large or is_large(tree.rows, own.revisions)

@@ -52,8 +52,10 @@ class Planner:
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for part in (*self._lanes.values(), self._loader, self._outbox):
-                group.create_task(part.serve())
+            for lane in self._lanes.values():
+                group.create_task(lane.serve())
+            group.create_task(self._loader.serve())
+            group.create_task(self._outbox.serve())
             group.create_task(self._keep_lease())
             while True:
                 await persist("sweep", self._sweep)

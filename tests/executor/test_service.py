@@ -1,0 +1,206 @@
+"""An executor on real PostgreSQL. Most tests send it no message, so it must find the rows by itself."""
+
+import asyncio
+import time
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from stoker_bus.memory import MemoryBus
+from stoker_bus.tasks import task_messages
+from stoker_executor import service, shift
+from stoker_resources.contract import ActionFailed, Checkpoint, Done, ResourceType
+from stoker_store import attempts, signals
+from tests.support.waiting import soon
+from tests.support.work import serving, task
+
+
+class Cloud:
+    def __init__(self):
+        self.objects, self.calls, self.ready = {}, Counter(), asyncio.Event()
+        self.most = 0
+
+
+@pytest.fixture
+def cloud():
+    return Cloud()
+
+
+@pytest.fixture
+def bus():
+    return MemoryBus()
+
+
+@pytest.fixture
+def executor(settings, cloud, bus, monkeypatch):
+    monkeypatch.setattr(shift, "PATROL_SECONDS", 0.1)
+    monkeypatch.setattr(shift, "OVERDUE_SECONDS", 0)
+    monkeypatch.setattr(shift, "DEADLINE_GRACE_SECONDS", 0)
+
+    class Thing(ResourceType):
+        async def create(self, call):
+            cloud.calls["create"] += 1
+            mode = call.properties.get("mode")
+            if mode == "flaky" and call.attempt < 3:
+                raise ActionFailed("busy", retry=True)
+            if mode == "block":
+                time.sleep(600)
+            if mode == "stall" and call.attempt == 1:
+                try:
+                    await asyncio.Event().wait()
+                finally:
+                    cloud.objects["twin"] = call.token
+            cloud.objects[call.name] = call.token
+            cloud.most = max(cloud.most, cloud.calls["create"] - cloud.calls["done"])
+            if mode == "signal":
+                return Checkpoint(delay=600, channel="door")
+            return Checkpoint({}, call.name, 0.02) if mode == "slow" else Done(call.name)
+
+        async def poll(self, call, at):
+            if at.channel:
+                return Done(attributes={"heard": await call.host.signals(call, at.channel)})
+            cloud.calls["done"] += cloud.ready.is_set()
+            return Done() if cloud.ready.is_set() else at
+
+        async def find(self, call):
+            # The twin shows up too late for the next attempt, and so only a sweep can find it.
+            return [id for id, token in cloud.objects.items() if token == call.token and call.verb == "sweep"]
+
+        async def delete(self, call):
+            cloud.calls["delete"] += 1
+            del cloud.objects[call.physical_id]
+            return Done()
+
+        async def cancel(self, call, at):
+            cloud.calls["cancel"] += 1
+
+    def start(**changes):
+        given = replace(settings, **{"lease_seconds": 60, **changes})
+        return serving(service.run, given, bus, types={"Test::Thing": Thing})
+
+    return start
+
+
+def thing(id=1, mode=None, **fields):
+    return task(id, properties={"mode": mode}, **fields)
+
+
+async def checkpointed(root, count):
+    async def enough():
+        return sum(row["checkpoint"] is not None for row in await root.rows()) >= count
+
+    await soon(enough)
+
+
+async def test_tasks_that_come_by_message_are_run_and_reported(root, executor, bus, monkeypatch):
+    monkeypatch.setattr(shift, "OVERDUE_SECONDS", 600)
+    async with executor(), bus.consume(["inbox"], "planner") as inbox:
+        await root.step(tasks=[thing(id) for id in range(1, 1501)])
+        bus.publish(
+            *task_messages((root.id, id, "project", "Test::Thing", "default") for id in range(1, 1501))
+        )
+        reported = set()
+        while len(reported) < 1500:
+            reported.update(id for message in await inbox.poll() for id in message.task_ids)
+    assert [outcome.physical_id for outcome in await root.outcomes()] == [f"r{id}" for id in range(1, 1501)]
+
+
+async def test_tasks_whose_message_is_lost_are_found_but_not_those_of_another_pool(root, executor):
+    await root.step(tasks=[thing(1, pool="local"), thing(2)])
+    async with executor():
+        assert [outcome.task_id for outcome in await soon(root.outcomes)] == [2]
+    assert [row["attempt"] for row in await root.rows()] == [1]
+
+
+async def test_a_passing_error_is_reported_and_retried(root, executor):
+    await root.step(tasks=[thing(mode="flaky")])
+    async with executor(retry_seconds=0.01):
+        assert [outcome.kind for outcome in await root.settled()] == ["retry", "retry", "done"]
+
+
+async def test_a_stopped_executor_hands_its_work_to_another_at_no_cost(root, executor, cloud):
+    await root.step(tasks=[thing(id, "slow") for id in range(1, 21)])
+    async with executor():
+        await checkpointed(root, 20)
+    assert {(row["lease"], row["losses"], row["unsure"]) for row in await root.rows()} == {(None, 0, False)}
+    cloud.ready.set()
+    async with executor():
+        assert [outcome.kind for outcome in await root.settled()] == ["done"] * 20
+    assert cloud.calls["create"] == 20
+
+
+async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_patrol(root, executor, cloud, monkeypatch):
+    monkeypatch.setattr(shift, "PATROL_SECONDS", 600)
+    await root.step(tasks=[thing(1, "slow"), thing(2, "signal")])
+    async with executor():
+        await checkpointed(root, 2)
+        assert (await root.rows())[1]["lease"] is None
+
+        await root.step(cancels=[1])
+        await soon(root.outcomes)
+        async with root.database.transaction() as connection:
+            await signals.add_signal(connection, root.vault, "project", root.id, "door", "knock")
+
+        cancelled, heard = await root.settled()
+    assert (cancelled.kind, cloud.calls["cancel"], heard.attributes) == ("cancelled", 1, {"heard": ["knock"]})
+
+
+async def test_an_action_times_out_unless_its_deadline_was_renewed(root, executor, cloud):
+    await root.step(tasks=[thing(1, "slow"), thing(2, "slow")])
+    async with executor():
+        await checkpointed(root, 2)
+        await root.pool.execute("UPDATE attempts SET deadline = epoch() + 7200 * (task_id - 1)")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(shift, "DEADLINE_GRACE_SECONDS", -4000)
+            await soon(root.outcomes)
+        cloud.ready.set()
+        assert [outcome.reason for outcome in await root.settled()] == ["the action timed out", ""]
+
+
+@pytest.mark.parametrize(
+    "limit", [{"executor_capacity": 3}, {"project_limit": 3}, {"type_limits": ("Test::*=3",)}]
+)
+async def test_no_more_actions_are_in_flight_than_a_limit_allows(root, executor, cloud, limit):
+    await root.step(tasks=[thing(id, "slow") for id in range(1, 13)])
+    async with executor(**limit):
+        await checkpointed(root, 3)
+        cloud.ready.set()
+        assert len(await root.settled()) == 12
+    assert cloud.most == 3
+
+
+async def test_a_plug_in_that_blocks_the_loop_fails_alone(root, executor, cloud):
+    await root.step(tasks=[thing(1, "block"), thing(2, "slow")])
+    cloud.ready.set()
+    async with executor(blocked_seconds=0.5):
+        blocker, other = await root.settled()
+    assert (blocker.kind, other.kind, other.attempt) == ("failed", "done", 1)
+    assert "held the executor's event loop" in blocker.reason
+
+
+async def test_an_executor_that_lost_its_lease_drops_its_work_has_its_twin_swept_and_goes_on(
+    root, executor, cloud, monkeypatch
+):
+    monkeypatch.setattr(attempts, "_STRAY_DELAY_SECONDS", 0.5)
+    await root.step(tasks=[thing(mode="stall"), thing(2, "slow")])
+    async with executor(lease_seconds=3):
+        await checkpointed(root, 1)
+        await root.pool.execute("UPDATE leases SET ended_at = epoch()")
+        cloud.ready.set()
+        assert [outcome.kind for outcome in await root.settled()] == ["done", "done"]
+    assert (sorted(cloud.objects), cloud.calls["delete"]) == (["r1", "r2"], 1)
+
+
+async def test_cut_connections_lose_nothing_and_a_claim_whose_answer_was_lost_is_found(root, executor, cloud):
+    await root.step(tasks=[thing(1, "slow"), thing(2, not_before=time.time() + 600)])
+    async with executor(lease_seconds=6):
+        await checkpointed(root, 1)
+        await root.pool.execute("UPDATE attempts SET lease = (SELECT max(id) FROM leases) WHERE task_id = 2")
+        await root.pool.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND application_name <> 'stoker-test'"
+        )
+        cloud.ready.set()
+        assert [outcome.kind for outcome in await root.settled()] == ["done", "done"]
+    assert cloud.calls["create"] == 2

@@ -1,0 +1,160 @@
+import time
+from dataclasses import replace
+
+from stoker_converge.messages import Event
+from stoker_converge.rows import Resource, Stack
+from stoker_store import attempts, leases, outbox, planning, retention, signals, steps
+from stoker_store.trees import load_tree
+from tests.support.work import Root, done, task
+
+AWKWARD = "a\0b\ud800" + "\U0001f600" * 3000
+
+
+def resource(root, id, name="disk"):
+    return Resource(
+        id, root.id, name, name, name, name, 1.0, reason=name, physical_id=name, depends_on=[name]
+    )
+
+
+def events(root, count, text="disk", at=None):
+    first, root.progress.sequence = root.progress.sequence + 1, root.progress.sequence + count
+    rest = ("resource", root.id, text, text, text, "CREATE", "COMPLETE", text)
+    return [Event(number, at or time.time(), *rest) for number in range(first, first + count)]
+
+
+async def publish(root):
+    await outbox.mark_published(root.pool, await outbox.read_pages(root.pool, {root.id: None}, 10_000))
+
+
+async def count(root, table):
+    return await root.pool.fetchval(f"SELECT count(*) FROM {table} WHERE root_id = $1", root.id)
+
+
+async def test_a_tree_is_read_back_as_it_was_stored_whatever_its_text(root):
+    stack = Stack(root.id, "shop", None, None, "", 0, 1.0, reason=AWKWARD, description=AWKWARD)
+    rows = [resource(root, 1, AWKWARD), *(resource(root, id) for id in range(2, 2500))]
+    root.progress.last_id = 2500
+    await root.step(stacks=[stack], added=rows, events=events(root, 1, AWKWARD))
+    rows[1] = replace(rows[1], status="FAILED")
+    await root.step(changed=[rows[1]], removed=[rows.pop().id])
+
+    tree = await load_tree(root.pool, root.vault, root.id)
+
+    assert (tree.progress, tree.stacks, tree.resources) == (root.progress, [stack], rows)
+
+
+async def test_a_fenced_tree_stores_nothing_while_the_rest_of_the_batch_does(database, root):
+    other = await Root(database).add()
+    await planning.acquire(root.pool, 7, {root.id: True})
+    batch = [r.seal(added=[resource(r, 1)], tasks=[task()], events=events(r, 1)) for r in (root, other)]
+
+    assert await steps.store_steps(root.pool, 1, batch) == {other.id}
+
+    for table in ("resources", "attempts", "events"):
+        assert (await count(root, table), await count(other, table)) == (0, 1)
+
+
+async def test_a_final_event_is_refused_once_another_operation_is_accepted(root):
+    root.progress.taken = 1
+    await root.pool.execute("UPDATE roots SET accepted = 2, last_operation = 1")
+    assert await root.step(ends_operation=True)
+
+    await root.pool.execute("UPDATE roots SET accepted = 3, last_operation = 3")
+    assert await root.step()
+    assert not await root.step(ends_operation=True, events=events(root, 1))
+    assert await count(root, "events") == 0
+
+
+async def test_a_new_deadline_spares_detached_and_cancelled_tasks(root):
+    await root.step(tasks=[task(1, deadline=5.0), task(2, deadline=5.0, detached=True)])
+    await root.step(tasks=[task(3)], cancels=[3], renewed_deadline=1e10)
+
+    renewed, detached, cancelled = await root.rows()
+    assert (renewed["deadline"], detached["deadline"], renewed["cancelled"]) == (1e10, 5.0, False)
+    assert cancelled["cancelled"] and cancelled["deadline"] < time.time() + 2 * steps.CANCEL_SECONDS
+
+
+async def test_only_a_message_takes_a_tree_from_a_live_planner(root):
+    first, second = await root.lease(service="planner"), await root.lease(service="planner")
+    await root.step(lease=first, working=True)
+    assert await planning.neglected(root.pool, second, 0) == []
+    assert not await planning.acquire(root.pool, second, {root.id: False})
+    assert await planning.acquire(root.pool, second, {root.id: True})
+
+    await leases.end_lease(root.pool, second)
+
+    assert await planning.neglected(root.pool, first, 0) == [(root.id, True, False)]
+    assert await planning.acquire(root.pool, first, {root.id: False})
+
+
+async def test_outcomes_are_read_in_order_until_a_step_has_stored_them(root):
+    await root.step(tasks=[task(id) for id in (1, 2, 3)])
+    lease = await root.lease()
+    for attempt in reversed(await root.claim(lease, 1, 2, 3)):
+        await attempts.end(root.pool, root.vault, lease, [done(attempt)])
+    assert await planning.neglected(root.pool, None, 600) == []
+    assert await planning.neglected(root.pool, None, 0) == [(root.id, True, False)]
+
+    read = (await planning.read_inputs(root.pool, {root.id: 0}, 2))[root.id].outcome_keys
+    await root.step(read=read)
+
+    assert read == [(1, 1), (2, 1)]
+    assert [outcome.task_id for outcome in await root.outcomes()] == [3]
+
+
+async def test_the_outbox_gives_what_follows_the_acknowledged_mark(root):
+    await root.step(events=events(root, 3))
+    await outbox.mark_published(root.pool, await outbox.read_pages(root.pool, {root.id: None}, 2))
+
+    [page] = await outbox.read_pages(root.pool, {root.id: None}, 10)
+
+    assert [event.sequence for event in page.events] == [3]
+    assert await planning.neglected(root.pool, None, 0) == [(root.id, False, True)]
+
+
+async def test_a_deleted_tree_is_purged_whole_once_its_work_and_events_are_out(database, root):
+    other, keep = await Root(database).add(), retention.Retention(60, 1e9, 1000)
+    for each, deleted_at in ((root, 1.0), (other, time.time())):
+        stack = Stack(each.id, "shop", None, None, "", 0, 1.0, deleted_at=deleted_at)
+        await each.step(stacks=[stack], events=events(each, 2), tasks=[task(detached=True)])
+        await signals.add_signal(root.pool, root.vault, "project", each.id, each.id, None)
+    assert await retention.purge(root.pool, keep) == 0
+    await publish(root)
+    assert await retention.purge(root.pool, keep) == 0
+    await root.pool.execute("DELETE FROM attempts")
+
+    await retention.purge(root.pool, keep)
+
+    for table, left in (("roots", 1), ("stacks", 1), ("events", 2), ("signals", 1), ("channels", 1)):
+        assert await root.pool.fetchval(f"SELECT count(*) FROM {table}") == left
+    assert await count(other, "events") == 2
+
+
+async def test_old_and_surplus_events_go_oldest_first_but_never_unpublished_or_the_last(root):
+    async def left(seconds, most):
+        await retention.purge(root.pool, retention.Retention(60, seconds, most))
+        return tuple(await root.pool.fetchrow("SELECT min(sequence), max(sequence), count(*) FROM events"))
+
+    await root.step(events=events(root, 50, at=1.0) + events(root, 450))
+    assert await left(600, 1000) == (1, 500, 500)
+    await publish(root)
+    assert await left(600, 1000) == (51, 500, 450)
+    assert await left(600, 300) == (201, 500, 300)
+    assert await left(0, 300) == (401, 500, 100)
+
+
+async def test_old_revisions_go_unless_the_tree_needs_them(root):
+    await root.pool.execute(
+        f"""
+        INSERT INTO revisions (root_id, number, stack_id, created_at, body, kind)
+        SELECT '{root.id}', n, '', 1, '', 'update' FROM generate_series(1, 15) n;
+        INSERT INTO commands (root_id, number, kind, stack_id, revision, created_at, body)
+        SELECT '{root.id}', n, 'update', '', n, 1, '' FROM generate_series(1, 15) n;
+        INSERT INTO snapshots (root_id, id, stack_id, revision) VALUES ('{root.id}', 's', '', 4);
+        UPDATE roots SET accepted = 15, taken = 15, last_revision = 15, good_revision = 1, revisions = '{{3}}'
+        """
+    )
+    await retention.purge(root.pool, retention.Retention(60, 60, 1000))
+    for table in ("revisions", "commands"):
+        numbers = await root.pool.fetchval(f"SELECT array_agg(number ORDER BY number) FROM {table}")
+        assert numbers == [1, 3, 4, *range(6, 16)]
