@@ -158,8 +158,10 @@ class _Merger:
             registry = self._merged["resource_registry"]
             self._merged["resource_registry"] = anchored(registry, self._bundle.name, self._bundle.files)
         self._merged["parameters"] = self._merged["parameters"] | given
+        last = given if body.get("parameters_last") is True else {}  # In Heat, the files always win
         for key in keys:
-            self._add_file(key, given)
+            self._add_file(key, {} if last else given)
+        self._merged["parameters"] = self._merged["parameters"] | last
         gates = only_gates((inline.get("resource_registry") or {}).get("resources") or {}) if keys else {}
         if gates:  # Heat's CLI sends the hooks of --pre-create only in the inline environment
             registry = self._merged["resource_registry"]

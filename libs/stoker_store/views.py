@@ -65,8 +65,10 @@ async def count_unstarted(connection: Connection, root_id: str) -> int:
     return int(await connection.fetchval(query, root_id))
 
 
-async def commands_taken(connection: Connection, root_id: str) -> int:
-    return int(await connection.fetchval("SELECT taken FROM roots WHERE id = $1", root_id) or 0)
+async def revision_before(connection: Connection, root_id: str, stack_id: str, number: int) -> int | None:
+    query = "SELECT max(number) FROM revisions WHERE root_id = $1 AND stack_id = $2 AND number < $3"
+    before: int | None = await connection.fetchval(query, root_id, stack_id, number)
+    return before
 
 
 async def events_between(connection: Connection, root_id: str, after: int, last: int) -> list[Event]:

@@ -57,13 +57,12 @@ class Api:
         self, method: str, path: str, body: Json = None, query: JsonMap | None = None
     ) -> httpx.Response:
         """Redirects are not followed: they would carry the token to whatever host they name."""
+        url = self.url + path if path.startswith("/") else path
         given = {key: value for key, value in (query or {}).items() if value is not None}
         content = None if body is None else json.dumps(body)
         headers = {} if body is None else {"Content-Type": "application/json"}
         try:
-            response = self._http.request(
-                method, self.url + path, params=given, content=content, headers=headers
-            )
+            response = self._http.request(method, url, params=given, content=content, headers=headers)
         except (httpx.TransportError, httpx.InvalidURL) as error:
             hint = "Start a server with `stoker up`, or unset STOKER_URL to run the engine in the command."
             raise Unreachable(f"no answer from {self.url}: {error or type(error).__name__}", hint) from error

@@ -1,13 +1,11 @@
 """From the command line to the body of a create, an update or a preview."""
 
 import argparse
-import json
 from pathlib import Path
-
-from stoker_hot.errors import TemplateError
 
 from stoker_cli.client.errors import ClientError
 from stoker_cli.gather import gather
+from stoker_hot.errors import TemplateError
 from stoker_hot.values import JsonMap
 
 
@@ -23,8 +21,10 @@ def definition(args: argparse.Namespace) -> JsonMap:
     except TemplateError as error:
         raise ClientError(str(error)) from error
     parameters = {**{name: read_text(path) for name, path in args.parameter_file}, **dict(args.parameter)}
-    _overlay(body, parameters)
     chosen = {
+        "parameters": parameters,
+        # In Heat's API, environment files beat a request's parameters. On a command line, -P must win.
+        "parameters_last": True,
         "clear_parameters": cleared or None,
         "timeout_mins": args.timeout,
         "disable_rollback": None if args.rollback is None else not args.rollback,
@@ -32,15 +32,6 @@ def definition(args: argparse.Namespace) -> JsonMap:
         "converge": getattr(args, "converge", False) or None,
     }
     return {**body, **{key: value for key, value in chosen.items() if value is not None}}
-
-
-def _overlay(body: JsonMap, parameters: dict[str, str]) -> None:
-    """In Heat's API, environment files beat a request's parameters. On a command line, `-P` must win."""
-    if not body.get("environment_files"):
-        body["parameters"] = parameters
-    elif parameters:
-        body["files"]["command-line"] = json.dumps({"parameters": parameters})
-        body["environment_files"].append("command-line")
 
 
 def read_text(path: str) -> str:

@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 60
 _RUNNING_SHOWN = 8
 
 
-def pages(api: Api, stack: StackRef, after: int | None) -> Iterator[JsonMap]:
+def pages(api: Api, stack: StackRef, after: int) -> Iterator[JsonMap]:
     """The stack's state and its new events, for ever. It asks less often while nothing happens."""
     pause, answered = _FIRST_PAUSE_SECONDS, time.monotonic()
     while True:

@@ -122,7 +122,7 @@ def dot(tree: Tree) -> Iterator[str]:
 
 def _mermaid_string(*lines: str) -> str:
     """Mermaid reads HTML, Markdown and directives in a label, so all but plain characters become codes."""
-    escaped = (re.sub(r"[^\w .-]", lambda found: f"#{ord(found[0])};", visible(line)) for line in lines)
+    escaped = (re.sub(r"[^\w .-]|_", lambda found: f"#{ord(found[0])};", visible(line)) for line in lines)
     return '"' + ("<br>".join(escaped) or " ") + '"'
 
 

@@ -11,6 +11,8 @@ from stoker_cli.client.screen import status
 from stoker_cli.client.session import Session
 from stoker_hot.values import JsonMap
 
+_RETRIED = ("UPDATE", "DELETE", "SUSPEND", "RESUME")
+
 
 def create(session: Session) -> int:
     body = {**definition(session.args), "stack_name": session.args.stack}
@@ -56,7 +58,9 @@ def delete(session: Session) -> int:
 
 
 def retry(session: Session) -> int:
-    return _act(session, {"retry": None}, "UPDATE_COMPLETE", "DELETE_COMPLETE")
+    if session.api.show(session.stack)["stack_status"] == "ROLLBACK_FAILED":
+        return _act(session, {"retry": None}, "ROLLBACK_COMPLETE")
+    return _act(session, {"retry": None}, *(f"{action}_COMPLETE" for action in _RETRIED))
 
 
 def rollback(session: Session) -> int:
@@ -106,10 +110,7 @@ def _leave(session: Session) -> int:
         session.out.json(shown)
     else:
         session.out.line((session.stack.name, "bold"), " ", status(shown["stack_status"]), f" {shown['id']}")
-    if session.runs_engine:
-        session.err.line(
-            f"No server runs, so the work pauses until: {session.command('wait', session.args.stack)}"
-        )
+    session.warn_if_pausing()
     return OK
 
 

@@ -2,19 +2,13 @@
 
 import json
 import sys
-import time
-
-import httpx
 
 from stoker_cli.client.definition import read_text
 from stoker_cli.client.errors import OK, ClientError
-from stoker_cli.client.follow import pages
 from stoker_cli.client.reading import print_fields, print_section
 from stoker_cli.client.screen import status
 from stoker_cli.client.session import Session
 from stoker_hot.values import Json, JsonMap
-
-_TAKEN_WITHIN_SECONDS = 30
 
 
 def _read(session: Session) -> JsonMap:
@@ -48,7 +42,8 @@ def show(session: Session) -> int:
 def abandon(session: Session) -> int:
     url = session.resource_url
     session.confirm(f'Forget "{session.args.path}", and leave its real object as it is?')
-    return _accepted(session, session.api.request("DELETE", f"{url}/abandon"), "is abandoned")
+    session.api.request("DELETE", f"{url}/abandon")
+    return _accepted(session, "is abandoned")
 
 
 def mark(session: Session) -> int:
@@ -58,7 +53,8 @@ def mark(session: Session) -> int:
     outcome = (
         "is marked healthy" if session.args.healthy else "is marked unhealthy: the next update replaces it"
     )
-    return _accepted(session, session.api.request("PATCH", session.resource_url, body), outcome)
+    session.api.request("PATCH", session.resource_url, body)
+    return _accepted(session, outcome)
 
 
 def clear_hook(session: Session) -> int:
@@ -66,15 +62,14 @@ def clear_hook(session: Session) -> int:
     if not hook:
         hint = f"See what waits: {session.command('why', session.args.stack)}"
         raise ClientError(f'"{session.args.path}" is not paused at a hook', hint)
-    answer = session.api.request("POST", f"{session.resource_url}/signal", {"unset_hook": hook})
-    return _accepted(session, answer, f"is released from the hook {hook}")
+    session.api.request("POST", f"{session.resource_url}/signal", {"unset_hook": hook})
+    return _accepted(session, f"is released from the hook {hook}")
 
 
 def signal(session: Session) -> int:
     body = _signal_body(session.args.data)
-    return _accepted(
-        session, session.api.request("POST", f"{session.resource_url}/signal", body), "has the signal"
-    )
+    session.api.request("POST", f"{session.resource_url}/signal", body)
+    return _accepted(session, "has the signal")
 
 
 def _signal_body(data: str | None) -> Json:
@@ -87,21 +82,11 @@ def _signal_body(data: str | None) -> Json:
         raise ClientError(f"--data is not JSON: {error}", status=2) from error
 
 
-def _accepted(session: Session, answer: httpx.Response, outcome: str) -> int:
-    """Waits for the planner to read the request, so that the next command sees its effect."""
-    number = int(answer.headers.get("Stoker-Operation", 0))
-    deadline = time.monotonic() + _TAKEN_WITHIN_SECONDS
-    for page in pages(session.api, session.stack, None):
-        if page["taken"] >= number:
-            break
-        if time.monotonic() > deadline:
-            raise ClientError("the request is stored, but no planner has read it yet", "Check: stoker doctor")
+def _accepted(session: Session, outcome: str) -> int:
     if session.wants_json:
         session.out.json({"stack": session.stack.name, "path": session.args.path, "accepted": True})
     else:
         session.out.line((session.args.path, "bold"), f" {outcome}")
-    if session.runs_engine and page["status"].endswith("IN_PROGRESS"):
-        session.err.line(
-            f"No server runs, so the work pauses until: {session.command('wait', session.args.stack)}"
-        )
+    if session.runs_engine and session.api.show(session.stack)["stack_status"].endswith("IN_PROGRESS"):
+        session.warn_if_pausing()
     return OK

@@ -12,6 +12,15 @@ from stoker_cli.client.errors import ClientError
 from stoker_cli.client.screen import Screen, visible
 
 
+def configured_endpoint() -> tuple[str, str] | None:
+    if not (url := os.environ.get("STOKER_URL")):
+        return None
+    if not (token := os.environ.get("STOKER_TOKEN")):
+        hint = "Load both from the server's data folder: . DIR/env"
+        raise ClientError("STOKER_URL is set, but STOKER_TOKEN is not", hint)
+    return url, token
+
+
 class Session:
     """The API is reached at its first use, so a mistake in a local file starts no engine."""
 
@@ -31,18 +40,15 @@ class Session:
         return api
 
     def _endpoint(self) -> tuple[str, str]:
-        if url := os.environ.get("STOKER_URL"):
-            if not (token := os.environ.get("STOKER_TOKEN")):
-                hint = "Load both from the server's data folder: set -a; . DIR/env"
-                raise ClientError("STOKER_URL is set, but STOKER_TOKEN is not", hint)
-            return url, token
-        from stoker_cli.embedded import attached, embedded
+        if configured := configured_endpoint():
+            return configured
+        from stoker_cli.embedded import embedded
+        from stoker_cli.local.folder import DataFolder
 
-        endpoint = attached(self.args.data_dir)
-        if endpoint is None:
-            endpoint = self._resources.enter_context(embedded(self.args.data_dir))
-            self.runs_engine = True
-        return endpoint.url, endpoint.token
+        endpoint = self._resources.enter_context(embedded(self.args.data_dir))
+        running = DataFolder(self.args.data_dir).running()
+        self.runs_engine = running is None or running.transient
+        return endpoint
 
     @cached_property
     def stack(self) -> StackRef:
@@ -58,6 +64,13 @@ class Session:
         """A `stoker stack` command to suggest, which can be pasted into a shell as it is."""
         folder = ["--data-dir", str(self.args.data_dir)] if self.args.data_dir else []
         return shlex.join(["stoker", "stack", *map(str, words), *folder])
+
+    def warn_if_pausing(self) -> None:
+        """For a command that returns while the stack still has work to do."""
+        if self.runs_engine:
+            self.err.line(
+                f"No server runs, so the work pauses until: {self.command('wait', self.args.stack)}"
+            )
 
     def confirm(self, question: str) -> None:
         """Only a person at a terminal is asked; a script has said what it wants."""

@@ -3,14 +3,16 @@
 import asyncio
 from typing import Annotated, Final, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Path, Query
 from starlette.responses import Response
 
+from stoker_api.changes import stored_revision
 from stoker_api.deps import PROJECT, STACK, Admin, Count, Ctx, Reader, StartedStack, ThisStack
 from stoker_api.errors import NotFound
 from stoker_api.replies import reply
 from stoker_api.views import timeline, why
 from stoker_api.views.graph import below, needs_by_path, rows_under, shown_under
+from stoker_api.work import comparing
 from stoker_converge.messages import Event
 from stoker_hot.values import JsonMap
 from stoker_store import views
@@ -96,7 +98,6 @@ async def progress(
             )
         if stack.status == "IN_PROGRESS":
             answer["waiting"] = await views.count_unstarted(connection, stack.root_id)
-        answer["taken"] = await views.commands_taken(connection, stack.root_id)
     return reply({**answer, "sequence": max(last, after or 0), "more": last < stack.sequence})
 
 
@@ -153,6 +154,16 @@ async def operation_timeline(
         return {"bars": timeline.most_telling(bars, limit, end), "bar_count": len(bars), "until": end}
 
     return reply({"operation": chosen, "operations": known, **await asyncio.to_thread(chart)})
+
+
+@router.get(STACK + "/revisions/{number}/diff")
+async def revision_diff(ctx: Ctx, stack: ThisStack, number: Annotated[int, Path(ge=1, lt=2**31)]) -> Response:
+    """What a revision changed from the one sent to the same stack before it. Hidden values are masked."""
+    new = await stored_revision(ctx, stack, number)
+    async with ctx.db.connection() as connection:
+        before = await views.revision_before(connection, stack.root_id, new.revision.about.stack_id, number)
+    old = await stored_revision(ctx, stack, before) if before else None
+    return reply(await ctx.workers.run(stack.project, comparing.revisions, old, new))
 
 
 @router.get(PROJECT + "/cluster")

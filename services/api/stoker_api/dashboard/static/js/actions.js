@@ -10,7 +10,7 @@ export function actionButtons(stack, status) {
     button(label, () => confirmed(stack, label, effect, body, danger), { class: danger && "danger" });
   const building = /^(CREATE|UPDATE)_IN_PROGRESS$/.test(status);
   return [
-    status.endsWith("FAILED") &&
+    /FAILED|ROLLBACK_COMPLETE/.test(status) &&
       offer("Retry", "Finishes the work from the stored revision. Resources that failed are replaced.", { retry: null }),
     building &&
       offer("Cancel", "Starts no further actions. Those that are running finish, and nothing is undone.", { cancel_without_rollback: null }),

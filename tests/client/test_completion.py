@@ -1,0 +1,40 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+
+def script(shell):
+    command = [sys.executable, "-m", "stoker_cli", "completion", shell]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.fixture(scope="module")
+def bash_script():
+    return script("bash")
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("stoker sta", ["stack"]),
+        ("stoker stack resource ab", ["abandon"]),
+        ("stoker stack update shop --conv", ["--converge"]),
+        ("stoker stack graph shop --format m", ["mermaid"]),
+        ("stoker stack create shop -t sho", ["shop.yaml"]),
+    ],
+)
+def test_bash_completes_commands_flags_choices_and_files(bash_script, tmp_path, line, offered):
+    (tmp_path / "shop.yaml").touch()
+    words = line.split()
+    ask = f"""
+        COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}
+        COMP_LINE={shlex.quote(line)}; COMP_POINT={len(line)}
+        $(complete -p stoker | sed 's/.*-F \\([^ ]*\\).*/\\1/')
+        printf '%s\\n' "${{COMPREPLY[@]}}"
+    """
+
+    done = subprocess.run(["bash"], input=bash_script + ask, cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.stdout.split() == offered

@@ -1,0 +1,58 @@
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from stoker_cli.client.graph import Tree, dot, mermaid
+from stoker_cli.client.screen import visible
+
+NAMES = [
+    'a"]; evil -> worse [label="',
+    "back\\",
+    "\\N \\G \\l",
+    "<b>bold</b> &amp; &#65;",
+    "x\nclick n1 call alert()",
+    '%%{init: {"theme": "dark"}}%%',
+    "`**markdown**`",
+    "#quot; end",
+    "_emphasis_ 数据",
+]
+
+
+def node(id, name, stack_id, **fields):
+    plain = {"type": "T", "status": "CREATE_COMPLETE", "nested_id": None, "depends_on": [], "path": name}
+    return {"id": id, "name": name, "stack_id": stack_id, **plain, **fields}
+
+
+def tree(name, depth=None):
+    nodes = [
+        node(1, name, "root", nested_id="inner"),
+        node(2, name, "inner", type=name),
+        node(3, "user", "root", depends_on=[name, "removed"], status="CREATE_FAILED"),
+    ]
+    return Tree({"stack": {"id": "root", "name": "shop"}, "nodes": nodes}, depth)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_graphviz_draws_a_name_as_exactly_that_text(name):
+    drawn = subprocess.run(["dot", "-Tsvg"], input="\n".join(dot(tree(name))), capture_output=True, text=True)
+
+    assert (drawn.returncode, drawn.stderr) == (0, "")
+    picture = ElementTree.fromstring(drawn.stdout)
+    texts = [text.text for text in picture.findall(".//{*}text")]
+    assert sorted(texts) == sorted([visible(name)] * 4 + ["T", "T", "user"])
+    assert [edge.text for edge in picture.findall(".//{*}g[@class='edge']/{*}title")] == ["n1->n3"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_mermaid_label_holds_only_plain_characters_and_codes(name):
+    lines = list(mermaid(tree(name)))
+
+    label = re.fullmatch(r'  subgraph n1\["((?:[^\W_]|[ .-]|#\d+;)+)"\]', lines[1])[1]
+    assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) == visible(name)
+    assert lines[3:6] == ["  end", '  n3["user<br>T"]:::failed', "  n1 --> n3"]
+
+
+def test_depth_leaves_nested_stacks_folded():
+    assert [each["id"] for each in tree("web", depth=0).nodes] == [1, 3]

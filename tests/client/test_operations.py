@@ -1,0 +1,193 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.client import template
+from tests.support.command import hooked, run_here, thing
+
+GREETER = template(
+    {"word": thing(value={"get_param": "word"}, fail={"get_param": "fail"})},
+    parameters={
+        "word": {"type": "string", "default": "hello"},
+        "fail": {"type": "boolean", "default": False},
+        "key": {"type": "string", "default": "", "hidden": True},
+    },
+    outputs={"word": {"value": {"get_attr": ["word", "output"]}}, "list": {"value": [1, None]}},
+)
+
+
+def test_a_create_prints_progress_as_plain_lines_and_then_its_outputs(shell):
+    result = shell.create(GREETER, "-P", "word=a=b")
+
+    progress = [line.split()[1:3] for line in result.err.splitlines()]
+    assert progress == [
+        ["CREATE_IN_PROGRESS", shell.name],
+        ["CREATE_IN_PROGRESS", "word"],
+        ["CREATE_COMPLETE", "word"],
+        ["CREATE_COMPLETE", shell.name],
+    ]
+    assert result.out == f"{shell.name} CREATE_COMPLETE\n\nOutputs\n  word  a=b\n  list  [1, null]\n"
+
+
+def test_flags_reach_the_stack_and_an_update_keeps_what_it_omits(shell):
+    shell.create(GREETER, "--timeout", 7, "--rollback", "--tags", "a,b", "-P", "word=kept")
+
+    shown = shell.json("update", "--existing", "-P", "key=secret")
+
+    assert (shown["timeout_mins"], shown["disable_rollback"], shown["tags"]) == (7, False, ["a", "b"])
+    assert (shown["parameters"]["word"], shown["parameters"]["key"]) == ("kept", "******")
+    assert shell.json("update", "--existing", "--clear-parameter", "word")["parameters"]["word"] == "hello"
+
+
+def test_a_parameter_on_the_command_line_beats_every_environment(shell):
+    merging = {"parameters": {"word": "file"}, "parameter_merge_strategies": {"default": "merge"}}
+    shell.create(GREETER, "-e", shell.write("env.yaml", merging), "-P", "word=flag")
+    assert shell.stack("output", "word").out == "flag\n"
+
+    shell.stack("update", "--existing", "--parameter-file", f"word={shell.write('word.txt', 'later')}")
+    assert shell.stack("output", "word").out == "later\n"
+
+    shell.stack("update", "--existing", "--clear-parameter", "word")
+    assert shell.stack("output", "word").out != "later\n"
+
+
+def test_a_second_create_changes_nothing_and_suggests_commands_that_work(shell):
+    shell.create(GREETER)
+
+    result = shell.create(GREETER, status=1)
+
+    assert f'the stack "{shell.name}" already exists, and is CREATE_COMPLETE' in result.err
+    suggested = [line.split(": ")[1].split()[1:] for line in result.err.splitlines()[1:]]
+    assert [(words[1], run_here(*words).status) for words in suggested] == [
+        ("show", 0),
+        ("update", 0),
+        ("delete", 0),
+    ]
+
+
+def test_a_failure_exits_with_1_names_its_cause_and_can_be_retried(shell):
+    result = shell.create(GREETER, "-P", "fail=true", status=1)
+
+    assert result.out == f"{shell.name} CREATE_FAILED\n"
+    assert "word" in result.err.split("stoker: ")[1]
+    assert shell.json("retry", status=1)["stack_status"] == "UPDATE_FAILED"
+    assert shell.json("update", "--existing", "-P", "fail=false")["stack_status"] == "UPDATE_COMPLETE"
+
+
+def test_a_failed_update_is_followed_through_its_rollback_and_still_exits_with_1(shell):
+    shell.create(GREETER)
+
+    result = shell.stack("update", "--existing", "-P", "fail=true", "-P", "word=new", "--rollback", status=1)
+
+    assert result.out == f"{shell.name} ROLLBACK_COMPLETE\n"
+    assert "word" in result.err.split("stoker: ")[1]
+    assert shell.stack("output", "word").out == "hello\n"
+
+
+def test_history_shows_what_changed_and_rollback_returns_to_a_revision(shell):
+    shell.create(GREETER, "-P", "word=first", "-P", "key=old-secret")
+    shell.stack("update", "--existing", "-P", "word=second", "-P", "key=new-secret")
+
+    assert [(r["number"], r["current"]) for r in shell.json("history")] == [(2, True), (1, False)]
+    assert shell.stack("history").out.splitlines()[1].endswith("current, last to complete")
+    diff = shell.stack("history", "--diff", 2).out
+    assert "-  word: first\n+  word: second\n" in diff
+    assert "secret" not in diff
+    shell.stack("rollback", "--to", 1)
+    assert shell.stack("output", "word").out == "first\n"
+    assert "9" in shell.stack("rollback", "--to", 9, status=1).err
+
+
+def test_a_paused_update_is_cancelled_and_then_rolled_back(shell):
+    shell.create(GREETER)
+    pause = shell.write("pause.yaml", hooked("word", "pre-update"))
+    shell.stack("update", "--existing", "-P", "word=new", "-e", pause, "--no-wait")
+
+    assert shell.json("cancel")["stack_status"] == "UPDATE_FAILED"
+    assert shell.json("rollback")["stack_status"] == "ROLLBACK_COMPLETE"
+    assert shell.stack("output", "word").out == "hello\n"
+
+
+def test_suspend_resume_check_and_delete_each_wait_for_their_end(shell):
+    shell.create(GREETER)
+
+    for verb in ("suspend", "resume", "check", "delete"):
+        assert shell.stack(verb).out == f"{shell.name} {verb.upper()}_COMPLETE\n"
+    assert f'there is no stack "{shell.name}"' in shell.stack("show", status=1).err
+
+
+def test_check_finds_drift_and_converge_repairs_it(shell, tmp_path):
+    file = tmp_path / "kept.txt"
+    shell.create(
+        template({"file": {"type": "Stoker::Local::File", "properties": {"path": str(file), "content": "a"}}})
+    )
+    file.write_text("tampered")
+
+    shell.stack("check", status=1)
+    assert "--converge" in shell.stack("why").out
+    shell.stack("update", "--existing", "--converge")
+
+    assert file.read_text() == "a"
+
+
+def test_a_preview_exits_with_3_only_if_something_would_change(shell):
+    file = shell.write("stack.yaml", GREETER)
+    assert "+ word (OS::Heat::TestResource)  to add" in shell.stack("preview", "-t", file, status=3).out
+    shell.create(GREETER)
+
+    assert shell.stack("preview", "-t", file).out == "No changes; 1 unchanged.\n"
+    changed = shell.stack("preview", "--existing", "-P", "word=new", status=3).out
+    assert '    value: "hello" -> "new"\n' in changed
+    (change,) = shell.json("preview", "--existing", "-P", "word=new", status=3)["changes"]
+    assert (change["path"], change["verdict"]) == ("word", "updated")
+    assert len(shell.json("history")) == 1
+
+
+def test_list_and_show_give_text_or_json(shell):
+    shell.create(GREETER, "--tags", shell.name, "-P", "key=secret")
+
+    (listed,) = json.loads(run_here("stack", "list", "--tags", shell.name, "-f", "json").out)
+    assert run_here("stack", "list", "--tags", shell.name).out.splitlines()[1].split()[:2] == [
+        shell.name,
+        "CREATE_COMPLETE",
+    ]
+    assert run_here("stack", "list", "--tags", shell.name, "--status", "failed").out == ""
+    shown = run_here("stack", "show", listed["id"]).out
+    assert "key   ******" in shown and "secret" not in shown
+    assert shell.json("output") == {"word": "hello", "list": [1, None]}
+    assert "It has: word, list" in shell.stack("output", "wrod", status=1).err
+
+
+def test_a_mistake_in_a_template_is_shown_at_its_line(shell):
+    text = "heat_template_version: 2021-04-16\nresources:\n  a:\n    type: OS::Heat::Valeu\n"
+
+    result = shell.create(text, status=1)
+
+    assert "stack.yaml:4:" in result.err and "OS::Heat::Valeu" in result.err
+
+
+@pytest.mark.parametrize("name", ["..", "a/b?c#d", "preview", "%00", "\udcff", ""])
+def test_an_odd_name_is_only_a_name(shell, name):
+    result = run_here("stack", "delete", name)
+
+    assert result.status == 1
+    assert "there is no stack" in result.err or "name is empty" in result.err
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        (["create", "s", "-t", "absent.yaml"], 1, "absent.yaml"),
+        (["create", "s", "-t", "x", "-P", "novalue"], 2, "a name, then =, then a value"),
+        (["create", "s", "-t", "x", "--timeout", "0"], 2, "not a whole number from 1"),
+        (["update", "s"], 2, "give a template with -t"),
+        (["update", "s", "--existing", "--parameter-file", "a=absent"], 1, "cannot read absent"),
+        (["signal", "s", "r", "--data", "{"], 2, "--data is not JSON"),
+    ],
+)
+def test_a_mistake_on_the_command_line_starts_no_engine(offline, words, status, said):
+    result = run_here("stack", *words, "--data-dir", "data")
+
+    assert (result.status, said in result.err) == (status, True), result.err
+    assert not Path("data").exists()

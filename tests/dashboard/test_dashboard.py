@@ -1,0 +1,265 @@
+import json
+import re
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import Error, expect
+
+from tests.support.browser import PICTURE
+from tests.support.client import template
+from tests.support.command import hooked, thing
+from tests.support.servers import unique_name
+from tests.support.waiting import eventually
+
+NAME = """<img src=x onerror="window.owned=1">'"&amp;#?%"""
+HTML = NAME + "<script>window.owned=1</script>"
+
+
+@pytest.fixture
+def api(stoker):
+    return stoker.api
+
+
+def shop(api, *, fail=False, **fields):
+    """`net`, then `web` with two servers, then `lb`."""
+    web = template({"one": thing(value="first"), "two": thing(["one"], fail=fail)})
+    resources = {"net": thing(), "web": {"type": "web.yaml", "depends_on": "net"}, "lb": thing(["web"])}
+    return api.create(template(resources), files={"web.yaml": json.dumps(web)}, **fields)
+
+
+def test_it_needs_a_token_and_forgets_it_on_signing_out(dashboard, stoker):
+    page = dashboard.page
+    page.goto(f"{stoker.root_url}/dashboard/")
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.locator("form [role=alert]")).not_to_be_empty()
+
+    page.get_by_label("Token").fill(stoker.token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Stacks")).to_be_visible()
+    page.reload()
+    page.get_by_role("button", name="Sign out").click()
+    page.reload()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_the_list_searches_filters_and_follows_changes(dashboard, api):
+    tag = unique_name()
+    good = api.create(template(), tags=[tag])
+    page = dashboard.open()
+    page.get_by_role("heading", name="Stacks").wait_for()
+    page.keyboard.press("/")
+    page.keyboard.type(tag.upper())
+    rows = page.locator("tbody tr")
+    expect(rows).to_have_text([re.compile("CREATE_COMPLETE")])
+
+    api.create(template({"a": thing(fail=True)}), name=f"{tag}-bad")
+    expect(rows).to_have_text([re.compile("CREATE_FAILED"), re.compile("CREATE_COMPLETE")])
+    page.get_by_label("Status").select_option("Complete")
+    expect(rows).to_have_count(1)
+    rows.get_by_role("link").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(good.split("/")[2])
+
+
+def test_the_graph_colours_as_the_stack_runs(dashboard, api):
+    stack = shop(api, environment=hooked("web"))
+    page = dashboard.open(stack)
+    dashboard.draws(net="complete", web="paused", lb="waiting")
+    expect(page.get_by_label("Waiting")).to_contain_text("web is paused at the hook pre-create")
+
+    with page.expect_request(re.compile("/events/stream")):
+        page.reload()
+    api.ask("POST", f"{stack}/resources/web/signal", {"unset_hook": "pre-create"})
+
+    dashboard.draws(net="complete", web="complete", one="complete", two="complete", lb="complete")
+    dashboard.shows_status("CREATE_COMPLETE")
+    assert page.evaluate(f"{PICTURE}.edges().length") == 3
+
+
+def test_a_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
+    stack = shop(api)
+    api.wait(stack)
+    page = dashboard.open(stack)
+    page.get_by_role("treeitem").first.wait_for()
+
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+
+    press("/", "Tab", "ArrowDown", "ArrowLeft")
+    dashboard.draws(net="complete", web="complete", lb="complete")
+    press("ArrowRight", "ArrowRight", "Enter")
+    panel = page.get_by_role("complementary", name="Resource")
+    expect(panel).to_contain_text(
+        re.compile("web.one.*Properties.*first.*Attributes.*first.*Events.*CREATE_COMPLETE")
+    )
+    api.act(stack, "suspend")
+    expect(panel).to_contain_text("SUSPEND_COMPLETE")
+    expect(page.get_by_role("treeitem", name="one")).to_be_focused()
+    press("Escape")
+    expect(panel).to_be_hidden()
+
+
+def test_a_click_on_the_canvas_opens_a_resource_and_a_double_click_folds(dashboard, api):
+    stack = shop(api)
+    api.wait(stack)
+    page = dashboard.open(stack)
+    eventually(lambda: "one" in dashboard.boxes())
+
+    def corner(key):
+        box = page.evaluate(
+            f"{PICTURE}.getElementById('{key}').renderedBoundingBox({{includeLabels: false}})"
+        )
+        return {"x": box["x1"] + 10, "y": box["y1"] + 10}
+
+    page.locator(".canvas").click(position=corner("/net"))
+    expect(page.get_by_role("complementary").get_by_role("heading", level=2)).to_have_text("net")
+    page.evaluate(f"void {PICTURE}.getElementById('/web').emit('dbltap')")
+    dashboard.draws(net="complete", web="complete", lb="complete")
+
+
+def test_a_large_group_unfolds_by_ranges_and_search_reaches_into_them(dashboard, api):
+    members = {"count": 320, "resource_def": {"type": "OS::Heat::None"}}
+    stack = api.create(template({"fleet": {"type": "OS::Heat::ResourceGroup", "properties": members}}))
+    api.wait(stack)
+    page = dashboard.open(stack)
+    eventually(lambda: dashboard.boxes().keys() > {"fleet", "0 … 99", "200 … 299", "300 … 319"})
+    assert "217" not in dashboard.boxes()
+
+    page.get_by_label("Find a resource").fill("fleet.217")
+    page.get_by_role("treeitem", name="fleet.217").click()
+
+    assert "217" in dashboard.boxes() and "17" not in dashboard.boxes()
+    expect(page.locator(".legend")).to_have_text("✓ 320 complete")
+
+
+def test_the_first_cause_is_on_top_and_retry_and_delete_ask_first(dashboard, api):
+    stack = shop(api, fail=True)
+    page = dashboard.open(stack)
+    expect(page.get_by_label("Failure")).to_contain_text("First cause: web.two")
+    dashboard.draws(net="complete", web="failed", one="complete", two="failed", lb="waiting")
+
+    page.get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("button", name="Go back")).to_be_focused()
+    page.keyboard.press("Enter")
+    assert api.show(stack)["stack_status"] == "CREATE_FAILED"
+
+    dashboard.confirm("Retry")
+    dashboard.shows_status("UPDATE_FAILED")
+    dashboard.confirm("Delete")
+    dashboard.shows_status("DELETE_COMPLETE")
+
+
+def test_an_update_is_cancelled_and_rolled_back(dashboard, api):
+    stack = api.create(template({"a": thing(value="old")}))
+    api.wait(stack)
+    api.update(stack, template({"a": thing(value="new")}), environment=hooked("a", "pre-update"))
+    dashboard.open(stack)
+
+    dashboard.confirm("Cancel")
+    dashboard.shows_status("UPDATE_FAILED")
+    dashboard.confirm("Roll back")
+    dashboard.shows_status("ROLLBACK_COMPLETE")
+
+
+def test_revisions_show_their_differences_and_lead_back(dashboard, api):
+    def version(word):
+        return template({"a": thing(value=word)}, outputs={"word": {"value": {"get_attr": ["a", "output"]}}})
+
+    stack = api.create(version("first"))
+    api.wait(stack)
+    api.update(stack, version("second"))
+    api.wait(stack)
+    page = dashboard.open(f"{stack}/revisions")
+
+    expect(page.get_by_label("Differences").locator(".failed")).to_have_text(re.compile("^-.*first"))
+    expect(page.get_by_label("Differences").locator(".complete")).to_have_text(re.compile(r"^\+.*second"))
+    dashboard.confirm("Roll back to 1")
+    page.get_by_role("link", name="Outputs").click()
+    expect(page.locator("dd").first).to_have_text("first")
+
+
+def test_the_timeline_marks_the_critical_path(dashboard, api):
+    stack = api.create(
+        template({"quick": thing(), "gate": thing(), "last": thing(["quick", "gate"])}),
+        environment=hooked("gate"),
+    )
+    api.wait_resource(stack, "quick", "CREATE_COMPLETE")
+    page = dashboard.open(f"{stack}/timeline")
+    api.ask("POST", f"{stack}/resources/gate/signal", {"unset_hook": "pre-create"})
+    dashboard.shows_status("CREATE_COMPLETE")
+
+    expect(page.locator(".bar-name")).to_have_text(["quick", "gate", "last"])
+    expect(page.locator(".bar-name.critical")).to_contain_text(["gate", "last"])
+
+
+def test_a_reader_is_offered_nothing_that_it_may_not_do(dashboard, api, stoker):
+    stack = shop(api, fail=True)
+    with stoker.client(role="reader") as reader:
+        page = dashboard.open(stack, reader.token)
+
+    dashboard.shows_status("CREATE_FAILED")
+    expect(page.get_by_role("button", name=re.compile("Retry|Delete"))).to_have_count(0)
+    expect(page.get_by_role("link", name="Cluster")).to_have_count(0)
+
+
+def test_html_in_names_reasons_and_values_stays_text_everywhere(dashboard, api):
+    hostile = template({NAME: thing(value=HTML)}, description=HTML, outputs={HTML: {"value": HTML}})
+    stack = api.create(hostile, tags=[HTML])
+    api.wait(stack)
+    mark = {"mark_unhealthy": True, "resource_status_reason": HTML}
+    api.ask("PATCH", f"{stack}/resources/{quote(NAME, safe='')}", mark)
+    page = dashboard.open()
+
+    def holds_it_as_text(place):
+        expect(place).to_contain_text(NAME)
+        assert page.locator("main img, main script").count() == 0
+        assert page.evaluate("window.owned") is None
+
+    holds_it_as_text(page.locator("tbody"))
+    page.get_by_role("link", name=stack.split("/")[2]).click()
+    holds_it_as_text(page.get_by_label("Failure").locator("p"))
+    page.get_by_role("treeitem").click()
+    holds_it_as_text(page.get_by_role("complementary").locator("dl").last)
+    for tab, part in (("Timeline", ".bars"), ("Events", ".tab tbody"), ("Outputs", ".tab dl >> nth=0")):
+        page.get_by_role("link", name=tab).click()
+        holds_it_as_text(page.locator(part))
+    page.get_by_role("link", name="Revisions").click()
+    expect(page.get_by_label("Differences")).to_contain_text("<script>window.owned=1</script>")
+
+
+def test_the_browser_itself_refuses_markup_from_a_string(browser, stoker):
+    with browser.new_context() as context:
+        page = context.new_page()
+        policy = page.goto(f"{stoker.root_url}/dashboard/").headers["content-security-policy"]
+
+        assert "default-src 'none'" in policy and "unsafe" not in policy
+        with pytest.raises(Error, match="TrustedHTML"):
+            page.evaluate("document.body.innerHTML = '<b>'")
+
+
+CONTRASTS = """() => {
+  const style = getComputedStyle(document.body);
+  const light = (name) => style.getPropertyValue('--' + name).match(/\\w\\w/g).map((hex) => parseInt(hex, 16) / 255)
+    .map((c) => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4)
+    .reduce((sum, c, i) => sum + c * [0.2126, 0.7152, 0.0722][i], 0.05);
+  const pairs = ['complete', 'running', 'failed', 'waiting', 'paused'].map((state) => [state, state + '-tint'])
+    .concat(['text', 'muted', 'accent'].flatMap((ink) => [[ink, 'page'], [ink, 'card'], [ink, 'raised']]));
+  return pairs.map((pair) => Math.max(...pair.map(light)) / Math.min(...pair.map(light)));
+}"""
+
+
+def test_both_themes_are_legible_and_reach_the_canvas(dashboard, api):
+    stack = api.create(template({"a": thing()}))
+    dashboard.page.emulate_media(color_scheme="dark")
+    page = dashboard.open(stack)
+    dashboard.draws(a="complete")
+    ink = f"{PICTURE}.nodes()[0].style('color')"
+    in_dark, dark_contrasts = page.evaluate(ink), page.evaluate(CONTRASTS)
+
+    page.get_by_role("button", name="Light theme").click()
+
+    assert page.evaluate(ink) != in_dark
+    assert min(dark_contrasts + page.evaluate(CONTRASTS)) >= 4.5
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "light")
