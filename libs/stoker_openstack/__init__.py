@@ -1,0 +1,1 @@
+"""OpenStack's resource types, and Keystone for the API. openstacksdk is imported only to act."""

@@ -1,0 +1,94 @@
+"""The `stoker.constraints` entry point: a parameter must name something in the caller's own project."""
+
+import os
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+from stoker_hot.values import Json
+from stoker_openstack import kinds, login
+from stoker_openstack.errors import Busy
+from stoker_resources.caller import TOKEN
+from stoker_resources.contract import ActionFailed
+
+if TYPE_CHECKING:
+    from stoker_openstack.client import Cloud
+    from stoker_openstack.keystone import Keystone
+
+_KINDS = {
+    "nova.flavor": kinds.FLAVOR,
+    "nova.keypair": kinds.KEY_PAIR,
+    "nova.server": kinds.SERVER,
+    "nova.network": kinds.NETWORK,
+    "glance.image": kinds.IMAGE,
+    "neutron.network": kinds.NETWORK,
+    "neutron.subnet": kinds.SUBNET,
+    "neutron.subnetpool": kinds.SUBNET_POOL,
+    "neutron.segment": kinds.SEGMENT,
+    "neutron.port": kinds.PORT,
+    "neutron.router": kinds.ROUTER,
+    "neutron.security_group": kinds.SECURITY_GROUP,
+    "neutron.qos_policy": kinds.QOS_POLICY,
+    "cinder.volume": kinds.VOLUME,
+    "cinder.snapshot": kinds.VOLUME_SNAPSHOT,
+    "cinder.backup": kinds.VOLUME_BACKUP,
+    "cinder.vtype": kinds.VOLUME_TYPE,
+    "octavia.loadbalancer": kinds.LOAD_BALANCER,
+    "octavia.listener": kinds.LISTENER,
+    "octavia.pool": kinds.POOL,
+    "octavia.flavor": kinds.BALANCER_FLAVOR,
+    "keystone.project": kinds.PROJECT,
+    "keystone.user": kinds.USER,
+}
+
+
+@lru_cache(1)
+def _keystone(entry: str) -> "Keystone":
+    from stoker_openstack.keystone import Keystone
+
+    return Keystone(entry)
+
+
+@lru_cache(16)
+def _cloud_of(token: str, entry: str | None) -> "Cloud | None":
+    from stoker_openstack.client import Cloud, shared_cloud
+
+    if not entry:
+        return shared_cloud(None)
+    from keystoneauth1 import access
+    from keystoneauth1.identity.access import AccessInfoPlugin
+
+    keystone = _keystone(entry)
+    if (described := keystone.describe(token, catalog=True)) is None:
+        return None
+    plugin = AccessInfoPlugin(access.create(body={"token": described}, auth_token=token))
+    return Cloud(partial(login.with_plugin, keystone.region, plugin))
+
+
+async def _look_up(cloud: "Cloud", kind: kinds.Kind, reference: str) -> None:
+    await (cloud.get(kind, reference) if kind is kinds.KEY_PAIR else cloud.look_up(kind, reference))
+
+
+def _problem(kind: kinds.Kind, value: Json) -> str | None:
+    """With no caller or no cloud to ask, the value passes, and the action that uses it is the judge."""
+    if (token := TOKEN.get()) is None:
+        return None
+    import asyncio
+
+    try:
+        cloud = _cloud_of(token, os.environ.get(login.SERVICE_ENTRY))
+        for reference in value if isinstance(value, list) else [value]:
+            if cloud and reference:
+                asyncio.run(_look_up(cloud, kind, str(reference)))
+    except login.NoCloud:
+        return None
+    except Busy as error:
+        raise OSError(str(error)) from None
+    except ActionFailed as error:
+        return str(error)
+    return None
+
+
+CONSTRAINTS: dict[str, Callable[[Json], str | None]] = {
+    name: partial(_problem, kind) for name, kind in _KINDS.items()
+}

@@ -1,0 +1,100 @@
+"""Short ways to write schemas, and the rules between properties that several types share."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from stoker_hot.schema import Attribute, Kind, Property, TypeSchema
+from stoker_hot.values import UNKNOWN, Json, JsonMap
+
+_REFUSED = "Not supported: "
+
+
+def fixed(kind: Kind, description: str, *constraints: JsonMap, **more: Any) -> Property:
+    """A change replaces the resource."""
+    return Property(kind, description, constraints=constraints, **more)
+
+
+def mutable(kind: Kind, description: str, *constraints: JsonMap, **more: Any) -> Property:
+    return Property(kind, description, constraints=constraints, on_change="in_place", **more)
+
+
+def refused(kind: Kind, reason: str) -> Property:
+    """A property of Heat's that is accepted only while it asks for nothing."""
+    return mutable(kind, _REFUSED + reason)
+
+
+def entry(**fields: Property) -> Property:
+    return Property("map", fields=fields)
+
+
+def one_of(*values: Json) -> JsonMap:
+    return {"allowed_values": list(values)}
+
+
+def between(least: int, most: int | None = None) -> JsonMap:
+    return {"range": {"min": least} if most is None else {"min": least, "max": most}}
+
+
+def live(kind: Kind, description: str) -> Attribute:
+    return Attribute(kind, description, live=True)
+
+
+IP = {"custom_constraint": "ip_addr"}
+CIDR = {"custom_constraint": "net_cidr"}
+MAC = {"custom_constraint": "mac_addr"}
+TEXT = Property("string")
+
+NAME = mutable("string", "Its name; by default one is made from the stack's and the resource's.")
+ENABLED = mutable("boolean", "Whether it is administratively up.", default=True)
+TAGS = mutable("list", "Its tags.", item=TEXT)
+OWNER = fixed("string", "The project that owns it, if not the stack's; for administrators.")
+
+
+def schema(
+    name: str,
+    description: str,
+    properties: Mapping[str, Property],
+    attributes: Mapping[str, Attribute] | None = None,
+    check: Callable[[JsonMap], Iterable[str]] | None = None,
+    **more: Any,
+) -> TypeSchema:
+    def problems(values: JsonMap) -> Iterator[str]:
+        for key, value in values.items():
+            reason = properties[key].description if key in properties else ""
+            if reason.startswith(_REFUSED) and value is not UNKNOWN and value:
+                yield f'"{key}" is not supported: {reason.removeprefix(_REFUSED)}'
+        yield from check(values) if check else ()
+
+    shown = {**(attributes or {}), "show": live("map", "The whole object, as its service gives it.")}
+    return TypeSchema(name, description, properties, shown, check=problems, repairs=True, **more)
+
+
+def given(values: JsonMap, *names: str) -> list[str]:
+    """Those of `names` that surely have a value."""
+    return [name for name in names if values.get(name) is not UNKNOWN and values.get(name)]
+
+
+def at_most_one(values: JsonMap, *names: str) -> Iterator[str]:
+    if len(found := given(values, *names)) > 1:
+        yield f"{_listed(found, 'and')} cannot be given together"
+
+
+def at_least_one(values: JsonMap, *names: str) -> Iterator[str]:
+    if not any(values.get(name) is UNKNOWN or values.get(name) for name in names):
+        yield f"one of {_listed(names, 'or')} is needed"
+
+
+def exactly_one(values: JsonMap, *names: str) -> Iterator[str]:
+    yield from at_most_one(values, *names)
+    yield from at_least_one(values, *names)
+
+
+def maps(values: JsonMap, name: str) -> list[JsonMap]:
+    """The known entries of a list property."""
+    items = values.get(name)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _listed(names: Sequence[str], word: str) -> str:
+    quoted = [f'"{name}"' for name in names]
+    return f"{', '.join(quoted[:-1])} {word} {quoted[-1]}"

@@ -1,0 +1,122 @@
+"""The properties and attributes of `OS::Nova::Server`."""
+
+from collections.abc import Iterator
+
+from stoker_hot.schema import Attribute, ReplaceRule
+from stoker_hot.values import JsonMap
+from stoker_openstack import ordering
+from stoker_openstack.fields import (
+    IP,
+    NAME,
+    TAGS,
+    TEXT,
+    at_least_one,
+    at_most_one,
+    entry,
+    fixed,
+    given,
+    live,
+    maps,
+    mutable,
+    one_of,
+    refused,
+    schema,
+)
+from stoker_openstack.neutron.ports import PORT_OPTIONS
+from stoker_openstack.nova import disks
+
+_INTERFACE = entry(
+    network=fixed("string", "A network, by name or id.", old_names=["uuid"]),
+    subnet=fixed("string", "A subnet, by name or id."),
+    port=fixed("string", "An existing port, by name or id."),
+    fixed_ip=fixed("string", "The address that it wants.", IP),
+    floating_ip=fixed("string", "The id of a floating IP to lead to it."),
+    port_extra_properties=mutable("map", "Options of the port that is made for it.", fields=PORT_OPTIONS),
+    tag=fixed("string", "A name by which the guest knows the device."),
+    allocate_network=mutable("string", "No network, or one that Nova chooses.", one_of("none", "auto")),
+)
+_TRANSPORTS = ("POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE")
+
+
+def _problems(values: JsonMap) -> Iterator[str]:
+    yield from disks.problems(values)
+    nics = maps(values, "networks")
+    for nic in nics:
+        found = [*at_least_one(nic, "network", "subnet", "port", "allocate_network")]
+        found += [*at_most_one(nic, "port", "fixed_ip"), *at_most_one(nic, "port", "port_extra_properties")]
+        if given(nic, "allocate_network") and (len(nics) > 1 or len(given(nic, *nic)) > 1):
+            found.append('"allocate_network" must stand alone')
+        yield from (f"networks: {text}" for text in found)
+    if given(values, "security_groups") and any(nic.get("port") for nic in nics):
+        yield '"security_groups" does not apply to an existing port: set them on the port'
+
+
+SERVER = schema(
+    "OS::Nova::Server",
+    "A virtual machine.",
+    {
+        "name": NAME,
+        "flavor": mutable("string", "Its size, by name or id.", required=True),
+        "flavor_update_policy": mutable(
+            "string", "What a new flavor does.", one_of("RESIZE", "REPLACE"), default="RESIZE"
+        ),
+        "image": mutable("string", "What it boots, by name or id."),
+        "image_update_policy": mutable(
+            "string",
+            "What a new image does.",
+            one_of("REBUILD", "REPLACE", "REBUILD_PRESERVE_EPHEMERAL"),
+            default="REBUILD",
+        ),
+        "networks": mutable("list", "Its interfaces, in order.", item=_INTERFACE),
+        "security_groups": fixed("list", "For the ports that are made for it.", default=[], item=TEXT),
+        **disks.PROPERTIES,
+        "key_name": fixed("string", "The key pair that may log in."),
+        "admin_pass": mutable("string", "The administrator's password.", sensitive=True),
+        "admin_user": fixed("string", "The name of cloud-init's default user; not for `RAW` user data."),
+        "availability_zone": fixed("string", "The zone to run in."),
+        "scheduler_hints": fixed("map", "Hints for Nova's scheduler, such as `group`."),
+        "metadata": mutable("map", "Keys and values; what is not text is stored as JSON.", default={}),
+        "tags": TAGS,
+        "config_drive": fixed("boolean", "Whether it gets a configuration drive."),
+        "diskConfig": fixed("string", "Whether its root disk is grown to fit.", one_of("AUTO", "MANUAL")),
+        "user_data": mutable(
+            "string", "What it is told at boot, or the id of a software config.", default=""
+        ),
+        "user_data_format": fixed(
+            "string",
+            "`RAW` passes it on, `HEAT_CFNTOOLS` runs it, and `SOFTWARE_CONFIG` adds deployments.",
+            one_of("HEAT_CFNTOOLS", "RAW", "SOFTWARE_CONFIG"),
+            default="HEAT_CFNTOOLS",
+        ),
+        "user_data_update_policy": mutable(
+            "string", "What new user data does.", one_of("REPLACE", "IGNORE", "REBUILD"), default="REPLACE"
+        ),
+        "software_config_transport": mutable(
+            "string",
+            "With each of these, the guest polls a signed URL of Stoker's.",
+            one_of(*_TRANSPORTS),
+            default="POLL_SERVER_CFN",
+        ),
+        "personality": refused("map", "Nova no longer injects files; write them from user_data."),
+        "reservation_id": refused("string", "Nova chooses the reservation."),
+        "deployment_swift_data": refused("map", "deployments are served by Stoker, not from Swift."),
+    },
+    {
+        "name": Attribute("string", "Its name."),
+        "first_address": live("string", "The first address of its first interface."),
+        "networks": live("map", "Its addresses, by the name and by the id of each network."),
+        "addresses": live("map", "The same, each with its port, MAC address, subnets and network."),
+        "instance_name": Attribute("string", "Its name on the hypervisor; for administrators."),
+        "accessIPv4": Attribute("string", "The IPv4 address that was set for reaching it."),
+        "accessIPv6": Attribute("string", "The IPv6 address that was set for reaching it."),
+        "tags": Attribute("list", "Its tags."),
+        "os_collect_config": Attribute("map", "The settings of its deployment agent.", sensitive=True),
+    },
+    _problems,
+    replace_rules=[
+        ReplaceRule({f"{key}_update_policy": "REPLACE"}, (key,)) for key in ("flavor", "image", "user_data")
+    ],
+    may_replace=("image",),
+    prepares_replacement=True,
+    after=ordering.server,
+)

@@ -1,0 +1,88 @@
+"""What a guest is told at boot, in each `user_data_format`.
+
+The guest agents made for Heat read their settings from fixed paths, so the same files are left there.
+"""
+
+import json
+from email import message_from_string
+from email.message import Message
+from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
+from hashlib import sha256
+from urllib.parse import quote
+
+from stoker_hot.values import JsonMap
+
+AGENT_FOLDERS = ("/var/lib/heat-cfntools", "/var/lib/cloud/data")
+_RUN_USER_DATA = f"""#!/bin/sh
+chmod 700 {AGENT_FOLDERS[0]}/cfn-userdata
+exec {AGENT_FOLDERS[0]}/cfn-userdata
+"""
+
+
+def agent_settings(metadata_url: str) -> JsonMap:
+    """For os-collect-config, whose default collectors would also ask the cloud's metadata service."""
+    return {"collectors": ["request", "local"], "request": {"metadata_url": metadata_url}}
+
+
+def build(form: str, text: str, metadata: JsonMap, admin_user: str | None = None) -> str:
+    if form == "RAW":
+        return text
+    if form == "SOFTWARE_CONFIG" and (ignition := _ignition(text)):
+        return _with_ignition_files(ignition, metadata)
+    files = {"cfn-init-data": json.dumps(metadata)} if metadata else {}
+    parts = [_part(f"user: {json.dumps(admin_user)}\n", "cloud-config", "admin-user")] if admin_user else []
+    if text and form == "HEAT_CFNTOOLS":
+        files["cfn-userdata"] = text
+        parts.append(_part(_RUN_USER_DATA, "x-shellscript", "run-user-data.sh"))
+    elif text:
+        parts += _users_parts(text)
+    if files:
+        parts.insert(0, _part(_writing(files), "cloud-boothook", "agent-files.sh"))
+    return MIMEMultipart(_subparts=parts).as_string() if parts else ""
+
+
+def _part(text: str, subtype: str, name: str) -> Message:
+    part = MIMEText(text, subtype, "us-ascii" if text.isascii() else "utf-8")
+    part.add_header("Content-Disposition", "attachment", filename=name)
+    return part
+
+
+def _users_parts(text: str) -> list[Message]:
+    """cloud-init tells the kind of a `text/plain` part from its first line."""
+    message = message_from_string(text)
+    if message.is_multipart():
+        return [part for part in message.walk() if not part.is_multipart()]
+    return [_part(text, "plain", "user-data")]
+
+
+def _writing(files: dict[str, str]) -> str:
+    """A boot hook, because a `write_files` list in the user's cloud-config would override ours."""
+    first, second = AGENT_FOLDERS
+    lines = ["#!/bin/sh", "umask 077", f"mkdir -p {first} {second}"]
+    for name, text in files.items():
+        end = f"END-{sha256(text.encode(errors='replace')).hexdigest()}"  # no text holds its own digest
+        lines += [
+            f"cat > {first}/{name} <<'{end}'",
+            text.removesuffix("\n"),
+            end,
+            f"cp {first}/{name} {second}/",
+        ]
+    return "\n".join([*lines, ""])
+
+
+def _ignition(text: str) -> JsonMap | None:
+    try:
+        config = json.loads(text)
+        return dict(config) if config["ignition"]["version"] else None
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def _with_ignition_files(config: JsonMap, metadata: JsonMap) -> str:
+    file: JsonMap = {"mode": 0o600, "contents": {"source": "data:," + quote(json.dumps(metadata))}}
+    if str(config["ignition"]["version"]).startswith("2"):
+        file["filesystem"] = "root"
+    files = config.setdefault("storage", {}).setdefault("files", [])
+    files += [file | {"path": f"{folder}/cfn-init-data"} for folder in AGENT_FOLDERS]
+    return json.dumps(config)

@@ -1,0 +1,76 @@
+"""The order that Neutron needs, and that templates seldom write down."""
+
+from collections.abc import Iterator
+
+from stoker_hot.schema import Neighbours, Ref, Sketch
+from stoker_hot.values import UNKNOWN, Json
+from stoker_openstack.fields import maps
+
+
+def _alike(left: Json, right: Json) -> bool:
+    return left is not UNKNOWN and bool(left) and bool(left == right)
+
+
+def _subnets_of(network: Json, neighbours: Neighbours) -> Iterator[str]:
+    for subnet in neighbours("OS::Neutron::Subnet"):
+        if _alike(network, subnet.properties.get("network")):
+            yield subnet.name
+
+
+def _named(reference: Json, type_name: str, neighbours: Neighbours) -> list[Sketch]:
+    return [one for one in neighbours(type_name) if Ref(one.name) == reference]
+
+
+def _gateway_network(router: Sketch) -> Json:
+    gateway = router.properties.get("external_gateway_info")
+    return gateway.get("network") if isinstance(gateway, dict) else None
+
+
+def port(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    return _subnets_of(sketch.properties.get("network"), neighbours)
+
+
+def router(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    return _subnets_of(_gateway_network(sketch), neighbours)
+
+
+def router_gateway(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    yield from port(sketch, neighbours)
+    for interface in neighbours("OS::Neutron::RouterInterface"):
+        if _alike(sketch.properties.get("router_id"), interface.properties.get("router")):
+            yield interface.name
+
+
+def server(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    """A port of the stack already follows its subnets; a network that is not known yet may be any."""
+    for nic in maps(sketch.properties, "networks"):
+        if nic.get("network") is UNKNOWN:
+            yield from (subnet.name for subnet in neighbours("OS::Neutron::Subnet"))
+        yield from _subnets_of(nic.get("network"), neighbours)
+
+
+def floating_ip(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    """An address is bound only to a port whose subnet has a router, and that router a gateway."""
+    values = sketch.properties
+    outside = values.get("floating_network") or values.get("pool")
+    yield from _subnets_of(outside, neighbours)
+    yield from (
+        one.name for one in neighbours("OS::Neutron::Router") if _alike(outside, _gateway_network(one))
+    )
+    binds = "port_id" in values or "server_id" in values
+    for gateway in neighbours("OS::Neutron::RouterGateway"):
+        if binds or _alike(outside, gateway.properties.get("network")):
+            yield gateway.name
+    if binds:
+        ports = _named(values.get("port_id"), "OS::Neutron::Port", neighbours)
+        for interface in neighbours("OS::Neutron::RouterInterface"):
+            if not ports or _may_route(interface, ports[0], neighbours):
+                yield interface.name
+
+
+def _may_route(interface: Sketch, port: Sketch, neighbours: Neighbours) -> bool:
+    """False only where the interface is known to be on another network."""
+    ends = _named(interface.properties.get("subnet"), "OS::Neutron::Subnet", neighbours)
+    ends += _named(interface.properties.get("port"), "OS::Neutron::Port", neighbours)
+    networks = [one.properties.get("network") for one in (*ends, port)]
+    return not (ends and all(isinstance(one, Ref) for one in networks) and networks[0] != networks[1])

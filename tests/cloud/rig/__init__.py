@@ -1,0 +1,1 @@
+"""OpenStack's own services on loopback: `python -m tests.cloud.rig up`."""

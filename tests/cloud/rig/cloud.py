@@ -1,0 +1,184 @@
+"""Builds, starts and stops the cloud. Its environment and its freshly seeded databases are cached."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import yaml
+
+from tests.cloud.rig import config, seed
+
+HERE = Path(__file__).parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+HOME = Path(os.environ.get("STOKER_TEST_CLOUD", CACHE / "stoker-cloud"))
+ENV, ETC, LOGS, STATE, SEEDED = (HOME / name for name in ("env", "etc", "logs", "state", "seeded"))
+PIDS = HOME / "pids.json"
+START_SECONDS = 900
+
+VARIABLES = {
+    "CLOUD_ETC": str(ETC),
+    **{f"OS_{name.upper()}_CONFIG_DIR": str(ETC) for name in config.PORTS},
+    "OS_NEUTRON_CONFIG_FILES": "neutron.conf",
+    "OS_NOVA_DISABLE_EVENTLET_PATCHING": "1",
+    "OS_CINDER_DISABLE_EVENTLET_PATCHING": "1",
+    "PATH": f"{ENV}/bin:/usr/sbin:{os.environ['PATH']}",
+    "PYTHONWARNINGS": "ignore",
+}
+MARIADB = ("--no-defaults", f"--datadir={STATE}/db", "--innodb-log-file-size=8M")
+MARIADB += ("--user=root",) if os.geteuid() == 0 else ()
+SERVICE = (ENV / "bin/python", "-P", HERE / "service.py")
+
+
+def _run(*command) -> None:
+    with (LOGS / "setup.log").open("ab") as log:
+        words = ["nice", "-n", "10", *map(str, command)]
+        if subprocess.run(words, env=os.environ | VARIABLES, stdout=log, stderr=log).returncode:
+            raise RuntimeError(f"{' '.join(words)} failed; see {log.name}")
+
+
+def _manage(script: str, *arguments) -> None:
+    _run(*SERVICE, "run", script, "--config-file", ETC / f"{script.split('-')[0]}.conf", *arguments)
+
+
+def _processes() -> dict[str, psutil.Process]:
+    """Those that this rig started and that still run. A start time tells a reused id apart."""
+    found = {}
+    for name, (pid, started) in json.loads(PIDS.read_text() if PIDS.exists() else "{}").items():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            if abs(process.create_time() - started) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+                found[name] = process
+    return found
+
+
+def _spawn(name: str, *command) -> None:
+    with (LOGS / f"{name}.log").open("wb") as log:
+        child = subprocess.Popen(
+            ["nice", "-n", "10", *map(str, command)], env=os.environ | VARIABLES, cwd=STATE,
+            stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
+        )  # fmt: skip
+    running = _processes() | {name: psutil.Process(child.pid)}
+    PIDS.write_text(json.dumps({key: (one.pid, one.create_time()) for key, one in running.items()}))
+
+
+def _wait_for(name: str) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    family = socket.AF_INET if name in config.PORTS else socket.AF_UNIX
+    address = ("127.0.0.1", config.PORTS[name]) if name in config.PORTS else f"{STATE}/db.sock"
+    while name in _processes() and time.monotonic() < deadline:
+        with socket.socket(family) as probe:
+            if probe.connect_ex(address) == 0:
+                return
+        time.sleep(0.3)
+    raise RuntimeError(f"{name} did not start; see {LOGS / name}.log")
+
+
+def _start_database() -> None:
+    _spawn(
+        "mariadb", "mariadbd", *MARIADB, f"--socket={STATE}/db.sock", "--skip-networking",
+        "--max-connections=500", "--character-set-server=utf8mb3", "--innodb-flush-log-at-trx-commit=0",
+    )  # fmt: skip
+    _wait_for("mariadb")
+
+
+def _start(*names: str) -> None:
+    for name in names:
+        if name not in _processes():
+            _spawn(name, *SERVICE, "serve", name, config.PORTS[name])
+    for name in names:
+        _wait_for(name)
+
+
+def _start_services() -> None:
+    _start("keystone", "placement")  # Nova's workers call both as they start
+    _start(*config.PORTS)
+
+
+def _once(stamp: Path, inputs: list[Path], build) -> None:
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
+    if not stamp.exists() or stamp.read_text() != digest:
+        build()
+        stamp.write_text(digest)
+
+
+def _install() -> None:
+    _run("uv", "venv", "--allow-existing", "--python", sys.executable, ENV)
+    _run("uv", "pip", "install", "--compile-bytecode", "--python", ENV, "-r", HERE / "requirements.txt")
+
+
+def _migrate() -> None:
+    shutil.rmtree(STATE, ignore_errors=True)
+    (STATE / "locks").mkdir(parents=True)
+    _run("mariadb-install-db", *MARIADB, "--auth-root-authentication-method=normal", "--skip-name-resolve")
+    _start_database()
+    connect = f"import pymysql; db = pymysql.connect(unix_socket='{STATE}/db.sock', user='root')"
+    _run(SERVICE[0], "-c", connect + "".join(f"; db.query('CREATE DATABASE {n}')" for n in config.DATABASES))
+    _run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test-cloud",
+         "-keyout", STATE / "ca.key", "-out", STATE / "ca.pem")  # fmt: skip
+    _manage("keystone-manage", "db_sync")
+    _manage(
+        "keystone-manage", "fernet_setup", "--keystone-user", os.getuid(), "--keystone-group", os.getgid()
+    )
+    _manage(
+        "keystone-manage", "bootstrap", "--bootstrap-password", config.PASSWORD,
+        "--bootstrap-public-url", config.AUTH_URL, "--bootstrap-internal-url", config.AUTH_URL,
+        "--bootstrap-region-id", "RegionOne",
+    )  # fmt: skip
+    for script in ("placement-manage", "glance-manage", "cinder-manage"):
+        _manage(script, "db", "sync")
+    _manage("neutron-db-manage", "upgrade", "heads")
+    _manage("octavia-db-manage", "upgrade", "head")
+    _manage("nova-manage", "api_db", "sync")
+    cell0 = config.database_url(STATE, "nova_cell0")
+    _manage("nova-manage", "cell_v2", "map_cell0", "--database_connection", cell0)
+    _manage("nova-manage", "cell_v2", "create_cell", "--name", "cell1")
+    _manage("nova-manage", "db", "sync")
+    _start("keystone")
+    seed.fill_catalog()
+    down()
+    shutil.rmtree(SEEDED, ignore_errors=True)
+    shutil.copytree(STATE, SEEDED)
+
+
+def is_up() -> bool:
+    return _processes().keys() == {"mariadb", *config.PORTS}
+
+
+def up() -> Path:
+    """Starts an empty cloud, and gives its `clouds.yaml`."""
+    if not shutil.which("mariadbd", path=VARIABLES["PATH"]):
+        raise RuntimeError("the cloud needs MariaDB: apt-get install mariadb-server-core mariadb-client-core")
+    down()
+    LOGS.mkdir(parents=True, exist_ok=True)
+    _once(HOME / "env.stamp", [HERE / "requirements.txt"], _install)
+    config.write(ETC, STATE, ENV)
+    _once(HOME / "seeded.stamp", [HERE / "requirements.txt"], _migrate)
+    shutil.rmtree(STATE, ignore_errors=True)
+    shutil.copytree(SEEDED, STATE)
+    _start_database()
+    _start_services()
+    seed.furnish()
+    clouds = HOME / "clouds.yaml"
+    clouds.write_text(
+        yaml.safe_dump({"clouds": {name: seed.login(name, name) for name in ("admin", "demo")}})
+    )
+    return clouds
+
+
+def down() -> None:
+    for name, process in reversed(_processes().items()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if name == "mariadb":
+                process.terminate()
+            else:
+                process.kill()
+        while name in _processes():
+            time.sleep(0.05)

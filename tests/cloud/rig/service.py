@@ -1,0 +1,102 @@
+"""One OpenStack process, in the cloud's own environment: `serve NAME PORT`, or `run SCRIPT ARG...`.
+
+A service's API and its workers share the process, so their RPC needs no broker. The projects' own
+launchers are left out, because they signal their whole process group as they exit.
+"""
+
+import importlib
+import importlib.metadata
+import os
+import sys
+
+LOOPBACK = {"127.0.0.1", "::1", "localhost", None}
+
+
+def stay_on_loopback():
+    """Several defaults are found by aiming a socket at an outside address, as their module is imported."""
+
+    def refuse_outside(event, args):
+        if event in ("socket.connect", "socket.bind", "socket.sendto") and isinstance(args[1], tuple):
+            host = args[1][0]
+        elif event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"):
+            host = args[0]
+        else:
+            return
+        if host not in LOOPBACK:
+            raise OSError(f"the test cloud stays on loopback, and refuses {host!r}")
+
+    sys.addaudithook(refuse_outside)
+    from oslo_utils import netutils
+
+    netutils.get_my_ipv4 = lambda: "127.0.0.1"
+    netutils.get_my_ipv6 = lambda: "::1"
+
+
+def application(name):
+    return importlib.import_module(f"{name}.wsgi.api").application
+
+
+def use_threads():
+    from oslo_service import backend
+
+    backend.init_backend(backend.BackendType.THREADING)
+
+
+def neutron():
+    use_threads()
+    return application("neutron")
+
+
+def nova():
+    from nova.wsgi.osapi_compute import application as api  # isort: skip
+    from nova import context, service
+    from nova.compute import rpcapi
+    from nova.objects import host_mapping
+
+    service.Service.create(binary="nova-conductor", topic="conductor").start()
+    service.Service.create(binary="nova-scheduler", topic="scheduler").start()
+    topics = {"topic": rpcapi.RPC_TOPIC, "topic_alt": rpcapi.RPC_TOPIC_ALT}
+    service.Service.create(binary="nova-compute", **topics).start()
+    host_mapping.discover_hosts(context.get_admin_context())
+    return api
+
+
+def cinder():
+    from cinder import monkey_patch
+
+    monkey_patch.patch()
+    api = application("cinder")
+    from cinder import service
+
+    service.Service.create(binary="cinder-scheduler").start()
+    service.Service.create(host="cloud@fake", service_name="fake", binary="cinder-volume").start()
+    return api
+
+
+def octavia():
+    api = application("octavia")
+    from octavia.controller.queue.v2.consumer import ConsumerService
+    from oslo_config import cfg
+
+    ConsumerService(0, cfg.CONF).run()
+    return api
+
+
+def serve(name, port):
+    import waitress
+
+    sys.argv[1:] = ["--config-file", os.path.join(os.environ["CLOUD_ETC"], f"{name}.conf")]
+    with_workers = {"neutron": neutron, "nova": nova, "cinder": cinder, "octavia": octavia}
+    api = with_workers[name]() if name in with_workers else application(name)
+    waitress.serve(api, host="127.0.0.1", port=int(port), threads=8)
+
+
+def run(script, *arguments):
+    sys.argv[:] = [script, *arguments]
+    (entry,) = importlib.metadata.entry_points(group="console_scripts", name=script)
+    sys.exit(entry.load()())
+
+
+if __name__ == "__main__":
+    stay_on_loopback()
+    {"serve": serve, "run": run}[sys.argv[1]](*sys.argv[2:])

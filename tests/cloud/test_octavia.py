@@ -1,0 +1,39 @@
+import asyncio
+
+from tests.cloud.test_neutron import converge, drift
+
+
+async def test_members_take_turns_on_one_load_balancer(stack, project, lan):
+    octavia = project.sdk.load_balancer
+    balancer = await stack.add("OS::Octavia::LoadBalancer", vip_subnet="lan-v4", name="front")
+    listener = await stack.add(
+        "OS::Octavia::Listener", loadbalancer="front", protocol="HTTP", protocol_port=80
+    )
+    pool = await stack.add(
+        "OS::Octavia::Pool", listener=listener.id, protocol="HTTP", lb_algorithm="ROUND_ROBIN",
+        session_persistence={"type": "SOURCE_IP"},
+    )  # fmt: skip
+    monitor, *members = await asyncio.gather(
+        stack.add("OS::Octavia::HealthMonitor", pool=pool.id, type="HTTP", delay=5, timeout=3, max_retries=2),
+        *(
+            stack.add("OS::Octavia::PoolMember", pool=pool.id, address=f"10.0.0.{n}", protocol_port=80)
+            for n in (11, 12, 13)
+        ),
+    )
+    everything = [*members, monitor, pool, listener, balancer]
+    assert sorted(one.address for one in octavia.members(pool.id)) == ["10.0.0.11", "10.0.0.12", "10.0.0.13"]
+    assert balancer.attributes["vip_address"]
+    for one in everything:
+        assert (await one.find(), await drift(one)) == ([one.id], {})
+
+    await pool.run("update", lb_algorithm="SOURCE_IP", session_persistence=None)
+    assert octavia.get_pool(pool.id).session_persistence is None
+    octavia.update_member(members[0].id, pool.id, weight=7)
+    await asyncio.to_thread(octavia.wait_for_load_balancer, balancer.id, interval=0.2)
+    await converge(members[0])
+    assert octavia.get_member(members[0].id, pool.id).weight == 1
+
+    await asyncio.gather(*(member.run("delete") for member in members))
+    for one in everything:
+        await one.run("delete")
+    assert project.counts() == {"networks": 1, "subnets": 1}
