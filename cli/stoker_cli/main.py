@@ -29,6 +29,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "migrate": ("stoker_cli.admin.migrate", "bring the database's schema up to date"),
     "token": ("stoker_cli.admin.tokens", "create, list and revoke API tokens"),
     "keys": ("stoker_cli.admin.keys", "make a key, or encrypt stored values with the newest"),
+    "events republish": ("stoker_cli.admin.republish", "send the stored events to Kafka again"),
 }
 
 
@@ -65,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
+    if (pair := " ".join(words[:2])) in COMMANDS:
+        words = [pair, *words[2:]]
     parser = build_parser(words[:1])
     args = parser.parse_args(words)
     if args.version:

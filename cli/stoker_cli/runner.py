@@ -14,6 +14,7 @@ import uvloop
 
 from stoker_bus.bus import Bus
 from stoker_cli.errors import CommandError
+from stoker_runtime import metrics
 from stoker_runtime.logs import log_context
 from stoker_runtime.monitor import Readiness, monitored
 from stoker_runtime.settings import Settings, SettingsError
@@ -28,6 +29,7 @@ T = TypeVar("T")
 
 SERVICES = ("api", "planner", "executor", "reaper")
 STOP_SECONDS = 20
+PROBE_SECONDS = 30
 _CONSUMERS = {"planner", "executor"}
 _REFUSALS = (
     asyncpg.InvalidAuthorizationSpecificationError,
@@ -85,11 +87,12 @@ class Runner:
             if not await self._wait_for_database():
                 return
             tasks = [asyncio.create_task(self._serve(name, on_ready)) for name in self._services]
+            watcher = asyncio.create_task(self._watch_database())
             try:
                 await self._stop.wait()
                 _, late = await asyncio.wait(tasks, timeout=STOP_SECONDS)
             finally:
-                await cancel(*tasks)
+                await cancel(watcher, *tasks)
             if late:
                 log.warning("Gave up waiting for a clean stop after %d s", STOP_SECONDS)
             for task in set(tasks) - late:
@@ -133,12 +136,23 @@ class Runner:
             return repr(error)
         return ""
 
+    async def _watch_database(self) -> None:
+        metrics.DATABASE_REACHABLE.set(1)
+        while self._settings.monitor_port:
+            await asyncio.sleep(PROBE_SECONDS)
+            metrics.DATABASE_REACHABLE.set(await self._database_reachable())
+
+    async def _database_reachable(self) -> bool:
+        try:
+            return not await self._database_problem()
+        except (SchemaError, *_REFUSALS):
+            return False
+
     async def _readiness(self) -> Readiness:
         """The API accepts work without Kafka, so it stays ready through an outage of it."""
         checks = {"running": not self._starting and not self._stop.is_set(), "bus": self._bus.joined}
-        try:
-            checks["database"] = checks["running"] and not await self._database_problem()
-        except (SchemaError, *_REFUSALS):
-            checks["database"] = False
+        checks["database"] = await self._database_reachable()
         needs_bus = not _CONSUMERS.isdisjoint(self._services)
-        return Readiness(checks["database"] and (checks["bus"] or not needs_bus), checks)
+        return Readiness(
+            checks["running"] and checks["database"] and (checks["bus"] or not needs_bus), checks
+        )

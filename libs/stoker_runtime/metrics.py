@@ -13,6 +13,10 @@ REQUEST_SECONDS = Histogram("stoker_api_request_seconds", "Time to answer a requ
 STEP_SECONDS = Histogram("stoker_planner_step_seconds", "Time to decide and store a step.", buckets=_SECONDS)
 ACTIVE_TREES = Gauge("stoker_planner_active_trees", "Root stacks in the planner's memory.")
 OPERATIONS = Counter("stoker_operations_total", "Ended operations on root stacks.", ["action", "status"])
+# A series must exist before its first increment, or Prometheus misses that one.
+for _action in ("CREATE", "UPDATE", "DELETE"):
+    for _status in ("COMPLETE", "FAILED"):
+        OPERATIONS.labels(_action, _status)
 
 RUNNING_ACTIONS = Gauge("stoker_executor_running_actions", "Actions that the executor holds.")
 ATTEMPTS = Counter("stoker_attempts_total", "Attempts that executors ended.", ["outcome"])
@@ -24,6 +28,7 @@ LOST_EXECUTORS = Counter("stoker_lost_executors_total", "Leases that expired.")
 REQUEUED = Counter("stoker_requeued_attempts_total", "Attempts taken from lost executors.")
 REPUBLISHED = Counter("stoker_republished_total", "Rows whose message seemed lost, and was sent again.")
 
+DATABASE_REACHABLE = Gauge("stoker_database_reachable", "1 if the last probe reached PostgreSQL.")
 BUS_CONNECTED = Gauge("stoker_bus_connected", "1 while the service reaches its message bus.")
 PUBLISHED = Counter("stoker_bus_published_total", "Messages that the bus accepted.", ["topic"])
 DROPPED = Counter("stoker_bus_dropped_total", "Messages given up during an outage; the reaper resends them.")

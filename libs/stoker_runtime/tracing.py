@@ -43,7 +43,7 @@ def export_traces(service: str, settings: Settings) -> Iterator[None]:
 
 
 def request_span(name: str, header: str | None, **attributes: str | int) -> AbstractContextManager[str]:
-    """Yields the request's `traceparent`: within the client's trace if its header is valid, else a new one."""
+    """Yields the `traceparent`: in the client's trace if its header is valid, else in a new one."""
     parent = header if header and _TRACEPARENT.fullmatch(header) else None
     if _tracer is None:
         return nullcontext(parent or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-00")

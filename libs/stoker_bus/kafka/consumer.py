@@ -45,6 +45,8 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
         self._polled: dict[TopicPartition, int] = {}
         self._handled: dict[TopicPartition, int] = {}
         self._commit_due = asyncio.Event()
+        for topic in topics:
+            metrics.SET_ASIDE.labels(topic)  # So that the first one shows as an increase.
 
     def commit(self) -> None:
         if self._polled:

@@ -68,6 +68,9 @@ class KafkaBus:
     def joined(self) -> bool:
         return self.connected and all(consumer.joined for consumer in self._consumers)
 
+    async def wait_connected(self, seconds: float) -> bool:
+        return self.connected or await wait_for(self._linked, seconds)
+
     def publish(self, *messages: Message) -> None:
         if (excess := len(self._outbox) + len(messages) - OUTBOX_MESSAGES) > 0:
             metrics.DROPPED.inc(excess)
@@ -76,7 +79,7 @@ class KafkaBus:
         self._has_mail.set()
 
     async def publish_events(self, root_id: str, project: str, events: Sequence[Event]) -> None:
-        await wait_for(self._linked, RETRY_SECONDS * 4)
+        await self.wait_connected(RETRY_SECONDS * 4)
         if (link := self._link) is None:
             raise BusUnavailable("Kafka cannot be reached")
         try:

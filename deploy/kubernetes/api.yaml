@@ -1,0 +1,53 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: stoker-api
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: stoker, app.kubernetes.io/component: api}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: stoker, app.kubernetes.io/component: api}
+    spec:
+      enableServiceLinks: false  # They would be variables that start with STOKER_.
+      automountServiceAccountToken: false
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: api
+          args: [api]
+          image: stoker
+          envFrom: [{configMapRef: {name: stoker}}, {secretRef: {name: stoker}}]
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          ports:
+            - {name: http, containerPort: 8004}
+            - {name: monitor, containerPort: 9404}
+          livenessProbe:
+            httpGet: {path: /healthz, port: monitor}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: monitor}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 4Gi}
+          volumeMounts: [{name: scratch, mountPath: /tmp}]
+      volumes: [{name: scratch, emptyDir: {}}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: stoker-api
+spec:
+  selector: {app.kubernetes.io/name: stoker, app.kubernetes.io/component: api}
+  ports: [{name: http, port: 8004, targetPort: http}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: stoker-api
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: stoker, app.kubernetes.io/component: api}

@@ -1,0 +1,35 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: stoker-planner
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: stoker, app.kubernetes.io/component: planner}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: stoker, app.kubernetes.io/component: planner}
+    spec:
+      enableServiceLinks: false  # They would be variables that start with STOKER_.
+      automountServiceAccountToken: false
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: planner
+          args: [planner]
+          image: stoker
+          envFrom: [{configMapRef: {name: stoker}}, {secretRef: {name: stoker}}]
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          ports:
+            - {name: monitor, containerPort: 9404}
+          livenessProbe:
+            httpGet: {path: /healthz, port: monitor}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: monitor}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 3Gi}
+          volumeMounts: [{name: scratch, mountPath: /tmp}]
+      volumes: [{name: scratch, emptyDir: {}}]

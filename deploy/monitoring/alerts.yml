@@ -1,0 +1,77 @@
+groups:
+  - name: stoker
+    rules:
+      - alert: StokerNoApi
+        expr: absent(up{job="stoker", service="api"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No API answers, so no request is accepted. Work in progress goes on."
+
+      - alert: StokerNoPlanner
+        expr: absent(up{job="stoker", service="planner"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No planner runs, so accepted requests wait."
+
+      - alert: StokerNoExecutor
+        expr: absent(up{job="stoker", service="executor"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No executor runs, so no action is taken."
+
+      - alert: StokerNoReaper
+        expr: absent(up{job="stoker", service="reaper"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No reaper runs, so the work of a lost executor is not resumed, and no timer fires."
+
+      - alert: StokerKafkaUnreachable
+        expr: stoker_bus_connected{job="stoker"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Kafka. Its log gives the cause."
+
+      - alert: StokerDatabaseUnreachable
+        expr: stoker_database_reachable{job="stoker"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach PostgreSQL."
+
+      - alert: StokerApiErrors
+        expr: sum(rate(stoker_api_requests_total{status=~"5.."}[5m])) / sum(rate(stoker_api_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 5% of requests get a server error."
+
+      - alert: StokerTasksWaiting
+        expr: max(stoker_oldest_queued_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A task has waited over five minutes. Add executors to its pool, or raise its limit."
+
+      - alert: StokerExecutorsKeepDying
+        expr: sum(increase(stoker_lost_executors_total[15m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Over three executors were lost in 15 minutes. Their work was resumed; look for the cause."
+
+      - alert: StokerUnreadableMessages
+        expr: sum by (topic) (increase(stoker_bus_set_aside_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages on {{ $labels.topic }} were set aside. Look for a stray producer, or a half-done upgrade."
+
+      - alert: StokerEventLoopBlocked
+        expr: stoker_event_loop_lag_seconds{job="stoker"} > 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps stalling for over two seconds, which puts its lease at risk."

@@ -1,0 +1,43 @@
+asyncapi: 3.0.0
+info:
+  title: Stoker's events
+  version: 1.0.0
+  description: >
+    Everything that happens to stacks, as CloudEvents. Each event arrives at least once, and the events
+    of one root stack first arrive in order. Stoker's other topics are private.
+  license: {name: Apache-2.0}
+defaultContentType: application/cloudevents+json
+
+servers:
+  compose:
+    host: 127.0.0.1:9092
+    protocol: kafka
+    description: The broker of docker-compose.yml.
+
+channels:
+  events:
+    address: "{prefix}.events"
+    parameters:
+      prefix: {description: The setting STOKER_TOPIC_PREFIX., default: stoker}
+    messages:
+      event: {$ref: "#/components/messages/event"}
+
+operations:
+  publishEvents:
+    action: send
+    channel: {$ref: "#/channels/events"}
+    messages: [{$ref: "#/channels/events/messages/event"}]
+
+components:
+  messages:
+    event:
+      title: A transition of a stack or resource, a signal, a scaling decision, or a lost executor
+      headers:
+        type: object
+        required: [content-type]
+        properties:
+          content-type: {const: application/cloudevents+json}
+      payload: {$ref: event.v1.json}
+      bindings:
+        kafka:
+          key: {type: string, format: uuid, description: The root stack's id.}
