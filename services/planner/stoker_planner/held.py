@@ -1,7 +1,9 @@
 """A tree in a planner's memory, and the work on it that needs no I/O, so that a thread can do it."""
 
 import asyncio
+import logging
 import time
+import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,7 +19,9 @@ from stoker_runtime.tracing import span
 from stoker_store.planning import Inputs
 from stoker_store.steps import SealedStep, seal_step
 from stoker_store.trees import Tree
-from stoker_store.vault import Vault
+from stoker_store.vault import Vault, VaultError
+
+log = logging.getLogger(__name__)
 
 LARGE_ROWS = 3000
 LARGE_REVISION_BYTES = 32_000
@@ -49,12 +53,19 @@ def is_large(rows: int, revisions: Mapping[int, bytes]) -> bool:
     return rows > LARGE_ROWS or any(len(body) > LARGE_REVISION_BYTES for body in revisions.values())
 
 
+def log_fault(root_id: str, error: Exception) -> None:
+    """An error's message may quote a hidden value, so only the vault's own are logged."""
+    what = f"{type(error).__name__}: {error}" if isinstance(error, VaultError) else type(error).__name__
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("cannot plan a stack: %s\n%s", what, frames, extra={"root_id": root_id})
+
+
 class Held:
     def __init__(self, tools: Tools, tree: Tree, revisions: Mapping[int, bytes], version: int) -> None:
         progress = tree.progress
         self.id, self.project = progress.root_id, progress.project
         self.version, self.taken, self.wake_at = version, progress.taken, progress.wake_at
-        self.rows = len(tree.resources)
+        self.rows = self.most_rows = len(tree.resources)
         self.large = is_large(self.rows, revisions)
         self.deleted = tree.stacks[0].deleted_at is not None
         self.must_step = True
@@ -89,8 +100,11 @@ class Held:
         self._add_libraries(inputs.revisions)
         with log_context(root_id=self.id), span("plan", commands[-1].trace if commands else None):
             effects = self._engine.step(time.time(), commands, outcomes, budget)
+            for fault in effects.faults:
+                log_fault(self.id, fault)
         self.taken, self.wake_at = effects.progress.taken, effects.progress.wake_at
         self.rows += len(effects.added) - len(effects.removed)
+        self.most_rows = max(self.most_rows, self.rows)
         self.deleted |= any(stack.id == self.id and stack.deleted_at for stack in effects.stacks)
         was_idle, self.idle = self.idle, self._engine.idle and not effects.more
         # Finding the revisions in use may walk every stack, so it waits for a step that can change them.

@@ -5,14 +5,14 @@ goes on while the bus is down, and takes over a dead planner's trees without wai
 """
 
 import asyncio
+import gc
 import logging
 import time
-import traceback
 from collections import Counter
 from contextlib import suppress
 
 from stoker_bus.bus import Bus
-from stoker_planner.held import Decision, Held, Tools
+from stoker_planner.held import Decision, Held, Tools, log_fault
 from stoker_planner.lane import Lane
 from stoker_planner.loader import Loader
 from stoker_planner.outbox import Outbox
@@ -34,6 +34,8 @@ WAITING_SECONDS = 900.0
 """A tree that only waits, for a signal or a slow action, is dropped after this long; its rows suffice."""
 IDLE_TREES = 500
 IDLE_ROWS = 150_000
+LITTER_ROWS = 10_000
+_ROWS_IN_AN_EMPTY_TREE = 20
 ERRORS_BEFORE_GIVING_UP = 3
 LONGEST_PAUSE_SECONDS = 60.0
 
@@ -49,6 +51,7 @@ class Planner:
         self._errors: Counter[str] = Counter()
         self._paused: set[str] = set()
         self._hopeless: dict[str, str] = {}
+        self._litter = 0
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -60,6 +63,7 @@ class Planner:
             while True:
                 await persist("sweep", self._sweep)
                 self._evict()
+                self._collect()
                 await asyncio.sleep(SWEEP_SECONDS if self._bus.connected else SWEEP_SECONDS_WITHOUT_BUS)
 
     async def renew_lease(self) -> None:
@@ -93,6 +97,7 @@ class Planner:
         if decision.has_events:
             self._outbox.add(tree.id)
         if decision.ended:
+            self._litter += tree.rows
             metrics.OPERATIONS.labels(*decision.ended).inc()
             log.info("%s_%s", *decision.ended, extra={"root_id": tree.id, "project": tree.project})
         if tree.timer is not None:
@@ -110,12 +115,9 @@ class Planner:
         self._drop(root_id)
         self._errors[root_id] += 1
         count = self._errors[root_id]
-        # The message may quote a hidden value, so only the vault's own are logged.
-        what = str(error) if isinstance(error, UnknownKey) else type(error).__name__
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        log.error("cannot plan a stack: %s\n%s", what, frames, extra={"root_id": root_id})
+        log_fault(root_id, error)
         if count >= ERRORS_BEFORE_GIVING_UP and not isinstance(error, UnknownKey):
-            self._hopeless[root_id] = what
+            self._hopeless[root_id] = type(error).__name__
         self._paused.add(root_id)
         pause = min(0.25 * 2.0 ** min(count, 10), LONGEST_PAUSE_SECONDS)
         asyncio.get_running_loop().call_later(pause, self._unpause, root_id)
@@ -129,9 +131,10 @@ class Planner:
         self.schedule(tree)
 
     def _drop(self, root_id: str) -> None:
-        tree = self.trees.pop(root_id, None)
-        if tree is not None and tree.timer is not None:
-            tree.timer.cancel()
+        if (tree := self.trees.pop(root_id, None)) is not None:
+            self._litter += tree.most_rows + _ROWS_IN_AN_EMPTY_TREE
+            if tree.timer is not None:
+                tree.timer.cancel()
 
     async def _keep_lease(self) -> None:
         while True:
@@ -172,3 +175,10 @@ class Planner:
             if (surplus or stale) and not tree.busy and not tree.must_step:
                 self._drop(tree.id)
         metrics.ACTIVE_TREES.set(len(self.trees))
+
+    def _collect(self) -> None:
+        """Graphs have cycles, and the collector is tuned to look at old objects seldom. So it is called
+        when enough has been let go to pay for a look at what is held."""
+        if self._litter > max(LITTER_ROWS, sum(tree.rows for tree in self.trees.values())):
+            self._litter = 0
+            gc.collect()

@@ -1,7 +1,6 @@
 """The planner: turns commands and outcomes into rows, tasks and events."""
 
 import asyncio
-import gc
 import sys
 from collections.abc import Callable
 
@@ -27,7 +26,8 @@ async def run(
     """`catalog` stands in for the installed types' schemas."""
     if (database := await connect(settings, "planner", 8, stop)) is None:
         return
-    _tune_interpreter()
+    # While a large tree's thread computes, each of the loop's system calls waits this long to go on.
+    sys.setswitchinterval(0.001)
     tools = Tools(database.vault, catalog or load_catalog(), Limits(), settings.sweep_seconds)
     planner = Planner(database, bus, tools, settings.lease_seconds)
     try:
@@ -47,11 +47,3 @@ async def _listen(consumer: Consumer, planner: Planner) -> None:
         for message in await consumer.poll():
             planner.poke(message.root_id, announced=True)
         consumer.commit()
-
-
-def _tune_interpreter() -> None:
-    # A large tree is millions of long-lived objects, which the collector's defaults would scan again and
-    # again while it grows.
-    gc.set_threshold(50_000, 20, 20)
-    # While a large tree's thread computes, each of the loop's system calls waits this long to go on.
-    sys.setswitchinterval(0.001)
