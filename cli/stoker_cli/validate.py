@@ -1,6 +1,7 @@
 """`stoker validate`: the server's own check of a template, with no server."""
 
 import argparse
+import gc
 import json
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,7 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
+    gc.disable()  # the process is short, and most of it is imports
     diagnostics = _check(args.template, args.environment, dict(args.parameter))
     errors = sum(item.severity == "error" for item in diagnostics)
     if args.format == "json":
@@ -49,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         print(*diagnostics, _verdict(errors, len(diagnostics) - errors), sep="\n")
+    gc.freeze()
     return 1 if errors else 0
 
 
@@ -67,7 +70,10 @@ def _check(template: str, environments: list[str], parameters: dict[str, str]) -
     from stoker_resources.registry import load_catalog, load_constraints
 
     try:
-        body = gather(template, environments, remote=False) | {"parameters": parameters}
+        body = gather(template, environments, remote=False) | {
+            "parameters": parameters,
+            "parameters_last": True,
+        }
         bundle = from_request(body, folder=working_folder())
     except TemplateError as error:
         return error.diagnostics

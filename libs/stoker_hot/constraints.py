@@ -7,7 +7,7 @@ from typing import Final
 from stoker_hot.custom_constraints import BUILT_IN
 from stoker_hot.errors import Fault, Miss, listing, show
 from stoker_hot.limits import VALUE_BYTES, Meter
-from stoker_hot.patterns import compiled, covers
+from stoker_hot.patterns import check_pattern, covers
 from stoker_hot.scalars import to_number, to_truth
 from stoker_hot.schema import Constraint
 from stoker_hot.values import Json, JsonMap
@@ -39,7 +39,7 @@ def read_rule(name: str, rule: Json) -> Json:
     elif not isinstance(rule, list if name == "allowed_values" else str):
         raise Fault(f"{name} takes a {'list' if name == 'allowed_values' else 'string'}")
     elif name == "allowed_pattern":
-        compiled(str(rule))
+        check_pattern(str(rule))
     return rule
 
 

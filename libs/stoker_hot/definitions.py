@@ -157,6 +157,7 @@ class Survey:
     def _sketch(self, definition: Definition) -> Sketch:
         assert definition.schema is not None
         on = Evaluation(self._scope, Sketching())
+        on.meter = self.on.meter
         return Sketch(definition.name, definition.schema.name, _properties(definition, on))
 
     def _neighbours(self, kind: str) -> Sequence[Sketch]:

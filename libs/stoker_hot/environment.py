@@ -157,7 +157,7 @@ def _merged_maps(old: JsonMap, new: JsonMap, *, deep: bool) -> JsonMap:
         under: Json = old.get(key)
         if deep and isinstance(value, dict) and isinstance(under, dict) and under:
             result[key] = _merged_maps(under, value, deep=True)
-        elif deep and isinstance(value, list | str) and type(under) is type(value):
+        elif deep and type(under) is type(value) and type(value) in (list, str):
             result[key] = under + value
         elif value is not None:
             result[key] = value

@@ -34,6 +34,8 @@ class Library:
         self.limits = limits
         self.constraints = constraints
         """Those of plug-ins. Only validation calls them."""
+        self.work = 0
+        """What its scopes have spent on evaluation so far; 256 KiB is about a millisecond."""
         self.folder = bundle.name
         """Messages name files from the folder of this URL."""
         self._templates: dict[str | None, Template] = {}

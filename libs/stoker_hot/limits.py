@@ -1,5 +1,8 @@
 """The bounds on what a template may ask for, and the meter that holds an evaluation to them."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Final
 
@@ -37,6 +40,18 @@ class OverLimit(Fault):
     def __init__(self, what: str, setting: str, limits: Limits) -> None:
         limit = f"{setting} = {getattr(limits, setting):,}"
         super().__init__(f"{what} (the limit is {limit})", kind="RequestLimitExceeded")
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """A large template is millions of objects and no garbage, so collecting would only take time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def weigh(value: Json, limits: Limits, most: float) -> tuple[int, bool]:

@@ -1,7 +1,6 @@
 """Turns a fault into a diagnostic: its file, line and column, a suggestion, and how the file was reached."""
 
-from collections.abc import Collection, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
 from typing import Final, NamedTuple
 
 from stoker_hot.document import Document
@@ -77,12 +76,19 @@ def nearest_name(name: str, choices: Collection[str]) -> str | None:
     if len(name) > _EXCERPT_WIDTH:
         return None
     if len(choices) > _MOST_CHOICES:
-        letters = set(name)
-        alike = (it for it in choices if abs(len(it) - len(name)) < 2 and len(letters ^ set(it)) < 2)
-        choices = list(islice(alike, _MOST_CHOICES))
+        choices = set(_one_keystroke_from(name)).intersection(choices)
     folded = {choice.lower(): choice for choice in choices}
     found = get_close_matches(name.lower(), folded, n=1, cutoff=0.7)
     return folded[found[0]] if found else None
+
+
+def _one_keystroke_from(name: str) -> Iterator[str]:
+    for at in range(len(name) + 1):
+        start, end = name[:at], name[at:]
+        yield start + end[1:]
+        yield start + end[1:2] + end[:1] + end[2:]
+        for key in "abcdefghijklmnopqrstuvwxyz0123456789_-":
+            yield from (start + key + end, start + key + end[1:])
 
 
 def _subject(path: Path, member: str | None) -> str:

@@ -1,18 +1,23 @@
 """Regular expressions that users wrote, run under a time limit."""
 
+import math
 import re
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Final, TypeVar
 
 from stoker_hot.errors import Fault
-from stoker_hot.limits import WORK_PER_VALUE, Meter, OverLimit
+from stoker_hot.limits import MIB, Meter, OverLimit
 
 T = TypeVar("T")
 
 _LARGEST: Final = 20_000
-_QUICK_SECONDS: Final = 0.002
-_MATCH_WORK: Final = 4096
+_COMPILE_WORK: Final = 128
+_PLAIN_STEPS: Final = 50_000
+_TRIES: Final = {0.00005: 4096, 0.001: MIB // 4, 0.02: 4 * MIB, math.inf: 48 * MIB}
+"""Seconds, and what they cost."""
 _TOKEN: Final = r"(?s)\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|."
 
 
@@ -35,45 +40,69 @@ def _unrolled_size(pattern: str) -> int:
     return sum(groups)
 
 
-def _too_large(pattern: str) -> bool:
-    if len(pattern) > _LARGEST // 4:
-        return True
-    if re.search(r"\(\?(#|[a-zA-Z0-9-]*(x|V1))|\[:", pattern):  # comments and the like hide the groups
-        product = len(pattern)
-        for count in re.findall(r"\{([\d\s]{1,40})", pattern):
-            product *= max(int("".join(count.split()) or 1), 1)
-        return product > 10 * _LARGEST
-    return _unrolled_size(pattern) > _LARGEST
-
-
 @lru_cache(maxsize=256)
-def compiled(pattern: str, flags: int = 0) -> Any:
+def _size(pattern: str) -> int:
+    if len(pattern) > _LARGEST:
+        return len(pattern)
+    if not re.search(r"\(\?(#|[a-zA-Z0-9-]*(x|V1))|\[:", pattern):
+        return len(pattern) + _unrolled_size(pattern)
+    size = len(pattern)  # comments and the like hide the groups, so assume the worst
+    for count in re.findall(r"\{([\d\s]{1,40})", pattern):
+        size *= max(int("".join(count.split()) or 1), 1)
+    return size
+
+
+def check_pattern(pattern: str) -> None:
+    """Python's `re` is the judge of the syntax, as in Heat."""
+    if _size(pattern) > _LARGEST:
+        raise Fault("the pattern is too large, once its repeats are written out", certain=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(pattern)
+    except (re.error, RecursionError, OverflowError, ValueError) as error:
+        raise Fault(f"the pattern is not a regular expression: {error}", certain=True) from None
+
+
+@lru_cache(maxsize=64)
+def _compiled(pattern: str, flags: int) -> Any:
     import regex
 
-    if _too_large(pattern):
-        raise Fault("the pattern is too large, once its repeats are written out", certain=True)
+    check_pattern(pattern)
     try:
         return regex.compile(pattern, flags, cache_pattern=False)
     except Exception as error:  # the library raises several classes for a bad pattern
         raise Fault(f"the pattern is not a regular expression: {error}", certain=True) from None
 
 
+def compiled(pattern: str, meter: Meter, flags: int = 0) -> Any:
+    meter.spend(_COMPILE_WORK * min(_size(pattern), _LARGEST))
+    return _compiled(pattern, flags)
+
+
 def timed(run: Callable[..., T], meter: Meter) -> T:
-    """Calls `run(timeout=...)`. One that is slow but ends counts against the meter, so many do not add up."""
-    meter.spend(_MATCH_WORK)
+    """Calls `run(timeout=...)` with ever more time. Each try is paid for, so slow matches cannot add up."""
     limits = meter.limits
-    try:
-        return run(timeout=min(_QUICK_SECONDS, limits.max_pattern_seconds))
-    except TimeoutError:
-        meter.spend(WORK_PER_VALUE * limits.max_value_bytes // 8)
-    try:
-        return run(timeout=limits.max_pattern_seconds, concurrent=True)
-    except (TimeoutError, MemoryError):
-        raise OverLimit("the pattern takes too long to match", "max_pattern_seconds", limits) from None
+    for seconds, work in _TRIES.items():
+        meter.spend(work)
+        with suppress(TimeoutError, MemoryError):
+            return run(timeout=min(seconds, limits.max_pattern_seconds))
+    raise OverLimit("the pattern takes too long to match", "max_pattern_seconds", limits)
+
+
+def _is_plain(pattern: str, text: str) -> bool:
+    """Whether even the worst backtracking is trivial: no group repeats, and there are few ways to split."""
+    if len(pattern) > 200 or re.search(r"\)[*+{]|\(\?[^:=!]", pattern):
+        return False
+    splits = math.comb(len(text) + (repeats := sum(map(pattern.count, "*+{"))), repeats)
+    return splits * (len(text) + 1) << sum(map(pattern.count, "|?")) < _PLAIN_STEPS
 
 
 def covers(pattern: str, text: str, meter: Meter) -> bool:
     """Heat's rule: the first match from the start must be the whole text."""
-    expression = compiled(pattern)
-    found = timed(lambda **limit: expression.match(text, **limit), meter)
+    if _is_plain(pattern, text) and "[[" not in pattern:  # this spares `stoker validate` an import
+        meter.spend(min(_TRIES.values()))
+        found = re.match(pattern, text)
+    else:
+        expression = compiled(pattern, meter)
+        found = timed(lambda **limit: expression.match(text, **limit), meter)
     return found is not None and found.end() == len(text)

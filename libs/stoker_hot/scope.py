@@ -8,7 +8,7 @@ from stoker_hot.binding import Binder, pseudo_parameters
 from stoker_hot.definitions import Definition, Identity, Resolved, Survey, define, resolve
 from stoker_hot.errors import Diagnostic, Fault, Path, TemplateError, Undecided, show
 from stoker_hot.evaluation import Evaluation, Facts
-from stoker_hot.limits import Meter, OverLimit
+from stoker_hot.limits import WORK_PER_VALUE, Meter, OverLimit
 from stoker_hot.origin import Inclusion, Origin
 from stoker_hot.parameters import as_text, from_property, secret_texts
 from stoker_hot.registry import Registry
@@ -87,6 +87,7 @@ class Scope:
         except OverLimit as limit:
             binder.faults.append(limit)
         self.given, self.work = given, meter.spent
+        self.library.work += meter.spent
         self.facade = UNKNOWN if partial and self.facade is None else self.facade
         self.parameters = pseudo_parameters(self.identity, cfn=self.template.version.cfn) | binder.values
         self.secrets = tuple(dict.fromkeys((*self._inherited, *binder.secrets)))
@@ -123,8 +124,9 @@ class Scope:
             path = (*declaration.path, self.template.version.word("condition"))
             self._enabled[name] = on.decide(declaration.condition, path)
             self.work += on.meter.spent
-            if self.work > self.library.limits.max_tree_bytes:
-                raise OverLimit("the conditions take too much work", "max_tree_bytes", self.library.limits)
+            self.library.work += on.meter.spent
+            if self.work > WORK_PER_VALUE * self.library.limits.max_value_bytes:
+                raise OverLimit("the conditions take too much work", "max_value_bytes", self.library.limits)
         return self._enabled[name]
 
     @cached_property
@@ -136,6 +138,7 @@ class Scope:
             survey.take()
         except OverLimit as limit:
             raise self._error([limit]) from None
+        self.library.work += survey.on.meter.spent
         if faults := self.condition_faults + survey.on.faults:
             raise self._error(faults)
         if survey.undecided:
@@ -160,6 +163,8 @@ class Scope:
             resolved = resolve(definition, on)
         except OverLimit as limit:
             raise self._error([limit], definition.name) from None
+        finally:
+            self.library.work += on.meter.spent
         if on.faults or self.condition_faults:
             raise self._error(on.faults or self.condition_faults, definition.name)
         return resolved
@@ -182,6 +187,7 @@ class Scope:
                 shown[key]["error"] = str(self._error(faults))
             else:
                 shown[key]["value"] = value
+        self.library.work += on.meter.spent
         return shown
 
     def output(self, output: Output, on: Evaluation) -> Json:

@@ -1,20 +1,20 @@
 """A template, read and compiled. It holds nothing of any stack, so all stacks with the same text share it."""
 
 import json
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from stoker_hot.document import Document
 from stoker_hot.errors import Fault, Miss, Path, show
 from stoker_hot.expressions import Compiler, Expression, Link
-from stoker_hot.limits import MIB, Limits, OverLimit
+from stoker_hot.limits import MIB, Limits, OverLimit, no_collection
 from stoker_hot.parameters import Parameter, declare, unknown_keys
 from stoker_hot.values import Json, JsonMap
 from stoker_hot.versions import LATEST, version_of
 
-_CACHED_BYTES: Final = 8 * MIB
+_CACHED: Final = {MIB // 64: 256, MIB // 4: 16, 4 * MIB: 2}
+"""How many templates are kept, by their greatest length."""
 _MOST_FAULTS: Final = 1000
 _LONGEST_NAME: Final = 255
 
@@ -187,36 +187,19 @@ class Template:
         return Output(path, compiler.value(body[value], (*path, value)), body.get(description), guard)
 
 
-class _Cache:
-    """The templates last used, by their text, up to a total size."""
-
-    def __init__(self) -> None:
-        self._templates: OrderedDict[tuple[str, bool, Limits], Template] = OrderedDict()
-        self._size = 0
-        self._lock = threading.Lock()
-
-    def get(self, source: str | JsonMap, limits: Limits) -> Template:
-        try:
-            text = source if isinstance(source, str) else json.dumps(source)
-        except RecursionError:
-            return Template(source, limits)
-        key = (text, isinstance(source, str), limits)
-        with self._lock:
-            if key in self._templates:
-                self._templates.move_to_end(key)
-                return self._templates[key]
-        template = Template(source, limits)
-        with self._lock:
-            if key not in self._templates:
-                self._templates[key] = template
-                self._size += _cost(text)
-            while self._size > _CACHED_BYTES:
-                self._size -= _cost(self._templates.popitem(last=False)[0][0])
-        return template
+def _compile(text: str, is_object: bool, limits: Limits) -> Template:
+    with no_collection():
+        return Template(json.loads(text) if is_object else text, limits)
 
 
-def _cost(text: str) -> int:
-    return len(text) + 1024
+_SHELVES: Final = [(size, lru_cache(count)(_compile)) for size, count in _CACHED.items()]
 
 
-compiled_template: Final = _Cache().get
+def compiled_template(source: str | JsonMap, limits: Limits) -> Template:
+    """Those last used are kept by their text, so that revisions and stacks share them."""
+    try:
+        text = source if isinstance(source, str) else json.dumps(source)
+        shelf = next((cached for size, cached in _SHELVES if len(text) <= size), _compile)
+        return shelf(text, text is not source, limits)
+    except RecursionError:
+        return Template(source, limits)

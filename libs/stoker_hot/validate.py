@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Final, NamedTuple
 
+from stoker_hot.census import Census
 from stoker_hot.definitions import Definition, Identity, Resolved, Survey, resolve
 from stoker_hot.errors import Diagnostic, Fault, TemplateError, Undecided, show
 from stoker_hot.evaluation import Evaluation
 from stoker_hot.facade import facade_faults
 from stoker_hot.library import Library
-from stoker_hot.limits import OverLimit
+from stoker_hot.limits import OverLimit, no_collection
 from stoker_hot.offers import ANYTHING, Offer, Offers
 from stoker_hot.ordering import in_order
 from stoker_hot.schema import Members, Sample
@@ -56,6 +57,7 @@ class Validation:
         self._templates: set[Template] = set()
         self._facades: set[object] = set()
         self._subtrees: dict[object, Subtree | None] = {}
+        self._census = Census(library)
         self._plain: dict[str, Subtree] = {}
         self._resources = 0
         self._work = 0
@@ -68,7 +70,8 @@ class Validation:
         root.bind(given, partial=partial, plugged=library.constraints)
         try:
             self._note_binding(root)
-            self.tree = self._stack(root, doubtful=False)
+            with no_collection():
+                self.tree = self._stack(root, doubtful=False)
         except _Enough:
             pass
         errors, warnings = (
@@ -218,6 +221,10 @@ class Validation:
         if known := self._subtrees.get((key, scope.depth)):
             self._spend(scope, 0, known.size, definition)
             return known
+        if definition.template_file and not on.doubtful:
+            least = self._census.least(definition.template_file, registry)
+            self._spend(scope, 0, least, definition)
+            self._resources -= least  # they are counted again as they are checked
         if on.doubtful and scope.depth >= self._library.limits.max_depth:
             return Subtree()
         try:

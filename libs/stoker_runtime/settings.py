@@ -4,8 +4,9 @@ import argparse
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
+from stoker_hot.limits import Limits
 from stoker_runtime.options import Option, SettingsError, given_values, options_of, setting
 
 __all__ = ["Settings", "SettingsError"]
@@ -65,6 +66,15 @@ class Settings:
     max_request_bytes: int = setting(32 * 2**20, "Largest request that carries templates.", minimum=1024)
     max_signal_bytes: int = setting(4 * 2**20, "Largest other request, such as a signal.", minimum=1024)
     max_stacks_per_project: int = setting(10_000, "Most root stacks in one project.", minimum=1)
+    max_resources: int = setting(200_000, "Most resources in one tree of stacks.", minimum=1)
+    max_depth: int = setting(16, "Most levels of nested stacks and groups.", minimum=0, maximum=64)
+    max_nesting: int = setting(100, "Most levels of lists and maps in a value.", minimum=16, maximum=150)
+    max_value_bytes: int = setting(32 * 2**20, "Largest value that a template works out.", minimum=2**24)
+    max_tree_bytes: int = setting(2**30, "Most evaluation in the check of one tree.", minimum=2**20)
+    max_pattern_seconds: float = setting(0.25, "Longest match of a regular expression.", minimum=0.01)
+    max_yaql_steps: int = setting(5_000, "Most yaql calls for one resource or output.", minimum=1)
+    max_yaql_items: int = setting(10_000, "Most items of one collection in yaql.", minimum=1)
+    max_yaql_bytes: int = setting(2**20, "Largest value in yaql.", minimum=1024)
     default_timeout_minutes: int = setting(60, "Time limit of an operation that sets none.", minimum=1)
     template_sources: tuple[str, ...] = setting((), "URL prefixes from which `template_url` may be fetched.")
     global_environment: tuple[str, ...] = setting((), "Environment files that lie under every stack's own.")
@@ -145,6 +155,10 @@ class Settings:
     def to_environ(self) -> dict[str, str]:
         """The variables from which another process loads these same settings."""
         return {option.variable: option.format(getattr(self, option.name)) for option in options_of(Settings)}
+
+    @property
+    def template_limits(self) -> Limits:
+        return Limits(**{field.name: getattr(self, field.name) for field in fields(Limits)})
 
     @property
     def base_url(self) -> str:

@@ -16,8 +16,8 @@ from stoker_hot.values import UNKNOWN, Json, JsonMap
 if TYPE_CHECKING:
     from stoker_hot.evaluation import Evaluation
 
-_REPEAT_COST: Final = 4
-"""Copying a value is this much slower than counting it."""
+_REPEAT_COST: Final = 6
+"""Looking for one key in a value is this much slower than counting the value."""
 
 
 def _hashable(value: Json) -> Hashable:
@@ -97,7 +97,7 @@ def _repeat(argument: Json, on: "Evaluation", *, maps: bool = True, pairing: boo
     count = math.prod(map(len, lists)) if permute else min(map(len, lists))
     size = count * weigh(template, limits, limits.max_value_bytes)[0]
     on.meter.make(size)
-    on.meter.spend(_REPEAT_COST * (size + count * VALUE_BYTES * len(lists)))
+    on.meter.spend(_REPEAT_COST * (1 + len(lists)) * (size + count * 2 * VALUE_BYTES))
     rows = itertools.product(*lists) if permute else zip(*lists, strict=False)
     return [_fill(template, list(zip(loops, row, strict=True)), on.meter) for row in rows]
 

@@ -6,7 +6,6 @@ the few that can be slow in a single step are checked first.
 
 import math
 import re
-import threading
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextvars import ContextVar
 from functools import cache, lru_cache
@@ -23,7 +22,8 @@ from stoker_hot.values import Json
 _LONGEST_EXPRESSION: Final = 20_000
 _STEP_WORK: Final = 8192
 _LARGEST_NUMBER_BITS: Final = 4096
-_PARSING: Final = threading.Lock()
+_PARSERS: Final[list[Any]] = []
+"""The idle ones. A parser has state, so no two threads may use the same."""
 
 
 class _Run:
@@ -72,7 +72,7 @@ class _Pattern:
     """Stands in for a compiled pattern of `re`, which cannot be interrupted."""
 
     def __init__(self, pattern: str, flags: int = 0) -> None:
-        self._compiled = patterns.compiled(pattern, int(flags))
+        self._compiled = patterns.compiled(pattern, _RUN.get().meter, int(flags))
 
     def _timed(self, run: Callable[..., Any]) -> Any:
         return patterns.timed(run, _RUN.get().meter)
@@ -196,16 +196,17 @@ def _library() -> Any:
     return yaql.create_context(context=root, yaqlized=False)
 
 
-@cache
-def _engine() -> Any:
-    return yaql.YaqlFactory().create()
-
-
 @lru_cache(maxsize=512)
 def _statement(expression: str, limits: Limits) -> Any:
     options = {"yaql.limitIterators": limits.max_yaql_items, "yaql.memoryQuota": limits.max_yaql_bytes}
-    with _PARSING:
-        return _engine()(expression, options)
+    try:
+        parser = _PARSERS.pop()
+    except IndexError:
+        parser = yaql.YaqlFactory().create()
+    try:
+        return parser(expression, options)
+    finally:
+        _PARSERS.append(parser)
 
 
 def parse(expression: str, meter: Meter) -> Any:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from stoker_bus.bus import Bus, Consumer
 from stoker_bus.messages import INBOX
-from stoker_hot.limits import Limits
 from stoker_hot.schema import Catalog
 from stoker_planner.held import Tools
 from stoker_planner.planner import Planner
@@ -28,7 +27,7 @@ async def run(
         return
     # While a large tree's thread computes, each of the loop's system calls waits this long to go on.
     sys.setswitchinterval(0.001)
-    tools = Tools(database.vault, catalog or load_catalog(), Limits(), settings.sweep_seconds)
+    tools = Tools(database.vault, catalog or load_catalog(), settings.template_limits, settings.sweep_seconds)
     planner = Planner(database, bus, tools, settings.lease_seconds)
     try:
         await run_until(stop, persist("take a lease", planner.renew_lease))

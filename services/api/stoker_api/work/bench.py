@@ -8,7 +8,6 @@ from urllib.parse import unquote, urlsplit
 from stoker_hot.errors import TemplateError
 from stoker_hot.gathering import site_environment
 from stoker_hot.library import Bundle, Library
-from stoker_hot.limits import Limits
 from stoker_hot.schema import Catalog, TypeSchema
 from stoker_hot.values import JsonMap
 from stoker_resources.registry import load_catalog, load_constraints
@@ -46,7 +45,7 @@ class Bench:
         self.settings = setup.settings
         self.site = None if setup.site is None else Bundle.from_json(setup.site)
         self.vault = Vault(self.settings.encryption_keys)
-        self.limits = Limits()
+        self.limits = self.settings.template_limits
         self.catalog = load_catalog()
         self._constraints = load_constraints()
         self._catalogs: dict[frozenset[str], Catalog] = {}
