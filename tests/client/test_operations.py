@@ -7,13 +7,13 @@ from tests.support.client import template
 from tests.support.command import hooked, run_here, thing
 
 GREETER = template(
-    {"word": thing(value={"get_param": "word"}, fail={"get_param": "fail"})},
+    {"echo": thing(value={"get_param": "word"}, fail={"get_param": "fail"})},
     parameters={
         "word": {"type": "string", "default": "hello"},
         "fail": {"type": "boolean", "default": False},
         "key": {"type": "string", "default": "", "hidden": True},
     },
-    outputs={"word": {"value": {"get_attr": ["word", "output"]}}, "list": {"value": [1, None]}},
+    outputs={"word": {"value": {"get_attr": ["echo", "output"]}}, "list": {"value": [1, None]}},
 )
 
 
@@ -23,8 +23,8 @@ def test_a_create_prints_progress_as_plain_lines_and_then_its_outputs(shell):
     progress = [line.split()[1:3] for line in result.err.splitlines()]
     assert progress == [
         ["CREATE_IN_PROGRESS", shell.name],
-        ["CREATE_IN_PROGRESS", "word"],
-        ["CREATE_COMPLETE", "word"],
+        ["CREATE_IN_PROGRESS", "echo"],
+        ["CREATE_COMPLETE", "echo"],
         ["CREATE_COMPLETE", shell.name],
     ]
     assert result.out == f"{shell.name} CREATE_COMPLETE\n\nOutputs\n  word  a=b\n  list  [1, null]\n"
@@ -70,7 +70,7 @@ def test_a_failure_exits_with_1_names_its_cause_and_can_be_retried(shell):
     result = shell.create(GREETER, "-P", "fail=true", status=1)
 
     assert result.out == f"{shell.name} CREATE_FAILED\n"
-    assert "word" in result.err.split("stoker: ")[1]
+    assert "echo" in result.err.split("stoker: ")[1]
     assert shell.json("retry", status=1)["stack_status"] == "UPDATE_FAILED"
     assert shell.json("update", "--existing", "-P", "fail=false")["stack_status"] == "UPDATE_COMPLETE"
 
@@ -81,7 +81,8 @@ def test_a_failed_update_is_followed_through_its_rollback_and_still_exits_with_1
     result = shell.stack("update", "--existing", "-P", "fail=true", "-P", "word=new", "--rollback", status=1)
 
     assert result.out == f"{shell.name} ROLLBACK_COMPLETE\n"
-    assert "word" in result.err.split("stoker: ")[1]
+    assert "echo" in result.err.split("stoker: ")[1]
+    assert "echo" in shell.stack("why").out.split("Rolled back after")[1]
     assert shell.stack("output", "word").out == "hello\n"
 
 
@@ -101,7 +102,7 @@ def test_history_shows_what_changed_and_rollback_returns_to_a_revision(shell):
 
 def test_a_paused_update_is_cancelled_and_then_rolled_back(shell):
     shell.create(GREETER)
-    pause = shell.write("pause.yaml", hooked("word", "pre-update"))
+    pause = shell.write("pause.yaml", hooked("echo", "pre-update"))
     shell.stack("update", "--existing", "-P", "word=new", "-e", pause, "--no-wait")
 
     assert shell.json("cancel")["stack_status"] == "UPDATE_FAILED"
@@ -133,14 +134,14 @@ def test_check_finds_drift_and_converge_repairs_it(shell, tmp_path):
 
 def test_a_preview_exits_with_3_only_if_something_would_change(shell):
     file = shell.write("stack.yaml", GREETER)
-    assert "+ word (OS::Heat::TestResource)  to add" in shell.stack("preview", "-t", file, status=3).out
+    assert "+ echo (OS::Heat::TestResource)  to add" in shell.stack("preview", "-t", file, status=3).out
     shell.create(GREETER)
 
     assert shell.stack("preview", "-t", file).out == "No changes; 1 unchanged.\n"
     changed = shell.stack("preview", "--existing", "-P", "word=new", status=3).out
     assert '    value: "hello" -> "new"\n' in changed
     (change,) = shell.json("preview", "--existing", "-P", "word=new", status=3)["changes"]
-    assert (change["path"], change["verdict"]) == ("word", "updated")
+    assert (change["path"], change["verdict"]) == ("echo", "updated")
     assert len(shell.json("history")) == 1
 
 

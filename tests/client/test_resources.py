@@ -53,6 +53,15 @@ def test_why_names_the_innermost_cause_and_not_its_echoes(shell, nested):
     assert f"stoker stack retry {shell.name}" in text
 
 
+def test_a_nested_stack_that_a_failure_elsewhere_stopped_is_no_cause(shell, nested):
+    nested["resources"]["bad"] = thing(["net"], fail=True)
+    pause = {"resource_registry": {"resources": {"web": {"one": {"hooks": "pre-create"}}}}}
+    shell.create(nested, "-e", shell.write("pause.yaml", pause), status=1)
+
+    assert shell.json("resource show", "web")["resource_status"] == "CREATE_FAILED"
+    assert [cause["path"] for cause in shell.json("why")["causes"]] == ["bad"]
+
+
 def test_why_puts_the_earliest_failure_first(shell):
     later = template({"a": thing(fail=True), "z": thing(fail=True)})
     shell.create(template({"a": thing(), "z": thing()}))

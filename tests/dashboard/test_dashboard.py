@@ -65,7 +65,7 @@ def test_the_graph_colours_as_the_stack_runs(dashboard, api):
     stack = shop(api, environment=hooked("web"))
     page = dashboard.open(stack)
     dashboard.draws(net="complete", web="paused", lb="waiting")
-    expect(page.get_by_label("Waiting")).to_contain_text("web is paused at the hook pre-create")
+    expect(page.get_by_role("region", name="Waiting")).to_contain_text("web is paused at the hook pre-create")
 
     with page.expect_request(re.compile("/events/stream")):
         page.reload()
@@ -240,10 +240,11 @@ def test_the_browser_itself_refuses_markup_from_a_string(browser, stoker):
 
 CONTRASTS = """() => {
   const style = getComputedStyle(document.body);
-  const light = (name) => style.getPropertyValue('--' + name).match(/\\w\\w/g).map((hex) => parseInt(hex, 16) / 255)
+  const light = (name) => style.getPropertyValue('--' + name).match(/\\w\\w/g)
+    .map((hex) => parseInt(hex, 16) / 255)
     .map((c) => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4)
     .reduce((sum, c, i) => sum + c * [0.2126, 0.7152, 0.0722][i], 0.05);
-  const pairs = ['complete', 'running', 'failed', 'waiting', 'paused'].map((state) => [state, state + '-tint'])
+  const pairs = ['complete', 'running', 'failed', 'waiting', 'paused'].map((ink) => [ink, ink + '-tint'])
     .concat(['text', 'muted', 'accent'].flatMap((ink) => [[ink, 'page'], [ink, 'card'], [ink, 'raised']]));
   return pairs.map((pair) => Math.max(...pair.map(light)) / Math.min(...pair.map(light)));
 }"""

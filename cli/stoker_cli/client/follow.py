@@ -44,6 +44,15 @@ def state_of(event: JsonMap) -> str:
     return f"{event['action']}_{event['status']}"
 
 
+def _of_nested_stack(event: JsonMap) -> bool:
+    return bool(event["kind"] == "stack" and event["path"])
+
+
+def _news(page: JsonMap) -> list[JsonMap]:
+    """A nested stack's own events repeat those of the resource that holds it."""
+    return [event for event in page["events"] if not _of_nested_stack(event)]
+
+
 def event_line(event: JsonMap) -> list[Span]:
     clock = time.strftime("%H:%M:%S", time.localtime(event["at"]))
     state = state_of(event)
@@ -54,6 +63,7 @@ def event_line(event: JsonMap) -> list[Span]:
         " " * max(2, 22 - len(state)),
         (event["path"] or event["name"], "bold"),
         attempt,
+        " (stack)" if _of_nested_stack(event) else "",
         ("  " + event["reason"], "red" if event["status"] == "FAILED" else "dim"),
     ]
 
@@ -119,7 +129,7 @@ class _Tally:
 def _display(screen: Screen, name: str) -> Iterator[Callable[[JsonMap], None]]:
     """A pipe gets every event. A terminal gets what has ended, above a live list of what runs."""
     if not screen.is_terminal:
-        yield lambda page: screen.lines(map(event_line, page["events"]))
+        yield lambda page: screen.lines(map(event_line, _news(page)))
         return
     from rich.live import Live
 
@@ -134,7 +144,7 @@ def _display(screen: Screen, name: str) -> Iterator[Callable[[JsonMap], None]]:
 
         def show(page: JsonMap) -> None:
             tally.take(page)
-            screen.lines(event_line(event) for event in page["events"] if event["status"] != "IN_PROGRESS")
+            screen.lines(event_line(event) for event in _news(page) if event["status"] != "IN_PROGRESS")
             live.update(tally.picture(), refresh=True)
 
         yield show

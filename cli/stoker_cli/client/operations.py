@@ -138,7 +138,7 @@ def _report(session: Session, ending: Ending, *, succeeded: bool) -> int:
         raise ClientError(f'a later request for "{name}" took over before this one had finished', hint)
     if not succeeded:
         hint = f"See the causes: {session.command('why', session.args.stack)}"
-        raise ClientError(ending.reason or ending.status, hint)
+        raise ClientError(_cause(session, ending), hint)
     if not session.wants_json and ending.status in (
         "CREATE_COMPLETE",
         "UPDATE_COMPLETE",
@@ -146,3 +146,10 @@ def _report(session: Session, ending: Ending, *, succeeded: bool) -> int:
     ):
         print_outputs(session.out, shown.get("outputs") or [])
     return OK
+
+
+def _cause(session: Session, ending: Ending) -> str:
+    if ending.status == "ROLLBACK_COMPLETE":
+        cause = session.api.get(f"{session.stack.url}/why")["rolled_back_after"]
+        return f"it was rolled back: {cause}" if cause else "it was rolled back"
+    return ending.reason or ending.status

@@ -14,6 +14,9 @@ def why(session: Session) -> int:
     out.line((session.stack.name, "bold"), " is ", status(answer["status"]))
     if not answer["causes"]:
         out.paragraph(answer["reason"], indent="  ")
+    if answer["rolled_back_after"]:
+        out.lines([[], [("Rolled back after", "bold")]])
+        out.paragraph(answer["rolled_back_after"], indent="  ")
     _print_causes(session, answer)
     _print_waits(session, answer)
     if answer["unstarted"]:
@@ -57,7 +60,7 @@ def _next_steps(session: Session, answer: JsonMap) -> list[tuple[str, str]]:
         steps.append(("Find where to signal", session.command("resource", "show", name, first["signal"])))
     if state == "CHECK_FAILED":
         steps.append(("Repair the drift", session.command("update", name, "--existing", "--converge")))
-    elif state.endswith("FAILED"):
+    elif state.endswith("FAILED") or state == "ROLLBACK_COMPLETE":
         steps.append(("Try again", session.command("retry", name)))
     if state == "UPDATE_FAILED":
         steps.append(("Go back", session.command("rollback", name)))

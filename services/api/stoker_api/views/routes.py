@@ -106,11 +106,14 @@ async def explain(ctx: Ctx, stack: StartedStack) -> Response:
     """The resources that failed, the first first, and what each running or paused one waits for."""
     async with ctx.db.transaction(snapshot=True) as connection:
         rows = _rooted(rows_under(await views.unsettled_nodes(connection, stack.root_id), stack.id), stack)
-        causes, holding = why.innermost(rows, "FAILED"), why.holding(rows)
+        causes, holding = why.causes(rows), why.holding(rows)
         failed_at = await views.last_failures(connection, stack.root_id) if len(causes) > 1 else {}
         waits = holding[:_REASONS_SHOWN]
         attempts = await views.pending_attempts(
             connection, ctx.db.vault, stack.root_id, [row["id"] for row in waits]
+        )
+        own = (
+            await views.own_events(connection, stack.id, stack.name, 4) if stack.action == "ROLLBACK" else []
         )
         needed = _WORKING_SERVICES if stack.status == "IN_PROGRESS" else ()
         live = await views.live_services(connection) if needed else {}
@@ -119,6 +122,7 @@ async def explain(ctx: Ctx, stack: StartedStack) -> Response:
         {
             "status": stack.state,
             "reason": stack.reason,
+            "rolled_back_after": why.undone(own),
             "sequence": stack.sequence,
             "causes": causes[:_REASONS_SHOWN],
             "cause_count": len(causes),

@@ -40,7 +40,6 @@ class Bar:
     first_sequence: int
     last_sequence: int
     attempts: list[Attempt] = field(default_factory=list)
-    container: bool = False
     critical: bool = False
 
 
@@ -63,12 +62,13 @@ def bars(events: Sequence[Event]) -> list[Bar]:
     for event in events:
         if event.resource_id is None or event.kind not in ("resource", "executor_lost"):
             continue
+        if event.path in containers:
+            continue  # A nested stack or group only repeats what its members do.
         bar = latest.get(event.resource_id)
         if bar is None or not _continues(bar, event):
             if event.status == "COMPLETE" and event.attempt is None:
                 continue  # A note, such as a pause at a hook: no action ran.
             bar = Bar(event.path, event.type, event.action, event.sequence, event.sequence)
-            bar.container = event.path in containers
             if event.status != "IN_PROGRESS" and event.attempt and event.resource_id not in latest:
                 bar.attempts.append(Attempt(event.attempt, events[0].at))
             latest[event.resource_id] = bar
@@ -104,10 +104,9 @@ def critical_path(all_bars: Sequence[Bar], needs: Mapping[str, Sequence[str]]) -
     last to end before its start, even across unchanged resources, batches and clean-up, of which
     the rows keep no edges. Edges only choose between bars that ended in the same step.
     """
-    leaves = [bar for bar in all_bars if not bar.container]
-    ended = sorted((bar for bar in leaves if bar.attempts[-1].ended_at), key=lambda bar: bar.last_sequence)
+    ended = sorted((bar for bar in all_bars if bar.attempts[-1].ended_at), key=lambda bar: bar.last_sequence)
     ends = [bar.last_sequence for bar in ended]
-    running = (bar for bar in leaves if bar.attempts[-1].ended_at is None)
+    running = (bar for bar in all_bars if bar.attempts[-1].ended_at is None)
     current = next(running, ended[-1] if ended else None)
     path: list[Bar] = []
     while current is not None:

@@ -92,12 +92,19 @@ function appearance(item, open, selected) {
   return { label, state: item.state, folded, chosen: selected };
 }
 
-/** Cytoscape takes a bend as a share of the way from source to target, and a distance from that line. */
-function curve(from, to, points) {
-  if (!points?.length) return {};
+/**
+ * An edge that leaves the right side of one box and enters the left of another, both level. Cytoscape
+ * takes each bend as a share of the way between the two ends, and a distance from that line.
+ */
+function curve(source, target, route) {
+  if (!route?.length) return {};
+  const [from, to] = [{ x: source.x + source.width / 2, y: source.y }, { x: target.x - target.width / 2, y: target.y }];
+  const points = [{ x: route[0].x - 6, y: from.y }, ...route.slice(1, -1), { x: route.at(-1).x - 6, y: to.y }];
   const [dx, dy] = [to.x - from.x, to.y - from.y];
   const length = Math.hypot(dx, dy);
   return {
+    leaves: `${source.width / 2}px 0px`,
+    enters: `${-target.width / 2}px 0px`,
     weights: points.map(({ x, y }) => ((x - from.x) * dx + (y - from.y) * dy) / length ** 2),
     distances: points.map(({ x, y }) => ((y - from.y) * dx - (x - from.x) * dy) / length),
   };
@@ -119,7 +126,8 @@ function styles() {
     rule("node[?chosen]", { "outline-width": 3, "outline-offset": 2, "outline-color": colour("accent") }),
     rule("edge", { width: 1.4, "curve-style": "straight", "line-color": colour("edge"), "target-arrow-color": colour("edge"), "target-arrow-shape": "triangle", "arrow-scale": 0.9 }),
     rule("edge[weights]", {
-      "curve-style": "unbundled-bezier", "edge-distances": "node-position", "control-point-weights": "data(weights)", "control-point-distances": "data(distances)",
+      "curve-style": "unbundled-bezier", "edge-distances": "endpoints", "source-endpoint": "data(leaves)", "target-endpoint": "data(enters)",
+      "control-point-weights": "data(weights)", "control-point-distances": "data(distances)",
     }),
   ];
 }

@@ -6,12 +6,12 @@ import { isOpen } from "./model.js";
 export const BOX = { width: 184, height: 48 };
 export const PADDING = 16;
 const TITLE = 22;
-const GAP = { x: 44, y: 16 };
+const GAP = { x: 64, y: 16 };
 
 /** Beyond these, a layered drawing is too long to read or too slow to make, and a grid does better. */
 const MOST = { layers: 12, inLayer: 16, bends: 400 };
 
-/** Gives each visible item's centre by key, and for some edges the points that they bend through. */
+/** Gives each visible item's centre and width by key, and for layered edges the points that they bend through. */
 export function arrange(root, unfolded, aspect) {
   const centres = new Map();
   const bends = new Map();
@@ -23,7 +23,7 @@ export function arrange(root, unfolded, aspect) {
   }
 
   function place(box, left, top) {
-    centres.set(box.item.key, { x: left + box.width / 2, y: top + box.height / 2 });
+    centres.set(box.item.key, { x: left + box.width / 2, y: top + (box.height + (box.inner ? TITLE : 0)) / 2, width: box.width });
     const [x, y] = [left + PADDING, top + PADDING + TITLE];
     for (const child of box.inner?.boxes ?? []) place(child, x + child.left, y + child.top);
     for (const [edge, points] of box.inner?.routes ?? []) bends.set(edge, points.map((point) => ({ x: x + point.x, y: y + point.y })));

@@ -71,8 +71,8 @@ function failureNotice(why, select) {
   if (!first && !/FAILED|ROLLBACK/.test(why.status)) return null;
   const others = why.cause_count > 1 && h("span", { class: "muted" }, ` and ${why.cause_count - 1} more failed`);
   return h("section", { class: "notice failed", "aria-label": "Failure" },
-    first ? [h("strong", {}, "First cause: "), pathButton(first, select), others] : h("strong", {}, why.status),
-    h("p", {}, (first ?? why).reason));
+    first ? [h("strong", {}, "First cause: "), pathButton(first, select), others] : h("strong", {}, why.rolled_back_after ? "Rolled back after:" : why.status),
+    h("p", {}, first?.reason ?? why.rolled_back_after ?? why.reason));
 }
 
 function waitNotice(why, select) {

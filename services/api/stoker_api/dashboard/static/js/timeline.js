@@ -51,7 +51,7 @@ function drawn(bars, start, end, stack) {
     const text = `${bar.action}, attempt ${each.number}: ${outcome} after ${duration(seconds)}. ${each.reason}`;
     const label = each.lost ? "lost executor" : each.status === "FAILED" ? "FAILED" : each.number > 1 ? "retry" : bar.action.toLowerCase();
     const style = { left: share(each.started_at - start), width: share(seconds) };
-    return h("span", { class: `attempt ${stateOf(each.status)} ${each.lost ? "lost" : ""}`, style, title: text, role: "img", "aria-label": text }, label);
+    return h("span", { class: `attempt ${stateOf(each.status)} ${each.lost ? "lost" : ""}`, style, title: text, role: "img", "aria-label": text }, h("span", {}, label));
   }
 
   function row(bar) {
