@@ -136,6 +136,7 @@ def _done(tree: Tree, row: Resource, pending: JsonMap, outcome: Outcome) -> None
         row.data = outcome.data
     if verb == "update":
         row.properties, row.metadata, row.drift = pending["properties"], pending["metadata"], None
+        row.attempted = None
         tree.require(row, pending["requires"])
     elif verb in ("prepare_replace", "undo_prepare"):
         row.prepared = verb == "prepare_replace"
@@ -165,5 +166,9 @@ def _failed(tree: Tree, row: Resource, pending: JsonMap, outcome: Outcome) -> No
         reason = "Its object no longer exists"
     outcome.reason = reason
     if pending["action"]:
-        row.broken |= outcome.kind == "gone" or pending["verb"] not in ("read", "snapshot")
+        schema, verb = tree.catalog.get(row.resolved_type), pending["verb"]
+        repairs = schema is not None and schema.repairs and verb in ("update", "suspend", "resume")
+        row.broken |= outcome.kind == "gone" or not (repairs or verb in ("read", "snapshot"))
+        if repairs and verb == "update":
+            row.attempted = (row.attempted or {}) | pending["properties"]
         tree.set_status(row, pending["action"], "FAILED", reason, attempt=outcome.attempt)

@@ -108,7 +108,7 @@ class Deletion:
 
     def spare_what_is_used_by(self, staying: Collection[int]) -> None:
         """A nested stack is spared whole or not at all, so that it can still be taken back."""
-        while spared := order.held_up(self.graph, lambda node: node // 2 in staying) & self.doomed.keys():
+        while spared := order.held_up(self.graph, staying) & self.doomed.keys():
             for id in spared:
                 del self.doomed[id]
             staying = spared

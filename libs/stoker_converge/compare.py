@@ -99,6 +99,16 @@ class Mode(NamedTuple):
     """A user's update, which replaces the types that ask for that."""
 
 
+def presumed(row: Resource, wanted: JsonMap, repair: bool) -> JsonMap:
+    """The object's properties. Where a failed update leaves two possible, the one that needs work."""
+    stored = row.properties | row.drift if repair and row.drift else row.properties
+    if row.attempted is None:
+        return stored
+    keys = (key for key in stored | row.attempted if same(stored.get(key), wanted.get(key)))
+    either = stored | {key: row.attempted.get(key) for key in keys}
+    return {key: value for key, value in either.items() if value is not None}
+
+
 def compare(row: Resource, want: Want, mode: Mode) -> Comparison:
     resolved, schema = want.resolved, want.definition.schema
     if row.resolved_type != want.resolved_type:
@@ -107,8 +117,7 @@ def compare(row: Resource, want: Want, mode: Mode) -> Comparison:
         if same(row.physical_id, resolved.external_id) and not row.broken:
             return SAME
         return Comparison(Verdict.REPLACE, why="its external_id changed")
-    stored = row.properties | row.drift if mode.repair and row.drift else row.properties
-    changed = changed_keys(stored, resolved.properties)
+    changed = changed_keys(presumed(row, resolved.properties, mode.repair), resolved.properties)
     if why := unusable(row):
         return Comparison(Verdict.REPLACE, changed, why=why)
     if mode.renew and schema and schema.replace_always and row.acted != mode.traversal:
@@ -126,6 +135,8 @@ def compare(row: Resource, want: Want, mode: Mode) -> Comparison:
         if schema and schema.replace_on_metadata:
             return Comparison(Verdict.REPLACE, changed, why="metadata changed")
         return Comparison(Verdict.UPDATE, changed, why="" if changed else "metadata changed")
+    if not changed and row.attempted is not None:
+        return Comparison(Verdict.UPDATE, why="its last update failed")
     return Comparison(Verdict.UPDATE, changed) if changed else SAME
 
 

@@ -6,7 +6,6 @@ from stoker_converge.groups.shapes import is_group
 from stoker_converge.journal import MAX_REASON_CHARS, EventKind
 from stoker_converge.publish import publish_members, republish
 from stoker_converge.rows import Action, Resource
-from stoker_converge.tree import Tree
 from stoker_converge.walk import Walk
 
 _CHANGING: tuple[Action, ...] = ("CREATE", "ADOPT", "UPDATE")

@@ -11,6 +11,7 @@ from stoker_converge.rows import Progress, Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Walk
 from stoker_hot.library import Library
+from stoker_hot.limits import WORK_PER_DECISION
 from stoker_hot.schema import Catalog
 
 
@@ -116,12 +117,16 @@ class Engine:
         conductor.attend(walk.operation)
         try:
             walk.ring()
-            spent = budget - walk.loop.run(budget)
+            spent = budget - walk.loop.run(budget, self._effort)
         except Exception as error:
             conductor.fail(walk, self._fault(error))
             return 1
         conductor.conclude(walk)
         return spent
+
+    def _effort(self) -> float:
+        """Evaluation so far, in decisions, so that a costly template takes many short steps."""
+        return sum(library.work for library in self._tree.libraries.values()) / WORK_PER_DECISION
 
     def _fault(self, error: Exception) -> str:
         self._tree.journal.effects.faults.append(error)

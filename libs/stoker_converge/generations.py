@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from stoker_converge import actions, cleanup, first
-from stoker_converge.compare import NEW, Comparison, Mode, Verdict, Want, changed_keys, choose
+from stoker_converge.compare import NEW, Comparison, Mode, Verdict, Want, changed_keys, choose, presumed
 from stoker_converge.hooks import pause_at
 from stoker_converge.rows import Resource
 from stoker_converge.walk import Place, Walk
@@ -132,7 +132,7 @@ async def _update(
     place.context.gate.check()
     takes = {"properties": resolved.properties, "metadata": resolved.metadata, "requires": want.requires}
     task = actions.dispatch(walk, row, "update", "UPDATE", f"Updating: {comparison.reason}", takes)
-    task.previous = row.properties | row.drift if repair and row.drift else row.properties
+    task.previous = presumed(row, resolved.properties, repair)
     task.properties, task.metadata = resolved.properties, resolved.metadata
     tree.also_require(row, want.requires)
     row.defined = place.binding

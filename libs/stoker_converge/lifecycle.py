@@ -118,8 +118,20 @@ def delete_snapshot(tree: Tree, resources: JsonMap, deadline: float) -> None:
     for path, entry in resources.items():
         schema = tree.catalog.get(entry["type"])
         task = Task(
-            tree.next_id(), entry["id"], "delete_snapshot", entry["type"], schema.pool if schema else "default",
-            tree.token(entry["id"]), tree.root.id, tree.root.name, entry["name"], path, deadline,
-            entry["properties"], entry["restore"], entry["physical_id"], detached=True,
-        )  # fmt: skip
+            tree.next_id(),
+            entry["id"],
+            "delete_snapshot",
+            entry["type"],
+            schema.pool if schema else "default",
+            tree.token(entry["id"]),
+            tree.root.id,
+            tree.root.name,
+            entry["name"],
+            path,
+            deadline,
+            entry["properties"],
+            entry["restore"],
+            entry["physical_id"],
+            detached=True,
+        )
         tree.journal.effects.tasks.append(task)

@@ -65,9 +65,9 @@ class Loop:
         if self.budget <= 0:
             await _Turn()
 
-    def run(self, budget: float) -> float:
-        """Resumes stories, at a cost of one each, and returns what is left of the budget."""
-        self.budget = budget
+    def run(self, budget: float, effort: Callable[[], float] = float) -> float:
+        """Resumes stories, at a cost of one each plus what `effort` grew by, and returns what is left."""
+        self.budget, before = budget, effort()
         while self.ready and self.budget > 0:
             self.budget -= 1
             story = self.ready.popleft()
@@ -80,6 +80,8 @@ class Loop:
                     self.ready.append(story)
                 else:
                     awaited.waiters.append((self, story))
+            self.budget -= (after := effort()) - before
+            before = after
         return self.budget
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ members, which hold the opening node, which holds what the nested stack was give
 the whole tree. Rows that stay are in it too, because a value may pass through them.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from stoker_converge.rows import Resource
 from stoker_converge.tree import Tree
@@ -64,9 +64,9 @@ def _reversed(graph: Graph) -> Graph:
     return result
 
 
-def held_up(graph: Graph, stays: Callable[[int], bool]) -> set[int]:
-    """The ids of the rows that cannot go while these nodes stay."""
-    staying = [node for node in graph if stays(node)]
+def held_up(graph: Graph, ids: Container[int]) -> set[int]:
+    """The ids of the rows that cannot go while the rows with these ids stay."""
+    staying = [node for node in graph if node // 2 in ids]
     return {node // 2 for node in reachable(_reversed(graph), staying)} if staying else set()
 
 

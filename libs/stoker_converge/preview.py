@@ -100,10 +100,19 @@ class _Report:
         want, stack, before = seen.want, seen.place.stack, seen.before
         new, kind = want.resolved.properties, want.resolved_type
         change = Change(
-            seen.path, want.definition.name, want.definition.type, stack.id, stack.name, stack.parent_resource,
-            stack.depth, before and before.physical_id, want.is_container, seen.result, self.all_shown(kind, new),
+            seen.path,
+            want.definition.name,
+            want.definition.type,
+            stack.id,
+            stack.name,
+            stack.parent_resource,
+            stack.depth,
+            before.physical_id if before else None,
+            want.is_container,
+            seen.result,
+            self.all_shown(kind, new),
             list(want.definition.requires),
-        )  # fmt: skip
+        )
         if before:
             comparison = seen.comparison
             for key in comparison.changed:
@@ -124,10 +133,21 @@ class _Report:
     def of_row(self, row: Resource, verdict: Result, reason: str) -> Change:
         stack = self.before.stacks[row.stack_id]
         return Change(
-            row.path, row.name, row.type, stack.id, stack.name, stack.parent_resource, stack.depth, row.physical_id,
-            bool(row.nested_id), verdict, self.all_shown(row.resolved_type, row.properties), row.depends_on,
-            reason=reason, deleted_early=row.id in self.early,
-        )  # fmt: skip
+            row.path,
+            row.name,
+            row.type,
+            stack.id,
+            stack.name,
+            stack.parent_resource,
+            stack.depth,
+            row.physical_id,
+            bool(row.nested_id),
+            verdict,
+            self.all_shown(row.resolved_type, row.properties),
+            row.depends_on,
+            reason=reason,
+            deleted_early=row.id in self.early,
+        )
 
     def changes(self) -> list[Change]:
         sightings = self.rehearsal.sightings

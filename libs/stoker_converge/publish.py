@@ -14,7 +14,8 @@ from stoker_converge.walk import Context, Gate, Place
 def is_sound(row: Resource) -> bool:
     """It was completed once, and has not failed for good or begun to go since."""
     unborn = row.action in ("CREATE", "ADOPT") and row.status != "COMPLETE"
-    return row.started and not (row.broken or unborn or row.prepared or row.action == "DELETE")
+    harmed = row.broken or row.prepared or row.attempted is not None
+    return row.started and not (harmed or unborn or row.action == "DELETE")
 
 
 def serving(tree: Tree, stack_id: str, name: str) -> Resource | None:

@@ -46,6 +46,8 @@ class Resource:
     """The type's own state; for a group, its members and capacity."""
     drift: JsonMap | None = None
     """The properties that the last reading found different, with their real values."""
+    attempted: JsonMap | None = None
+    """The properties of an update that failed, on a type that is repaired instead of replaced."""
     snapshot: JsonMap | None = None
     """The properties that would restore it from its latest snapshot."""
 
