@@ -13,7 +13,7 @@ __all__ = ["Settings", "SettingsError"]
 
 MIN_KEY_LENGTH = 32
 _TOPIC_PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
-_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):\d{1,5}")
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):(?P<port>[0-9]{1,5})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +133,7 @@ class Settings:
     def _check_addresses(self) -> None:
         if self.database_url and not self.database_url.startswith(("postgresql://", "postgres://")):
             raise _option("database_url").error("must start with postgresql://")
-        if self.kafka and not all(_ADDRESS.fullmatch(part.strip()) for part in self.kafka.split(",")):
+        if self.kafka and not all(_is_address(part.strip()) for part in self.kafka.split(",")):
             raise _option("kafka").error(f"must be HOST:PORT[,HOST:PORT...], not {self.kafka!r}")
         for name in ("public_url", "otlp_endpoint"):
             if (url := getattr(self, name)) and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
@@ -165,6 +165,10 @@ class Settings:
         """The API's root, with no slash at its end."""
         host = f"[{self.host}]" if ":" in self.host else self.host
         return self.public_url.rstrip("/") or f"http://{host}:{self.port}"
+
+
+def _is_address(text: str) -> bool:
+    return bool((match := _ADDRESS.fullmatch(text)) and 0 < int(match["port"]) < 65536)
 
 
 def _option(name: str) -> Option:

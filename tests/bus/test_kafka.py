@@ -6,7 +6,6 @@ import uuid
 
 import pytest
 from aiokafka import AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from stoker_bus.bus import BusUnavailable
 from stoker_bus.kafka import KafkaBus, transport
@@ -14,7 +13,7 @@ from stoker_bus.messages import INBOX, TasksQueued, Wake
 from stoker_cli.local.processes import free_port
 from stoker_runtime.settings import Settings
 from tests.support.bus import counted, event, kcat, receive
-from tests.support.servers import delete_topics
+from tests.support.servers import create_topic, delete_topics
 from tests.support.waiting import soon
 
 ROOT = str(uuid.UUID(int=1))
@@ -77,10 +76,7 @@ async def test_a_root_has_the_partition_that_other_clients_give_its_key(bus, kaf
 
 
 async def test_a_topic_that_the_operator_made_is_used_as_it_is(bus, kafka_address, topic_prefix):
-    admin = AIOKafkaAdminClient(bootstrap_servers=kafka_address)
-    await admin.start()
-    await admin.create_topics([NewTopic(f"{topic_prefix}.tasks.small", 2, 1)])
-    await admin.close()
+    await create_topic(kafka_address, f"{topic_prefix}.tasks.small", partitions=2)
 
     async with bus.consume(["tasks.small"], "executor") as consumer:
         bus.publish(*(TasksQueued(ROOT, "small", [n]) for n in range(8)))

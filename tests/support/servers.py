@@ -4,10 +4,10 @@ import asyncio
 import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import asyncpg
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError
 
 
@@ -62,11 +62,22 @@ def new_topic_prefix(address):
             run(delete_topics(address, prefix))
 
 
-async def delete_topics(address, prefix):
+@asynccontextmanager
+async def _admin(address):
     admin = AIOKafkaAdminClient(bootstrap_servers=address)
     try:
         await admin.start()
-        if topics := [topic for topic in await admin.list_topics() if topic.startswith(f"{prefix}.")]:
-            await admin.delete_topics(topics)
+        yield admin
     finally:
         await admin.close()
+
+
+async def create_topic(address, name, partitions=1):
+    async with _admin(address) as admin:
+        await admin.create_topics([NewTopic(name, partitions, 1)])
+
+
+async def delete_topics(address, prefix):
+    async with _admin(address) as admin:
+        if topics := [topic for topic in await admin.list_topics() if topic.startswith(f"{prefix}.")]:
+            await admin.delete_topics(topics)

@@ -14,10 +14,9 @@ from stoker_cli.runner import SERVICES, Runner, connect
 from stoker_runtime.settings import Settings
 from stoker_store.tokens import create_token
 from tests.support.client import Client
+from tests.support.commands import REPOSITORY
 from tests.support.servers import run
 from tests.support.waiting import eventually
-
-REPOSITORY = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
 def make_settings(**given):
@@ -111,7 +110,7 @@ def in_process(database_url, services=SERVICES, **settings):
 @contextmanager
 def process_cluster(folder, *, apis=1, planners=1, executors=1, reapers=1, plugins=(), env=None, **settings):
     """`plugins` are targets of the entry point `stoker.types`, such as "tests.support.provider:TYPES"."""
-    path = [str(install_plugins(folder, plugins)), REPOSITORY] if plugins else []
+    path = [str(install_plugins(folder, plugins)), str(REPOSITORY)] if plugins else []
     env = {"PYTHONPATH": os.pathsep.join(path), **(env or {})}
     cluster = ProcessCluster(folder, make_settings(**settings), env)
     cluster.connect()

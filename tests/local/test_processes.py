@@ -1,0 +1,91 @@
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from stoker_cli.errors import CommandError
+from stoker_cli.local import tools
+from stoker_cli.local.postgres import Postgres
+from stoker_cli.local.processes import Child, stop_leftovers
+from tests.support.servers import sql
+
+
+class Script(Child):
+    code = "import time; time.sleep(300)"
+
+    def launch(self):
+        self._spawn([sys.executable, "-c", self.code])
+
+    def is_ready(self):
+        return False
+
+
+def test_a_failed_start_shows_the_end_of_the_log(tmp_path):
+    child = Script("api-1", tmp_path)
+    child.code = "raise SystemExit('no such port')"
+
+    with pytest.raises(CommandError, match=r"(?s)api-1 did not start.*no such port"):
+        child.start()
+
+
+def test_leftovers_are_stopped_but_a_stranger_with_a_recorded_id_is_not(tmp_path):
+    leftover, stranger = Script("api-1", tmp_path), subprocess.Popen([sys.executable, "-c", Script.code])
+    try:
+        leftover.launch()
+        (tmp_path / "run" / "planner-1.started").write_text(f"{stranger.pid} an-earlier-boot+12.00 15\n")
+
+        stop_leftovers(tmp_path)
+
+        assert not leftover.alive
+        assert stranger.poll() is None
+        assert not list((tmp_path / "pids").iterdir())
+    finally:
+        leftover.kill()
+        stranger.kill()
+        stranger.wait()
+
+
+def test_postgres_runs_under_a_long_private_path_and_survives_a_kill(tmp_path):
+    folder = tmp_path / ("it's long, " * 12)
+    folder.mkdir(0o700)
+    postgres = Postgres(folder)
+    try:
+        postgres.start()
+        assert psutil.Process(postgres.pid).uids().real != 0
+        assert sql(postgres.url(), "SHOW fsync")[0][0] == "on"
+        sql(postgres.url(), "CREATE TABLE kept AS SELECT 42")
+
+        postgres.kill()
+        postgres.start()
+
+        assert sql(postgres.url(), "SELECT * FROM kept")[0][0] == 42
+    finally:
+        postgres.stop()
+
+
+def test_an_interrupted_download_is_done_again_and_a_whole_one_is_not(tmp_path, monkeypatch):
+    monkeypatch.setenv("STOKER_CACHE_DIR", str(tmp_path))
+
+    def interrupted(folder):
+        (folder / "half").mkdir(parents=True)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tools.cached("tool", interrupted)
+    tools.cached("tool", lambda folder: (folder / "whole").mkdir(parents=True))
+
+    assert [path.name for path in tools.cached("tool", interrupted).glob("[!.]*")] == ["whole"]
+
+
+def test_a_program_that_cannot_be_fetched_is_named_with_its_fix(tmp_path, monkeypatch):
+    from stoker_cli.local.kafka import find_java
+
+    monkeypatch.setenv("STOKER_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+
+    with pytest.raises(
+        CommandError, match=r"(?s)openjdk-21 is missing.*micromamba.*apt install default-jre-headless"
+    ):
+        find_java()
