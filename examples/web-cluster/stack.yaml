@@ -24,7 +24,7 @@ resources:
     type: Stoker::Local::Directory
     properties: {path: site, purge: true}
 
-  quota:
+  quota_file:
     type: Stoker::Local::File
     properties:
       path: {list_join: [/, [{get_attr: [site, path]}, quota]]}
@@ -32,7 +32,7 @@ resources:
 
   web:
     type: OS::Heat::AutoScalingGroup
-    depends_on: quota
+    depends_on: quota_file
     properties:
       min_size: 2
       max_size: 8

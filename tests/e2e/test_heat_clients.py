@@ -1,0 +1,103 @@
+"""Heat's own clients, unmodified."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.e2e.stories import BIN, ref
+from tests.support.client import template
+from tests.support.servers import unique_name
+
+
+@pytest.fixture
+def nested(tmp_path, provider):
+    """A template on disk whose nested stack holds one object, which a new `image` replaces."""
+    image = {"parameters": {"image": {"type": "string"}}}
+    disk = provider.resource(image={"get_param": "image"})
+    child = template({"disk": disk}, outputs={"id": {"value": ref("disk")}}, **image)
+    inner = {"type": "child.yaml", "properties": {"image": {"get_param": "image"}}}
+    parent = template({"inner": inner}, outputs={"disk": {"value": {"get_attr": ["inner", "id"]}}}, **image)
+    (tmp_path / "child.yaml").write_text(json.dumps(child))
+    (tmp_path / "parent.yaml").write_text(json.dumps(parent))
+    return str(tmp_path / "parent.yaml")
+
+
+LIFE = ["create disk v1", "create disk v2", "delete disk v1", "delete disk v2"]
+
+
+def run(command, home, **env):
+    """With a home of its own, so that it finds nobody's clouds.yaml."""
+    env = {"PATH": os.defpath, "HOME": str(home), "LANG": "C.UTF-8", **env}
+    done = subprocess.run(
+        command, env=env, cwd=home, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_openstack_command_takes_a_stack_through_its_life(site, provider, nested, tmp_path):
+    name = unique_name()
+    auth = ["--os-auth-type", "admin_token", f"--os-token={site.token}", "--os-endpoint", site.url]
+
+    def stack(*words):
+        return run([BIN / "openstack", *auth, "stack", *words], tmp_path)
+
+    def shown(*words):
+        return json.loads(stack(*words, "-f", "json"))
+
+    assert "CREATE_COMPLETE" in stack(
+        "create", name, "-t", nested, "--parameter=image=v1", "--wait", "--poll=1"
+    )
+    assert "UPDATE_COMPLETE" in stack("update", name, "-t", nested, "--parameter=image=v2", "--wait")
+    assert (name, "UPDATE_COMPLETE") in [(row["Stack Name"], row["Stack Status"]) for row in shown("list")]
+    assert shown("show", name)["parameters"]["image"] == "v2"
+    assert [row["resource_name"] for row in shown("resource", "list", name, "-n", "1")] == ["inner", "disk"]
+    events = [(row["resource_name"], row["resource_status"]) for row in shown("event", "list", name)]
+    assert (events[0], events[-1]) == ((name, "CREATE_IN_PROGRESS"), (name, "UPDATE_COMPLETE"))
+    assert shown("output", "show", name, "disk")["output_value"] == provider.live()[0]["id"]
+    stack("delete", name, "--yes", "--wait")
+    assert provider.story() == LIFE
+
+
+def test_openstacksdk_takes_a_nested_stack_through_its_life(site, provider, nested):
+    import openstack
+
+    auth = {"auth_type": "admin_token", "auth": {"endpoint": site.url, "token": site.token}}
+    with openstack.connect(load_yaml_config=False, load_envvars=False, **auth) as connection:
+        heat = connection.orchestration
+        files = heat.read_env_and_templates(template_file=nested)
+
+        stack = heat.create_stack(name=unique_name(), parameters={"image": "v1"}, **files)
+        heat.wait_for_status(stack, "CREATE_COMPLETE", failures=["CREATE_FAILED"], interval=0.1)
+        heat.update_stack(stack.id, parameters={"image": "v2"}, **files)
+        stack = heat.get_stack(stack.id)
+        stack = heat.wait_for_status(stack, "UPDATE_COMPLETE", failures=["UPDATE_FAILED"], interval=0.1)
+        assert [each["output_value"] for each in stack.outputs] == [provider.live()[0]["id"]]
+        assert [each.name for each in heat.resources(stack)] == ["inner"]
+        assert heat.find_stack(stack.name).id == stack.id
+        heat.delete_stack(stack)
+        heat.wait_for_delete(stack, interval=0.1)
+
+    assert provider.story() == LIFE
+
+
+def test_ansible_takes_a_nested_stack_through_its_life(site, provider, nested, tmp_path):
+    auth = {"auth_type": "admin_token", "auth": {"endpoint": site.url, "token": site.token}}
+    common = {"name": unique_name(), **auth}
+    tasks = [{**common, "template": nested, "parameters": {"image": image}} for image in ("v1", "v2", "v2")]
+    tasks.append({**common, "state": "absent"})
+    play = {
+        "hosts": "localhost",
+        "gather_facts": False,
+        "tasks": [{"openstack.cloud.stack": t} for t in tasks],
+    }
+    (tmp_path / "play.yaml").write_text(json.dumps([play]))
+
+    command = [BIN / "ansible-playbook", "-i", "localhost,", "-c", "local", "play.yaml"]
+    said = run(command, tmp_path, ANSIBLE_PYTHON_INTERPRETER=sys.executable, ANSIBLE_PIPELINING="1")
+
+    assert "changed=4" in said
+    assert provider.story() == LIFE

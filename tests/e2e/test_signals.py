@@ -1,0 +1,102 @@
+"""Signed URLs: who may call them, and what a burst of calls does."""
+
+import json
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+
+from tests.e2e.stories import post, ref
+from tests.support.client import template
+from tests.support.waiting import eventually
+
+
+def scalable(api, provider, label="member"):
+    members = {"min_size": 1, "max_size": 99, "resource": provider.resource(label=label)}
+    resources, outputs = {"group": {"type": "OS::Heat::AutoScalingGroup", "properties": members}}, {}
+    for name, step in (("one", 1), ("ten", 10)):
+        policy = {"auto_scaling_group_id": ref("group"), "adjustment_type": "change_in_capacity"}
+        policy |= {"scaling_adjustment": step, "cooldown": 3600}
+        resources[name] = {"type": "OS::Heat::ScalingPolicy", "properties": policy}
+        outputs[name] = {"value": {"get_attr": [name, "alarm_url"]}}
+    body = template(resources, outputs=outputs)
+    stack = api.create(body)
+    api.wait(stack)
+    return stack, api.outputs(stack)
+
+
+def settle(api, stack):
+    """A check is a later command, so when it ends every earlier signal has been dealt with."""
+    eventually(lambda: api.resources(stack)["group"]["resource_status"].endswith("COMPLETE"))
+    api.act(stack, "check")
+    api.wait(stack)
+
+
+def test_fifty_signals_at_once_scale_a_group_once(api, provider):
+    stack, urls = scalable(api, provider)
+
+    with ThreadPoolExecutor(50) as pool, httpx.Client(trust_env=False, timeout=60) as client:
+        answers = list(pool.map(client.post, [urls["one"]] * 50))
+
+    assert {answer.status_code for answer in answers} == {200}
+    eventually(lambda: len(provider.live()) > 1)
+    settle(api, stack)
+    assert post(urls["ten"]).status_code == 200
+    settle(api, stack)
+    assert provider.story() == ["create member"] * 2
+
+
+def test_a_wrong_signature_or_one_for_another_resource_is_refused_and_changes_nothing(api, provider):
+    stack, urls = scalable(api, provider)
+    _, strangers = scalable(api, provider, "stranger")
+    events = api.events(stack)
+    address, _, signature = urls["ten"].rpartition("/")
+    wrong = [
+        signature[:-1] + ("0" if signature[-1] != "0" else "1"),
+        signature[:-1],
+        urls["one"].rpartition("/")[2],
+        strangers["ten"].rpartition("/")[2],
+    ]
+
+    assert {post(f"{address}/{each}").status_code for each in wrong} <= {401, 403}
+
+    assert api.events(stack) == events
+    assert post(urls["one"]).status_code == 200
+    eventually(lambda: len(provider.live("member")) > 1)
+    settle(api, stack)
+    assert len(provider.created()) == 3
+
+
+def test_curl_cli_signals_a_wait_condition(api):
+    wait = {
+        "type": "OS::Heat::WaitCondition",
+        "properties": {"handle": ref("handle"), "timeout": 600, "count": 2},
+    }
+    resources = {"handle": {"type": "OS::Heat::WaitConditionHandle"}, "wait": wait}
+    stack = api.create(template(resources, outputs={"data": {"value": {"get_attr": ["wait", "data"]}}}))
+    api.wait_resource(stack, "handle", "CREATE_COMPLETE")
+    handle = api.ask("GET", f"{stack}/resources/handle")["resource"]["attributes"]
+    curl = [*shlex.split(handle["curl_cli"]), "--fail", "--noproxy", "*"]
+
+    assert post(handle["endpoint"], {"status": "PERHAPS"}).status_code == 400
+    subprocess.run(curl, check=True)
+    subprocess.run([*curl, "--data-binary", '{"id": "db", "data": "up"}'], check=True)
+
+    api.wait(stack, "CREATE_COMPLETE")
+    assert json.loads(api.outputs(stack)["data"]) == {"1": None, "db": "up"}
+
+
+def test_an_update_handle_makes_each_update_wait_afresh(api):
+    wait = {"type": "OS::Heat::WaitCondition", "properties": {"handle": ref("handle"), "timeout": 600}}
+    body = template({"handle": {"type": "OS::Heat::UpdateWaitConditionHandle"}, "wait": wait})
+    stack = api.create(body)
+    for _ in range(2):
+        api.wait_resource(stack, "wait", "CREATE_IN_PROGRESS")
+        api.ask("POST", f"{stack}/resources/handle/signal", {"Status": "SUCCESS", "UniqueId": "1"})
+        api.wait(stack)
+        api.update(stack, body)
+
+    api.wait_resource(stack, "wait", "CREATE_IN_PROGRESS")
+    api.remove(stack)
+    api.wait(stack, "DELETE_COMPLETE")
