@@ -23,6 +23,7 @@ class Client(httpx.Client):
             verify=False,
         )
         self.url = url
+        self.project = url.rpartition("/")[2]
         self.token = token
 
     def ask(self, method, path, body=None, **params):
