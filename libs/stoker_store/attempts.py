@@ -13,7 +13,7 @@ from asyncpg import Record
 from stoker_converge.messages import Task
 from stoker_resources.contract import Checkpoint
 from stoker_store.codec import columns, name_text, resource_from
-from stoker_store.database import Connection
+from stoker_store.database import Connection, keyed
 from stoker_store.leases import EXECUTORS
 from stoker_store.vault import Vault, VaultError
 from stoker_store.work import Attempt, Ending, Hint, Kept, Key, stray_id
@@ -24,8 +24,9 @@ ATTEMPT_COLUMNS: Final = """a.root_id, a.project, a.task, a.task_id, a.deadline,
     a.cancelled, a.unsure, a.failures, a.losses, a.kills"""
 HINT_COLUMNS: Final = "root_id, task_id, project, type, pool"
 
-_MINE = """a.root_id = g.root_id AND a.task_id = g.task_id AND a.attempt = g.attempt
-    AND a.lease IS NOT DISTINCT FROM $1"""
+BY_KEY: Final = keyed("a", "root_id", "task_id")
+
+_MINE = f"{BY_KEY} AND a.attempt = g.attempt AND a.lease IS NOT DISTINCT FROM $1"
 _STRAY_DELAY_SECONDS = 2
 _STRAY_PATIENCE_SECONDS = 86_400
 
@@ -49,8 +50,9 @@ async def claim(connection: Connection, vault: Vault, lease: int, keys: Sequence
         f"""
         UPDATE attempts a SET lease = $1, channel = NULL
         FROM unnest($2::text[], $3::bigint[]) g(root_id, task_id)
-        WHERE a.root_id = g.root_id AND a.task_id = g.task_id
-          AND coalesce(a.lease, 0) = 0 AND a.due_at <= epoch()
+        WHERE {BY_KEY}
+          AND coalesce(a.lease, 0) = 0  -- IS NULL would tempt the planner with the index of due attempts.
+          AND a.due_at <= epoch()
           AND EXISTS (SELECT FROM leases WHERE id = $1 AND ended_at IS NULL FOR SHARE)
         RETURNING {ATTEMPT_COLUMNS}
         """,
@@ -196,11 +198,11 @@ async def hand_back(connection: Connection, lease: int, keeping: Collection[Key]
     if not keys:
         return []
     rows = await connection.fetch(
-        """
+        f"""
         UPDATE attempts a SET attempt = a.attempt + 1, lease = NULL, resend_at = NULL, due_at = epoch(),
             unsure = a.unsure OR a.checkpoint IS NULL
         FROM unnest($2::text[], $3::bigint[]) g(root_id, task_id)
-        WHERE a.root_id = g.root_id AND a.task_id = g.task_id AND a.lease = $1
+        WHERE {BY_KEY} AND a.lease = $1
         RETURNING a.root_id, a.task_id, a.project, a.type, a.pool
         """,
         lease,
@@ -298,8 +300,8 @@ async def cancelled(connection: Connection, lease: int, pools: Sequence[str]) ->
 
 async def deadlines(connection: Connection, keys: Sequence[Key]) -> dict[Key, float]:
     rows = await connection.fetch(
-        "SELECT root_id, task_id, deadline FROM unnest($1::text[], $2::bigint[]) g(root_id, task_id)"
-        " JOIN attempts USING (root_id, task_id)",
+        "SELECT a.root_id, a.task_id, a.deadline FROM unnest($1::text[], $2::bigint[]) g(root_id, task_id)"
+        f" JOIN attempts a ON {BY_KEY}",
         *columns(keys, 2),
     )
     return {(root_id, task_id): deadline for root_id, task_id, deadline in rows}

@@ -49,6 +49,16 @@ _BY_KEY: Final = {
 }
 
 
+def keyed(table: str, *key: str) -> str:
+    """Joins a table to a batch `g` by its primary key, in a way that leaves one plan: a look-up for each row.
+
+    With a plain `=` the planner may instead scan the index of a table that it believes empty, and compare
+    each row with the whole batch. Under `_BY_KEY`, `ANY` takes that choice away.
+    """
+    first, *rest = key
+    return " AND ".join([f"{table}.{first} = ANY(ARRAY[g.{first}])", *(f"{table}.{c} = g.{c}" for c in rest)])
+
+
 class Database:
     """A pool of connections, with the keys to what they read."""
 

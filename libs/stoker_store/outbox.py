@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stoker_converge.messages import Event
 from stoker_store.codec import EVENT_COLUMNS, columns
-from stoker_store.database import Connection
+from stoker_store.database import Connection, keyed
 
 
 class Page(NamedTuple):
@@ -19,7 +19,7 @@ async def read_pages(connection: Connection, after: Mapping[str, int | None], mo
     rows = await connection.fetch(
         f"""
         SELECT r.id, r.project, e.* FROM unnest($1::text[], $2::bigint[]) g(id, after)
-        JOIN roots r ON r.id = g.id, LATERAL (
+        JOIN roots r ON {keyed("r", "id")}, LATERAL (
             SELECT {EVENT_COLUMNS} FROM events
             WHERE root_id = r.id AND sequence > coalesce(g.after, r.published) ORDER BY sequence LIMIT $3
         ) e
@@ -38,10 +38,10 @@ async def read_pages(connection: Connection, after: Mapping[str, int | None], mo
 async def mark_published(connection: Connection, pages: Sequence[Page]) -> None:
     """Needs no flush: a mark that a crash loses only makes some events go out twice."""
     await connection.execute(
-        """
+        f"""
         UPDATE roots r SET published = greatest(r.published, g.sequence)
         FROM unnest($1::text[], $2::bigint[]) g(id, sequence)
-        WHERE r.id = g.id AND (SELECT set_config('synchronous_commit', 'off', true)) = 'off'
+        WHERE {keyed("r", "id")} AND (SELECT set_config('synchronous_commit', 'off', true)) = 'off'
         """,
         *columns(sorted((page.root_id, page.events[-1].sequence) for page in pages), 2),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from asyncpg import Record
 
-from stoker_store.database import Connection
+from stoker_store.database import Connection, keyed
 
 
 @dataclass(slots=True)
@@ -32,10 +32,10 @@ async def acquire(connection: Connection, lease: int, roots: Mapping[str, bool])
     """
     ids = sorted(roots)
     return await connection.fetch(
-        """
+        f"""
         UPDATE roots r SET owner = $1, version = version + 1
         FROM unnest($2::text[], $3::bool[]) g(id, insist)
-        WHERE r.id = g.id AND (g.insist OR r.owner = $1 OR NOT EXISTS (
+        WHERE {keyed("r", "id")} AND (g.insist OR r.owner = $1 OR NOT EXISTS (
             SELECT FROM leases WHERE id = r.owner AND ended_at IS NULL AND expires_at > epoch()))
         RETURNING r.id, r.project, r.version, r.progress, r.created_at, r.name, r.revisions
         """,
@@ -107,7 +107,8 @@ async def neglected(connection: Connection, lease: int | None, patience: float) 
                        WHERE root_id = r.id AND number = r.taken + 1 AND created_at <= epoch() - $2) AS due
             FROM roots r WHERE active
             UNION ALL
-            SELECT id, owner, false, true FROM answered JOIN roots ON id = root_id WHERE at <= epoch() - $2
+            SELECT id, owner, false, true FROM answered JOIN roots ON id = ANY(ARRAY[root_id])
+            WHERE at <= epoch() - $2
         )
         SELECT id, bool_or(due), bool_or(unpublished) FROM candidates
         WHERE (due OR unpublished) AND (

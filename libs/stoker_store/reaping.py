@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stoker_store.attempts import ATTEMPT_COLUMNS, attempts_from
+from stoker_store.attempts import ATTEMPT_COLUMNS, BY_KEY, attempts_from
 from stoker_store.database import Connection
 from stoker_store.steps import RESEND_SECONDS
 from stoker_store.vault import Vault
@@ -105,7 +105,7 @@ async def unannounced(connection: Connection) -> list[tuple[Hint, bool]]:
             WHERE lease IS NULL AND due_at <= (SELECT epoch()) AND coalesce(resend_at, 0) <= (SELECT epoch())
             ORDER BY due_at LIMIT {_MOST_ROWS} FOR NO KEY UPDATE SKIP LOCKED
         ) g
-        WHERE a.root_id = g.root_id AND a.task_id = g.task_id
+        WHERE {BY_KEY}
         RETURNING a.root_id, a.task_id, a.project, a.type, a.pool, g.resend_at IS NOT NULL
         """
     )

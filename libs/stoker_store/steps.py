@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from stoker_converge.messages import Effects, Event, Task
 from stoker_converge.rows import Resource, Stack
-from stoker_store.attempts import alert_executors
+from stoker_store.attempts import BY_KEY, alert_executors
 from stoker_store.codec import columns, name_text, optional_text, text
-from stoker_store.database import Connection
+from stoker_store.database import Connection, keyed
 from stoker_store.vault import Vault
 
 RESEND_SECONDS = 5
@@ -36,6 +36,16 @@ def _insert(table: str, typed: str, rest: str = "") -> _Part:
     return _Part(typed, f"INSERT INTO {table} ({names}) SELECT * FROM {{g}} {rest}")
 
 
+def _update(table: str, typed: str, changes: str) -> _Part:
+    where = keyed("t", "root_id", "id")
+    return _Part(typed, f"UPDATE {table} t SET {_assign(changes, 'g')} FROM {{g}} WHERE {where}")
+
+
+def _delete(table: str, typed: str) -> _Part:
+    where = keyed("t", *(column.split()[0] for column in typed.split(",")))
+    return _Part(typed, f"DELETE FROM {table} t USING {{g}} WHERE {where}")
+
+
 def _assign(names: str, source: str) -> str:
     return ", ".join(f"{name} = {source}.{name}" for name in names.split())
 
@@ -46,7 +56,8 @@ _FENCE = f"""
     UPDATE roots r SET owner = $1, version = r.version + 1, deleted_at = coalesce(r.deleted_at, g.deleted_at),
         revisions = coalesce(g.revisions::int[], r.revisions),
         {_assign("taken sequence working good_revision wake_at progress", "g")}
-    FROM {{g}} WHERE r.id = g.id AND r.version = g.version AND NOT (g.ends AND r.last_operation > g.taken)
+    FROM {{g}}
+    WHERE {keyed("r", "id")} AND r.version = g.version AND NOT (g.ends AND r.last_operation > g.taken)
     RETURNING r.id"""
 _RESOURCE = """root_id text, id bigint, stack_id text, name text, path text, type text, action text,
     status text, physical_id text, nested_id text, retired bigint, reason text, hook text, depends_on text,
@@ -63,15 +74,8 @@ _PARTS = {
         f"ON CONFLICT (id) DO UPDATE SET {_assign(_STACK_CHANGES, 'excluded')}",
     ),
     "added": _insert("resources", _RESOURCE),
-    "changed": _Part(
-        _RESOURCE,
-        f"UPDATE resources r SET {_assign(_RESOURCE_CHANGES, 'g')}"
-        " FROM {g} WHERE r.root_id = g.root_id AND r.id = g.id",
-    ),
-    "removed": _Part(
-        "root_id text, id bigint",
-        "DELETE FROM resources r USING {g} WHERE r.root_id = g.root_id AND r.id = g.id",
-    ),
+    "changed": _update("resources", _RESOURCE, _RESOURCE_CHANGES),
+    "removed": _delete("resources", "root_id text, id bigint"),
     "tasks": _Part(
         """root_id text, task_id bigint, project text, type text, pool text, detached bool, deadline float8,
         task bytea, not_before float8""",
@@ -89,15 +93,11 @@ _PARTS = {
         path text, action text, status text, reason text, resource_id bigint, type text, physical_id text,
         attempt int, operation bigint, trace text""",
     ),
-    "read": _Part(
-        "root_id text, task_id bigint, attempt int",
-        "DELETE FROM outcomes o USING {g}"
-        " WHERE o.root_id = g.root_id AND o.task_id = g.task_id AND o.attempt = g.attempt",
-    ),
-    "snapshots": _Part(
+    "read": _delete("outcomes", "root_id text, task_id bigint, attempt int"),
+    "snapshots": _update(
+        "snapshots",
         "root_id text, id text, status text, reason text, revision int, body bytea",
-        f"UPDATE snapshots s SET {_assign('status reason revision body', 'g')}"
-        " FROM {g} WHERE s.root_id = g.root_id AND s.id = g.id",
+        "status reason revision body",
     ),
 }
 
@@ -171,8 +171,8 @@ async def store_steps(connection: Connection, lease: int, steps: Sequence[Sealed
 async def _move_attempts(connection: Connection, step: SealedStep) -> None:
     await connection.execute(
         f"""
-        WITH locked AS (
-            SELECT task_id, task_id = ANY($2::bigint[]) AS cancel FROM attempts
+        WITH g AS MATERIALIZED (
+            SELECT root_id, task_id, task_id = ANY($2::bigint[]) AS cancel FROM attempts
             WHERE root_id = $1 AND NOT cancelled
               AND (task_id = ANY($2::bigint[]) OR $3::float8 IS NOT NULL AND NOT detached)
             ORDER BY task_id FOR NO KEY UPDATE
@@ -181,7 +181,7 @@ async def _move_attempts(connection: Connection, step: SealedStep) -> None:
             deadline = CASE WHEN cancel THEN epoch() + {CANCEL_SECONDS} ELSE $3 END,
             due_at = CASE WHEN cancel THEN epoch() ELSE due_at END,
             channel = CASE WHEN NOT cancel THEN channel END
-        FROM locked WHERE a.root_id = $1 AND a.task_id = locked.task_id
+        FROM g WHERE {BY_KEY}
         """,
         step.root[0],
         step.cancels,

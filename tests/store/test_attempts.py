@@ -22,7 +22,8 @@ async def signal(root, channel="door"):
 
 async def blocked(root):
     return await root.pool.fetchval(
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        "SELECT count(*) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND wait_event_type = 'Lock'"
     )
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from stoker_converge.messages import Event
 from stoker_converge.rows import Resource, Stack
+from stoker_resources.contract import Checkpoint
 from stoker_store import attempts, leases, outbox, planning, retention, signals, steps
 from stoker_store.trees import load_tree
 from tests.support.work import Root, done, task
@@ -158,3 +159,29 @@ async def test_old_revisions_go_unless_the_tree_needs_them(root):
     for table in ("revisions", "commands"):
         numbers = await root.pool.fetchval(f"SELECT array_agg(number ORDER BY number) FROM {table}")
         assert numbers == [1, 3, 4, *range(6, 16)]
+
+
+async def test_a_small_batch_reads_few_rows_of_tables_whose_statistics_call_them_empty(root):
+    async def fill(ids):
+        await root.step(added=[resource(root, id) for id in ids], tasks=[task(id) for id in ids])
+        await attempts.end(
+            root.pool, root.vault, lease, [done(a) for a in await root.claim(lease, *ids[::2])]
+        )
+
+    lease = await root.lease()
+    await fill(range(1, 50))
+    for table in ("attempts", "outcomes", "resources"):
+        await root.pool.execute(f"DELETE FROM {table}")
+        await root.pool.execute(f"VACUUM (ANALYZE, TRUNCATE false) {table}")
+    await fill(range(1, 1000))
+
+    async with root.database.transaction() as connection:
+        query = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables"
+        before = await connection.fetchval(query)
+        [attempt] = await attempts.claim(connection, root.vault, lease, [(root.id, 2)])
+        await attempts.save(connection, root.vault, lease, [(attempt, Checkpoint())])
+        await attempts.end(connection, root.vault, lease, [done(attempt)])
+        await planning.read_inputs(connection, {root.id: 0}, 1)
+        step = root.seal(changed=[resource(root, 2)], removed=[4], read=[(2, 1)])
+        await steps.store_steps(connection, lease, [step])
+        assert await connection.fetchval(query) - before < 30
