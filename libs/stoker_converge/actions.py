@@ -39,7 +39,7 @@ def dispatch(
     reason: str = "",
     takes: JsonMap | None = None,
 ) -> Task:
-    """With no `action` the task is quiet: the row's status shows it only if it fails."""
+    """With no `action` the task leaves the row's status as it is."""
     tree = walk.tree
     task = task_for(tree, row, verb, walk.operation.deadline)
     row.pending = {"id": task.id, "verb": verb, "action": action, **(takes or {})}
@@ -66,13 +66,17 @@ async def idle(tree: Tree, row: Resource) -> None:
 
 async def succeed(walk: Walk, gate: Gate, row: Resource) -> Outcome:
     """Waits for the task that was just dispatched, and halts unless it ended well."""
-    quiet = row.pending is not None and row.pending["action"] is None
     outcome = await outcome_of(walk.tree, row)
-    if quiet and outcome.kind in ("failed", "cancelled"):
-        walk.fail(gate, row, "UPDATE", outcome.reason)
-    if not quiet and walk.has_failed(row):
+    if walk.has_failed(row):
         walk.halt(gate)
     return outcome
+
+
+async def run_quietly(walk: Walk, gate: Gate, row: Resource, verb: Verb) -> None:
+    """A step of an update that the row's status shows only if it fails."""
+    gate.check()
+    dispatch(walk, row, verb, None, takes={"traversal": walk.traversal})
+    await succeed(walk, gate, row)
 
 
 def cancel(tree: Tree, row: Resource, why: str) -> None:
@@ -164,8 +168,13 @@ def _failed(tree: Tree, row: Resource, pending: JsonMap, outcome: Outcome) -> No
         reason = f"Cancelled: {pending.get('cancelled', reason)}"
     elif outcome.kind == "gone":
         reason = "Its object no longer exists"
-    outcome.reason = reason
-    if pending["action"]:
+    if "traversal" in pending and outcome.kind == "gone":
+        row.broken = True
+        tree.set_status(row, "CHECK", "FAILED", reason)
+    elif "traversal" in pending:
+        row.acted = pending["traversal"]
+        tree.set_status(row, "UPDATE", "FAILED", reason)
+    elif pending["action"]:
         schema, verb = tree.catalog.get(row.resolved_type), pending["verb"]
         repairs = schema is not None and schema.repairs and verb in ("update", "suspend", "resume")
         row.broken |= outcome.kind == "gone" or not (repairs or verb in ("read", "snapshot"))

@@ -54,7 +54,7 @@ async def converge(walk: Walk, place: Place, want: Want, expand: Expand) -> Reso
             if row.retired:
                 await _take_back(walk, place, row, current, want)
             if row.prepared:
-                await _undo_prepare(walk, place, row)
+                await actions.run_quietly(walk, gate, row, "undo_prepare")
             label(walk, place, row, want)
             if want.is_container:
                 await expand(walk, place, row, want, comparison)
@@ -82,7 +82,7 @@ async def _settle(walk: Walk, place: Place, row: Resource, want: Want, repair: b
         return
     if walk.has_failed(row):
         walk.halt(gate)
-    if row.acted == walk.traversal or place.context.following:
+    if (row.acted == walk.traversal and row.action != "RESUME") or place.context.following:
         return
     if "pre-update" in want.definition.hooks:
         row.hooks = {"pre-update": 0} | row.hooks
@@ -93,11 +93,9 @@ async def _settle(walk: Walk, place: Place, row: Resource, want: Want, repair: b
     if row.action == "SUSPEND":
         actions.dispatch(walk, row, "resume", "RESUME", "An update resumes what was suspended")
         await actions.succeed(walk, gate, row)
-    if repair and not walk.dry:
-        actions.dispatch(walk, row, "read", None)
-        if (await actions.succeed(walk, gate, row)).kind == "gone":
-            row.broken = True
-            tree.set_status(row, "CHECK", "FAILED", "Its object no longer exists")
+    if repair and not walk.dry and row.compared != walk.traversal:
+        row.compared = walk.traversal
+        await actions.run_quietly(walk, gate, row, "read")
 
 
 def _check_allowed(walk: Walk, place: Place, row: Resource, want: Want, comparison: Comparison) -> None:
@@ -148,9 +146,7 @@ async def _make_way(walk: Walk, place: Place, old: Resource, want: Want) -> None
     schema = tree.catalog.get(old.resolved_type)
     holds_on = old.physical_id is not None and not (old.prepared or old.external or old.action == "DELETE")
     if schema and schema.prepares_replacement and holds_on:
-        context.gate.check()
-        actions.dispatch(walk, old, "prepare_replace", None)
-        await actions.succeed(walk, context.gate, old)
+        await actions.run_quietly(walk, context.gate, old, "prepare_replace")
     context.gate.check()
     old.cleanup, old.interim = want.cleanup, context.following
     cleanup.retire(walk, old)
@@ -175,12 +171,6 @@ async def _take_back(walk: Walk, place: Place, row: Resource, current: Resource 
     row.retired, row.interim = 0, False
     walk.tree.save(row)
     walk.tree.announce(row, row.action, row.status, "Taken back: it had been replaced, but not yet deleted")
-
-
-async def _undo_prepare(walk: Walk, place: Place, row: Resource) -> None:
-    place.context.gate.check()
-    actions.dispatch(walk, row, "undo_prepare", None)
-    await actions.succeed(walk, place.context.gate, row)
 
 
 async def _create(

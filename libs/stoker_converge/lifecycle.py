@@ -81,24 +81,19 @@ async def read_live_attributes(walk: Walk, stack: Stack) -> None:
     rows = [
         row for row in tree.subtree(tree.members(stack.id)) if row.resolved_type in live and not row.retired
     ]
-    changed: dict[str, Stack] = {}
+    rows = [row for row in rows if is_sound(row) and not any(one.retired for one in tree.ancestors(row))]
 
     async def read(id: int) -> None:
         row = tree.rows[id]
-        if is_sound(row) and not row.pending:
-            before = row.attributes
+        if row.refreshed != walk.traversal and not row.pending:
+            row.refreshed = walk.traversal
             actions.dispatch(walk, row, "read", None)
-            await actions.idle(tree, row)
-            if row.attributes != before:
-                changed.update(
-                    {one.stack_id: tree.stacks[one.stack_id] for one in (row, *tree.ancestors(row))}
-                )
+        await actions.idle(tree, row)
 
-    await walk.loop.each(
-        [row.id for row in rows if not any(one.retired for one in tree.ancestors(row))], read
-    )
-    for holder in sorted(changed.values(), key=lambda holder: -holder.depth):
-        republish(tree, holder)
+    await walk.loop.each([row.id for row in rows], read)
+    holders = dict.fromkeys(one.stack_id for row in rows for one in (row, *tree.ancestors(row)))
+    for id in sorted(holders, key=lambda id: -tree.stacks[id].depth):
+        republish(tree, tree.stacks[id])
 
 
 def snapshot_of(walk: Walk, stack: Stack) -> JsonMap:

@@ -18,14 +18,17 @@ from stoker_hot.errors import TemplateError
 def _readers(tree: Tree, source: Resource) -> dict[str, list[str]]:
     """The neighbours that use it, directly or not, each with the names that it comes after."""
     found: dict[str, list[str]] = {}
-    unseen = [source]
+    seen, unseen = {source.id}, [source]
     while unseen:
         used = unseen.pop()
         for user in tree.existing(sorted(tree.users.get(used.id, ()))):
-            if not user.retired and user is not source and used.id in user.requires:
-                if user.name not in found:
-                    unseen.append(user)
+            # The users of a reader that was replaced on the way may not have moved to the new one yet.
+            if (user.interim or not user.retired) and user.name != source.name and used.id in user.requires:
                 found.setdefault(user.name, []).append(used.name)
+                for row in tree.generations(user.stack_id, user.name):
+                    if row.id not in seen and (row is user or row.interim):
+                        seen.add(row.id)
+                        unseen.append(row)
     return found
 
 

@@ -75,6 +75,10 @@ class Resource:
     """The key in `Stack.bindings` of the definition that it was last written with."""
     acted: int = 0
     """The traversal that last started an action on it."""
+    compared: int = 0
+    """The traversal that last read its object, to repair drift."""
+    refreshed: int = 0
+    """The traversal that last read its live attributes."""
     hook: str | None = None
     """The hook that it is paused at."""
     hooks: JsonMap = field(default_factory=dict)

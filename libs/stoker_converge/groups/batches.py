@@ -48,14 +48,14 @@ class Members:
             lambda name: self.visit(self.walk, self.place, self.definition(name), self.facts, after[name]),
         )
 
-    async def pause(self, seconds: float) -> None:
-        if seconds:
-            self.store(pause=[self.walk.traversal, self.tree.now + seconds])
-            await self.finish_pause()
-
-    async def finish_pause(self) -> None:
-        traversal, until = self.group.data.get("pause", (0, 0))
-        if traversal == self.walk.traversal:
+    async def pause_before(self, batch: int, seconds: float) -> None:
+        """Its end is stored, so a new planner neither skips it nor starts it again."""
+        traversal, latest, until = self.group.data.get("pause") or (0, 0, 0)
+        latest = latest if traversal == self.walk.traversal else 0
+        if seconds and batch > latest:
+            latest, until = batch, self.tree.now + seconds
+            self.store(pause=[self.walk.traversal, latest, until])
+        if seconds and batch == latest > 0:
             await self.walk.sleep_until(until)
 
     async def change(self, names: Sequence[str], withdraw: bool) -> None:
@@ -73,8 +73,10 @@ class Members:
                 containers.fail(self.walk, rows, "Stopped by a failure in the same member")
 
         with self._batch():
-            if withdraw:
+            mark = [self.walk.traversal, list(names)]
+            if withdraw and self.group.data.get("withdrawn") != mark:
                 await self._publish(withdrawn=set(names))
+                self.store(withdrawn=mark)
             await self.walk.loop.each(names, member)
             await self._publish(spent=[name for name in names if name not in failed])
             if failed:
@@ -85,15 +87,6 @@ class Members:
         with self._batch():
             self.store(names=[name for name in self.group.data["names"] if name not in leaving])
             await self._publish(spent=names, removed=True)
-
-    async def catch_up(self, done: Sequence[str]) -> None:
-        """Ends the batch that another planner had under way."""
-        with self._batch():
-            await self._publish(spent=done, withdrawn=self.unpublished().difference(done))
-
-    def unpublished(self) -> set[str]:
-        shown = {row.name for row in self.tree.existing(self.group.data.get("published", ()))}
-        return {name for name in self.group.data["names"] if name not in shown}
 
     @contextmanager
     def _batch(self) -> Iterator[None]:
