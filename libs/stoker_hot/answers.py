@@ -5,9 +5,9 @@ from typing import Final
 
 from stoker_hot.definitions import Identity
 from stoker_hot.environment import empty_environment
-from stoker_hot.errors import TemplateError, listing, raise_errors
+from stoker_hot.errors import TemplateError, listing, mask, raise_errors
 from stoker_hot.library import Library
-from stoker_hot.parameters import CFN_TYPES, Parameter
+from stoker_hot.parameters import CFN_TYPES, Parameter, secret_texts
 from stoker_hot.registry import is_template
 from stoker_hot.schema import Members
 from stoker_hot.scope import Scope
@@ -66,7 +66,8 @@ def _parameter(parameter: Parameter, scope: Scope) -> JsonMap:
     if (default := scope.library.defaults.get(name, parameter.default)) is not None:
         answer["Default"] = MASK if parameter.hidden and name in scope.library.defaults else default
     if (given := scope.given.get(name)) and not has_unknown(given):
-        answer["Value"] = MASK if parameter.hidden else given
+        handed_down = any(mask(text, scope.secrets) != text for text in secret_texts(given))
+        answer["Value"] = MASK if parameter.hidden or handed_down else given
     if parameter.tags:
         answer["Tags"] = parameter.tags
     for constraint in parameter.constraints:
