@@ -106,20 +106,22 @@ class Deletion:
         self.doomed = {row.id: row for row in tree.subtree(rows)}
         self.graph = order.graph_above(tree, map(order.last_node, self.doomed.values()))
 
-    def spare_what_is_used_by(self, staying: Collection[int]) -> None:
+    def spare_what_is_used_by(self, staying: Collection[int], graph: order.Graph | None = None) -> None:
         """A nested stack is spared whole or not at all, so that it can still be taken back."""
-        while spared := order.held_up(self.graph, staying) & self.doomed.keys():
+        while spared := order.held_up(graph or self.graph, staying) & self.doomed.keys():
             for id in spared:
                 del self.doomed[id]
             staying = spared
 
     def spare_what_is_in_use(self, stuck: Collection[int]) -> None:
         """For a clean-up of part of the tree, where other users are retired or have not moved on."""
-        staying = set(stuck)
+        staying = set()
         for row in self.tree.existing({node // 2 for node in self.graph} - self.doomed.keys()):
-            if row.retired or any(id in self.doomed for id in row.requires):
+            behind = row.id in stuck or row.retired or any(id in self.doomed for id in row.requires)
+            if behind and (row.physical_id is not None or row.pending or row.orphaned):
                 staying.add(row.id)
-        self.spare_what_is_used_by(staying)
+        if staying:
+            self.spare_what_is_used_by(staying, order.values_only(self.tree, self.graph))
 
     async def run(self, walk: Walk, gate: Gate) -> None:
         cancel_work(self.tree, [row for row in self.doomed.values() if row.pending], "it is being deleted")

@@ -18,6 +18,7 @@ class Want(NamedTuple):
     resolved: Resolved
     requires: list[int]
     cleanup: Cleanup
+    reads: Iterable[str]
 
     @property
     def resolved_type(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from stoker_converge.groups import schemas
+from stoker_converge.groups.shapes import is_group
 from stoker_converge.rows import TEMPLATE_TYPE, Resource
 from stoker_converge.tree import Tree
 from stoker_hot.errors import TemplateError
@@ -19,6 +20,8 @@ _DEPLOYMENT_RESULTS = ("deploy_stdouts", "deploy_stderrs", "deploy_status_codes"
 class RowFacts:
     def __init__(self, tree: Tree, find: Callable[[str], Resource | None]) -> None:
         self.tree, self.find = tree, find
+        self.read: dict[str, None] = {}
+        """The names that have given a value. A group's own id says nothing of its members."""
 
     @classmethod
     def current(cls, tree: Tree, stack_id: str) -> "RowFacts":
@@ -26,14 +29,16 @@ class RowFacts:
 
     def reference(self, name: str) -> Json:
         row = self.find(name)
+        if row and not is_group(row.resolved_type):
+            self.read[name] = None
         return reference(self.tree, row) if row else None
 
     def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> Json:
-        row = self.find(name)
+        row, self.read[name] = self.find(name), None
         return read(self.tree, row, attribute, path) if row else None
 
     def attributes(self, name: str) -> Json:
-        row = self.find(name)
+        row, self.read[name] = self.find(name), None
         if row is None or row.attributes is UNKNOWN_ATTRIBUTES:
             return row and UNKNOWN
         schema = self.tree.catalog.get(row.resolved_type)

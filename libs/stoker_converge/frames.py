@@ -21,6 +21,7 @@ ROW_COST = 0.25
 def want_of(
     walk: Walk, place: Place, definition: Definition, facts: RowFacts, after: tuple[str, ...] = ()
 ) -> Want:
+    facts = RowFacts(walk.tree, facts.find)
     resolved = place.scope.resolve(definition, facts)
     if walk.operation.action == "RESTORE":
         path = f"{place.stack.path}.{definition.name}" if place.stack.path else definition.name
@@ -31,7 +32,7 @@ def want_of(
         resolved = resolved._replace(properties=properties) if restore else resolved
     rows = map(facts.find, (*definition.requires, *after))
     policy = resolved.update_policy.get("cleanup") or place.context.cleanup
-    return Want(definition, resolved, [row.id for row in rows if row], policy)
+    return Want(definition, resolved, [row.id for row in rows if row], policy, facts.read)
 
 
 def check_room(walk: Walk, place: Place, added: int) -> None:

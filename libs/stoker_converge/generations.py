@@ -21,6 +21,9 @@ def label(walk: Walk, place: Place, row: Resource, want: Want) -> None:
         definition.type, list(definition.requires), want.cleanup, resolved.deletion_policy,
         resolved.external_id is not None, hooks,
     )  # fmt: skip
+    if want.reads and (reads := list(dict.fromkeys((*row.reads, *want.reads)))) != row.reads:
+        row.reads = reads
+        walk.tree.save(row)
     if labels != (row.type, row.depends_on, row.cleanup, row.deletion_policy, row.external, row.hooks):
         row.type, row.depends_on, row.cleanup, row.deletion_policy, row.external, row.hooks = labels
         row.defined = place.binding

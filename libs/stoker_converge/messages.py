@@ -1,6 +1,6 @@
 """What goes into a planner's step, and what comes out."""
 
-import uuid
+import hashlib
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -171,7 +171,11 @@ class Effects:
 
 
 def create_token(root_id: str, resource_id: int) -> str:
-    return str(uuid.uuid5(uuid.UUID(root_id), str(resource_id)))
+    """`uuid5(root_id, resource_id)`, spelt out because each task needs one and the uuid module is slow."""
+    seed = bytes.fromhex(root_id.replace("-", "")) + b"%d" % resource_id
+    digits = hashlib.sha1(seed, usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(digits[16], 16) & 3]
+    return f"{digits[:8]}-{digits[8:12]}-5{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:32]}"
 
 
 def event_id(root_id: str, sequence: int) -> str:

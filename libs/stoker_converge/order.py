@@ -47,6 +47,24 @@ def graph_above(tree: Tree, nodes: Iterable[int]) -> Graph:
     return graph
 
 
+def values_only(tree: Tree, graph: Graph) -> Graph:
+    """Without the edges that only order two neighbours."""
+    reads: dict[int, set[str]] = {}
+
+    def carries_value(used: Resource, user: Resource) -> bool:
+        if used is user or used.stack_id != user.stack_id:
+            return True
+        if user.id not in reads:
+            reads[user.id] = set(user.reads)
+        return used.name in reads[user.id]
+
+    rows = tree.rows
+    return {
+        node: [user for user in before if carries_value(rows[node // 2], rows[user // 2])]
+        for node, before in graph.items()
+    }
+
+
 def reachable(graph: Graph, starts: Iterable[int]) -> set[int]:
     seen, unseen = set(), list(starts)
     while unseen:

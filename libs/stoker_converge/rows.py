@@ -53,6 +53,8 @@ class Resource:
 
     depends_on: list[str] = field(default_factory=list)
     """The neighbours that its latest definition names; for display only."""
+    reads: list[str] = field(default_factory=list)
+    """The neighbours that it has ever taken a value from, where the others only come before it."""
     requires: list[int] = field(default_factory=list)
     """The neighbouring rows that it uses: both old and new while an update runs, or after one failed."""
     held: list[int] = field(default_factory=list)

@@ -173,3 +173,20 @@ def test_a_rollback_keeps_the_members_that_were_there(world):
 )
 def test_adjustments_round_and_clamp_as_in_heat(kind, adjustment, step, size):
     assert Policy("group", adjustment, kind, None, step).size_after(10, Bounds(2, 20, None)) == size
+
+
+def test_a_failed_resource_that_only_comes_after_a_group_does_not_keep_its_old_members(world):
+    policy = {"rolling_update": {}}
+    world.quota = 4
+    world.apply(numbered(3, "1", policy=policy) | {"probe": thing("Wait", after=["group"])})
+    later = numbered(3, "2", policy=policy) | {"probe": thing("Wait", fail=True, after=["group"])}
+    assert world.apply(later, rollback=True) == "ROLLBACK_COMPLETE"
+    assert not world.in_use
+
+
+def test_old_members_outlive_a_reader_that_cannot_follow(world):
+    policy = {"rolling_update": {}}
+    world.apply(numbered(2, "1", policy=policy))
+    world.do("mark", path="balancer", unhealthy=True)
+    assert world.apply(numbered(2, "2", policy=policy)) == "UPDATE_COMPLETE"
+    assert len(members(world)) == 2 and not world.in_use

@@ -1,5 +1,7 @@
-from stoker_converge.messages import Outcome
-from tests.converge.world import attr, ref, thing
+import uuid
+
+from stoker_converge.messages import Outcome, create_token
+from tests.converge.world import ROOT, attr, ref, thing
 
 
 def test_resources_are_created_in_order_and_deleted_in_reverse(world):
@@ -214,3 +216,8 @@ def test_a_failed_adoption_deletes_nothing(world):
     resources = {"a": {"resource_id": "theirs"}}
     assert world.do("adopt", revision=revision, rollback=True, resources=resources) == "ROLLBACK_COMPLETE"
     assert list(world.objects) == ["theirs"]
+
+
+def test_a_create_token_is_a_version_5_uuid():
+    for number in range(50):
+        assert create_token(ROOT, number) == str(uuid.uuid5(uuid.UUID(ROOT), str(number)))
