@@ -1,16 +1,11 @@
 """What a service may ask of either transport."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from stoker_bus.messages import Message
 from stoker_converge.messages import Event
-
-Owns: TypeAlias = Callable[[str], bool]
-"""Whether a root stack's id falls in a consumer's partitions."""
-
-OnAssignment: TypeAlias = Callable[[Owns], None]
 
 
 class BusUnavailable(Exception):
@@ -28,9 +23,6 @@ class Consumer(Protocol):
         """Until `resume`, `poll` returns nothing. It lasts through a rebalance."""
 
     def resume(self) -> None: ...
-
-    def owns(self, root_id: str) -> bool:
-        """Whether this root's messages on the first of the topics now come here."""
 
 
 class Bus(Protocol):
@@ -50,10 +42,8 @@ class Bus(Protocol):
         They stay in order if the caller has one call at a time for each root.
         """
 
-    def consume(
-        self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None = None
-    ) -> AbstractAsyncContextManager[Consumer]:
+    def consume(self, topics: Sequence[str], group: str) -> AbstractAsyncContextManager[Consumer]:
         """Entering never waits for the broker. A new group starts at the oldest message.
 
-        `on_assignment` is called each time that the group has shared out its partitions.
+        While a group's members stay the same, all of a root's inbox messages go to one of them.
         """

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from itertools import count
 from typing import Self
 
-from stoker_bus.bus import OnAssignment
 from stoker_bus.mailbox import Mailbox
 from stoker_bus.messages import EVENTS, Message, TasksQueued, topic_of
 from stoker_converge.messages import Event
@@ -18,11 +17,8 @@ BACKLOG_MESSAGES = 10_000
 
 
 class MemoryConsumer(Mailbox):
-    def __init__(self, peers: list["MemoryConsumer"], on_assignment: OnAssignment | None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.on_assignment = on_assignment
-        self.peers = peers
-        """The group's members on this consumer's first topic."""
         self._uncommitted: list[Message] = []
 
     async def poll(self, timeout: float | None = None) -> list[Message]:
@@ -33,9 +29,6 @@ class MemoryConsumer(Mailbox):
 
     def commit(self) -> None:
         self._uncommitted.clear()
-
-    def owns(self, root_id: str) -> bool:
-        return self in self.peers and self.peers[_hash(root_id) % len(self.peers)] is self
 
     def unhandled(self) -> list[Message]:
         return self._uncommitted + self._messages
@@ -71,39 +64,29 @@ class MemoryBus:
         metrics.PUBLISHED.labels(EVENTS).inc(len(events))
 
     @asynccontextmanager
-    async def consume(
-        self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None = None
-    ) -> AsyncIterator[MemoryConsumer]:
+    async def consume(self, topics: Sequence[str], group: str) -> AsyncIterator[MemoryConsumer]:
         seats = [self._groups[topic][group] for topic in topics]
-        consumer = MemoryConsumer(seats[0], on_assignment)
+        consumer = MemoryConsumer()
         for topic, members in zip(topics, seats, strict=True):
             members.append(consumer)
             for message in self._backlog.pop(topic, ()):
                 self._deliver(message, group)
         try:
-            _announce(consumer.peers)
             yield consumer
         finally:
             for members in seats:
                 members.remove(consumer)
-            _announce(consumer.peers)
             for message in consumer.unhandled():
                 self._deliver(message, group)
 
     def _deliver(self, message: Message, group: str) -> None:
         topic = topic_of(message)
         if members := self._groups[topic].get(group):
-            turn = next(self._turns) if isinstance(message, TasksQueued) else _hash(message.root_id)
+            turn = (
+                next(self._turns)
+                if isinstance(message, TasksQueued)
+                else zlib.crc32(message.root_id.encode())
+            )
             members[turn % len(members)].deliver(message)
         else:
             self._backlog[topic].append(message)
-
-
-def _announce(members: Sequence[MemoryConsumer]) -> None:
-    for member in members:
-        if member.on_assignment:
-            member.on_assignment(member.owns)
-
-
-def _hash(root_id: str) -> int:
-    return zlib.crc32(root_id.encode())

@@ -88,7 +88,7 @@ class Option(NamedTuple):
 def options_of(cls: type[Any]) -> Iterator[Option]:
     for field in dataclasses.fields(cls):
         kind = field.type if field.type in (str, int, float, bool) else tuple
-        yield Option(field.name, kind, field.default, **field.metadata)  # type: ignore[arg-type]
+        yield Option(field.name, kind, field.default, **field.metadata)
 
 
 def add_flags(cls: type[Any], parser: argparse.ArgumentParser, names: Collection[str] | None = None) -> None:

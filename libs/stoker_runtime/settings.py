@@ -14,6 +14,11 @@ __all__ = ["Settings", "SettingsError"]
 MIN_KEY_LENGTH = 32
 _TOPIC_PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):(?P<port>[0-9]{1,5})")
+_HOST = r"(\[[0-9A-Fa-f:.]+\]|[\w.%-]*)(:[0-9]{1,5})?"
+# Checked here because the driver's complaints quote parts of the URL, which may be the password.
+_DATABASE_URL = re.compile(
+    rf"postgres(ql)?://([^@/?#\[\]]*@)?{_HOST}(,{_HOST})*(/[^@?#]*)?(\?\w+=[^&#]*(&\w+=[^&#]*)*)?"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,8 +136,9 @@ class Settings:
                     raise _option(name).error(f"takes letters, digits, '.', '_' and '-', not {part!r}")
 
     def _check_addresses(self) -> None:
-        if self.database_url and not self.database_url.startswith(("postgresql://", "postgres://")):
-            raise _option("database_url").error("must start with postgresql://")
+        if self.database_url and not _DATABASE_URL.fullmatch(self.database_url):
+            form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE"
+            raise _option("database_url").error(f"must look like {form}, with any of @/?#% percent-encoded")
         if self.kafka and not all(_is_address(part.strip()) for part in self.kafka.split(",")):
             raise _option("kafka").error(f"must be HOST:PORT[,HOST:PORT...], not {self.kafka!r}")
         for name in ("public_url", "otlp_endpoint"):

@@ -27,11 +27,6 @@ async def bus(request):
         yield bus
 
 
-def share_the_roots(*consumers):
-    owned = [{root for root in ROOTS if consumer.owns(root)} for consumer in consumers]
-    return all(owned) and sorted(root for roots in owned for root in roots) == ROOTS
-
-
 async def test_messages_sent_before_a_group_exists_reach_it_in_order(bus):
     sent = [CommandAccepted(ROOT, 1, "create"), AttemptsEnded(ROOT, [1, 2]), Wake(ROOT, "timer")]
     bus.publish(*sent)
@@ -49,23 +44,32 @@ async def test_an_executor_gets_the_tasks_of_its_pools_only(bus):
 
 
 async def test_a_group_splits_the_roots_and_a_survivor_takes_them_all(bus):
-    told = []
-    async with bus.consume([INBOX], "planner", told.append) as first:
+    async with bus.consume([INBOX], "planner") as first:
         async with bus.consume([INBOX], "planner") as second:
-            await soon(lambda: share_the_roots(first, second))
-            bus.publish(*map(Wake, ROOTS))
-            for consumer in (first, second):
-                own = set(filter(consumer.owns, ROOTS))
-                assert {message.root_id for message in await receive(consumer, len(own))} == own
-            told.clear()
+            await soon(lambda: bus.joined)
+            bus.publish(*map(Wake, ROOTS * 2))
+            shares = {first: [], second: []}
 
-        await soon(lambda: told and all(map(told[-1], ROOTS)))
+            async def all_arrived():
+                for consumer, share in shares.items():
+                    share += [message.root_id for message in await consumer.poll(0.01)]
+                    consumer.commit()
+                return sum(map(len, shares.values())) == 2 * len(ROOTS)
+
+            await soon(all_arrived)
+            assert shares[first] and shares[second]
+            assert set(shares[first]).isdisjoint(shares[second])
+
+        bus.publish(*(Wake(root, "later") for root in ROOTS))
+        waited_for = set(ROOTS)
+        while waited_for:
+            waited_for -= {message.root_id for message in await receive(first, 1) if message.reason}
 
 
 async def test_the_tasks_of_one_root_spread_evenly(bus):
     topics = [tasks_topic("default")]
     async with bus.consume(topics, "executor") as first, bus.consume(topics, "executor") as second:
-        await soon(lambda: share_the_roots(first, second))
+        await soon(lambda: bus.joined)
         bus.publish(*(TasksQueued(ROOT, "default", [n]) for n in range(40)))
 
         assert [len(await receive(consumer, 20)) for consumer in (first, second)] == [20, 20]

@@ -14,8 +14,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 
 from stoker_bus import wire
-from stoker_bus.bus import OnAssignment
-from stoker_bus.kafka.link import FAILURES, Link, key_hash, stop_client
+from stoker_bus.kafka.link import FAILURES, Link, stop_client
 from stoker_bus.mailbox import Mailbox
 from stoker_bus.messages import REJECTED, Message, topic_of
 from stoker_runtime import metrics
@@ -31,15 +30,12 @@ REJECTED_BYTES = 256 * 1024
 
 
 class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None) -> None:
+    def __init__(self, topics: Sequence[str], group: str) -> None:
         super().__init__()
         self.joined = False
         self._topics = topics
         self._group = group
-        self._on_assignment = on_assignment
         self._client: Any = None
-        self._first_topic = ("", 1)
-        self._owned: frozenset[TopicPartition] = frozenset()
         # The next offset of each partition, at three stages.
         self._delivered: dict[TopicPartition, int] = {}
         self._polled: dict[TopicPartition, int] = {}
@@ -62,18 +58,13 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
         super().resume()
         self._throttle()
 
-    def owns(self, root_id: str) -> bool:
-        name, partitions = self._first_topic
-        return TopicPartition(name, key_hash(root_id) % partitions) in self._owned
-
     async def follow(self, link: Link) -> None:
         """Consumes until the link is closed."""
-        counts = [await link.partitions(topic) for topic in self._topics]
-        names = [link.name(topic) for topic in self._topics]
-        self._first_topic = (names[0], counts[0])
+        for topic in self._topics:
+            await link.partitions(topic)
         self._client = self._new_client(link)
         try:
-            await run_until(link.closed, self._pump(link, names), self._commit_regularly())
+            await run_until(link.closed, self._pump(link), self._commit_regularly())
         finally:
             if not link.closed.is_set():
                 await self._store_offsets()
@@ -86,11 +77,9 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
         self._forget_partitions()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self._owned = frozenset(assigned)
         self._throttle()
         self.joined = True
-        if self._on_assignment:
-            self._on_assignment(self.owns)
+        log.info("Consuming %d partitions of %s", len(assigned), ", ".join(self._topics))
 
     def _new_client(self, link: Link) -> Any:
         session_ms = int(link.settings.kafka_session_seconds * 1000)
@@ -106,8 +95,8 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
             **link.options | {"request_timeout_ms": link.options["request_timeout_ms"] + session_ms},
         )
 
-    async def _pump(self, link: Link, names: list[str]) -> None:
-        self._client.subscribe(names, listener=self)
+    async def _pump(self, link: Link) -> None:
+        self._client.subscribe([link.name(topic) for topic in self._topics], listener=self)
         await self._client.start()
         while True:
             unreadable = []
@@ -138,7 +127,6 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
     def _forget_partitions(self) -> None:
         """What was not committed goes to the partitions' next owner."""
         self.joined = False
-        self._owned = frozenset()
         for stage in (self._messages, self._delivered, self._polled, self._handled):
             stage.clear()
 

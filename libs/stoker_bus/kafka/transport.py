@@ -13,7 +13,7 @@ from typing import Any, Self
 import orjson
 
 from stoker_bus import wire
-from stoker_bus.bus import BusUnavailable, OnAssignment
+from stoker_bus.bus import BusUnavailable
 from stoker_bus.cloudevents import CONTENT_TYPE, cloud_event
 from stoker_bus.kafka.consumer import KafkaConsumer
 from stoker_bus.kafka.link import FAILURES, REQUEST_SECONDS, Link, client_options, key_hash
@@ -95,10 +95,8 @@ class KafkaBus:
         metrics.PUBLISHED.labels(EVENTS).inc(len(events))
 
     @asynccontextmanager
-    async def consume(
-        self, topics: Sequence[str], group: str, on_assignment: OnAssignment | None = None
-    ) -> AsyncIterator[KafkaConsumer]:
-        consumer = KafkaConsumer(topics, group, on_assignment)
+    async def consume(self, topics: Sequence[str], group: str) -> AsyncIterator[KafkaConsumer]:
+        consumer = KafkaConsumer(topics, group)
         self._consumers.add(consumer)
         feeder = asyncio.create_task(self._feed(consumer))
         try:

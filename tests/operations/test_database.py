@@ -1,0 +1,181 @@
+"""What an operator does with the database: migrate, issue tokens, rotate keys, restore, and use TLS."""
+
+import json
+import subprocess
+from dataclasses import replace
+
+import httpx
+import pytest
+
+from stoker_cli.local.cluster import Cluster
+from stoker_cli.local.postgres import Postgres, find_binaries, hand_over
+from stoker_cli.local.processes import free_port
+from tests.support.certificates import Authority
+from tests.support.client import Client, template
+from tests.support.commands import run_stoker
+from tests.support.servers import sql, with_database
+from tests.support.waiting import eventually
+
+SECRET = template(
+    {"word": {"type": "OS::Heat::RandomString"}}, outputs={"word": {"value": {"get_attr": ["word", "value"]}}}
+)
+
+
+def test_a_service_needs_the_schema_of_its_own_version(settings, empty_database_url):
+    env = replace(settings, kafka=f"127.0.0.1:{free_port()}").to_environ()
+    assert run_stoker("migrate", env=env).stdout == "The schema is up to date.\n"
+
+    sql(empty_database_url, "INSERT INTO migrations (number) VALUES (9999)")
+    assert "upgrade Stoker" in run_stoker("planner", env=env, status=1).stderr
+
+    sql(empty_database_url, "DROP SCHEMA public CASCADE")
+    sql(empty_database_url, "CREATE SCHEMA public")
+    assert "run `stoker migrate`" in run_stoker("reaper", env=env, status=1).stderr
+    assert run_stoker("migrate", env=env).stdout.startswith("Applied migrations: 1")
+
+
+@pytest.mark.parametrize(
+    ("url", "problem"),
+    [
+        (lambda good: with_database(good, "missing"), 'database "missing" does not exist'),
+        (lambda _: f"postgresql://user:hunter2@127.0.0.1:{free_port()}/stoker", "cannot reach PostgreSQL"),
+        (lambda _: "postgresql://user:hunter2/x@127.0.0.1/stoker", "STOKER_DATABASE_URL"),
+    ],
+)
+def test_a_wrong_database_url_gets_one_line(postgres_url, url, problem):
+    said = run_stoker("migrate", env={"STOKER_DATABASE_URL": url(postgres_url)}, status=1).stderr
+
+    assert problem in said
+    assert "hunter2" not in said
+
+
+def test_a_token_works_until_it_is_revoked_and_is_never_shown_again(stoker):
+    def token(*words, status=0):
+        return run_stoker("token", *words, env=stoker.environ, status=status)
+
+    made = json.loads(token("create", "audit", "--role=reader", "--name=Night shift", "--format=json").stdout)
+    reader = Client(f"{stoker.root_url}/v1/audit", made["token"])
+    assert reader.get("/stacks").status_code == 200
+    assert reader.post("/stacks", json={"stack_name": "a", "template": SECRET}).status_code == 403
+
+    token("revoke", made["id"])
+
+    assert reader.get("/stacks").status_code == 401
+    listed = token("list", "--project=audit").stdout
+    assert listed.splitlines()[1].split()[:4] == [made["id"], "audit", "reader", "revoked"]
+    assert made["token"] not in listed + token("revoke", made["token"], status=1).stderr
+
+
+def test_after_a_rotation_the_old_key_is_not_needed(make_stoker):
+    stoker = make_stoker()
+    stack = stoker.api.create(SECRET)
+    stoker.api.wait(stack)
+    before, [old], new = (
+        stoker.api.outputs(stack),
+        stoker.settings.encryption_keys,
+        run_stoker("keys", "new").stdout.strip(),
+    )
+
+    def restart_with(*keys):
+        stoker.stop()
+        stoker.settings = replace(stoker.settings, encryption_keys=keys)
+        stoker.start()
+
+    restart_with(new, old)
+    assert not run_stoker("keys", "rotate", env=stoker.environ).stdout.startswith("Encrypted 0 ")
+    restart_with(new)
+
+    stoker.api.update(stack, SECRET)
+    stoker.api.wait(stack, "UPDATE_COMPLETE")
+    assert stoker.api.outputs(stack) == before
+
+
+def test_a_backup_taken_in_mid_create_is_restored_and_finishes(empty_database_url, make_stoker, tmp_path):
+    original = make_stoker(lease_seconds=2)
+    url = original.settings.database_url
+    slow = {
+        "type": "OS::Heat::TestResource",
+        "depends_on": "word",
+        "properties": {"action_wait_secs": {"create": 2}},
+    }
+    stack = original.api.create(SECRET | {"resources": SECRET["resources"] | {"slow": slow}})
+    original.api.wait_resource(stack, "slow", "CREATE_IN_PROGRESS")
+    binaries = find_binaries(int(sql(url, "SHOW server_version_num")[0][0]) // 10_000)
+    subprocess.run([binaries / "pg_dump", "--format=custom", f"--file={tmp_path}/dump", url], check=True)
+    original.api.wait(stack)
+
+    flags = ["--no-owner", "--single-transaction", f"--dbname={empty_database_url}"]
+    subprocess.run([binaries / "pg_restore", *flags, tmp_path / "dump"], check=True)
+    keys = {name: getattr(original.settings, name) for name in ("encryption_keys", "signing_keys")}
+    restored = Client(
+        make_stoker(database_url=empty_database_url, lease_seconds=2, **keys).url, original.token
+    )
+
+    restored.wait(stack, "CREATE_COMPLETE")
+    assert restored.outputs(stack) == original.api.outputs(stack)
+    restored.remove(stack)
+    restored.wait(stack, "DELETE_COMPLETE")
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    """A PostgreSQL that takes TCP connections only with TLS."""
+    folder = tmp_path_factory.mktemp("tls")
+    postgres = Postgres(folder, free_port())
+    postgres.authority = Authority(folder)
+    try:
+        postgres.start()
+        postgres.stop()
+        hand_over(postgres.authority.issue("server").rename(postgres.data / "server.pem"))
+        (postgres.data / "pg_hba.conf").write_text("local all all trust\nhostssl all all all scram-sha-256\n")
+        postgres.config |= {"ssl": "on", "ssl_cert_file": "server.pem", "ssl_key_file": "server.pem"}
+        postgres.start()
+        yield postgres
+    finally:
+        postgres.stop()
+
+
+def verified(tls, authority):
+    return f"{tls.tcp_url()}?sslmode=verify-full&sslrootcert={authority.file}"
+
+
+def test_all_services_reach_postgres_over_verified_tls(tls, make_stoker):
+    stoker = make_stoker(database_url=verified(tls, tls.authority))
+
+    stoker.api.wait(stoker.api.create(SECRET), "CREATE_COMPLETE")
+
+    rows = sql(
+        tls.url(), "SELECT application_name FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE ssl"
+    )
+    assert {f"stoker-{name}" for name in ("api", "planner", "executor", "reaper")} <= {row[0] for row in rows}
+
+
+def test_a_server_that_another_authority_signed_is_refused(tls, tmp_path):
+    env = {"STOKER_DATABASE_URL": verified(tls, Authority(tmp_path, "other"))}
+
+    assert "CERTIFICATE_VERIFY_FAILED" in run_stoker("migrate", env=env, status=1).stderr
+
+
+def test_an_api_waits_for_its_database_and_is_ready_without_kafka(tls, settings, tmp_path):
+    run_stoker("migrate", env={"STOKER_DATABASE_URL": tls.url()})
+    api = Cluster(tmp_path, replace(settings, database_url=tls.url(), kafka=f"127.0.0.1:{free_port()}")).add(
+        "api"
+    )
+
+    def status(path):
+        return httpx.get(f"http://{api.monitor_address}{path}", trust_env=False, timeout=60).status_code
+
+    tls.kill()
+    try:
+        api.launch()
+        eventually(lambda: "Waiting for PostgreSQL" in api.log.read_text())
+        assert (status("/healthz"), status("/readyz")) == (200, 503)
+
+        tls.start()
+        eventually(lambda: status("/readyz") == 200)
+
+        tls.stop()
+        assert (status("/healthz"), status("/readyz")) == (200, 503)
+    finally:
+        api.stop()
+        tls.start()

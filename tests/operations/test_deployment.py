@@ -1,0 +1,104 @@
+"""The deployment files, checked as far as is possible with no container engine and no systemd running."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from stoker_cli.main import build_parser
+from stoker_runtime.options import options_of
+from stoker_runtime.settings import Settings
+from tests.support.commands import REPOSITORY
+from tests.support.programs import conda_program, program
+
+DEPLOY = REPOSITORY / "deploy"
+SERVICES = {"api", "planner", "executor", "reaper"}
+
+
+@pytest.fixture(scope="module")
+def compose():
+    argv = [
+        conda_program("docker-compose", "docker-compose"),
+        "--profile=monitoring",
+        "config",
+        "--format=json",
+    ]
+    return json.loads(subprocess.run(argv, cwd=REPOSITORY, check=True, stdout=subprocess.PIPE).stdout)[
+        "services"
+    ]
+
+
+def test_compose_has_health_checks_no_root_and_executors_that_scale(compose):
+    assert "\nUSER 10001" in (DEPLOY / "Dockerfile").read_text()
+    for name, service in compose.items():
+        assert "healthcheck" in service or name in ("secrets", "migrate")
+        assert service["image"] == "stoker" or service["user"] not in ("root", "0")
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
+        assert all(Path(v["source"]).exists() for v in service["volumes"] if v["type"] == "bind")
+    assert not compose["executor"].keys() & {"ports", "container_name"}
+
+
+def test_compose_makes_its_secrets_once_and_they_are_all_that_a_service_needs(compose, tmp_path):
+    def settings_after_a_start():
+        script = compose["secrets"]["command"][0].replace("$$", "$")
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
+        subprocess.run(
+            [*compose["secrets"]["entrypoint"], script], cwd=tmp_path, env={"PATH": path}, check=True
+        )
+        given = compose["api"]["environment"].items()
+        return Settings.load(
+            environ={name: text.replace("/run/stoker", str(tmp_path)) for name, text in given}
+        )
+
+    settings = settings_after_a_start()
+
+    settings.require("database_url", "kafka", "encryption_keys", "signing_keys")
+    assert (tmp_path / "postgres-password").read_text().strip() in settings.database_url
+    assert settings_after_a_start() == settings
+    for name in (*SERVICES, "migrate"):
+        assert build_parser().parse_args(compose[name]["command"]).command == name
+
+
+def test_the_kubernetes_manifests_fit_the_api_schemas():
+    files = yaml.safe_load((DEPLOY / "kubernetes" / "kustomization.yaml").read_text())["resources"]
+    objects = [
+        item for file in files for item in yaml.safe_load_all((DEPLOY / "kubernetes" / file).read_text())
+    ]
+
+    for item in objects:
+        kubernetes_validate.validate(item, kubernetes_validate.utils.latest_version(), strict=True)
+
+    pods = [item["spec"]["template"]["spec"] for item in objects if item["kind"] == "Deployment"]
+    assert {pod["containers"][0]["args"][0] for pod in pods} == SERVICES
+
+
+def test_systemd_accepts_the_units(tmp_path):
+    for unit in (DEPLOY / "systemd").glob("*.service"):
+        (tmp_path / unit.name).write_text(
+            unit.read_text().replace("/opt/stoker/bin", str(Path(sys.executable).parent))
+        )
+    units = [tmp_path / "stoker@api.service", tmp_path / "stoker-migrate.service"]
+
+    done = subprocess.run(
+        [program("systemd-analyze", "systemd"), "verify", *units], capture_output=True, text=True
+    )
+
+    assert done.returncode == 0, done.stderr
+    assert "stoker" not in done.stderr
+
+
+def test_the_deployment_files_name_only_variables_that_exist():
+    known = {option.variable for option in options_of(Settings)} | {"STOKER_LOCAL_DIR"}
+    files = [REPOSITORY / "docker-compose.yml", *filter(Path.is_file, DEPLOY.rglob("*"))]
+
+    named = {
+        name.removesuffix("_FILE") for file in files for name in re.findall(r"STOKER_\w+", file.read_text())
+    }
+
+    assert named and named <= known

@@ -1,0 +1,87 @@
+"""The published schema says what Stoker sends, and never breaks a consumer of its first edition."""
+
+import copy
+import json
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import jsonschema
+import pytest
+import yaml
+
+from stoker_bus.cloudevents import CONTENT_TYPE, cloud_event
+from stoker_converge.messages import Event
+from tests.support.bus import event
+from tests.support.commands import REPOSITORY
+
+SCHEMAS = REPOSITORY / "docs" / "schemas"
+CURRENT = json.loads((SCHEMAS / "event.v1.json").read_text())
+FIRST = json.loads(Path(__file__).with_name("first_published_event.v1.json").read_text())
+"""Never edit this file. A change that it refuses needs new types, such as `stoker.stack.v2`."""
+
+
+def breaks(old, new, place="event"):
+    """The ways in which an event that fits `new` could surprise a consumer written for `old`."""
+    for keyword in old.keys() - {"description", "title", "properties"}:
+        before, after = old[keyword], new.get(keyword)
+        if keyword == "required":
+            kept = set(before) <= set(after or ())
+        elif keyword in ("type", "enum") and after:
+            kept = _as_set(after) <= _as_set(before)
+        else:
+            kept = before == after
+        if not kept:
+            yield f"{place}: {keyword}"
+    for name, inner in old.get("properties", {}).items():
+        yield from breaks(inner, new.get("properties", {}).get(name, {}), f"{place}.{name}")
+
+
+def _as_set(value):
+    return {value} if isinstance(value, str) else set(value)
+
+
+def test_the_schema_is_compatible_with_its_first_edition():
+    assert list(breaks(FIRST, CURRENT)) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        (lambda data: data["required"].remove("path"), ["event.data: required"]),
+        (lambda data: data["properties"].pop("path"), ["event.data.path: type"]),
+        (lambda data: data["properties"]["path"].update(type=["string", "null"]), ["event.data.path: type"]),
+        (lambda data: data["properties"]["status"]["enum"].append("PAUSED"), ["event.data.status: enum"]),
+        (lambda data: data["properties"].update(extra={"type": "string"}), []),
+    ],
+)
+def test_the_check_tells_breaking_changes_from_additions(change, found):
+    changed = copy.deepcopy(FIRST)
+    change(changed["properties"]["data"])
+
+    assert list(breaks(FIRST, changed)) == found
+
+
+def test_the_schema_has_every_field_and_value_that_the_code_can_send():
+    sent, data = cloud_event("root", "shop", event(1, trace="t")), CURRENT["properties"]["data"]["properties"]
+    hints = get_type_hints(Event)
+
+    assert sent.keys() == CURRENT["properties"].keys()
+    assert sent["data"].keys() == data.keys()
+    for name in ("kind", "action", "status"):
+        assert set(get_args(hints[name])) == set(data[name]["enum"])
+
+
+def test_the_asyncapi_document_points_to_that_schema():
+    document = yaml.safe_load((SCHEMAS / "asyncapi.yaml").read_text())
+
+    assert document["defaultContentType"] == CONTENT_TYPE
+    assert (
+        json.loads((SCHEMAS / document["components"]["messages"]["event"]["payload"]["$ref"]).read_text())
+        == CURRENT
+    )
+
+
+def test_the_manuals_example_fits_the_schema():
+    example = (REPOSITORY / "docs" / "events.md").read_text().split("```json")[1].split("```")[0]
+
+    jsonschema.validate(json.loads(example), CURRENT)
