@@ -27,7 +27,9 @@ class Settings:
     database_url: str = setting(
         "", "PostgreSQL's URL. TLS is set with its `sslmode` and `sslrootcert`.", secret=True
     )
-    database_connections: int = setting(8, "Most connections in one service's pool.", minimum=2)
+    database_connections: int = setting(
+        8, "Most connections for an API's requests, or an executor's types.", minimum=2
+    )
     database_timeout_seconds: float = setting(
         30.0, "Longest wait for a connection or a statement.", minimum=0.1
     )

@@ -10,6 +10,8 @@ from pathlib import Path
 from stoker_cli.errors import CommandError
 from stoker_cli.local.files import locked, xdg_folder
 
+_RATTLER = "py-rattler>=0.28,<0.29"
+
 
 def cache_folder() -> Path:
     """Root's is outside its home, which the user that PostgreSQL runs as cannot enter."""
@@ -45,12 +47,22 @@ def from_conda_forge(name: str, packages: Sequence[str], otherwise: str) -> Path
 
 
 def _install(prefix: Path, packages: Sequence[str]) -> None:
-    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if installer is None:
-        raise CommandError("there is no micromamba, mamba or conda on PATH to fetch it from conda-forge.")
-    options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge", f"--prefix={prefix}"]
-    downloads = {"CONDA_PKGS_DIRS": str(cache_folder() / "conda-packages")}
-    run_tool([installer, "create", *options, *packages], downloads)
+    downloads = cache_folder() / "conda-packages"
+    if conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
+        options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge", f"--prefix={prefix}"]
+        run_tool([conda, "create", *options, *packages], {"CONDA_PKGS_DIRS": str(downloads)})
+    elif uv := shutil.which("uv"):
+        options = [
+            "--quiet",
+            "--no-project",
+            "--isolated",
+            f"--python={sys.executable}",
+            f"--with={_RATTLER}",
+        ]
+        script = Path(__file__).with_name("conda_install.py")
+        run_tool([uv, "run", *options, "python", "-P", script, prefix, downloads, *packages])
+    else:
+        raise CommandError("there is no uv, micromamba, mamba or conda on PATH to fetch it from conda-forge.")
 
 
 def run_tool(
