@@ -18,6 +18,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "validate": ("stoker_cli.validate", "check a template, with no server"),
     "events": ("stoker_cli.client.commands", "show a stack's events, or follow them"),
     "signal": ("stoker_cli.client.commands", "send a signal to a resource"),
+    "import": ("stoker_cli.client.commands", "take over a live stack from Heat, changing no object"),
     "doctor": ("stoker_cli.client.commands", "check this machine and the server, and say what to fix"),
     "completion": ("stoker_cli.client.completion", "print a script that completes commands in a shell"),
     # Operators

@@ -1,6 +1,6 @@
 """Calls to one project of a cloud, off the event loop, on a bounded set of threads.
 
-openstacksdk finds and versions the endpoints, and keystoneauth renews the token. The bodies stay as the
+openstacksdk reads `clouds.yaml`, and keystoneauth finds endpoints and renews the token. Bodies stay as the
 services write them, because templates read them field by field.
 """
 
@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
 from stoker_hot.values import Json, JsonMap
@@ -23,7 +23,11 @@ from stoker_resources.contract import ActionFailed, Call
 if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
 
-MICROVERSIONS = {"compute": "2.67", "block-storage": "3.47"}
+_MICROVERSIONS = {"compute": "compute 2.67", "block-storage": "volume 3.47"}
+_VERSIONS = {
+    "compute": "v2.1", "network": "v2.0", "image": "v2", "block-storage": "v3", "load-balancer": "v2",
+    "identity": "v3",
+}  # fmt: skip
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _CONNECTIONS_KEPT = 256
 
@@ -52,25 +56,39 @@ async def off_loop(work: Callable[[], Result], *, outlast_cancel: bool = False) 
         raise
 
 
+def endpoint(region: "CloudRegion", service: str) -> str:
+    """The versioned root of a service.
+
+    The SDK's discovery is left out: when it fails it keeps the bare address, where everything is a 404,
+    and a delete would take that for success.
+    """
+    place = {
+        "interface": region.get_interface(service),
+        "region_name": region.get_region_name(service) or None,
+    }
+    url = region.get_endpoint(service) or region.get_session().get_endpoint(service_type=service, **place)
+    url = str(url).rstrip("/")
+    return url if re.search(r"/v\d[\d.]*(/|$)", urlsplit(url).path) else f"{url}/{_VERSIONS[service]}"
+
+
 class Cloud:
     def __init__(self, region: Callable[[], "CloudRegion"]) -> None:
-        self._region = region
-        self._connection: Any = None
+        self._load = region
+        self._loaded: CloudRegion | None = None
         self._lock = threading.Lock()
 
-    def _connected(self, part: Callable[[Any], Result]) -> Result:
+    def _region(self) -> "CloudRegion":
         with self._lock:
-            if self._connection is None:
-                region = self._region()
-                from openstack.connection import Connection
-
-                self._connection = Connection(config=region, strict_proxies=True)
-            return part(self._connection)
+            if self._loaded is None:
+                loaded = self._load()
+                loaded.get_session()  # makes the one session that all threads share
+                self._loaded = loaded
+            return self._loaded
 
     def _guarded(self, service: str, work: Callable[[], Result]) -> Result:
-        self._connected(id)  # says how to get the extra, before its modules are needed
+        self._region()  # says how to get the extra, before its modules are needed
         from keystoneauth1 import exceptions
-        from openstack.exceptions import SDKException, ServiceDiscoveryException
+        from openstack.exceptions import SDKException
 
         try:
             return work()
@@ -80,17 +98,30 @@ class Cloud:
             if error.http_status >= 500 or error.http_status == 429:
                 raise refusal("identity", error.http_status, str(error)) from None
             raise ActionFailed(f"Keystone refused the stack's credentials: {error}") from None
-        except (exceptions.ConnectionError, exceptions.DiscoveryFailure, ServiceDiscoveryException) as error:
+        except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
             raise Unsure(f"The {service} service did not answer: {error}") from None
         except (exceptions.ClientException, SDKException) as error:
             raise ActionFailed(f"The {service} service cannot be used: {error}") from None
 
     def _send(self, service: str, method: str, path: str, body: Json, query: JsonMap) -> Json:
-        proxy = self._connected(lambda connection: getattr(connection, service.replace("-", "_")))
-        response = proxy.request(
-            path, method, json=body, params=query, microversion=MICROVERSIONS.get(service),
-            headers={"Accept": "application/json"}, raise_exc=False, connect_retries=0, log=False,
-        )  # fmt: skip
+        headers = {"Accept": "application/json"}
+        if service in _MICROVERSIONS:
+            headers["OpenStack-API-Version"] = _MICROVERSIONS[service]
+        url = endpoint(self._region(), service) + path
+        response = (
+            self._region()
+            .get_session()
+            .request(
+                url,
+                method,
+                json=body,
+                params=query,
+                headers=headers,
+                authenticated=True,
+                raise_exc=False,
+                log=False,
+            )
+        )
         try:
             answer = response.json()
         except ValueError:
@@ -104,7 +135,9 @@ class Cloud:
         return await off_loop(partial(self._guarded, kind.service, send), outlast_cancel=method != "GET")
 
     async def project(self) -> str:
-        ask = partial(self._connected, lambda connection: str(connection.session.get_project_id()))
+        def ask() -> str:
+            return str(self._region().get_session().get_project_id())
+
         return await off_loop(partial(self._guarded, "identity", ask))
 
     async def get(self, kind: Kind, identifier: str, /, **query: Json) -> JsonMap:

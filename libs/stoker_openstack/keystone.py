@@ -5,7 +5,7 @@ from typing import Any
 
 from stoker_hot.values import JsonMap
 from stoker_openstack import login
-from stoker_openstack.client import off_loop
+from stoker_openstack.client import endpoint, off_loop
 
 ROLES_OPTION = "STOKER_KEYSTONE_ROLES"
 _DEFAULT_ROLES = "admin=admin,member=member,_member_=member,reader=reader"
@@ -33,18 +33,12 @@ class Keystone:
         """As Stoker's own user, or as the holder of `token`. Keystone being away is an `OSError`."""
         from keystoneauth1.exceptions import ClientException
 
-        where = {
-            "service_type": "identity",
-            "version": (3, 0),
-            "interface": self.region.get_interface("identity"),
-        }
         try:
-            url = self._session.get_endpoint(**where, region_name=self.region.region_name or None)
+            url = endpoint(self.region, "identity") + path
+            more["authenticated"] = not token
             if token:
-                more |= {"authenticated": False, "headers": {"X-Auth-Token": token}}
-            response = self._session.request(
-                url.rstrip("/") + path, method, raise_exc=False, log=False, **more
-            )
+                more["headers"] = {"X-Auth-Token": token}
+            response = self._session.request(url, method, raise_exc=False, log=False, **more)
         except ClientException as error:
             raise OSError(f"Keystone cannot be used: {error}") from None
         if response.status_code >= 500 or response.status_code == 429:

@@ -262,8 +262,9 @@ class HealthMonitor(OctaviaObject):
             "delay": mutable("integer", "Seconds between checks.", between(0), required=True),
             "timeout": mutable("integer", "Seconds that a check may take.", between(0), required=True),
             "max_retries": mutable(
-                "integer", "Checks that change a member's state.", between(1, 10), required=True
+                "integer", "Good checks that bring one in.", between(1, 10), required=True
             ),
+            "max_retries_down": mutable("integer", "Failed checks that take one out.", between(1, 10)),
             "http_method": mutable(
                 "string",
                 "The method of an HTTP check.",

@@ -1,17 +1,25 @@
 """These tests need the real cloud of `rig`. They use one that is up, or start their own."""
 
+from functools import partial
+
 import pytest
+import yaml
 
 from stoker_openstack.client import shared_cloud
-from tests.cloud.project import Project
-from tests.cloud.rig import cloud
+from tests.cloud.project import PATIENCE_SECONDS, Project
+from tests.cloud.relay import Relay
+from tests.cloud.rig import cloud, seed
 from tests.resources.bench import Stack
+from tests.support.client import Client
+from tests.support.servers import unique_name
+
+CLUSTER = {"lease_seconds": 4.0, "sweep_seconds": 5.0, "retry_seconds": 0.2}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(cloud.HERE.parent):
-            item.add_marker(pytest.mark.timeout(1200))
+            item.add_marker(pytest.mark.timeout(2400))
             item.add_marker(pytest.mark.filterwarnings("ignore::Warning:openstack"))
 
 
@@ -58,3 +66,30 @@ async def router(stack, lan):
     router = await stack.add("OS::Neutron::Router", external_gateway_info={"network": "public"})
     await stack.add("OS::Neutron::RouterInterface", router=router.id, subnet="lan-v4")
     return router
+
+
+@pytest.fixture(scope="session")
+def relay():
+    with Relay() as running:
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture(scope="session")
+def heat(make_session_cluster, tmp_path_factory, relay):
+    """A cluster that stands in Keystone's catalog as `orchestration`, with a user of its own."""
+    user = unique_name()
+    seed.add_project(user, "service")
+    clouds = tmp_path_factory.mktemp("stoker") / "clouds.yaml"
+    clouds.write_text(yaml.safe_dump({"clouds": {"stoker": seed.login(user, user) | relay.overrides()}}))
+    env = {"OS_CLIENT_CONFIG_FILE": str(clouds), "STOKER_KEYSTONE_CLOUD": "stoker"}
+    cluster = make_session_cluster(env=env, **CLUSTER)
+    seed.register("orchestration", f"{cluster.root_url}/v1/%(project_id)s")
+    return cluster
+
+
+@pytest.fixture
+def api(heat, project):
+    with Client(f"{heat.root_url}/v1/{project.id}", project.sdk.auth_token) as client:
+        client.wait = partial(client.wait, timeout=PATIENCE_SECONDS)
+        yield client

@@ -1,9 +1,14 @@
 """A fresh project of the test cloud, seen through the cloud's own API."""
 
+import os
+import subprocess
+
 import yaml
 
-from tests.cloud.rig import seed
+from tests.cloud.rig import cloud, seed
 from tests.support.servers import unique_name
+
+PATIENCE_SECONDS = 1200
 
 
 class Project:
@@ -15,6 +20,17 @@ class Project:
         clouds = folder / f"{self.name}.yaml"
         clouds.write_text(yaml.safe_dump({"clouds": {"mine": seed.login(self.name, self.name)}}))
         self.environ = {"OS_CLIENT_CONFIG_FILE": str(clouds), "OS_CLOUD": "mine"}
+
+    def openstack(self, *words, check=True):
+        """The unmodified command, which knows only `clouds.yaml`."""
+        environ = {"PATH": os.environ["PATH"], **self.environ}
+        command = [cloud.ENV / "bin/openstack", *map(str, words)]
+        ran = subprocess.run(command, env=environ, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        assert ran.returncode == 0 or not check, ran.stdout + ran.stderr
+        return ran.stdout + ran.stderr
+
+    def servers(self):
+        return {server.name: server.id for server in self.compute.servers()}
 
     def objects(self):
         """All that it owns, by kind; kinds of which it owns none are left out."""

@@ -21,6 +21,8 @@ def configure(parser: Parser) -> None:
                 add(verbs)
         case "events":
             _events(_client(parser, "events:events"))
+        case "import":
+            _import(_client(parser, "importing:import_stack"))
         case "signal":
             _signal(_client(parser, "resource:signal"))
         case _:
@@ -196,6 +198,14 @@ def _signal(parser: Parser) -> None:
     _by_path(parser).add_argument(
         "-d", "--data", metavar="JSON", help="the body: JSON, @FILE, or - for standard input"
     )
+
+
+def _import(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--from-heat", metavar="URL", required=True, help="Heat's endpoint; its token is in HEAT_TOKEN")
+    add("--name", help="the stack's name in Stoker, if not the same")
+    hidden = "the value of a parameter that Heat hides"
+    add("-P", "--parameter", metavar="NAME=VALUE", type=_pair, action="append", default=[], help=hidden)
 
 
 def _pair(text: str) -> tuple[str, str]:

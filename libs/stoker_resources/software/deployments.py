@@ -125,7 +125,8 @@ class SoftwareDeployment(ResourceType):
         return [call.token] if traces else []
 
     async def adopt(self, call: Call) -> Step:
-        return await _finish(call, await _record(call))
+        """An import from Heat brings the outputs along, since there is no record of them here."""
+        return await _finish(call, await _record(call) or {"output_values": call.data.get("output_values")})
 
 
 class StructuredDeployment(SoftwareDeployment):

@@ -158,6 +158,8 @@ class WaitCondition(ResourceType):
         return Checkpoint(at.state, delay=until - call.now, channel=channel, seen=len(bodies))
 
     async def read(self, call: Call) -> Step:
+        if call.data.get("data"):  # Its signals went to Heat, from which it was imported.
+            return Done(attributes={"data": call.data["data"]}, data=call.data)
         channel = await _channel(call, call.properties["handle"])
         return Done(
             attributes=_attributes(_by_id(await call.host.signals(call, channel))) if channel else None

@@ -94,7 +94,7 @@ notify_nova_on_port_data_changes = false
 type_drivers = local,flat,vxlan
 tenant_network_types = vxlan
 project_network_types = vxlan
-mechanism_drivers = test
+mechanism_drivers = logger
 extension_drivers = port_security,qos
 [ml2_type_vxlan]
 vni_ranges = 1:500
@@ -121,6 +121,8 @@ target_helper = fake
 target_ip_address = 127.0.0.1
 [coordination]
 backend_url = file://{state}/locks
+[glance]
+{login}
 [nova]
 {login}
 """,
@@ -134,6 +136,9 @@ network_driver = network_noop_driver
 image_driver = image_noop_driver
 volume_driver = volume_noop_driver
 amp_active_wait_sec = 1
+client_ca = {state}/ca.pem
+[health_manager]
+heartbeat_key = unused
 [certificates]
 cert_manager = noop_cert_manager
 ca_certificate = {state}/ca.pem

@@ -49,6 +49,9 @@ def add_project(name: str, role: str = "member") -> str:
 
 
 def furnish() -> None:
+    identity = connect().identity
+    names = identity.find_project("admin"), identity.find_user("admin"), identity.find_role("service")
+    identity.assign_project_role_to_user(*names)
     admin = connect()
     for name, ram in (("m1.tiny", 64), ("m1.small", 128)):
         admin.compute.create_flavor(name=name, ram=ram, vcpus=1, disk=1)

@@ -44,6 +44,13 @@ def use_threads():
 
 def neutron():
     use_threads()
+    from neutron.tests.unit.plugins.ml2.drivers.mechanism_logger import LoggerMechanismDriver
+
+    def bind_anywhere(_, port):
+        """Nova boots no server on a port that is not bound, and there is no agent to bind it."""
+        port.set_binding(port.segments_to_bind[0]["id"], "ovs", {}, status="ACTIVE")
+
+    LoggerMechanismDriver.bind_port = bind_anywhere
     return application("neutron")
 
 
@@ -67,7 +74,10 @@ def cinder():
     monkey_patch.patch()
     api = application("cinder")
     from cinder import service
+    from cinder.tests.fake_driver import FakeLoggingVolumeDriver
 
+    # The fake driver inherits LVM's way to copy an image, which needs a real device.
+    FakeLoggingVolumeDriver.clone_image = lambda *_: (None, True)
     service.Service.create(binary="cinder-scheduler").start()
     service.Service.create(host="cloud@fake", service_name="fake", binary="cinder-volume").start()
     return api
