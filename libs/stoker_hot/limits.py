@@ -15,6 +15,8 @@ VALUE_BYTES: Final = 16
 """What each value weighs, besides its text."""
 WORK_PER_VALUE: Final = 4
 """One evaluation may handle this many times the largest value."""
+WORK_PER_DECISION: Final = 16 * 1024
+"""The work that takes about as long as one decision of the planner."""
 
 
 @dataclass(frozen=True, slots=True)
