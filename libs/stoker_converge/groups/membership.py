@@ -82,7 +82,8 @@ def membership(tree: Tree, group: Resource, shape: Shape, adopted: JsonMap | Non
     if adopted is not None:
         return Membership(list(adopted.get("resources") or ()), [])
     names: list[str] = group.data.get("names", [])
-    size = shape.bounds.clamp(shape.bounds.desired or group.data.get("capacity", 0))
+    desired = shape.bounds.desired
+    size = shape.bounds.clamp(group.data.get("capacity", 0) if desired is None else desired)
     if size > len(names):  # Members that an unfinished update dropped come back before new ones are made.
         known = set(names)
         dropped = [
