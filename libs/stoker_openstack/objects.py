@@ -11,8 +11,6 @@ from stoker_openstack.wire import Field, Fields, covers, from_wire, to_wire
 from stoker_resources.contract import ActionFailed, Call, Gone, NeedsReplacement
 from stoker_resources.naming import physical_name
 
-_LONGEST_NAME = 255
-
 
 class CloudObject(Staged):
     kind: ClassVar[Kind]
@@ -21,6 +19,7 @@ class CloudObject(Staged):
     """What is sent when an update drops a property. A list is emptied; the rest keep their values."""
     kept: ClassVar[Sequence[str]] = ()
     """The lists that keep their values when an update drops them."""
+    longest_made_name: ClassVar[int] = 255
     status_field: ClassVar[str] = "status"
     working: ClassVar[Sequence[str]] = ("BUILD",)
     dead: ClassVar[Sequence[str]] = ("ERROR",)
@@ -51,8 +50,8 @@ class CloudObject(Staged):
         """Sets what a service takes only in calls of its own."""
 
     def name(self, job: Job) -> str:
-        made = physical_name(job.call)
-        return str(job.want.get("name") or (made if len(made) <= _LONGEST_NAME else made[-_LONGEST_NAME:]))
+        stem, _, suffix = physical_name(job.call).rpartition("-")
+        return str(job.want.get("name") or f"{stem[: self.longest_made_name - len(suffix) - 1]}-{suffix}")
 
     async def find(self, call: Call) -> Sequence[str]:
         from stoker_openstack.login import NoCloud

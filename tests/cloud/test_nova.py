@@ -131,11 +131,30 @@ async def test_a_server_is_suspended_resumed_and_snapshotted(stack, project, lan
     await server.run("resume")
     assert project.compute.get_server(server.id).status == "ACTIVE"
 
+    await server.start("snapshot")
+    (image,) = project.sdk.image.images(owner=project.id)
+    project.sdk.image.update_image(image, disk_format="raw", container_format="bare")
+    raw = {"Content-Type": "application/octet-stream"}  # the fake hypervisor uploads nothing
+    project.sdk.image.put(f"/images/{image.id}/file", data=bytes(1024), headers=raw)
+    server.call.previous = (await server.finish()).observed
+    assert server.call.previous == {"image": image.id}
+
+    server.call.verb = "delete_snapshot"
+    await server.start_again()
+    assert list(project.sdk.image.images(owner=project.id)) == []
+
+
+async def test_a_server_whose_port_was_deleted_can_still_be_replaced(stack, project, lan):
+    port = await stack.add("OS::Neutron::Port", network="lan", name="door")
+    server = await stack.add(SERVER, **SMALL, networks=[{"port": "door"}])
+    project.network.delete_port(port.id)
+    assert (await server.run("prepare_replace")).physical_id == server.id
+
 
 async def test_lists_are_read_to_their_last_page(stack, project, lan):
     """The test cloud gives five objects a page."""
     volume = stack.define("OS::Cinder::Volume", size=1)
-    made = {(await volume.start("create")).physical_id for _ in range(1)}
+    made = {(await volume.start("create")).physical_id}
     for _ in range(6):
         made.add(
             project.sdk.block_storage.create_volume(size=1, metadata={"stoker_token": volume.call.token}).id

@@ -6,6 +6,7 @@ from typing import ClassVar
 from stoker_hot.schema import Property
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds
+from stoker_openstack.errors import Missing
 from stoker_openstack.fields import CIDR, NAME, between, entry, fixed, given, mutable, one_of, schema
 from stoker_openstack.neutron.base import NeutronObject
 from stoker_openstack.stages import Job
@@ -84,7 +85,12 @@ class SecurityGroup(NeutronObject):
             group = fields.pop("remote_group_id", job.id)
             if fields.pop("remote_mode", None) == "remote_group_id":
                 fields.pop("remote_ip_prefix", None)
-                fields["remote_group_id"] = await job.cloud.resolve(self.kind, group)
+                try:
+                    fields["remote_group_id"] = await job.cloud.resolve(self.kind, group)
+                except Missing:
+                    if rules is job.want["rules"] and job.call.verb != "read":
+                        raise
+                    continue  # Neutron deletes a rule with the group that it names
             sent.append(fields)
         return {_identity(rule): rule | {"security_group_id": job.id} for rule in sent}
 

@@ -1,6 +1,5 @@
 """Brings a server's interfaces in line with its `networks`, working from the ports that Neutron shows."""
 
-from collections.abc import Sequence
 
 from stoker_hot.values import JsonMap, same
 from stoker_openstack import kinds
@@ -9,6 +8,7 @@ from stoker_openstack.neutron.ports import port_body
 from stoker_openstack.nova.addresses import ports_of
 from stoker_openstack.stages import Job, Later
 from stoker_openstack.wire import Field, to_wire
+from stoker_resources.contract import ActionFailed
 
 _IDS = {
     "network": Field("network", kinds.NETWORK),
@@ -24,6 +24,18 @@ async def _resolved(job: Job, values: JsonMap) -> list[JsonMap]:
         nic = {key: value for key, value in (await to_wire(job.cloud, _IDS, entry)).items() if value}
         found.append(nic | {"extra": entry.get("port_extra_properties", {})})
     return [nic for nic in found if "allocate_network" not in nic]
+
+
+async def _still_known(job: Job, values: JsonMap) -> list[JsonMap]:
+    """For stored properties: a name that no longer leads to one object must not block every update."""
+    found = []
+    for entry in values.get("networks", ()):
+        try:
+            found += await _resolved(job, {"networks": [entry]})
+        except ActionFailed as error:
+            if error.retry:
+                raise
+    return found
 
 
 def _allocation(values: JsonMap) -> str | None:
@@ -129,11 +141,7 @@ async def detach_unwanted(job: Job) -> None:
 async def _unwanted(job: Job, ports: list[JsonMap]) -> list[str]:
     if _allocation(job.want) == _allocation(job.had) == "auto":
         return []
-    before: Sequence[JsonMap | None]
-    try:
-        before = ports if _allocation(job.had) else _pair(await _resolved(job, job.had), ports)
-    except Missing:  # a name that has changed since
-        before = ports
+    before = ports if _allocation(job.had) else _pair(await _still_known(job, job.had), ports)
     kept = _pair(await _resolved(job, job.want), ports)
     return [port["id"] for port in before if port and port not in kept]
 
@@ -181,14 +189,14 @@ def _exclusive(nic: JsonMap) -> bool:
 
 
 async def exclusive_ports(job: Job) -> list[JsonMap]:
-    nics = [nic for nic in await _resolved(job, job.want) if _exclusive(nic)]
+    nics = [nic for nic in await _still_known(job, job.want) if _exclusive(nic)]
     ports = await job.cloud.list(kinds.PORT, device_id=job.id) if nics else []
     return list(filter(None, _pair(nics, ports)))
 
 
 async def release(job: Job) -> None:
     """Lets go of the ports and addresses that a replacement may name. Other interfaces go on working."""
-    nics = [nic for nic in await _resolved(job, job.want) if _exclusive(nic)]
+    nics = [nic for nic in await _still_known(job, job.want) if _exclusive(nic)]
     await _detach_all(job, await exclusive_ports(job))
     spare = [port for port in await own_ports(job) if not port["device_id"]] if nics else []
     for port in filter(None, _pair(nics, spare)):
@@ -197,7 +205,7 @@ async def release(job: Job) -> None:
 
 async def take_back(job: Job) -> None:
     """Takes them from the replacement, which is deleted only later; never from a stranger."""
-    nics = [nic for nic in await _resolved(job, job.want) if _exclusive(nic)]
+    nics = [nic for nic in await _still_known(job, job.want) if _exclusive(nic)]
     for heir in await job.cloud.list(kinds.SERVER, tags=job.lineage) if nics else []:
         if heir["id"] == job.id:
             continue

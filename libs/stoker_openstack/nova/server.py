@@ -13,6 +13,7 @@ from stoker_openstack.stages import Job, Later, Plans
 from stoker_openstack.wire import as_text
 from stoker_resources.contract import ActionFailed, Gone, NeedsReplacement
 from stoker_resources.naming import physical_name
+from stoker_resources.software.server import collector_settings
 
 _ONLY_PORTS = "ports-without-a-server"
 """What `find` gives when a create was cut short between making its ports and its server."""
@@ -27,6 +28,7 @@ _PASSED = {
 class Server(CloudObject):
     schema = SERVER
     kind = kinds.SERVER
+    longest_made_name = 63  # so that the suffix survives in its host name
     working = (
         "BUILD",
         "REBUILD",
@@ -108,11 +110,9 @@ class Server(CloudObject):
         return [*job.want.get("tags", ()), job.mark, job.lineage]
 
     def _agent_settings(self, job: Job) -> JsonMap:
-        from stoker_openstack.nova.user_data import agent_settings
-
         if job.want["user_data_format"] != "SOFTWARE_CONFIG":
             return {}
-        return agent_settings(job.call.host.metadata_url(job.call, ""))
+        return collector_settings(job.call, "")  # the URL is needed before the server has an id
 
     async def _user_data(self, job: Job) -> str | None:
         from base64 import b64encode

@@ -20,11 +20,6 @@ exec {AGENT_FOLDERS[0]}/cfn-userdata
 """
 
 
-def agent_settings(metadata_url: str) -> JsonMap:
-    """For os-collect-config, whose default collectors would also ask the cloud's metadata service."""
-    return {"collectors": ["request", "local"], "request": {"metadata_url": metadata_url}}
-
-
 def build(form: str, text: str, metadata: JsonMap, admin_user: str | None = None) -> str:
     if form == "RAW":
         return text
