@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import run_here
 from tests.support.servers import unique_name
+from tests.support.shell import run_here
 
 
 class Shell:

@@ -1,18 +1,14 @@
 import shlex
 import subprocess
-import sys
 
 import pytest
 
-
-def script(shell):
-    command = [sys.executable, "-m", "stoker_cli", "completion", shell]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+from tests.support.commands import run_stoker
 
 
 @pytest.fixture(scope="module")
 def bash_script():
-    return script("bash")
+    return run_stoker("completion", "bash").stdout
 
 
 @pytest.mark.parametrize(

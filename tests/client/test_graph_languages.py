@@ -6,6 +6,7 @@ import pytest
 
 from stoker_cli.client.graph import Tree, dot, mermaid
 from stoker_cli.client.screen import visible
+from tests.support.programs import program
 
 NAMES = [
     'a"]; evil -> worse [label="',
@@ -36,7 +37,12 @@ def tree(name, depth=None):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_graphviz_draws_a_name_as_exactly_that_text(name):
-    drawn = subprocess.run(["dot", "-Tsvg"], input="\n".join(dot(tree(name))), capture_output=True, text=True)
+    drawn = subprocess.run(
+        [program("dot", "graphviz"), "-Tsvg"],
+        input="\n".join(dot(tree(name))),
+        capture_output=True,
+        text=True,
+    )
 
     assert (drawn.returncode, drawn.stderr) == (0, "")
     picture = ElementTree.fromstring(drawn.stdout)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.client import template
-from tests.support.command import hooked, run_here, thing
+from tests.support.shell import hooked, run_here, thing
 
 GREETER = template(
     {"echo": thing(value={"get_param": "word"}, fail={"get_param": "fail"})},

@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from tests.support.client import template
-from tests.support.command import STOKER, hooked, run_here, thing
+from tests.support.commands import STOKER
+from tests.support.shell import hooked, run_here, thing
 from tests.support.waiting import eventually
 
 

@@ -3,9 +3,10 @@
 import json
 import signal
 
+from stoker_cli.embedded import attached, embedded
 from stoker_cli.local.processes import free_port
 from tests.support.client import template
-from tests.support.command import OnTerminal, hooked, run_here, thing
+from tests.support.shell import OnTerminal, hooked, run_here, thing
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
@@ -105,3 +106,27 @@ def test_a_server_that_is_not_there_is_named_with_a_way_on(offline, monkeypatch)
     monkeypatch.setenv("STOKER_TOKEN", "token")
     said = offline.stack("show", status=1).err
     assert f"no answer from {url}" in said and "stoker up" in said
+
+
+def test_a_watcher_is_told_that_its_operation_was_cancelled(shell):
+    with paused_create(shell) as terminal:
+        terminal.expect("paused")
+        shell.stack("cancel")
+
+        assert terminal.finish() == 1
+    assert "Cancelled" in terminal.text.split("stoker: ")[1]
+
+
+def test_with_no_server_interrupted_work_waits_for_the_next_command(offline, tmp_path, monkeypatch):
+    monkeypatch.setenv("STOKER_DATA_DIR", str(tmp_path / "data"))
+    with paused_create(offline) as terminal:
+        terminal.expect("paused")
+        terminal.process.send_signal(signal.SIGINT)
+
+        assert terminal.finish() == 130
+    assert "pauses until Stoker next runs" in terminal.text
+    assert attached() is None
+
+    with embedded():  # One engine for both commands, which saves a start.
+        offline.stack("hook clear", "gate")
+        assert offline.json("wait")["stack_status"] == "CREATE_COMPLETE"

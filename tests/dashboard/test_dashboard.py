@@ -7,8 +7,8 @@ from playwright.sync_api import Error, expect
 
 from tests.support.browser import PICTURE
 from tests.support.client import template
-from tests.support.command import hooked, thing
 from tests.support.servers import unique_name
+from tests.support.shell import hooked, thing
 from tests.support.waiting import eventually
 
 NAME = """<img src=x onerror="window.owned=1">'"&amp;#?%"""

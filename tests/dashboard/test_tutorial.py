@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.commands import REPOSITORY
 from tests.support.waiting import eventually
 
-REPOSITORY = Path(__file__).parents[2]
 END = "end of the block"
 SLOW_SECONDS = 15
 """In place of the minute that a person is given."""

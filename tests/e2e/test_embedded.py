@@ -11,7 +11,7 @@ import pytest
 from stoker_cli.local.processes import stop_leftovers
 from tests.e2e.stories import EXAMPLES, ref
 from tests.support.client import Client, template
-from tests.support.command import STOKER
+from tests.support.commands import STOKER
 from tests.support.local_types import end_local_programs
 from tests.support.programs import program
 from tests.support.provider import PLUGIN_PATH

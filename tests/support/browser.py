@@ -1,10 +1,11 @@
 """Chromium from the PATH, driven by Playwright."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
+
+from tests.support.programs import program
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -16,10 +17,9 @@ PICTURE = "document.querySelector('.canvas')?._cyreg?.cy"
 @contextmanager
 def chromium():
     """Playwright's loop occupies this thread until the block ends, so no async test may run inside it."""
-    program = os.environ.get("TEST_CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
-    assert program, "Install Chromium (on Debian: apt install chromium), or name it in TEST_CHROMIUM"
+    path = next(filter(None, map(shutil.which, _NAMES)), None) or program("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        browser = playwright.chromium.launch(executable_path=path, args=_FLAGS)
         try:
             yield browser
         finally:

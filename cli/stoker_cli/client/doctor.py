@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from stoker_cli.client.api import Api, decoded
 from stoker_cli.client.errors import FAILED, OK, ClientError
+from stoker_cli.client.screen import Span
 from stoker_cli.client.session import Session, configured_endpoint
 from stoker_cli.local import kafka, postgres
 from stoker_cli.local.folder import DataFolder
@@ -34,7 +35,7 @@ def doctor(session: Session) -> int:
     if session.wants_json:
         session.out.json([finding._asdict() for finding in findings])
     else:
-        rows = (
+        rows: Iterator[list[Span]] = (
             [(found.result, _STYLES[found.result]), (found.check, "bold"), f"{found.detail}. {found.fix}"]
             for found in findings
         )

@@ -66,7 +66,8 @@ def print_section(screen: Screen, title: str, items: Iterable[tuple[str, Json]])
     rows: list[list[Span]] = []
     for name, value in items:
         first, *rest = as_text(value).removesuffix("\n").split("\n")
-        rows += [[(name, "cyan"), first], *(["", line] for line in rest)]
+        rows.append([(name, "cyan"), first])
+        rows.extend(["", line] for line in rest)
     if rows:
         screen.lines([[], [(title, "bold")]])
         screen.table([], rows, indent="  ")
@@ -104,9 +105,8 @@ def _all_outputs(session: Session, outputs: dict[str, JsonMap]) -> int:
     if session.wants_json:
         session.out.json({key: found["output_value"] for key, found in outputs.items()})
     else:
-        rows = ([(key, "cyan"), as_text(found["output_value"])] for key, found in outputs.items())
-        session.out.table([], rows)
-    broken = [
+        session.out.table([], ([(key, "cyan"), as_text(it["output_value"])] for key, it in outputs.items()))
+    broken: list[list[Span]] = [
         [f"{key}: ", (found["output_error"], "red")]
         for key, found in outputs.items()
         if found.get("output_error")

@@ -12,7 +12,8 @@ export function h(tag, attributes = {}, ...children) {
   return element;
 }
 
-const present = (children) => children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+const present = (children) =>
+  children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
 
 /** Replaces an element's content, so that a live update takes neither the focus nor a selection away. */
 export function fill(element, ...children) {
@@ -33,8 +34,20 @@ export function button(label, onclick, attributes = {}) {
 
 export function table(headings, rows, whenEmpty) {
   if (!rows.length) return h("p", { class: "empty" }, whenEmpty);
-  const body = rows.map((row) => (Array.isArray(row) ? h("tr", {}, row.map((cell) => h("td", {}, cell))) : row));
-  const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
+  const body = rows.map((row) =>
+    Array.isArray(row)
+      ? h(
+          "tr",
+          {},
+          row.map((cell) => h("td", {}, cell)),
+        )
+      : row,
+  );
+  const head = h(
+    "tr",
+    {},
+    headings.map((heading) => h("th", { scope: "col" }, heading)),
+  );
   return h("table", {}, h("thead", {}, head), h("tbody", {}, body));
 }
 

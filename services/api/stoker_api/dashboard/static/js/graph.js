@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { canvas } from "./canvas.js";
-import { SIGNS, badge, button, fill, h } from "./dom.js";
+import { SIGNS, badge, button, counted, fill, h } from "./dom.js";
 import { buildModel, isOpen, visible } from "./model.js";
 import { outline } from "./outline.js";
 
@@ -19,14 +19,31 @@ export function graphTab(stack) {
 
   const handlers = { onSelect, onToggle, onFocus: (key) => picture.reveal(key) };
   const list = outline(handlers);
-  const search = h("input", { type: "search", placeholder: "Find a resource", "aria-label": "Find a resource", oninput: () => model && draw() });
-  const surface = h("div", { class: "canvas", role: "img", "aria-label": "The dependency graph. The list of resources holds the same." });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a resource",
+    "aria-label": "Find a resource",
+    oninput: () => model && draw(),
+  });
+  const surface = h("div", {
+    class: "canvas",
+    role: "img",
+    "aria-label": "The dependency graph. The list of resources holds the same.",
+  });
   const legend = h("div", { class: "legend row" });
-  const zoom = h("div", { class: "zoom row" },
+  const zoom = h(
+    "div",
+    { class: "zoom row" },
     button("+", () => picture?.zoom(1.3), { "aria-label": "Zoom in" }),
     button("−", () => picture?.zoom(1 / 1.3), { "aria-label": "Zoom out" }),
-    button("Fit", () => picture?.fitAll()));
-  const element = h("div", { class: "graph" }, h("div", { class: "outline" }, search, list.element), h("div", { class: "stage" }, surface, zoom, legend));
+    button("Fit", () => picture?.fitAll()),
+  );
+  const element = h(
+    "div",
+    { class: "graph" },
+    h("div", { class: "outline" }, search, list.element),
+    h("div", { class: "stage" }, surface, zoom, legend),
+  );
 
   async function refresh() {
     const answer = await get(`${stack.path}/graph`);
@@ -50,16 +67,32 @@ export function graphTab(stack) {
   }
 
   function draw() {
-    picture.draw(model.root, unfolded, selected);
-    list.draw(search.value ? matches(search.value.toLowerCase()) : Array.from(visible(model.root, unfolded), outlineRow), selected);
+    const leftOut = picture.draw(model.root, unfolded, selected);
+    list.draw(
+      search.value ? matches(search.value.toLowerCase()) : Array.from(visible(model.root, unfolded), outlineRow),
+      selected,
+    );
     const counts = Object.entries(model.root.counts).filter(([, count]) => count);
-    fill(legend, counts.length ? counts.map(([state, count]) => badge(`${SIGNS[state]} ${count} ${state}`, state)) : badge("No resources", "waiting"));
+    fill(
+      legend,
+      counts.length
+        ? counts.map(([state, count]) => badge(`${SIGNS[state]} ${count.toLocaleString("en")} ${state}`, state))
+        : badge("No resources", "waiting"),
+      leftOut > 0 && badge(`${counted(leftOut, "edge")} not drawn`, "waiting"),
+    );
   }
 
-  const outlineRow = ([item, depth]) => ({ item, depth, label: item.name, open: item.children.length ? isOpen(item, unfolded) : null });
+  const outlineRow = ([item, depth]) => ({
+    item,
+    depth,
+    label: item.name,
+    open: item.children.length ? isOpen(item, unfolded) : null,
+  });
 
   function matches(text) {
-    const found = [...model.items.values()].filter((item) => item.node && `${item.path} ${item.node.type} ${item.state}`.toLowerCase().includes(text));
+    const found = [...model.items.values()].filter(
+      (item) => item.node && `${item.path} ${item.node.type} ${item.state}`.toLowerCase().includes(text),
+    );
     return found.slice(0, MATCHES_SHOWN).map((item) => ({ item, depth: 0, label: item.path, open: null }));
   }
 

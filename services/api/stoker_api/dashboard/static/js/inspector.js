@@ -10,20 +10,33 @@ export function inspector(stack) {
   const element = h("aside", { class: "inspector card padded", hidden: true, "aria-label": "Resource", tabindex: 0 });
   let path = null;
   let opener = null;
-  addEventListener("keydown", (event) => event.key === "Escape" && !document.querySelector("dialog") && close(), { signal: stack.signal });
+  addEventListener("keydown", (event) => event.key === "Escape" && !document.querySelector("dialog") && close(), {
+    signal: stack.signal,
+  });
 
   const draw = (...content) =>
-    fill(element, h("header", {}, h("h2", {}, path), button("✕", close, { class: "quiet", "aria-label": "Close" })), content);
+    fill(
+      element,
+      h("header", {}, h("h2", {}, path), button("✕", close, { class: "quiet", "aria-label": "Close" })),
+      content,
+    );
 
   async function refresh() {
     if (path === null) return;
     const asked = path;
     const url = `${stack.path}/resources/${encodeURIComponent(path)}`;
     const [resource, events] = await Promise.all([
-      get(url).then((answer) => details(answer.resource), (error) => h("p", { class: "muted" }, error.message)),
-      get(`${url}/events`, { sort_dir: "desc", limit: EVENTS_SHOWN }).then((answer) => answer.events, () => []),
+      get(url).then(
+        (answer) => details(answer.resource),
+        (error) => h("p", { class: "muted" }, error.message),
+      ),
+      get(`${url}/events`, { sort_dir: "desc", limit: EVENTS_SHOWN }).then(
+        (answer) => answer.events,
+        () => [],
+      ),
     ]);
-    if (asked === path) draw(resource, events.length > 0 && [h("h3", {}, "Events"), h("ol", {}, events.map(eventItem))]);
+    if (asked === path)
+      draw(resource, events.length > 0 && [h("h3", {}, "Events"), h("ol", {}, events.map(eventItem))]);
   }
 
   function show(chosen) {
@@ -41,11 +54,18 @@ export function inspector(stack) {
 }
 
 function details(resource) {
-  const facts = { "physical id": resource.physical_resource_id, "depends on": resource.depends_on.join(", "), "paused at": resource.hook };
+  const facts = {
+    "physical id": resource.physical_resource_id,
+    "depends on": resource.depends_on.join(", "),
+    "paused at": resource.hook,
+  };
   return [
     h("p", { class: "muted" }, resource.resource_type),
     h("p", {}, badge(resource.resource_status), " ", resource.resource_status_reason),
-    values("Identity", Object.entries(facts).filter(([, value]) => value)),
+    values(
+      "Identity",
+      Object.entries(facts).filter(([, value]) => value),
+    ),
     values("Drift", Object.entries(resource.drift ?? {})),
     values("Properties", Object.entries(resource.properties ?? {})),
     values("Attributes", Object.entries(resource.attributes ?? {})),
@@ -54,5 +74,13 @@ function details(resource) {
 
 function eventItem(event) {
   const attempt = event.attempt > 1 && h("span", { class: "muted" }, ` attempt ${event.attempt}`);
-  return h("li", {}, badge(event.resource_status), " ", moment(event.time), attempt, h("p", {}, event.resource_status_reason));
+  return h(
+    "li",
+    {},
+    badge(event.resource_status),
+    " ",
+    moment(event.time),
+    attempt,
+    h("p", {}, event.resource_status_reason),
+  );
 }

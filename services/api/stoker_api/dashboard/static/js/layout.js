@@ -18,15 +18,23 @@ export function arrange(root, unfolded, aspect) {
 
   function measure(item) {
     if (item !== root && !isOpen(item, unfolded)) return { item, ...BOX };
-    const inner = drawing(item.children.map(measure), item.edges, aspect);
+    const inner = drawing(item.children.map(measure), item.drawn, aspect);
     return { item, inner, width: inner.width + 2 * PADDING, height: inner.height + 2 * PADDING + TITLE };
   }
 
   function place(box, left, top) {
-    centres.set(box.item.key, { x: left + box.width / 2, y: top + (box.height + (box.inner ? TITLE : 0)) / 2, width: box.width });
+    centres.set(box.item.key, {
+      x: left + box.width / 2,
+      y: top + (box.height + (box.inner ? TITLE : 0)) / 2,
+      width: box.width,
+    });
     const [x, y] = [left + PADDING, top + PADDING + TITLE];
     for (const child of box.inner?.boxes ?? []) place(child, x + child.left, y + child.top);
-    for (const [edge, points] of box.inner?.routes ?? []) bends.set(edge, points.map((point) => ({ x: x + point.x, y: y + point.y })));
+    for (const [edge, points] of box.inner?.routes ?? [])
+      bends.set(
+        edge,
+        points.map((point) => ({ x: x + point.x, y: y + point.y })),
+      );
   }
 
   place(measure(root), 0, 0);
@@ -37,7 +45,8 @@ export function arrange(root, unfolded, aspect) {
 function drawing(boxes, edges, aspect) {
   const linked = new Set(edges.flat());
   const [joined, loose] = [boxes.filter((box) => linked.has(box.item)), boxes.filter((box) => !linked.has(box.item))];
-  const upper = joined.length && suitsLayers(joined, edges) ? layered(joined, edges) : grid(joined, aspect, 0, GAP.x, GAP.x, true);
+  const upper =
+    joined.length && suitsLayers(joined, edges) ? layered(joined, edges) : grid(joined, aspect, 0, GAP.x, GAP.x, true);
   const lower = grid(loose, aspect, upper.width, GAP.y, GAP.y, false);
   const offset = upper.height + (joined.length && loose.length ? 2 * GAP.y : 0);
   for (const box of loose) box.top += offset;
@@ -47,7 +56,8 @@ function drawing(boxes, edges, aspect) {
 function suitsLayers(boxes, edges) {
   const needs = Map.groupBy(edges, ([, to]) => to);
   const layer = new Map();
-  for (const { item } of boxes) layer.set(item, Math.max(-1, ...(needs.get(item) ?? []).map(([from]) => layer.get(from) ?? 0)) + 1);
+  for (const { item } of boxes)
+    layer.set(item, Math.max(-1, ...(needs.get(item) ?? []).map(([from]) => layer.get(from) ?? 0)) + 1);
   const layers = [...Map.groupBy(layer.values(), (number) => number).values()];
   const bends = edges.reduce((sum, [from, to]) => sum + Math.abs(layer.get(to) - layer.get(from)), 0);
   return layers.length <= MOST.layers && layers.every((each) => each.length <= MOST.inLayer) && bends <= MOST.bends;

@@ -15,12 +15,21 @@ export function showList(view, signal) {
   const status = h("select", { "aria-label": "Status" }, options);
   const total = h("span", { class: "muted", role: "status" });
   const list = h("div", { class: "card" });
-  view.append(h("div", { class: "row" }, h("h1", {}, "Stacks"), total, h("span", { class: "push" }), search, status), list);
+  view.append(
+    h("div", { class: "row" }, h("h1", {}, "Stacks"), total, h("span", { class: "push" }), search, status),
+    list,
+  );
 
   async function refresh() {
     const filtered = search.value || status.value;
-    const { stacks, count } = await get("/overview", { search: search.value.trim(), status: status.value || null, limit });
-    const nothing = filtered ? "No stack matches." : ["No stacks yet. Create one with ", h("code", {}, "stoker stack create NAME -t FILE")];
+    const { stacks, count } = await get("/overview", {
+      search: search.value.trim(),
+      status: status.value || null,
+      limit,
+    });
+    const nothing = filtered
+      ? "No stack matches."
+      : ["No stacks yet. Create one with ", h("code", {}, "stoker stack create NAME -t FILE")];
     total.textContent = counted(count, "stack");
     fill(
       list,
@@ -31,12 +40,12 @@ export function showList(view, signal) {
 
   function showMore() {
     limit += PAGE;
-    poke();
+    fresh.now();
   }
 
-  const poke = keepFresh(refresh, signal, 1500);
-  search.addEventListener("input", poke);
-  status.addEventListener("change", poke);
+  const fresh = keepFresh(refresh, signal, 1500);
+  search.addEventListener("input", fresh.now);
+  status.addEventListener("change", fresh.now);
 }
 
 function row(stack) {

@@ -4,6 +4,7 @@
 import { request } from "./api.js";
 
 const LEAST_REST_MS = 150;
+const LONGEST_REST_MS = 5000;
 const RECONNECT_MS = 1000;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -16,29 +17,42 @@ export function report(error) {
 }
 
 /**
- * Runs `refresh` now, every `everyMs`, and whenever the returned function is called. Runs never overlap,
- * and each is followed by a rest of twice its length, so a huge stack leaves the server and the page usable.
+ * Runs `refresh` at once, every `everyMs`, and on `soon()` or `now()`. Runs never overlap. Each is followed
+ * by a rest of twice its length, so that a huge stack leaves the server and the page usable; only `now()`,
+ * which is for what a person does, cuts that short.
  */
 export function keepFresh(refresh, signal, everyMs) {
-  let busy = false;
-  let wanted = false;
-  async function poke() {
+  let [busy, wanted, urgent] = [false, false, false];
+  let endRest = () => {};
+
+  async function soon() {
     wanted = true;
     if (busy) return;
     busy = true;
     while (wanted && !signal.aborted && !document.hidden) {
-      wanted = false;
+      wanted = urgent = false;
       const started = performance.now();
-      await refresh().then(() => report(null), (error) => signal.aborted || report(error));
-      await sleep(Math.max(LEAST_REST_MS, 2 * (performance.now() - started)));
+      await refresh().then(
+        () => report(null),
+        (error) => signal.aborted || report(error),
+      );
+      const rest = Math.max(LEAST_REST_MS, 2 * (performance.now() - started));
+      if (!urgent) await new Promise((resolve) => setTimeout((endRest = resolve), Math.min(rest, LONGEST_REST_MS)));
     }
     busy = false;
   }
-  const timer = setInterval(poke, everyMs);
+
+  function now() {
+    urgent = true;
+    endRest();
+    soon();
+  }
+
+  const timer = setInterval(soon, everyMs);
   signal.addEventListener("abort", () => clearInterval(timer));
-  document.addEventListener("visibilitychange", poke, { signal });
-  poke();
-  return poke;
+  document.addEventListener("visibilitychange", now, { signal });
+  soon();
+  return { soon, now };
 }
 
 /**

@@ -15,7 +15,11 @@ function route() {
   const [section, name, id, tab] = location.hash.split("/").slice(1).map(decoded);
   const link = (text, href, here) => h("a", { href, "aria-current": here && "page" }, text);
   const isAdmin = session.caller.role === "admin";
-  fill(byId("sections"), link("Stacks", "#/", section !== "cluster"), isAdmin && link("Cluster", "#/cluster", section === "cluster"));
+  fill(
+    byId("sections"),
+    link("Stacks", "#/", section !== "cluster"),
+    isAdmin && link("Cluster", "#/cluster", section === "cluster"),
+  );
   if (section === "stacks" && id && current?.id === id) return current.showTab(tab);
   const signal = leave();
   if (section === "stacks" && id) Object.assign(current, { id, showTab: showStack(view, name, id, tab, signal) });
@@ -48,7 +52,11 @@ async function signIn(token) {
     return askForToken(error.status ? error.message : "No answer from the server.");
   }
   const { project, role } = session.caller;
-  fill(byId("caller"), `${project} · ${role} `, button("Sign out", () => askForToken(""), { class: "quiet" }));
+  fill(
+    byId("caller"),
+    `${project} · ${role} `,
+    button("Sign out", () => askForToken(""), { class: "quiet" }),
+  );
   leave();
   route();
 }
@@ -65,12 +73,21 @@ function askForToken(problem) {
     signIn(input.value.trim());
   };
   view.append(
-    h("form", { class: "card sign-in", onsubmit },
+    h(
+      "form",
+      { class: "card sign-in", onsubmit },
       h("h1", {}, "Sign in"),
-      h("p", { class: "muted" }, "Use STOKER_TOKEN from the server's env file, or make one with ", h("code", {}, "stoker token create"), "."),
+      h(
+        "p",
+        { class: "muted" },
+        "Use STOKER_TOKEN from the server's env file, or make one with ",
+        h("code", {}, "stoker token create"),
+        ".",
+      ),
       h("label", {}, "Token", input),
       h("p", { class: "error", role: "alert" }, problem),
-      h("button", { class: "primary" }, "Sign in")),
+      h("button", { class: "primary" }, "Sign in"),
+    ),
   );
   input.focus();
 }

@@ -7,6 +7,8 @@ import { SIGNS, stateOf } from "./dom.js";
 
 const MOST_NEIGHBOURS = 150;
 const RANGE = 100;
+const DENSE_EDGES = 100;
+const MOST_EDGES = 500;
 
 /** Gives the root item, and every item by its key. Keys stay the same from one answer to the next. */
 export function buildModel({ stack, nodes }) {
@@ -23,7 +25,9 @@ export function buildModel({ stack, nodes }) {
   function populate(owner, neighbours) {
     const members = neighbours.map((node) => resource(node, owner.key));
     const byName = new Map(members.map((item) => [item.name, item]));
-    const edges = members.flatMap((item) => item.node.depends_on.filter((name) => byName.has(name)).map((name) => [byName.get(name), item]));
+    const edges = members.flatMap((item) =>
+      item.node.depends_on.filter((name) => byName.has(name)).map((name) => [byName.get(name), item]),
+    );
     adopt(owner, inOrder(members, edges), edges);
   }
 
@@ -41,7 +45,16 @@ export function buildModel({ stack, nodes }) {
       const run = members.slice(start, start + RANGE);
       const [first, last] = [run[0].first ?? run[0].name, run.at(-1).last ?? run.at(-1).name];
       const level = (run[0].level ?? 0) + 1;
-      const range = { key: `${owner.key}#${level}.${start}`, name: `${first} … ${last}`, first, last, level, run, inner: [], needs: new Set() };
+      const range = {
+        key: `${owner.key}#${level}.${start}`,
+        name: `${first} … ${last}`,
+        first,
+        last,
+        level,
+        run,
+        inner: [],
+        needs: new Set(),
+      };
       for (const member of run) rangeOf.set(member, range);
       ranges.push(range);
     }
@@ -83,6 +96,28 @@ function inOrder(members, edges) {
     }
   }
   return order.concat(members.filter((item) => unmet.get(item)));
+}
+
+/** The edges to draw among an item's children. Where they are dense, those that others imply are left out. */
+export function drawnEdges(owner) {
+  if (owner.edges.length <= DENSE_EDGES) return owner.edges;
+  const place = new Map(owner.children.map((item, index) => [item, index]));
+  const needs = Map.groupBy(owner.edges, ([, to]) => to);
+  const reach = new Map();
+  return owner.children
+    .flatMap((item) => {
+      const nearestFirst = (needs.get(item) ?? []).toSorted(([a], [b]) => place.get(b) - place.get(a));
+      let reached = 0n;
+      const kept = nearestFirst.filter(([from]) => {
+        const bit = 1n << BigInt(place.get(from));
+        if (reached & bit) return false;
+        reached |= bit | (reach.get(from) ?? 0n);
+        return true;
+      });
+      reach.set(item, reached);
+      return kept;
+    })
+    .slice(0, MOST_EDGES);
 }
 
 /** The items on show, outermost first. */

@@ -3,7 +3,7 @@
 import { SIGNS, fill, h, keyed } from "./dom.js";
 
 export function outline({ onSelect, onToggle, onFocus }) {
-  const element = h("div", { role: "tree", "aria-label": "Resources", onkeydown, onclick });
+  const element = h("div", { role: "tree", "aria-label": "Resources", onkeydown, onclick, onfocusin });
   let rows = [];
   let cursor = null;
 
@@ -11,14 +11,20 @@ export function outline({ onSelect, onToggle, onFocus }) {
   function draw(shown, selected) {
     rows = shown;
     if (!rows.some(({ item }) => item.key === cursor)) cursor = rows[0]?.item.key;
-    fill(element, rows.map((row) => treeItem(row, cursor, selected)));
+    fill(
+      element,
+      rows.map((row) => treeItem(row, cursor, selected)),
+    );
   }
 
-  function moveTo(key) {
+  const moveTo = (key) => keyed(element, key).focus();
+
+  /** The list is one stop for the Tab key: the row that last had the focus. */
+  function onfocusin({ target }) {
+    if (target === element) return;
     keyed(element, cursor)?.setAttribute("tabindex", -1);
-    cursor = key;
-    keyed(element, key).setAttribute("tabindex", 0);
-    keyed(element, key).focus();
+    cursor = target.dataset.key;
+    target.setAttribute("tabindex", 0);
   }
 
   function onclick({ target }) {
@@ -30,6 +36,7 @@ export function outline({ onSelect, onToggle, onFocus }) {
 
   function onkeydown(event) {
     const index = rows.findIndex(({ item }) => item.key === cursor);
+    if (index < 0) return;
     const { item, open } = rows[index];
     const go = (to) => {
       if (!rows[to]) return;
@@ -56,12 +63,22 @@ export function outline({ onSelect, onToggle, onFocus }) {
 
 function treeItem({ item, depth, label, open }, cursor, selected) {
   const attributes = {
-    role: "treeitem", class: item.state, "data-key": item.key, tabindex: item.key === cursor ? 0 : -1, title: label,
-    "aria-label": `${label}, ${item.state}`, "aria-level": depth + 1, "aria-selected": String(item.key === selected),
-    "aria-expanded": open === null ? null : String(open), style: { paddingLeft: `${2 + 12 * depth}px` },
+    role: "treeitem",
+    class: item.state,
+    "data-key": item.key,
+    tabindex: item.key === cursor ? 0 : -1,
+    title: label,
+    "aria-label": `${label}, ${item.state}`,
+    "aria-level": depth + 1,
+    "aria-selected": String(item.key === selected),
+    "aria-expanded": open === null ? null : String(open),
+    style: { paddingLeft: `${2 + 12 * depth}px` },
   };
-  return h("div", attributes,
+  return h(
+    "div",
+    attributes,
     h("span", { class: "fold" }, open !== null && (open ? "▾" : "▸")),
     h("span", { class: "sign" }, SIGNS[item.state]),
-    h("span", { class: "name" }, label));
+    h("span", { class: "name" }, label),
+  );
 }

@@ -10,17 +10,32 @@ import { eventsTab, outputsTab, revisionsTab } from "./tabs.js";
 import { timelineTab } from "./timeline.js";
 
 /** Each makes `{element, refresh(), select?(path)}` for a stack. */
-const TABS = { graph: graphTab, timeline: timelineTab, events: eventsTab, outputs: outputsTab, revisions: revisionsTab };
+const TABS = {
+  graph: graphTab,
+  timeline: timelineTab,
+  events: eventsTab,
+  outputs: outputsTab,
+  revisions: revisionsTab,
+};
 const WAITS_SHOWN = 2;
 
 /** Returns the function that switches tabs. */
 export function showStack(view, name, id, firstTab, signal) {
   document.title = `${name} · Stoker`;
-  const stack = { name, id, signal, path: stackPath(name, id), sequence: null, select, refresh: () => poke() };
+  const stack = { name, id, signal, path: stackPath(name, id), sequence: null, select, refresh: () => fresh.now() };
   const panel = inspector(stack);
   const [status, actions] = [h("span", { role: "status" }), h("span", { class: "row push" })];
-  const [notices, links, body] = [h("div", { class: "notices" }), h("nav", { class: "tabs", "aria-label": "Views" }), h("div", { class: "tab card" })];
-  view.append(h("div", { class: "row" }, h("h1", {}, name), status, actions), notices, links, h("div", { class: "workspace" }, body, panel.element));
+  const [notices, links, body] = [
+    h("div", { class: "notices" }),
+    h("nav", { class: "tabs", "aria-label": "Views" }),
+    h("div", { class: "tab card" }),
+  ];
+  view.append(
+    h("div", { class: "row" }, h("h1", {}, name), status, actions),
+    notices,
+    links,
+    h("div", { class: "workspace" }, body, panel.element),
+  );
 
   const made = {};
   let tab = null;
@@ -28,7 +43,12 @@ export function showStack(view, name, id, firstTab, signal) {
 
   function open(key) {
     if (!Object.hasOwn(TABS, key)) key = "graph";
-    const link = (other) => h("a", { href: `#${stack.path}/${other}`, "data-key": other, "aria-current": other === key && "page" }, other[0].toUpperCase() + other.slice(1));
+    const link = (other) =>
+      h(
+        "a",
+        { href: `#${stack.path}/${other}`, "data-key": other, "aria-current": other === key && "page" },
+        other[0].toUpperCase() + other.slice(1),
+      );
     fill(links, Object.keys(TABS).map(link));
     tab = made[key] ??= TABS[key](stack);
     body.replaceChildren(tab.element);
@@ -45,8 +65,9 @@ export function showStack(view, name, id, firstTab, signal) {
       if (error.status === 404) fill(body, h("p", { class: "empty" }, error.message));
       throw error;
     });
-    if (stack.sequence === null) onEvents(stack.path, () => stack.sequence ?? why.sequence, poke, signal);
+    const isFirst = stack.sequence === null;
     stack.sequence = why.sequence;
+    if (isFirst) onEvents(stack.path, () => stack.sequence, fresh.soon, signal);
     fill(status, badge(why.status));
     fill(actions, actionButtons(stack, why.status));
     fill(notices, failureNotice(why, select), waitNotice(why, select));
@@ -57,10 +78,10 @@ export function showStack(view, name, id, firstTab, signal) {
   }
 
   open(firstTab);
-  const poke = keepFresh(refresh, signal, 2000);
+  const fresh = keepFresh(refresh, signal, 2000);
   return (key) => {
     open(key);
-    poke();
+    fresh.now();
   };
 }
 
@@ -70,9 +91,14 @@ function failureNotice(why, select) {
   const [first] = why.causes;
   if (!first && !/FAILED|ROLLBACK/.test(why.status)) return null;
   const others = why.cause_count > 1 && h("span", { class: "muted" }, ` and ${why.cause_count - 1} more failed`);
-  return h("section", { class: "notice failed", "aria-label": "Failure" },
-    first ? [h("strong", {}, "First cause: "), pathButton(first, select), others] : h("strong", {}, why.rolled_back_after ? "Rolled back after:" : why.status),
-    h("p", {}, first?.reason ?? why.rolled_back_after ?? why.reason));
+  return h(
+    "section",
+    { class: "notice failed", "aria-label": "Failure" },
+    first
+      ? [h("strong", {}, "First cause: "), pathButton(first, select), others]
+      : h("strong", {}, why.rolled_back_after ? "Rolled back after:" : why.status),
+    h("p", {}, first?.reason ?? why.rolled_back_after ?? why.reason),
+  );
 }
 
 function waitNotice(why, select) {
@@ -80,7 +106,19 @@ function waitNotice(why, select) {
   const shown = why.waits.slice(0, WAITS_SHOWN);
   if (!shown.length && !missing.length) return null;
   const more = why.wait_count - shown.length;
-  const line = (wait) => h("p", {}, pathButton(wait, select), ` ${wait.detail}`, wait.attempt > 1 && ` (attempt ${wait.attempt})`,
-    more > 0 && wait === shown.at(-1) && h("span", { class: "muted" }, `, and ${more} more`));
-  return h("section", { class: `notice ${shown[0]?.state === "hook" ? "paused" : "running"}`, "aria-label": "Waiting" }, missing, shown.map(line));
+  const line = (wait) =>
+    h(
+      "p",
+      {},
+      pathButton(wait, select),
+      ` ${wait.detail}`,
+      wait.attempt > 1 && ` (attempt ${wait.attempt})`,
+      more > 0 && wait === shown.at(-1) && h("span", { class: "muted" }, `, and ${more} more`),
+    );
+  return h(
+    "section",
+    { class: `notice ${shown[0]?.state === "hook" ? "paused" : "running"}`, "aria-label": "Waiting" },
+    missing,
+    shown.map(line),
+  );
 }

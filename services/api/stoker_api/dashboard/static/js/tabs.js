@@ -19,7 +19,9 @@ export function eventsTab(stack) {
 
   const row = (event) => [
     moment(event.at),
-    event.kind === "stack" ? h("strong", {}, event.path || event.name) : button(event.path, () => stack.select(event.path), { class: "link", "data-key": event.sequence }),
+    event.kind === "stack"
+      ? h("strong", {}, event.path || event.name)
+      : button(event.path, () => stack.select(event.path), { class: "link", "data-key": event.sequence }),
     [badge(`${event.action}_${event.status}`), event.attempt > 1 && ` attempt ${event.attempt}`],
     event.reason,
   ];
@@ -28,7 +30,12 @@ export function eventsTab(stack) {
     const end = last ?? stack.sequence;
     const after = Math.max(0, end - EVENTS_PAGE);
     const { events } = await get(`${stack.path}/progress`, { after, limit: Math.max(1, end - after) });
-    const pager = h("p", { class: "row padded" }, last !== null && button("Newer", () => turn(1)), after > 0 && button("Older", () => turn(-1)));
+    const pager = h(
+      "p",
+      { class: "row padded" },
+      last !== null && button("Newer", () => turn(1)),
+      after > 0 && button("Older", () => turn(-1)),
+    );
     fill(element, table(["Time", "Resource", "Status", "Reason"], events.reverse().map(row), "No events."), pager);
   }
 
@@ -37,12 +44,20 @@ export function eventsTab(stack) {
 
 export function outputsTab(stack) {
   const element = h("div", { class: "padded" });
-  const entry = (output) => [output.output_key, output.output_error ? `(error: ${output.output_error})` : output.output_value];
+  const entry = (output) => [
+    output.output_key,
+    output.output_error ? `(error: ${output.output_error})` : output.output_value,
+  ];
 
   async function refresh() {
     const shown = (await get(stack.path)).stack;
     const outputs = values("Outputs", (shown.outputs ?? []).map(entry));
-    fill(element, h("p", {}, shown.description), outputs || h("p", { class: "muted" }, "No outputs."), values("Parameters", Object.entries(shown.parameters)));
+    fill(
+      element,
+      h("p", {}, shown.description),
+      outputs || h("p", { class: "muted" }, "No outputs."),
+      values("Parameters", Object.entries(shown.parameters)),
+    );
   }
 
   return { element, refresh };
@@ -59,14 +74,23 @@ export function revisionsTab(stack) {
 
   function row({ number, current, good, kind, user, created_at }, shown) {
     const label = `Roll back to ${number}`;
-    const rollBack = () => confirmed(stack, label, `Updates the stack to the template and parameters of revision ${number}.`, { rollback: { revision: number } });
+    const rollBack = () =>
+      confirmed(stack, label, `Updates the stack to the template and parameters of revision ${number}.`, {
+        rollback: { revision: number },
+      });
     const cells = [
       button(`Revision ${number}`, () => choose(number), { class: "link" }),
-      moment(created_at), kind, user,
+      moment(created_at),
+      kind,
+      user,
       [current && badge("current", "paused"), " ", good && badge("last to complete", "complete")],
       session.mayChange && !current && button(label, rollBack),
     ];
-    return h("tr", { "aria-current": number === shown && "true" }, cells.map((cell) => h("td", {}, cell)));
+    return h(
+      "tr",
+      { "aria-current": number === shown && "true" },
+      cells.map((cell) => h("td", {}, cell)),
+    );
   }
 
   async function refresh() {
@@ -75,7 +99,11 @@ export function revisionsTab(stack) {
     const diff = shown && (await get(`${stack.path}/revisions/${shown}/diff`));
     if (shown !== (chosen ?? shown)) return;
     const rows = revisions.map((revision) => row(revision, shown));
-    fill(element, table(["Revision", "Accepted", "Request", "User", "Note", "Action"], rows, "No revisions of its own."), diff && difference(diff));
+    fill(
+      element,
+      table(["Revision", "Accepted", "Request", "User", "Note", "Action"], rows, "No revisions of its own."),
+      diff && difference(diff),
+    );
   }
 
   return { element, refresh };
@@ -89,9 +117,18 @@ function difference({ revision, against, parts }) {
   const part = ({ name, lines }) => [
     h("code", {}, h("strong", {}, name)),
     h("pre", {}, lines.slice(0, LINES_SHOWN).map(line)),
-    lines.length > LINES_SHOWN && h("p", { class: "muted" }, `${lines.length - LINES_SHOWN} more lines: see `, h("code", {}, `stoker stack history --diff ${revision}`)),
+    lines.length > LINES_SHOWN &&
+      h(
+        "p",
+        { class: "muted" },
+        `${lines.length - LINES_SHOWN} more lines: see `,
+        h("code", {}, `stoker stack history --diff ${revision}`),
+      ),
   ];
-  return h("section", { class: "diff padded", "aria-label": "Differences" },
+  return h(
+    "section",
+    { class: "diff padded", "aria-label": "Differences" },
     h("h2", {}, against ? `Revision ${revision}, against ${against}` : `Revision ${revision}`),
-    parts.length ? parts.map(part) : h("p", { class: "muted" }, "No differences."));
+    parts.length ? parts.map(part) : h("p", { class: "muted" }, "No differences."),
+  );
 }

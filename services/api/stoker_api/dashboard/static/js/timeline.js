@@ -28,15 +28,39 @@ export function timelineTab(stack) {
     const { operation, operations, bars } = timeline;
     if (asked !== chosen) return;
     if (!operation) return fill(chart, h("p", { class: "empty" }, "No operation has started yet."));
-    const option = (each) => h("option", { value: each.number }, `${each.number}: ${each.action}, ${new Date(each.started_at * 1000).toLocaleString()}`);
+    const option = (each) =>
+      h(
+        "option",
+        { value: each.number },
+        `${each.number}: ${each.action}, ${new Date(each.started_at * 1000).toLocaleString()}`,
+      );
     fill(picker, operations.toReversed().map(option));
     picker.value = operation.number;
     const length = timeline.until - operation.started_at;
-    fill(summary, badge(operation.status), duration(length), h("span", { class: "muted" }, `${counted(timeline.bar_count, "action")}; the critical path is underlined in blue`));
+    fill(
+      summary,
+      badge(operation.status),
+      duration(length),
+      h(
+        "span",
+        { class: "muted" },
+        `${counted(timeline.bar_count, "action")}; the critical path is underlined in blue`,
+      ),
+    );
     const hidden = timeline.bar_count - bars.length;
-    fill(chart,
-      bars.length ? drawn(bars, operation.started_at, timeline.until, stack) : h("p", { class: "empty" }, "No resource needed an action."),
-      hidden > 0 && h("p", { class: "row padded muted" }, `${counted(hidden, "shorter action")} not shown.`, button("Show more", showMore)));
+    fill(
+      chart,
+      bars.length
+        ? drawn(bars, operation.started_at, timeline.until, stack)
+        : h("p", { class: "empty" }, "No resource needed an action."),
+      hidden > 0 &&
+        h(
+          "p",
+          { class: "row padded muted" },
+          `${counted(hidden, "shorter action")} not shown.`,
+          button("Show more", showMore),
+        ),
+    );
   }
 
   return { element, refresh };
@@ -49,18 +73,42 @@ function drawn(bars, start, end, stack) {
     const seconds = (each.ended_at ?? end) - each.started_at;
     const outcome = each.lost ? "lost executor" : each.status;
     const text = `${bar.action}, attempt ${each.number}: ${outcome} after ${duration(seconds)}. ${each.reason}`;
-    const label = each.lost ? "lost executor" : each.status === "FAILED" ? "FAILED" : each.number > 1 ? "retry" : bar.action.toLowerCase();
+    const label = each.lost
+      ? "lost executor"
+      : each.status === "FAILED"
+        ? "FAILED"
+        : each.number > 1
+          ? "retry"
+          : bar.action.toLowerCase();
     const style = { left: share(each.started_at - start), width: share(seconds) };
-    return h("span", { class: `attempt ${stateOf(each.status)} ${each.lost ? "lost" : ""}`, style, title: text, role: "img", "aria-label": text }, h("span", {}, label));
+    return h(
+      "span",
+      {
+        class: `attempt ${stateOf(each.status)} ${each.lost ? "lost" : ""}`,
+        style,
+        title: text,
+        role: "img",
+        "aria-label": text,
+      },
+      h("span", {}, label),
+    );
   }
 
   function row(bar) {
     const critical = bar.critical ? "critical" : "";
     const failures = bar.attempts.filter((each) => each.status === "FAILED");
-    const name = { class: `link bar-name ${critical}`, "data-key": bar.first_sequence, title: bar.critical ? `${bar.path}: on the critical path` : bar.path };
+    const name = {
+      class: `link bar-name ${critical}`,
+      "data-key": bar.first_sequence,
+      title: bar.critical ? `${bar.path}: on the critical path` : bar.path,
+    };
     return [
       button(bar.path, () => stack.select(bar.path), name),
-      h("div", { class: `track ${critical}` }, bar.attempts.map((each) => attempt(each, bar))),
+      h(
+        "div",
+        { class: `track ${critical}` },
+        bar.attempts.map((each) => attempt(each, bar)),
+      ),
       h("time", {}, duration((bar.attempts.at(-1).ended_at ?? end) - bar.attempts[0].started_at)),
       failures.map((each) => h("p", { class: "retries" }, `Attempt ${each.number} FAILED: ${each.reason}`)),
     ];

@@ -1,16 +1,14 @@
-"""Running the `stoker` command, and the small templates that its tests and the dashboard's share."""
+"""The client's commands in this process or on a terminal, and the small templates that their tests share."""
 
 import io
 import os
 import pty
 import subprocess
-import sys
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import NamedTuple
 
 from stoker_cli.main import main
-
-STOKER = [sys.executable, "-m", "stoker_cli"]
+from tests.support.commands import STOKER
 
 
 class Result(NamedTuple):
