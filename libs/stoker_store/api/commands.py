@@ -1,7 +1,7 @@
 """Accepting requests. Each function runs in a transaction that begins with `lock_root` or `add_root`."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from stoker_converge.messages import STARTS, Command
 from stoker_converge.rows import Stack
@@ -9,6 +9,9 @@ from stoker_hot.values import JsonMap
 from stoker_store.codec import optional_text, text
 from stoker_store.database import Connection
 from stoker_store.vault import Vault
+
+_MOST_CREATES_AT_ONCE: Final = 500
+"""Each holds a connection, and PostgreSQL seldom allows more of those."""
 
 
 class Counters(NamedTuple):
@@ -41,13 +44,13 @@ async def lock_root(connection: Connection, root_id: str) -> Counters | None:
     return None if row is None else Counters(*row)
 
 
-async def count_roots(connection: Connection, project: str) -> int:
-    """Other creates in the project wait from here to the commit, so the count stays true."""
+async def has_room(connection: Connection, project: str, most: int) -> bool:
+    """Near the limit, other creates in the project wait from here to the commit, so that it is exact."""
+    count = "SELECT count(*) FROM roots WHERE project = $1 AND deleted_at IS NULL"
+    if await connection.fetchval(count, project) + _MOST_CREATES_AT_ONCE < most:
+        return True
     await connection.execute("SELECT pg_advisory_xact_lock(1, hashtext($1))", project)
-    count: int = await connection.fetchval(
-        "SELECT count(*) FROM roots WHERE project = $1 AND deleted_at IS NULL", project
-    )
-    return count
+    return bool(await connection.fetchval(count, project) < most)
 
 
 async def add_root(connection: Connection, vault: Vault, project: str, stack: Stack, username: str) -> bool:
@@ -137,6 +140,17 @@ async def is_taken(connection: Connection, root_id: str, number: int) -> bool:
     return (
         await connection.fetchval("SELECT taken < $2 FROM roots WHERE id = $1", root_id, number) is not True
     )
+
+
+async def was_abandoned(connection: Connection, root_id: str, stack_id: str) -> bool:
+    """An abandon shows as a DELETE too, but must never be retried as one."""
+    kind = await connection.fetchval(
+        "SELECT kind FROM commands WHERE root_id = $1 AND stack_id = $2 AND kind IN ('delete', 'abandon')"
+        " ORDER BY number DESC LIMIT 1",
+        root_id,
+        stack_id,
+    )
+    return bool(kind == "abandon")
 
 
 async def stored_credentials(connection: Connection, vault: Vault, root_id: str) -> JsonMap | None:

@@ -62,13 +62,20 @@ def _unread(then: str, otherwise: str) -> str:
 _ACTION: Final = _unread("s.accepted_action", "s.action")
 _STATUS: Final = _unread("'IN_PROGRESS'", "s.status")
 _UPDATED: Final = _unread("CASE WHEN s.accepted > 1 THEN s.accepted_at END", "s.updated_at")
+_REVISION: Final = """(
+    CASE WHEN s.parent_id IS NOT NULL
+        AND (s.action, s.status, s.accepted_action) = ('UPDATE', 'IN_PROGRESS', 'UPDATE')
+    THEN greatest(s.accepted_revision, s.revision) ELSE s.revision END
+)"""
+"""A nested stack's update may wait for its turn after the planner has read it, and a PATCH builds on it."""
 _SOURCE: Final = "stacks s JOIN roots r ON r.id = s.root_id"
 _SUMMARY: Final = f"""
     s.id, s.root_id, s.project, s.name, s.parent_id, s.parent_resource, s.path, s.depth, s.created_at,
     {_UPDATED}, s.deleted_at, {_ACTION}, {_STATUS},
     {_unread("'Stack ' || s.accepted_action || ' started'", "s.reason")}, s.description,
-    {_unread("coalesce(s.accepted_revision, s.revision)", "s.revision")},
-    s.tags, s.timeout_minutes, s.rollback, r.username, r.sequence, r.good_revision, r.deleting,
+    {_unread("coalesce(s.accepted_revision, s.revision)", _REVISION)},
+    s.tags, coalesce(s.timeout_minutes, (SELECT timeout_minutes FROM stacks WHERE id = s.root_id)),
+    s.rollback, r.username, r.sequence, r.good_revision, r.deleting,
     {_unread("epoch() - s.accepted_at", "NULL")}
 """
 _WHOLE: Final = f"SELECT {_SUMMARY}, s.body FROM {_SOURCE}"

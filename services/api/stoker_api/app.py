@@ -33,7 +33,12 @@ _FAMILIES = (
 
 
 def build_app(context: Context) -> FastAPI:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    # FastAPI's own telemetry would record whole URLs, and a signed one is a secret.
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
     app.state.context = context
     for family in _FAMILIES:
         app.include_router(family.router)

@@ -64,7 +64,7 @@ async def create(request: Request, raw: bytes) -> Ticket:
     first.description, first.parameters = new.description, new.parameters
     most = context.settings.max_stacks_per_project
     async with context.db.transaction() as connection:
-        if await commands.count_roots(connection, caller.project) >= most:
+        if not await commands.has_room(connection, caller.project, most):
             raise OverLimit(f"The project already has {most} stacks, which is this server's limit.")
         if not await commands.add_root(connection, context.db.vault, caller.project, first, caller.user):
             raise _name_taken(new.name)

@@ -1,6 +1,7 @@
 """Around every request: its id and trace, metrics, and Heat's error body for whatever goes wrong."""
 
 import logging
+import re
 import time
 import uuid
 
@@ -17,6 +18,7 @@ from stoker_store.database import UNAVAILABLE
 from stoker_store.vault import VaultError
 
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
+_SIGNATURE = re.compile(rb"(/signed/\w+/[0-9a-f-]{36}/\d+/)[0-9a-f]{64}")
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,8 @@ class Envelope:
                 ]
                 message["headers"] = [*dict(ours + list(message["headers"])).items()]
                 metrics.REQUEST_SECONDS.observe(time.perf_counter() - began)
+            elif "body" in message and _is_reader(scope):
+                message["body"] = _SIGNATURE.sub(rb"\1" + b"*" * 64, message["body"])
             await send(message)
 
         parent = Headers(scope=scope).get("traceparent")
@@ -56,6 +60,12 @@ class Envelope:
                 if not status:  # Otherwise the server breaks the connection, as the reply is unfinished.
                     await answer(scope, receive, stamped)
             _record(scope, method, status)
+
+
+def _is_reader(scope: Scope) -> bool:
+    """A signed URL would let a reader act. It can turn up in any reply: an attribute, an output, an id."""
+    caller = scope["state"].get("caller")
+    return caller is not None and not caller.may("member")
 
 
 def _explained(error: Exception, request_id: str) -> ApiError:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from stoker_api.app import build_app
 from stoker_api.auth import Gate, load_authenticators
@@ -22,6 +23,29 @@ from stoker_store.leases import announce
 from stoker_store.vault import Vault
 
 _DRAIN_SECONDS = 5
+_MAX_HEAD_BYTES = 128 * 1024
+
+
+class _Protocol(HttpToolsProtocol):
+    """uvicorn would buffer headers without end, from anyone, before a token is asked for."""
+
+    _head_bytes: int | None = 0
+    """None inside a body."""
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if (self._head_bytes or 0) > _MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The request's headers are larger than {_MAX_HEAD_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
 
 
 class _Server(uvicorn.Server):
@@ -31,7 +55,7 @@ class _Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 build_app(context),
-                http="httptools",
+                http=_Protocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,

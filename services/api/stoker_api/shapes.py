@@ -24,6 +24,7 @@ class StackRequest(Struct):
     environment: str | dict[str, Any] | None = None
     environment_files: list[str] | None = None
     parameters: dict[str, Any] | None = None
+    parameters_last: bool | None = None
     clear_parameters: list[str] | None = None
     tags: str | list[str] | None = None
     timeout_mins: Annotated[int, Meta(ge=0, le=MAX_TIMEOUT_MINUTES)] | None = None

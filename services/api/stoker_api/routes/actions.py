@@ -12,7 +12,7 @@ from stoker_api.errors import BadRequest, NotSupported, quoted
 from stoker_api.replies import reply
 from stoker_api.shapes import ActionRequest, takes
 from stoker_converge.messages import CommandKind
-from stoker_store.api import revisions
+from stoker_store.api import commands, revisions
 from stoker_store.api.stacks import StackView
 
 _WHEN_IDLE: Final[dict[str, tuple[CommandKind, str]]] = {
@@ -92,7 +92,8 @@ async def _retry(request: Request, stack: StackView) -> Ticket:
                 raise NotSupported(
                     f"The stack {quoted(stack.name)} has meanwhile become {ticket.stack.state}."
                 )
-            await ticket.send(_REPEATED[stack.state])
+            abandoned = await commands.was_abandoned(ticket.connection, stack.root_id, stack.id)
+            await ticket.send("abandon" if abandoned else _REPEATED[stack.state])
         return ticket
     context, number = context_of(request), None
     if stack.action == "ROLLBACK":

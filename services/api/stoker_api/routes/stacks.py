@@ -87,7 +87,7 @@ async def abandon_stack(request: Request, stack: OwnStartedStack) -> Response:
     context = context_of(request)
     tree = await changes.tree_of(context, stack)
     current = await changes.stored_revision(context, stack)
-    export = await context.workers.run(stack.project, exporting.export, tree, current)
+    export = await context.workers.run(stack.project, exporting.export, tree, current, final=True)
     async with operating(request, stack) as ticket:
         await ticket.require_idle()
         if (ticket.counters.accepted, ticket.counters.sequence) != (tree.accepted, tree.sequence):

@@ -1,6 +1,9 @@
 """The job that writes a stack's export, in the form that Heat's adopt reads too."""
 
+from collections import defaultdict
+
 from stoker_api.encoding import encode
+from stoker_api.errors import Conflict, quoted
 from stoker_api.work.bench import Bench
 from stoker_api.work.stored import OpenTree, Stored, group_template, nested_library
 from stoker_converge.groups.shapes import is_group
@@ -11,10 +14,16 @@ from stoker_hot.values import JsonMap
 from stoker_store.api.sealed_trees import SealedTree
 
 
-def export(bench: Bench, sealed: SealedTree, current: Stored) -> bytes:
+def export(bench: Bench, sealed: SealedTree, current: Stored, *, final: bool = False) -> bytes:
+    """A `final` export is the last record of its objects, so none may be in the making."""
     exporter, view, library = _Exporter(bench, OpenTree(bench, sealed)), current.stack, current.open(bench)
     top = exporter.tree.stacks.get(view.id) or view.open(bench.vault)
-    return encode(exporter.stack(top, library) | {"files": library.bundle.files, "tags": view.tags or []})
+    shown = exporter.stack(top, library)
+    if final and exporter.busy:
+        raise Conflict(
+            f"The resource {quoted(exporter.busy[0])} is in progress. Try again when that has ended."
+        )
+    return encode(shown | {"files": library.bundle.files, "tags": view.tags or []})
 
 
 class _Exporter:
@@ -22,6 +31,11 @@ class _Exporter:
         self._bench = bench
         self.tree = tree
         self._members = tree.shown()
+        self.busy: list[str] = []
+        self._replaced: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for row in tree.resources:
+            if row.physical_id and row is not self._members[row.stack_id][row.name]:
+                self._replaced[row.stack_id, row.name].append(row.physical_id)
 
     def stack(self, stack: Stack, library: Library | None) -> JsonMap:
         members = self._members[stack.id]
@@ -39,7 +53,7 @@ class _Exporter:
         }
 
     def _resource(self, row: Resource) -> JsonMap:
-        own = {
+        own: JsonMap = {
             "name": row.name,
             "type": row.type,
             "resource_id": row.physical_id,
@@ -48,6 +62,10 @@ class _Exporter:
             "metadata": row.metadata or {},
             "resource_data": row.data,
         }
+        if replaced := self._replaced.get((row.stack_id, row.name)):
+            own["replaced_ids"] = replaced
+        if row.pending:
+            self.busy.append(row.path)
         if (nested := self.tree.stacks.get(row.nested_id or "")) is None:
             return own
         library = None

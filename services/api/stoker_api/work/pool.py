@@ -9,8 +9,8 @@ import logging
 import os
 import pickle
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, Concatenate, Final, ParamSpec, TypeVar, cast
 
 from stoker_api.errors import ApiError, OverLimit, Unavailable
@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 _GROW_AFTER_SECONDS: Final = 0.1
 """Starting a worker costs more than waiting this long for a busy one."""
-_LONGEST_WAIT_SECONDS: Final = 30.0
+_LONGEST_WAIT_SECONDS: Final = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +65,7 @@ class Workers:
     ) -> Result:
         """Raises what the job raised, if that is an `ApiError`."""
         seconds = self._setup.settings.validation_seconds
-        async with self._shares.of(project):
-            worker = await self._take()
+        async with self._turn(project) as worker:
             try:
                 async with asyncio.timeout(seconds):
                     answer = await worker.call((job, arguments, keywords))
@@ -97,14 +96,24 @@ class Workers:
             self._end(worker)
         await asyncio.gather(*self._ending)
 
+    @asynccontextmanager
+    async def _turn(self, project: str) -> AsyncIterator[_Worker]:
+        """A request keeps its body while it waits, so it may not wait for ever."""
+        async with AsyncExitStack() as held:
+            try:
+                async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+                    await held.enter_async_context(self._shares.of(project))
+                    worker = await self._take()
+            except TimeoutError:
+                raise Unavailable("The server is busy with other templates. Try again shortly.") from None
+            yield worker
+
     async def _take(self) -> _Worker:
         waiting = asyncio.ensure_future(self._next_alive())
         try:
-            for _ in range(round(_LONGEST_WAIT_SECONDS / _GROW_AFTER_SECONDS)):
-                if (await asyncio.wait([waiting], timeout=_GROW_AFTER_SECONDS))[0]:
-                    return waiting.result()
+            while not (await asyncio.wait([waiting], timeout=_GROW_AFTER_SECONDS))[0]:
                 self.grow()
-            raise Unavailable("The server is busy with other templates. Try again shortly.")
+            return waiting.result()
         except BaseException:
             if not waiting.cancel():
                 self._idle.put_nowait(waiting.result())

@@ -48,11 +48,10 @@ def masked_revision(bench: Bench, stored: Stored) -> JsonMap:
 
 
 def matching(bench: Bench, pattern: str, names: list[str]) -> list[str]:
+    meter = Meter(bench.limits)
     try:
-        expression = patterns.compiled(pattern)
-        return patterns.timed(
-            lambda **limit: [n for n in names if expression.match(n, **limit)], Meter(bench.limits)
-        )
+        expression = patterns.compiled(pattern, meter)
+        return patterns.timed(lambda **limit: [n for n in names if expression.match(n, **limit)], meter)
     except Fault as fault:
         raise BadRequest(f"The name filter cannot be used: {fault.message}.") from None
 

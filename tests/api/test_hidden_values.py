@@ -1,0 +1,84 @@
+"""A hidden value is planted, used in every way that could leak it, and searched for."""
+
+import json
+import subprocess
+
+from stoker_cli.local.postgres import find_binaries
+from tests.api.parts import item, made, nested, refused
+from tests.support.bus import kcat
+from tests.support.client import template
+from tests.support.servers import sql
+from tests.support.waiting import eventually
+
+SECRET = "planted-s3cret"
+PASSWORD = {"get_param": "password"}
+HIDDEN = {"type": "string", "hidden": True, "constraints": [{"length": {"max": 30}}]}
+
+
+def shop(password, **more):
+    """The child does not declare its parameter hidden, and the file has the value as a user would keep it."""
+    child = template({"a": item(PASSWORD)}, parameters={"password": {"type": "string"}})
+    resources = {
+        "db": item({"list_join": [":", ["postgres", PASSWORD]]}) | {"metadata": {"key": PASSWORD}},
+        "child": {"type": "child.yaml", "properties": {"password": PASSWORD}},
+        "handle": {"type": "OS::Heat::WaitConditionHandle"},
+        **more,
+    }
+    return {
+        "template": template(resources, parameters={"password": HIDDEN}),
+        "files": {"child.yaml": json.dumps(child), "env.yaml": f"parameters:\n  password: {password}\n"},
+        "environment_files": ["env.yaml"],
+    }
+
+
+def as_number(value):
+    return {"type": "OS::Heat::RandomString", "properties": {"length": value}}
+
+
+def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_cluster):
+    cluster = make_cluster(log_level="debug")
+    api, seen = cluster.api, {}
+    first, second = shop(SECRET), shop(f"{SECRET}-2")
+    seen["create preview"] = api.ask("POST", "/stacks/preview", first | {"stack_name": "shop"})
+    seen["validation"] = api.ask("POST", "/validate", first, show_nested=True)
+    stack = made(api, **first)
+    assert SECRET in api.get(f"{stack}/export").text, "the value was never planted"
+    seen["update preview"] = api.ask("PUT", f"{stack}/preview", second, show_nested=True)
+    seen["long value"] = refused(api.put(stack, json=shop(SECRET * 3)), 400, "password")
+    seen["wrong type"] = refused(api.put(stack, json=shop(SECRET, n=as_number(PASSWORD))), 400, "length")
+    api.ask("POST", f"{stack}/resources/handle/signal", {"data": SECRET})
+    api.ask("POST", f"{stack}/snapshots")
+    api.wait(stack)
+    api.ask("PUT", stack, shop(f"{SECRET}-2", n=as_number({"get_attr": ["db", "output"]})))
+    assert "length" in api.wait(stack, "UPDATE_FAILED")["stack_status_reason"]
+
+    with cluster.client(role="reader") as reader:
+        parts = (
+            "events?nested_depth=9 resources?nested_depth=9&with_detail=true resources/db/metadata template"
+        )
+        parts += " environment files revisions/1 revisions/2 revisions/2/diff snapshots graph timeline why"
+        seen |= {part: reader.get(f"{stack}/{part}").raise_for_status().text for part in parts.split()}
+        child = nested(api, stack, "child")
+        seen["stacks"] = [reader.show(stack), reader.show(child), reader.ask("GET", f"{child}/environment")]
+    url, settings = cluster.settings.database_url, cluster.settings
+    eventually(lambda: not sql(url, "SELECT FROM roots WHERE published < sequence"), "events to reach Kafka")
+    for topic in ("events", "inbox", "tasks.default"):
+        seen[topic] = kcat(settings.kafka, f"{settings.topic_prefix}.{topic}")
+    seen["logs"] = cluster.logs()
+    seen["dump"] = subprocess.check_output([find_binaries() / "pg_dump", url], text=True)
+
+    for place, found in seen.items():
+        assert found, f"there was nothing to search in: {place}"
+        for form in (SECRET, SECRET.encode().hex(), cluster.token):
+            assert form not in str(found), place
+
+
+def test_a_reader_sees_no_hidden_value_however_a_file_spells_it(api, reader):
+    folded = 'parameters:\n  password: "planted\\x2dhidden"\n'
+    files = {"early.yaml": "parameters: {password: planted-overridden}", "late.yaml": folded}
+    definition = template(parameters={"password": HIDDEN | {"default": "planted-default"}})
+    stack = made(api, definition, files=files, environment_files=list(files))
+
+    for part in ("template", "files", "environment"):
+        assert "planted" not in reader.get(f"{stack}/{part}").text
+    assert (api.ask("GET", f"{stack}/files"), api.ask("GET", f"{stack}/template")) == (files, definition)

@@ -1,0 +1,92 @@
+import pytest
+
+from tests.api.parts import echo, item, made, refused, tree
+from tests.support.client import template
+
+
+def lists(answer):
+    return {key: [row["path"] for row in rows] for key, rows in answer["resource_changes"].items() if rows}
+
+
+def test_a_create_is_previewed_and_not_stored(api):
+    answer = api.ask("POST", "/stacks/preview", tree() | {"stack_name": "shop"})
+
+    top, [[[first], [second]]] = answer["stack"]["resources"]
+    assert [row["path"] for row in (top, first, second)] == ["top", "web.nodes.0.a", "web.nodes.1.a"]
+    assert {change["verdict"] for change in answer["changes"]} == {"added"}
+    assert api.ask("GET", "/stacks") == {"stacks": []}
+
+
+def test_an_update_is_previewed_with_its_causes(api):
+    stack = made(api, template({"same": item(), "changed": item(), "swapped": item(), "gone": item()}))
+    wanted = {"same": item(), "changed": item("y"), "swapped": item(update_replace_value="1"), "new": item()}
+
+    answer = api.ask("PUT", f"{stack}/preview", {"template": template(wanted)})
+
+    assert lists(answer) == {
+        "unchanged": ["same"],
+        "updated": ["changed"],
+        "replaced": ["swapped"],
+        "added": ["new"],
+        "deleted": ["gone"],
+    }
+    cause = {"property": "value", "old": "x", "new": "y", "unknown": False, "replaces": False}
+    assert answer["changes"][0]["differences"] == [cause]
+    assert (api.show(stack)["stack_status"], api.show(stack)["revision"]) == ("CREATE_COMPLETE", 1)
+
+
+def test_heats_lists_go_into_nested_stacks_only_when_asked(api):
+    stack = made(api, **tree())
+    assert lists(api.ask("PATCH", f"{stack}/preview", {})) == {"unchanged": ["top"], "updated": ["web"]}
+    assert (
+        "web.nodes.1.a" in lists(api.ask("PUT", f"{stack}/preview", tree("new"), show_nested=True))["updated"]
+    )
+
+
+def test_policies_that_cannot_be_ordered_are_refused_with_the_cycle(api):
+    def pair(image):
+        uses = {"get_resource": "disk"}
+        disk = item(update_replace_value=image) | {"update_policy": {"cleanup": "delete_first"}}
+        return template(
+            {
+                "disk": disk,
+                "server": item(update_replace_value=uses) | {"update_policy": {"cleanup": "deferred"}},
+            }
+        )
+
+    stack = made(api, pair("1"))
+    for path in (stack, f"{stack}/preview"):
+        refused(api.put(path, json={"template": pair("2")}), 400, "disk", "server", "->")
+    assert api.show(stack)["revision"] == 1
+
+
+def test_validate_describes_parameters_that_have_no_value_yet(api):
+    answer = api.ask("POST", "/validate", {"template": echo(size={"type": "number"})})
+    assert (answer["Parameters"]["size"]["Type"], answer["Parameters"]["value"]["Default"]) == (
+        "Number",
+        "default",
+    )
+    assert "web" in api.ask("POST", "/validate", tree(), show_nested=True)["NestedParameters"]
+    refused(api.post("/validate?ignore_errors=1", json=tree()), 400, "ignore_errors")
+
+
+def test_types_are_listed_described_and_made_into_templates(api):
+    name = "OS::Heat::Delay"
+    assert api.ask("GET", "/resource_types", name="OS::.*::Dela") == {"resource_types": [name]}
+    assert api.ask("GET", f"/resource_types/{name}")["properties"]["min_wait"]["type"] == "number"
+    for kind in ("hot", "cfn"):
+        generated = api.ask("GET", f"/resource_types/{name}/template", template_type=kind)
+        assert "min_wait" in api.ask("POST", "/validate", {"template": generated})["Parameters"]
+    refused(api.get("/resource_types?name=("), 400, "regular expression")
+
+
+def test_template_versions_list_their_functions(api):
+    latest = api.ask("GET", "/template_versions")["template_versions"][-1]["version"]
+    functions = api.ask("GET", f"/template_versions/{latest}/functions")["template_functions"]
+    assert "yaql" in [row["functions"] for row in functions]
+    assert api.ask("GET", "/build_info")["api"]["revision"]
+
+
+@pytest.mark.parametrize("path", ["/resource_types/Nothing", "/template_versions/1/functions", "/nowhere"])
+def test_what_does_not_exist_is_a_404_in_heats_form(api, path):
+    refused(api.get(path), 404)

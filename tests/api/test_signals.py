@@ -1,0 +1,136 @@
+"""Signals, signed URLs, and software configs and deployments."""
+
+import httpx
+import pytest
+
+from tests.api.parts import item, made, refused, resource
+from tests.support.client import template
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def guest():
+    """It has no token."""
+    with httpx.Client(trust_env=False, timeout=60) as client:
+        yield client
+
+
+def scaling():
+    group = {"min_size": 1, "max_size": 9, "resource": {"type": "OS::Heat::None"}}
+    policy = {
+        "auto_scaling_group_id": {"get_resource": "group"},
+        "adjustment_type": "change_in_capacity",
+        "scaling_adjustment": 1,
+    }
+    return template(
+        {
+            "group": {"type": "OS::Heat::AutoScalingGroup", "properties": group},
+            "up": {"type": "OS::Heat::ScalingPolicy", "properties": policy},
+        }
+    )
+
+
+def deploying():
+    config = {"group": "script", "config": "true", "outputs": [{"name": "result"}]}
+    deployment = {"config": {"get_resource": "config"}, "server": {"get_resource": "server"}}
+    return template(
+        {
+            "server": {"type": "OS::Heat::DeployedServer", "metadata": {"role": "web"}},
+            "config": {"type": "OS::Heat::SoftwareConfig", "properties": config},
+            "deployment": {"type": "OS::Heat::SoftwareDeployment", "properties": deployment},
+        },
+        outputs={"result": {"value": {"get_attr": ["deployment", "result"]}}},
+    )
+
+
+def test_a_firing_alert_scales_and_a_resolved_one_does_not(api, guest):
+    stack = made(api, scaling())
+    url = resource(api, stack, "up")["attributes"]["alarm_url"]
+
+    for status in ("resolved", "firing"):
+        assert guest.post(url, json={"version": "4", "status": status, "alerts": []}).status_code == 200
+
+    eventually(lambda: resource(api, stack, "group")["attributes"]["current_size"] == 2, "the group to grow")
+    assert api.history(stack, "up").count("SIGNAL_COMPLETE") == 1
+
+
+def test_a_suspended_group_refuses_a_signal_and_says_so_in_an_event(api, guest):
+    stack = made(api, scaling())
+    api.act(stack, "suspend")
+    api.wait(stack)
+
+    refused(guest.post(resource(api, stack, "up")["attributes"]["alarm_url"]), 400, "SUSPEND")
+
+    eventually(lambda: "Cannot signal" in api.events(stack)[-1]["resource_status_reason"], "the event")
+
+
+def test_a_signed_url_serves_one_purpose_while_its_resource_lasts(api, guest):
+    stack = made(api, scaling())
+    url = resource(api, stack, "up")["attributes"]["alarm_url"]
+
+    refused(guest.get(url.replace("/signal/", "/metadata/")), 403, "signature")
+    refused(guest.post(url, content="{"), 400, "JSON")
+    api.remove(stack)
+    api.wait(stack)
+    refused(guest.post(url), 404)
+
+
+def test_a_reader_is_never_given_a_signed_url_that_works(api, reader, guest):
+    stack = made(api, scaling() | {"outputs": {"url": {"value": {"get_attr": ["up", "alarm_url"]}}}})
+    for url in (reader.outputs(stack)["url"], resource(reader, stack, "up")["attributes"]["alarm_url"]):
+        refused(guest.post(url), 403, "signature")
+
+
+def test_a_signal_that_a_resource_cannot_use_is_refused(api):
+    stack = made(api, template({"plain": item(), "handle": {"type": "OS::Heat::WaitConditionHandle"}}))
+    refused(api.post(f"{stack}/resources/plain/signal"), 400, "takes no signals")
+    refused(api.post(f"{stack}/resources/handle/signal", json={"colour": "red"}), 400, "colour")
+
+
+@pytest.mark.parametrize("way", ["signed URL", "signal route", "deployment route"])
+def test_a_guest_reads_its_deployment_and_reports_back(api, guest, way):
+    stack = api.create(deploying())
+    api.wait_resource(stack, "server", "CREATE_COMPLETE")
+    url = resource(api, stack, "server")["attributes"]["os_collect_config"]["request"]["metadata_url"]
+    (config,) = eventually(lambda: guest.get(url).json()["deployments"], "the deployment")
+    assert api.ask("GET", f"{stack}/resources/server/metadata")["metadata"] == guest.get(url).json()
+    assert guest.head(url).status_code == 200 and guest.get(url).json()["role"] == "web"
+
+    outputs = {"result": "done"}
+    if way == "signed URL":
+        inputs = {item["name"]: item["value"] for item in config["inputs"]}
+        guest.post(inputs["deploy_signal_id"], json=outputs).raise_for_status()
+    elif way == "signal route":
+        api.ask("POST", f"{stack}/resources/deployment/signal", outputs)
+    else:
+        (row,) = api.ask("GET", "/software_deployments")["software_deployments"]
+        api.ask("PUT", f"/software_deployments/{row['id']}", {"status": "COMPLETE", "output_values": outputs})
+
+    api.wait(stack)
+    assert api.outputs(stack) == outputs
+
+
+def test_a_client_keeps_configs_and_deployments_of_its_own(api):
+    def config(name):
+        body = {"name": name, "group": "script", "config": "true", "inputs": [{"name": "port", "value": 0}]}
+        return api.ask("POST", "/software_configs", body)["software_config"]
+
+    def deploy(config):
+        body = {"config_id": config["id"], "server_id": "rack/1"}
+        return api.ask("POST", "/software_deployments", body)["software_deployment"]
+
+    second, first = config("b"), config("a")
+    deployments = [deploy(second), deploy(first)]
+
+    assert first["inputs"] == [{"name": "port", "type": "String", "value": 0, "replace_on_change": False}]
+    assert api.ask("GET", "/software_deployments/metadata/rack/1") == {"metadata": [first, second]}
+    assert api.ask("GET", "/software_deployments", server_id="other") == {"software_deployments": []}
+    assert [
+        row["name"] for row in api.ask("GET", "/software_configs", marker=first["id"])["software_configs"]
+    ] == ["b"]
+    refused(api.delete(f"/software_configs/{second['id']}"), 400, deployments[0]["id"])
+    api.ask("DELETE", f"/software_deployments/{deployments[0]['id']}")
+    api.ask("DELETE", f"/software_configs/{second['id']}")
+    refused(api.get(f"/software_configs/{second['id']}"), 404)
+    refused(api.post("/software_deployments", json={"config_id": second["id"], "server_id": "s"}), 404)
+    refused(api.post("/software_configs", json={"inputs": [{}]}), 400, "name", "inputs[0]")

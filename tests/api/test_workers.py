@@ -1,0 +1,56 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import psutil
+import pytest
+
+from stoker_api.errors import ApiError, OverLimit, Unavailable
+from stoker_api.work.bench import load_setup
+from stoker_api.work.pool import Workers
+from tests.api import jobs
+from tests.support.stokers import make_settings
+from tests.support.waiting import soon
+
+
+@asynccontextmanager
+async def workers_with(**settings):
+    workers = Workers(load_setup(make_settings(**settings)))
+    try:
+        yield workers
+    finally:
+        await workers.close()
+
+
+async def test_one_projects_slow_templates_leave_a_worker_for_the_others(tmp_path):
+    started, until = tmp_path / "started", tmp_path / "until"
+    async with workers_with(validators=2) as workers:
+        slow = [asyncio.create_task(workers.run("greedy", jobs.hold, started, until)) for _ in range(5)]
+        await soon(started.exists)
+
+        pid = await workers.run("other", jobs.pid)
+
+        assert not any(task.done() for task in slow)
+        until.touch()
+        await asyncio.gather(*slow)
+    assert not psutil.pid_exists(pid)
+
+
+async def test_a_job_that_takes_too_long_is_ended(tmp_path):
+    async with workers_with(validation_seconds=0.1) as workers:
+        with pytest.raises(OverLimit, match=r"0\.1 s"):
+            await workers.run("p", jobs.hold, tmp_path / "started", tmp_path / "never")
+
+
+async def test_no_failure_of_a_job_spoils_the_next(caplog):
+    secret = "planted"
+    async with workers_with(validation_megabytes=256) as workers:
+        with pytest.raises(OverLimit, match="256 MiB"):
+            await workers.run("p", jobs.hoard)
+        with pytest.raises(ApiError) as failure:
+            await workers.run("p", jobs.fail, secret)
+        with pytest.raises(Unavailable):
+            await workers.run("p", jobs.die)
+
+        assert psutil.pid_exists(await workers.run("p", jobs.pid))
+    logged = str([vars(record) for record in caplog.records])
+    assert "KeyError" in logged and secret not in logged + str(failure.value)
