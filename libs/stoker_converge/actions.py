@@ -109,6 +109,9 @@ def apply(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource | None:
     elif (outcome.kind, pending["verb"]) == ("replace", "update"):
         row.action, row.status, row.reason, requires = pending["was"]
         tree.require(row, requires)
+        tree.announce(
+            row, "UPDATE", "COMPLETE", "Not updated: it needs a replacement", attempt=outcome.attempt
+        )
     else:
         _failed(tree, row, pending, outcome)
     if row.orphaned and pending["verb"] == "create":

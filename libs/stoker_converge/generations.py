@@ -184,14 +184,20 @@ async def _create(
     if row and row.started:
         await _make_way(walk, place, row, want)
         row = None
-    if want.cleanup == "delete_first" and any(
-        one.retired for one in tree.generations(place.stack.id, definition.name)
-    ):
-        await _delete_first(walk, place, definition.name)
     gate.check()
     if row is None:
         row = tree.add(place.stack, definition.name, definition.type, want.resolved_type)
         row.replaces = old.id if old else None
+    if want.cleanup == "delete_first" and any(
+        one.retired for one in tree.generations(place.stack.id, definition.name)
+    ):
+        if place.context.following:  # Readers are found by their edges, also by the next planner.
+            label(walk, place, row, want)
+            tree.require(row, want.requires)
+            row.acted = walk.traversal
+            tree.save(row)
+        await _delete_first(walk, place, definition.name)
+        gate.check()
     if walk.observe and old is None:
         walk.observe(place, row, want, NEW)
     label(walk, place, row, want)

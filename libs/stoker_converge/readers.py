@@ -15,6 +15,16 @@ from stoker_converge.walk import Context, Walk
 from stoker_hot.errors import TemplateError
 
 
+def _users(tree: Tree, used: Resource, replaceable: bool) -> list[Resource]:
+    """A reader that was replaced on the way still has users at an older generation, or a deleted one."""
+    ids = {row.id for row in tree.generations(used.stack_id, used.name)} if replaceable else {used.id}
+    users = tree.existing(sorted({user for id in ids for user in tree.users.get(id, ())}))
+    users = [user for user in users if not ids.isdisjoint(user.requires)]
+    if replaceable and used.cleanup == "delete_first":
+        users += [row for row in tree.members(used.stack_id) if row.started and used.name in row.depends_on]
+    return users
+
+
 def _readers(tree: Tree, source: Resource) -> dict[str, list[str]]:
     """The neighbours that use it, directly or not, each with the names that it comes after."""
     found: dict[str, list[str]] = {}
