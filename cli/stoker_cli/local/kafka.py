@@ -4,15 +4,17 @@ import base64
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import uuid
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from stoker_cli.local.files import write_atomically
 from stoker_cli.local.processes import Child, free_port
-from stoker_cli.local.tools import cached, from_conda_forge, run_tool
+from stoker_cli.local.tools import cache_folder, cached, from_conda_forge, run_tool
 
 KAFKA_VERSION = "4.2.0"
 OLDEST_JAVA = 17
@@ -75,11 +77,27 @@ def find_jars(java: Path) -> Path:
         maven = shutil.which("mvn") or from_conda_forge("maven", ["maven"], otherwise) / "bin" / "mvn"
         write_atomically(folder / "pom.xml", _POM)
         goal = ["dependency:copy-dependencies", "-DoutputDirectory=jars"]
-        run_tool(
-            [maven, "--batch-mode", "--quiet", *goal], {"JAVA_HOME": str(java.parent.parent)}, cwd=folder
-        )
+        env = {"JAVA_HOME": str(java.parent.parent)}
+        if java.is_relative_to(cache_folder().resolve()) and (trust := _system_trust(folder)):
+            env["MAVEN_OPTS"] = f"{trust} {os.environ.get('MAVEN_OPTS', '')}"
+        run_tool([maven, "--batch-mode", *goal], env, cwd=folder)
 
     return cached(f"kafka-{KAFKA_VERSION}", fetch) / "jars"
+
+
+def _system_trust(folder: Path) -> str:
+    """Options that make a fetched Java trust the machine's authorities, such as that of a company's proxy."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
+
+    if not (authorities := ssl.create_default_context().get_ca_certs(binary_form=True)):
+        return ""
+    with warnings.catch_warnings(action="ignore"):  # Some old roots bend the standard.
+        entries = [pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(der), None) for der in authorities]
+        (folder / "trust.p12").write_bytes(
+            pkcs12.serialize_java_truststore(entries, BestAvailableEncryption(b"public"))
+        )
+    return "-Djavax.net.ssl.trustStore=trust.p12 -Djavax.net.ssl.trustStorePassword=public"
 
 
 class Kafka(Child):
