@@ -170,7 +170,7 @@ def _failed(tree: Tree, row: Resource, pending: JsonMap, outcome: Outcome) -> No
     if outcome.kind == "cancelled":
         reason = f"Cancelled: {pending.get('cancelled', reason)}"
     elif outcome.kind == "gone":
-        reason = "Its object no longer exists"
+        reason = f"Its object no longer exists: {reason}" if reason else "Its object no longer exists"
     if "traversal" in pending and outcome.kind == "gone":
         row.broken = True
         tree.set_status(row, "CHECK", "FAILED", reason)

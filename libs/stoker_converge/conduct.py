@@ -14,6 +14,8 @@ from stoker_converge.tree import Tree
 from stoker_converge.walk import Walk
 
 _CHORES = ("scale", "tidy")
+TIDY_SECONDS = 6 * 3600
+"""For a clean-up in the background, which nobody waits for and which is meant for slow deletes."""
 
 
 class Conductor:
@@ -91,8 +93,10 @@ class Conductor:
         why = f"Superseded by {operation.action} (request {operation.number})"
         if stack is tree.root and decides:
             self.drop_queue(why)
+            tree.progress.untidy = False
         for walk in list(self.walks):
             self._drop(walk)
+            tree.progress.untidy |= walk.operation.kind == "tidy" and not (stack is tree.root and decides)
             # Two clients that wait for the same action cannot be told apart, so both get the later end.
             if walk is main and (walk.operation.action, walk.operation.stack_id) != (
                 operation.action,
@@ -168,10 +172,7 @@ class Conductor:
             self._report(walk, "COMPLETE", containers.completed_reason(operation.action))
             if operation.kind == "converge" and operation.stack_id == tree.root.id:
                 tree.progress.good_revision = operation.revision or 0
-                if tree.retired:
-                    self.launch(
-                        Operation("tidy", "DELETE", tree.root.id, operation.number, operation.timeout_seconds)
-                    )
+                tree.progress.untidy = bool(tree.retired)
         self._next()
 
     def fail(self, walk: Walk, reason: str, roll_back: bool = False) -> None:
@@ -214,3 +215,6 @@ class Conductor:
         while progress.queue and not (self.main or self.scalings):
             stored, *progress.queue = progress.queue
             self.request(Operation(**stored))
+        if progress.untidy and not self.main:
+            progress.untidy, number = False, self.tree.journal.operation
+            self.launch(Operation("tidy", "DELETE", self.tree.root.id, number, TIDY_SECONDS))

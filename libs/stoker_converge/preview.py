@@ -163,6 +163,11 @@ class _Report:
                 self.after.rows[one.id].attributes is UNKNOWN_ATTRIBUTES for one in self.after.ancestors(row)
             ):
                 changes.append(self.of_row(row, "may_replace", "what its stack holds is known only later"))
+        touched = {change.stack_id for change in changes if change.verdict != "unchanged"}
+        for change in sorted(changes, key=lambda change: -change.depth):
+            if change.container and change.verdict == "unchanged" and change.physical_id in touched:
+                change.verdict, change.reason = "updated", "something inside it changes"
+                touched.add(change.stack_id)
         return sorted(changes, key=lambda change: change.path.split("."))
 
 

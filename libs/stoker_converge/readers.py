@@ -15,12 +15,10 @@ from stoker_converge.walk import Context, Walk
 from stoker_hot.errors import TemplateError
 
 
-def _users(tree: Tree, used: Resource, replaceable: bool) -> list[Resource]:
-    """A reader that was replaced on the way still has users at an older generation, or a deleted one."""
-    ids = {row.id for row in tree.generations(used.stack_id, used.name)} if replaceable else {used.id}
-    users = tree.existing(sorted({user for id in ids for user in tree.users.get(id, ())}))
-    users = [user for user in users if not ids.isdisjoint(user.requires)]
-    if replaceable and used.cleanup == "delete_first":
+def _users(tree: Tree, used: Resource) -> list[Resource]:
+    """A delete leaves no edges, so what `delete_first` has replaced is known to its users by name only."""
+    users = [user for user in tree.existing(sorted(tree.users.get(used.id, ()))) if used.id in user.requires]
+    if used.cleanup == "delete_first" and used.replaces and used.replaces not in tree.rows:
         users += [row for row in tree.members(used.stack_id) if row.started and used.name in row.depends_on]
     return users
 
@@ -31,9 +29,9 @@ def _readers(tree: Tree, source: Resource) -> dict[str, list[str]]:
     seen, unseen = {source.id}, [source]
     while unseen:
         used = unseen.pop()
-        for user in tree.existing(sorted(tree.users.get(used.id, ()))):
+        for user in _users(tree, used):
             # The users of a reader that was replaced on the way may not have moved to the new one yet.
-            if (user.interim or not user.retired) and user.name != source.name and used.id in user.requires:
+            if (user.interim or not user.retired) and user.name != source.name:
                 found.setdefault(user.name, []).append(used.name)
                 for row in tree.generations(user.stack_id, user.name):
                     if row.id not in seen and (row is user or row.interim):
@@ -56,6 +54,12 @@ def _stored_facts(tree: Tree, reader: Resource) -> RowFacts:
         return stored
 
     return RowFacts(tree, find)
+
+
+def _has_a_value(row: Resource | None) -> bool:
+    if row is None or not row.started:
+        return False
+    return bool(row.nested_id) or row.action not in ("CREATE", "ADOPT") or row.status == "COMPLETE"
 
 
 class Following:
@@ -104,7 +108,7 @@ class Following:
             _stored_facts(tree, reader),
         )
         definition = place.scope.resources.get(reader.name)
-        if definition is None:
+        if definition is None or not all(_has_a_value(facts.find(name)) for name in definition.requires):
             return False
         if lenient:
             try:

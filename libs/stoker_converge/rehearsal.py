@@ -33,7 +33,7 @@ class Sighting:
 def _result(want: Want, comparison: Comparison) -> Result:
     schema, properties = want.definition.schema, want.resolved.properties
     if comparison.verdict == Verdict.SAME:
-        return "updated" if want.is_container else "unchanged"
+        return "unchanged"
     if comparison.verdict == Verdict.UPDATE:
         return "may_replace" if schema and set(schema.may_replace) & set(comparison.changed) else "updated"
     if not comparison.forcing:

@@ -146,5 +146,7 @@ class Progress:
     """Operations on nested stacks that wait for the current one."""
     chores: list[JsonMap] = field(default_factory=list)
     """What runs while no operation does: scalings, and a clean-up in the background."""
+    untidy: bool = False
+    """The root's last update has left rows for the background, whose clean-up is not running yet."""
     wake_at: float | None = None
     """When the planner must take a step even if nothing arrives."""

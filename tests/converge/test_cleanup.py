@@ -168,3 +168,18 @@ def test_a_deleted_nested_stack_comes_back_with_the_next_update(world):
     assert world.stacks[nested]["deleted_at"] and len(world.objects) == 3
     assert world.apply(*tree("1", None)) == "UPDATE_COMPLETE"
     assert len(world.objects) == 4
+
+
+def test_a_clean_up_in_the_background_goes_on_after_a_check(world):
+    def pair(image):
+        return {
+            "a": thing(image=image, cleanup="background"),
+            "b": thing(image=ref("a"), cleanup="background"),
+        }
+
+    world.apply(pair(1))
+    world.send(pair(2))
+    while world.status != "UPDATE_COMPLETE":
+        world.step(outcomes=[world.act(world.tasks.pop(0))])
+    assert world.do("check") == "CHECK_COMPLETE"
+    assert len(world.objects) == 2

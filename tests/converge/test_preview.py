@@ -82,6 +82,8 @@ def test_an_update_does_what_its_preview_said(seed):
             allowed = {"added" if path in after else "deleted"}
         elif before[path] != after[path]:
             allowed = {"replaced", "may_replace"}
+        elif change.container and not any(f" {path}." in step for step in steps):
+            allowed = {"unchanged", "updated"}  # Its own parameters may have changed.
         elif f"update {path}" in steps or change.container or any(one.unknown for one in change.differences):
             allowed = {"updated", "may_replace"}
         else:
@@ -90,3 +92,16 @@ def test_an_update_does_what_its_preview_said(seed):
     early = {change.path for change in preview.changes if change.deleted_early}
     last_forward = max((i for i, step in enumerate(steps) if not step.startswith("delete")), default=0)
     assert {step.split()[1] for step in steps[:last_forward] if step.startswith("delete")} <= early
+
+
+def test_a_nested_stack_is_updated_only_if_something_inside_it_changes(world):
+    def files(value):
+        return {
+            "outer.yaml": template({"inner": thing("inner.yaml")}),
+            "inner.yaml": template({"a": thing(value=value)}),
+        }
+
+    world.apply({"outer": thing("outer.yaml")}, files=files(1))
+    for value, verdict in ((1, "unchanged"), (2, "updated")):
+        changes = world.preview({"outer": thing("outer.yaml")}, files=files(value)).changes
+        assert [change.verdict for change in changes] == [verdict] * 3
