@@ -1,0 +1,1 @@
+"""Stoker's benchmarks: `python -m benchmarks --help`."""
