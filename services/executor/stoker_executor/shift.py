@@ -131,6 +131,7 @@ class Shift:
 
     async def _claim_loop(self) -> None:
         wanted, consumer = self._executor.wanted, self._executor.consumer
+        paused: bool | None = None
         while not self._heartbeat.lost:
             wanted.clear()
             try:
@@ -142,10 +143,8 @@ class Shift:
                 self._in_doubt = True
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
-            if self._backlog.room <= 0:
-                consumer.pause()
-            else:
-                consumer.resume()
+            if paused != (paused := self._backlog.room <= 0):
+                (consumer.pause if paused else consumer.resume)()
             if not keys:
                 consumer.commit()
                 if self._more_overdue:
@@ -179,8 +178,12 @@ class Shift:
                 log_context(**ids, attempt=attempt.number),
                 span(task.verb, task.trace, type=task.type, path=task.path, attempt=attempt.number),
             ):
+                if attempt.number > 1:
+                    log.info("resuming a %s", task.verb)
                 if ending := await run.run():
-                    _ENDED[ending.outcome.kind].inc()
+                    _ENDED[kind := ending.outcome.kind].inc()
+                    if kind in ("failed", "retry"):  # Not the reason, which may quote a hidden value.
+                        log.warning("a %s failed%s", task.verb, ", and will be retried" * (kind == "retry"))
         except Exception:
             log.exception("an attempt broke", extra=ids)
         finally:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from stoker_bus.messages import TasksQueued
 from stoker_bus.tasks import task_messages
 from stoker_converge.engine import Engine
-from stoker_converge.messages import Command, Effects, Outcome
+from stoker_converge.messages import Command, Event, Outcome
 from stoker_hot.library import Bundle, Library
 from stoker_hot.limits import Limits
 from stoker_hot.schema import Catalog
@@ -44,8 +44,8 @@ class Decision:
     messages: list[TasksQueued]
     has_events: bool
     more: bool
-    ended: tuple[str, str] | None
-    """The action and status of the operation that it ends."""
+    milestones: list[Event]
+    """The root stack's own events: its operations' starts and ends."""
 
 
 def is_large(rows: int, revisions: Mapping[int, bytes]) -> bool:
@@ -118,7 +118,8 @@ class Held:
             revisions=revisions,
         )
         due = ((self.id, t.id, self.project, t.type, t.pool) for t in effects.tasks if t.not_before is None)
-        return Decision(step, task_messages(due), bool(effects.events), effects.more, self._ended(effects))
+        milestones = [e for e in effects.events if e.kind == "stack" and e.stack_id == self.id]
+        return Decision(step, task_messages(due), bool(effects.events), effects.more, milestones)
 
     def _add_libraries(self, revisions: Mapping[int, bytes]) -> None:
         tools = self._tools
@@ -131,9 +132,3 @@ class Held:
         for number in self._libraries.keys() - needed:
             del self._libraries[number]
         return needed
-
-    def _ended(self, effects: Effects) -> tuple[str, str] | None:
-        for event in reversed(effects.events if effects.ends_operation else ()):
-            if event.kind == "stack" and event.stack_id == self.id and event.status != "IN_PROGRESS":
-                return event.action, event.status
-        return None

@@ -96,10 +96,12 @@ class Planner:
         self._errors.pop(tree.id, None)
         if decision.has_events:
             self._outbox.add(tree.id)
-        if decision.ended:
-            self._litter += tree.rows
-            metrics.OPERATIONS.labels(*decision.ended).inc()
-            log.info("%s_%s", *decision.ended, extra={"root_id": tree.id, "project": tree.project})
+        for event in decision.milestones:
+            ids = {"root_id": tree.id, "project": tree.project, "operation": event.operation}
+            log.info("%s_%s", event.action, event.status, extra=ids)
+            if event.status != "IN_PROGRESS":
+                self._litter += tree.rows
+                metrics.OPERATIONS.labels(event.action, event.status).inc()
         if tree.timer is not None:
             tree.timer.cancel()
         if tree.wake_at is not None:

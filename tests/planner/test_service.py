@@ -1,0 +1,192 @@
+"""Planners on real PostgreSQL, fed by the real API and an executor, with the bus in the test's hands."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager
+
+import pytest
+
+from stoker_bus.bus import BusUnavailable
+from stoker_bus.memory import MemoryBus
+from stoker_bus.messages import Wake
+from stoker_executor import shift
+from stoker_planner import held, outbox, planner, service
+from stoker_planner.republish import republish
+from tests.support.client import template
+from tests.support.servers import sql
+from tests.support.waiting import soon
+from tests.support.work import opened, serving
+
+
+class Recorder(MemoryBus):
+    """No other service hears it, so all work must be found in the rows."""
+
+    def __init__(self):
+        super().__init__()
+        self.sequences, self.down, self.refusals = [], False, 0
+
+    async def publish_events(self, root_id, project, events):
+        if self.down:
+            self.refusals += 1
+            raise BusUnavailable
+        self.sequences += [event.sequence for event in events]
+
+
+class World:
+    def __init__(self, stoker):
+        self.api, self.settings = stoker.api, stoker.settings
+
+    @asynccontextmanager
+    async def planner(self):
+        async with serving(service.run, self.settings, bus := Recorder()):
+            yield bus
+
+    async def wait(self, stack, status=None):
+        return await asyncio.to_thread(self.api.wait, stack, status)
+
+    def root(self, stack, column):
+        return sql(self.settings.database_url, f"SELECT {column} FROM roots WHERE id = $1", id_of(stack))[0][
+            0
+        ]
+
+    def sequences(self, stack):
+        return [event["sequence"] for event in self.api.events(stack)]
+
+
+@pytest.fixture
+def world(make_stoker, monkeypatch):
+    for module, name, value in (
+        (planner, "SWEEP_SECONDS", 0.02), (planner, "PATIENCE_SECONDS", 0), (outbox, "RETRY_SECONDS", 0.02),
+        (shift, "PATROL_SECONDS", 0.02), (shift, "OVERDUE_SECONDS", 0),
+    ):  # fmt: skip
+        monkeypatch.setattr(module, name, value)
+    return World(make_stoker(services=("api", "executor"), lease_seconds=60))
+
+
+def id_of(stack):
+    return stack.rpartition("/")[2]
+
+
+def chain(size, value="a", **more):
+    def link(n):
+        before = {"get_attr": [f"n{n - 1}", "output"]} if n else value
+        return {"type": "OS::Heat::TestResource", "properties": {"value": before, **more}}
+
+    outputs = {"last": {"value": {"get_attr": [f"n{size - 1}", "output"]}}}
+    return template({f"n{n}": link(n) for n in range(size)}, outputs=outputs)
+
+
+async def test_with_every_message_lost_requests_are_still_obeyed_in_order(world):
+    stack = world.api.create(chain(3))
+    world.api.update(stack, chain(3, "b"))
+    world.api.update(stack, chain(2, "c"))
+    async with world.planner():
+        await world.wait(stack, "UPDATE_COMPLETE")
+    assert (world.api.outputs(stack), sorted(world.api.resources(stack))) == ({"last": "c"}, ["n0", "n1"])
+
+
+async def test_events_that_the_bus_refused_are_sent_in_order_by_the_next_planner(world):
+    async with world.planner() as first:
+        await world.wait(stack := world.api.create(chain(2)))
+        await soon(lambda: not world.root(stack, "active"))
+        first.down = True
+        world.api.update(stack, chain(2, "b"))
+        await world.wait(stack)
+        await soon(lambda: first.refusals)
+    async with world.planner() as second:
+        await soon(lambda: not world.root(stack, "active"))
+
+    assert second.sequences
+    assert first.sequences + second.sequences == world.sequences(stack)
+    async with opened(world.settings) as database:
+        assert await republish(database, refilled := Recorder()) == len(world.sequences(stack))
+    assert refilled.sequences == world.sequences(stack)
+
+
+async def test_two_planners_that_keep_taking_a_tree_from_each_other_do_nothing_twice(world):
+    stack = world.api.create(chain(12))
+    async with world.planner() as first, world.planner() as second:
+        waiting, owners = asyncio.create_task(world.wait(stack)), set()
+        while not waiting.done():
+            for bus in (first, second):
+                bus.publish(Wake(id_of(stack)))
+                await asyncio.sleep(0.03)
+                owners.add(world.root(stack, "owner"))
+        await waiting
+    assert len(owners - {None}) == 2
+    assert world.sequences(stack) == list(range(1, 27))
+
+
+async def test_a_final_event_is_not_stored_behind_a_request_that_came_during_its_step(world, monkeypatch):
+    step, stack = held.Held.step, world.api.create(chain(1))
+
+    def interrupted(tree, *arguments):
+        decision = step(tree, *arguments)
+        if tree.idle and decision.milestones and tree.taken == 2:
+            world.api.update(stack, chain(1, "c"))
+        return decision
+
+    monkeypatch.setattr(held.Held, "step", interrupted)
+    async with world.planner():
+        await world.wait(stack)
+        world.api.update(stack, chain(1, "b"))
+        await soon(lambda: world.root(stack, "taken") == 3)
+        await world.wait(stack)
+    ends = [
+        e
+        for e in world.api.events(stack)
+        if e["kind"] == "stack" and e["resource_status"] == "UPDATE_COMPLETE"
+    ]
+    assert ([event["operation"] for event in ends], world.api.outputs(stack)) == ([3], {"last": "c"})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE revisions SET body = substring(body for 30) WHERE root_id = '{}'",
+        "ALTER TABLE resources ADD CHECK (root_id <> '{}')",
+    ],
+    ids=["it cannot be read", "it cannot be stored"],
+)
+async def test_a_broken_stack_fails_with_a_reason_holds_up_no_other_and_can_be_deleted(
+    world, damage, monkeypatch
+):
+    monkeypatch.setattr(planner, "LONGEST_PAUSE_SECONDS", 0.1)
+    broken, sound = world.api.create(chain(2)), world.api.create(chain(2))
+    sql(world.settings.database_url, damage.format(id_of(broken)))
+    async with world.planner():
+        await world.wait(sound)
+        assert "internal error" in (await world.wait(broken, "CREATE_FAILED"))["stack_status_reason"]
+        world.api.remove(broken)
+        await world.wait(broken, "DELETE_COMPLETE")
+
+
+async def test_a_small_stack_is_served_while_a_large_one_is_being_decided(world, monkeypatch):
+    step, entered, release = held.Held.step, threading.Event(), threading.Event()
+
+    def slow(tree, *arguments):
+        if tree.large:
+            entered.set()
+            release.wait(90)
+        return step(tree, *arguments)
+
+    monkeypatch.setattr(held.Held, "step", slow)
+    monkeypatch.setattr(held, "LARGE_REVISION_BYTES", 1500)
+    large = world.api.create(chain(2) | {"description": str([hash((n,)) for n in range(400)])})
+    async with world.planner():
+        await soon(entered.is_set)
+        await world.wait(world.api.create(chain(2)))
+        release.set()
+        await world.wait(large)
+
+
+async def test_a_tree_that_is_dropped_after_every_step_goes_on_from_its_rows(world, monkeypatch):
+    monkeypatch.setattr(planner, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(planner, "WAITING_SECONDS", 0)
+    async with world.planner():
+        await world.wait(stack := world.api.create(chain(3, wait_secs=0.1)))
+        world.api.update(stack, chain(3, "b"))
+        await world.wait(stack)
+        await soon(lambda: planner.metrics.ACTIVE_TREES.collect()[0].samples[0].value == 0)
+    assert world.api.outputs(stack) == {"last": "b"}
+    assert world.sequences(stack) == list(range(1, 17))
