@@ -3,11 +3,10 @@
 import os
 import shlex
 import subprocess
-import sys
 import tarfile
 
-from stoker_cli.local.tools import cached, run_tool
-from tests.e2e.stories import BIN
+from stoker_cli.local.tools import cached
+from tests.e2e.stories import BIN, pip
 
 HEAT_AGENTS = "13.0.0"
 
@@ -16,8 +15,7 @@ def heat_agents():
     """The hooks are only in the source distribution."""
 
     def fetch(folder):
-        options = ["--quiet", "--no-deps", "--no-binary=heat-agents", f"--dest={folder}"]
-        run_tool([sys.executable, "-m", "pip", "download", *options, f"heat-agents=={HEAT_AGENTS}"])
+        pip("download", "--no-binary=heat-agents", f"--dest={folder}", f"heat-agents=={HEAT_AGENTS}")
         with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
             archive.extraction_filter = getattr(tarfile, "data_filter", None)
             archive.extractall(folder)

@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx
 
 from stoker_cli.gather import gather
+from stoker_cli.local.tools import run_tool
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BIN = Path(sys.executable).parent
@@ -35,10 +36,6 @@ def post(url, body=None):
     return httpx.post(url, json=body, trust_env=False, verify=False, timeout=60)
 
 
-def outcome(api, stack):
-    return api.ask("GET", stack, resolve_outputs=False)["stack"]["stack_status"]
-
-
 def nested_path(resource):
     link = next(each["href"] for each in resource["links"] if each["rel"] == "nested")
     return link[link.index("/stacks/") :]
@@ -46,3 +43,7 @@ def nested_path(resource):
 
 def by_path(api, stack):
     return {row["path"]: row for row in api.ask("GET", f"{stack}/resources", nested_depth=5)["resources"]}
+
+
+def pip(verb, *words):
+    run_tool([sys.executable, "-m", "pip", verb, "--quiet", "--no-deps", *words])

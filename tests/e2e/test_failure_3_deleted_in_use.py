@@ -149,3 +149,15 @@ def test_a_nested_resource_outlives_its_users_in_parent_and_sibling(
     }
     assert provider.story().count("update sibling") == provider.story().count("update parent") == 1 + fail
     assert provider.violations == []
+
+
+def test_an_update_corrects_a_deployment_whose_server_never_answers(api, fleet):
+    fleet.update(greeting="hangs")
+    fleet.answered |= {config["id"] for config in fleet.work()}
+
+    fleet.update(greeting="works")
+    work = fleet.work()
+    fleet.answer(work)
+
+    api.wait(fleet.stack, "UPDATE_COMPLETE")
+    assert [config["greeting"] for config in work] == ["works"] * 3

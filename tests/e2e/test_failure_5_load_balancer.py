@@ -1,14 +1,15 @@
 """Failure 5, on the web-cluster example: real HAProxy is never given a member that cannot serve."""
 
 import re
+import socket
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from tests.e2e.stories import crash, example, nested_path, post
+from tests.e2e.stories import example, nested_path, post
 from tests.support.programs import program
 from tests.support.waiting import eventually
 
@@ -94,6 +95,18 @@ def web(api):
         web.get()
 
 
+def connect(address):
+    return socket.create_connection(address.split(":"))
+
+
+def is_listening(address):
+    try:
+        connect(address).close()
+    except ConnectionError:
+        return False
+    return True
+
+
 def failures(answers):
     return [answer for answer in answers if not answer.startswith("release ")]
 
@@ -129,11 +142,16 @@ def test_no_request_fails_through_a_scale_in_and_a_rolling_update_with_an_execut
     with web.traffic() as answers:
         web.scale("in")
         assert len(web.balanced()) == len(api.resources(web.group)) == 3
-        old = web.balanced()
 
-        api.update(web.stack, **example(TEMPLATE, cooldown=0, release="2"))
-        eventually(lambda: web.balanced() - old)
-        crash(site, "executor-1")
+        # A slow request at each old server holds up its delete, so the kill finds the executor at work.
+        old = web.balanced()
+        with ExitStack() as slow_requests:
+            for address in old:
+                slow_requests.enter_context(connect(address))
+            api.update(web.stack, **example(TEMPLATE, cooldown=0, release="2"))
+            eventually(lambda: not all(map(is_listening, old)))
+            site["executor-1"].kill()
+        site.start()
         api.wait(web.stack, "UPDATE_COMPLETE")
 
     assert failures(answers) == []

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.e2e.stories import BIN, ref
+from stoker_cli.local.tools import cached
+from tests.e2e.stories import BIN, pip, ref
 from tests.support.client import template
 from tests.support.servers import unique_name
 
@@ -45,19 +47,28 @@ def test_the_openstack_command_takes_a_stack_through_its_life(site, provider, ne
     def stack(*words):
         return run([BIN / "openstack", *auth, "stack", *words], tmp_path)
 
-    def shown(*words):
-        return json.loads(stack(*words, "-f", "json"))
+    def shown(question):
+        return json.loads(stack(*question.split(), "-f", "json"))
 
     assert "CREATE_COMPLETE" in stack(
         "create", name, "-t", nested, "--parameter=image=v1", "--wait", "--poll=1"
     )
     assert "UPDATE_COMPLETE" in stack("update", name, "-t", nested, "--parameter=image=v2", "--wait")
-    assert (name, "UPDATE_COMPLETE") in [(row["Stack Name"], row["Stack Status"]) for row in shown("list")]
-    assert shown("show", name)["parameters"]["image"] == "v2"
-    assert [row["resource_name"] for row in shown("resource", "list", name, "-n", "1")] == ["inner", "disk"]
-    events = [(row["resource_name"], row["resource_status"]) for row in shown("event", "list", name)]
+    questions = [
+        "list",
+        f"show {name}",
+        f"resource list {name} -n 1",
+        f"event list {name}",
+        f"output show {name} disk",
+    ]
+    with ThreadPoolExecutor() as pool:
+        stacks, details, resources, events, output = pool.map(shown, questions)
+    assert (name, "UPDATE_COMPLETE") in [(row["Stack Name"], row["Stack Status"]) for row in stacks]
+    assert details["parameters"]["image"] == "v2"
+    assert [row["resource_name"] for row in resources] == ["inner", "disk"]
+    events = [(row["resource_name"], row["resource_status"]) for row in events]
     assert (events[0], events[-1]) == ((name, "CREATE_IN_PROGRESS"), (name, "UPDATE_COMPLETE"))
-    assert shown("output", "show", name, "disk")["output_value"] == provider.live()[0]["id"]
+    assert output["output_value"] == provider.live()[0]["id"]
     stack("delete", name, "--yes", "--wait")
     assert provider.story() == LIFE
 
@@ -84,6 +95,12 @@ def test_openstacksdk_takes_a_nested_stack_through_its_life(site, provider, nest
     assert provider.story() == LIFE
 
 
+def sdk_for_ansible():
+    """The collection reads `openstack.version` without importing it, which fails with the newest SDK."""
+    packages = ["openstacksdk==4.8.0", "requestsexceptions"]
+    return str(cached("openstacksdk-4.8.0", lambda folder: pip("install", f"--target={folder}", *packages)))
+
+
 def test_ansible_takes_a_nested_stack_through_its_life(site, provider, nested, tmp_path):
     auth = {"auth_type": "admin_token", "auth": {"endpoint": site.url, "token": site.token}}
     common = {"name": unique_name(), **auth}
@@ -97,7 +114,8 @@ def test_ansible_takes_a_nested_stack_through_its_life(site, provider, nested, t
     (tmp_path / "play.yaml").write_text(json.dumps([play]))
 
     command = [BIN / "ansible-playbook", "-i", "localhost,", "-c", "local", "play.yaml"]
-    said = run(command, tmp_path, ANSIBLE_PYTHON_INTERPRETER=sys.executable, ANSIBLE_PIPELINING="1")
+    settings = {"ANSIBLE_PYTHON_INTERPRETER": sys.executable, "ANSIBLE_PIPELINING": "1"}
+    said = run(command, tmp_path, PYTHONPATH=sdk_for_ansible(), **settings)
 
     assert "changed=4" in said
     assert provider.story() == LIFE

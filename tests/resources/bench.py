@@ -42,6 +42,9 @@ class MemoryHost:
         self._write()
         self.records.pop((kind, id), None)
 
+    async def credentials(self, call):
+        return None
+
     def _write(self):
         if self.writes_left == 0:
             self.writes_left = None

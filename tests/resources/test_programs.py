@@ -170,3 +170,20 @@ async def test_an_adopted_id_cannot_name_a_path(stack):
     it.call.physical_id = "../claims"
     with pytest.raises(Gone, match="not the id"):
         await it.run("delete")
+
+
+async def test_a_create_that_could_not_start_owes_no_delete_command(stack):
+    it = stack.define(COMMAND, create=["true"], delete=["true"], directory="absent")
+    with pytest.raises(ActionFailed):
+        await it.run("create")
+    assert await it.find() == []
+
+
+async def test_a_signal_that_the_executor_ignores_still_reaches_the_program(stack):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        it = await stack.add(PROCESS, command=SLEEP, ready=QUICK)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    with pytest.raises(ActionFailed, match=r"signal 1$"):
+        await it.run("update", reload_on=1, ready={"settle": 60})

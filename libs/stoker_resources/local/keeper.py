@@ -54,14 +54,21 @@ def record_once(path: str, body: dict[str, Any]) -> bool:
     return True
 
 
+def _reset_signals() -> None:
+    """What Python, nohup or a shell made the executor ignore or block would otherwise pass to the program."""
+    for number in signal.Signals:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
 def _become(request: dict[str, Any], folder: str, go: int) -> NoReturn:
     try:
         if os.read(go, 1):
             for stream, name in enumerate((request["stdout"], request["stderr"]), start=1):
                 flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
                 os.dup2(os.open(os.path.join(folder, name), flags, 0o600), stream)
-            for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-                signal.signal(ignored_by_python, signal.SIG_DFL)
+            _reset_signals()
             os.chdir(request["directory"])
             os.execvpe(request["command"][0], request["command"], request["environment"])
     except (OSError, ValueError) as error:

@@ -47,12 +47,15 @@ class Run:
 
     def start(self, call: Call, command: list[str], variables: JsonMap, note: JsonMap, stderr: str) -> None:
         """Does nothing if an earlier attempt got there first. `note` is kept in `started`."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        directory = state.stack_folder(call) / os.path.expanduser(call.properties.get("directory", ""))
         with state.locked():
             state.enter(call)
-        directory = state.stack_folder(call) / os.path.expanduser(call.properties.get("directory", ""))
-        if not directory.is_dir():
-            raise ActionFailed(f"there is no directory {directory} to run in")
+            if not directory.is_dir():
+                # Nothing has run, so `find` must find nothing, and no delete command is owed.
+                if not home_of(call).exists():
+                    state.leave(call)
+                raise ActionFailed(f"there is no directory {directory} to run in")
+        self.folder.mkdir(parents=True, exist_ok=True)
         given = {"STOKER_CREATE_TOKEN": call.token, **call.properties.get("environment", {}), **variables}
         request = {
             "command": command,

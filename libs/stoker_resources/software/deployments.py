@@ -92,7 +92,7 @@ class SoftwareDeployment(ResourceType):
             if not derived.runs_on(call.verb.upper(), call, source):
                 return await _finish(call, record)
             record = await _publish(call, record, config_id, self.derive(call, source, config_id))
-        await _delete_configs(call, set(record["owns"]) - {config_id})
+        await _delete_configs(call, set(record.get("owns", ())) - {config_id})
         return _parked(call) if _awaits_signal(call) else await _finish(call, record)
 
     update = delete = suspend = resume = create
@@ -233,4 +233,4 @@ async def _finish(call: Call, record: JsonMap) -> Done:
         await _delete_configs(call, set(record.get("owns") or [_first_config_id(call)]))
         await call.host.delete_record(call, DEPLOYMENT, _id(call))
         return Done()
-    return Done(_id(call), record.get("output_values") or {})
+    return Done(_id(call), {**call.attributes, **(record.get("output_values") or {})})

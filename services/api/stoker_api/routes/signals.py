@@ -119,8 +119,8 @@ async def _clear_hook(ticket: Ticket, row: Resource, hook: Json) -> None:
 async def _current_action(context: Context, ticket: Ticket, row: Resource) -> str:
     """A deployment's signal is bound to one action, which its derived config stands for."""
     stack = ticket.stack
-    token = create_token(stack.root_id, row.id)
-    deployment = await get_record(ticket.connection, context.db.vault, stack.project, DEPLOYMENT, token)
+    record = row.physical_id or create_token(stack.root_id, row.id)  # They differ once it is adopted.
+    deployment = await get_record(ticket.connection, context.db.vault, stack.project, DEPLOYMENT, record)
     return str(deployment["config_id"]) if deployment else ""
 
 
