@@ -1,7 +1,6 @@
 """Runs services in this process: one in a cluster, all four in the embedded mode."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,12 +64,6 @@ async def connect(settings: Settings, name: str) -> Database:
         size=2,
         timeout=settings.database_timeout_seconds,
     )
-
-
-def tune_collector() -> None:
-    """Large graphs are millions of objects with no garbage among them; the defaults keep walking them."""
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
 
 
 class Runner:

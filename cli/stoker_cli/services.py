@@ -1,6 +1,7 @@
 """`stoker api`, `planner`, `executor` and `reaper`: one service of a cluster."""
 
 import argparse
+import gc
 
 from stoker_runtime.options import add_flags
 from stoker_runtime.settings import Settings
@@ -11,15 +12,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    tune_collector()
     from stoker_cli.runner import run_async
 
     run_async(_serve(args))
     return 0
 
 
+def tune_collector() -> None:
+    """Imports and large graphs make millions of objects but no garbage, and the defaults keep walking them."""
+    gc.set_threshold(50_000, 20, 20)
+
+
 async def _serve(args: argparse.Namespace) -> None:
     from stoker_bus.kafka import KafkaBus
-    from stoker_cli.runner import Runner, tune_collector
+    from stoker_cli.runner import Runner
     from stoker_runtime.logs import configure_logs
     from stoker_runtime.shutdown import stop_on_signals
     from stoker_runtime.tracing import export_traces
@@ -32,4 +39,4 @@ async def _serve(args: argparse.Namespace) -> None:
     with export_traces(args.command, settings):
         async with KafkaBus(settings) as bus:
             runner = Runner([args.command], settings, bus, stop)
-            await runner.run(on_ready=tune_collector)
+            await runner.run(on_ready=gc.freeze)

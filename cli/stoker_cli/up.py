@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from stoker_cli.errors import CommandError
+from stoker_cli.services import tune_collector
 from stoker_runtime.options import add_flags, given_values, options_of
 from stoker_runtime.settings import Settings, SettingsError
 
@@ -27,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    tune_collector()
     from stoker_cli.local.folder import DataFolder
     from stoker_cli.local.supervisor import Supervisor
 

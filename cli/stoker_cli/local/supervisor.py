@@ -1,6 +1,7 @@
 """The life of `stoker up`: take the folder, start everything, keep it running, stop it in order."""
 
 import asyncio
+import gc
 import logging
 import os
 import shlex
@@ -130,10 +131,10 @@ class Supervisor:
 
     async def _serve_embedded(self) -> None:
         from stoker_bus.memory import MemoryBus
-        from stoker_cli.runner import SERVICES, Runner, tune_collector
+        from stoker_cli.runner import SERVICES, Runner
 
         def on_ready() -> None:
-            tune_collector()
+            gc.freeze()
             self._announce()
 
         stop = stop_on_signals(_STOP_SIGNALS)

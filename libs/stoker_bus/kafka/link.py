@@ -120,7 +120,7 @@ class Link:
             await self._create(topic)
         while True:
             [found] = await self._admin.describe_topics([self.name(topic)])
-            if found["partitions"] and all(partition["leader"] >= 0 for partition in found["partitions"]):
+            if any(partition["leader"] >= 0 for partition in found["partitions"]):
                 return len(found["partitions"])
             await asyncio.sleep(0.05)
 

@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any, Self
 
 import orjson
+from aiokafka.errors import KafkaConnectionError, NodeNotReadyError
 
 from stoker_bus import wire
 from stoker_bus.bus import BusUnavailable
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 OUTBOX_MESSAGES = 20_000
 CHECK_SECONDS = 3.0
+CHECK_TRIES = 6
 RETRY_SECONDS = 0.5
 FLUSH_SECONDS = 1.0
 EVENT_BYTES = 256 * 1024
@@ -177,7 +179,14 @@ class KafkaBus:
 async def _watch(link: Link) -> None:
     while True:
         await asyncio.sleep(CHECK_SECONDS)
-        await link.check()
+        # Each check asks any one broker, and the loss of one is no reason to start again.
+        for tries_left in reversed(range(CHECK_TRIES)):
+            try:
+                await link.check()
+                break
+            except (KafkaConnectionError, NodeNotReadyError):
+                if not tries_left:
+                    raise
 
 
 def _count(topic: str, sent: "asyncio.Future[object]") -> None:
