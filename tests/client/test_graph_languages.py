@@ -62,3 +62,7 @@ def test_a_mermaid_label_holds_only_plain_characters_and_codes(name):
 
 def test_depth_leaves_nested_stacks_folded():
     assert [each["id"] for each in tree("web", depth=0).nodes] == [1, 3]
+
+
+def test_a_label_cannot_set_mermaids_direction():
+    assert "direction TB" not in "".join(mermaid(tree("direction TB")))

@@ -13,6 +13,8 @@ from stoker_cli.client.session import Session
 from stoker_hot.values import JsonMap
 
 _FILLS = {"complete": "#d3f3dc", "progress": "#fdeab6", "failed": "#fbd0d0", "waiting": "#ececec"}
+# Mermaid finds the statement `direction TB` anywhere in a line, even inside quotes.
+_MERMAID_SYNTAX = r"[^\w .-]|_|(?<=direction) "
 
 
 class Tree:
@@ -122,7 +124,7 @@ def dot(tree: Tree) -> Iterator[str]:
 
 def _mermaid_string(*lines: str) -> str:
     """Mermaid reads HTML, Markdown and directives in a label, so all but plain characters become codes."""
-    escaped = (re.sub(r"[^\w .-]|_", lambda found: f"#{ord(found[0])};", visible(line)) for line in lines)
+    escaped = (re.sub(_MERMAID_SYNTAX, lambda found: f"#{ord(found[0])};", visible(line)) for line in lines)
     return '"' + ("<br>".join(escaped) or " ") + '"'
 
 

@@ -32,7 +32,7 @@ export function confirmed(stack, label, effect, body, danger = false) {
   const dialog = h(
     "dialog",
     { "aria-labelledby": "question", onclose: () => dialog.remove() },
-    h("h2", { id: "question" }, `${label}: ${stack.name}?`),
+    h("h2", { id: "question" }, `${stack.name}: ${label.toLowerCase()}?`),
     h("p", {}, effect),
     problem,
     h("div", { class: "row" }, no, yes),

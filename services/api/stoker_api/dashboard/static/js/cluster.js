@@ -20,7 +20,7 @@ export function showCluster(view, signal) {
     const cluster = await get("/cluster");
     const sum = (key) => cluster.queues.reduce((total, queue) => total + queue[key], 0);
     const services = Object.entries(cluster.services).map(([name, count]) =>
-      figure(count, `${name} processes`, count ? "" : "failed"),
+      figure(count, `live ${name === "api" ? "API" : name}${count === 1 ? "" : "s"}`, count ? "" : "failed"),
     );
     fill(figures, services, figure(sum("running"), "actions running"), figure(sum("queued"), "actions queued"));
     fill(

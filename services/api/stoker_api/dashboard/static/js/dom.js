@@ -53,7 +53,8 @@ export function table(headings, rows, whenEmpty) {
 
 /** A titled list of named JSON values; nothing if there are none. */
 export function values(title, entries) {
-  const text = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 1));
+  const json = (value) => JSON.stringify(value, null, JSON.stringify(value).length > 40 ? 1 : 0);
+  const text = (value) => (typeof value === "string" && value !== "" ? value : json(value));
   const items = entries.map(([name, value]) => [h("dt", {}, name), h("dd", {}, h("pre", {}, text(value)))]);
   return entries.length > 0 && [h("h3", {}, title), h("dl", {}, items)];
 }

@@ -61,7 +61,8 @@ function details(resource) {
   };
   return [
     h("p", { class: "muted" }, resource.resource_type),
-    h("p", {}, badge(resource.resource_status), " ", resource.resource_status_reason),
+    h("p", {}, badge(resource.resource_status)),
+    h("p", {}, resource.resource_status_reason),
     values(
       "Identity",
       Object.entries(facts).filter(([, value]) => value),
@@ -73,7 +74,8 @@ function details(resource) {
 }
 
 function eventItem(event) {
-  const attempt = event.attempt > 1 && h("span", { class: "muted" }, ` attempt ${event.attempt}`);
+  const attempt =
+    event.attempt > 1 && h("span", { class: "muted", title: `Attempt ${event.attempt}` }, ` #${event.attempt}`);
   return h(
     "li",
     {},

@@ -10,7 +10,7 @@ const STATUSES = { "": "Any status", IN_PROGRESS: "In progress", FAILED: "Failed
 export function showList(view, signal) {
   document.title = "Stacks · Stoker";
   let limit = PAGE;
-  const search = h("input", { type: "search", placeholder: "Search names and tags", "aria-label": "Search stacks" });
+  const search = h("input", { type: "search", placeholder: "Name or tag", "aria-label": "Search stacks" });
   const options = Object.entries(STATUSES).map(([value, text]) => h("option", { value }, text));
   const status = h("select", { "aria-label": "Status" }, options);
   const total = h("span", { class: "muted", role: "status" });

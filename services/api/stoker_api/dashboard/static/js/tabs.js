@@ -66,6 +66,8 @@ export function outputsTab(stack) {
 export function revisionsTab(stack) {
   const element = h("div");
   let chosen = null;
+  /** A revision never changes, so its differences are asked for once. */
+  let diff = null;
 
   function choose(number) {
     chosen = number;
@@ -96,8 +98,9 @@ export function revisionsTab(stack) {
   async function refresh() {
     const { revisions } = await get(`${stack.path}/revisions`);
     const shown = chosen ?? revisions[0]?.number;
-    const diff = shown && (await get(`${stack.path}/revisions/${shown}/diff`));
+    const found = diff?.revision === shown ? diff : await get(`${stack.path}/revisions/${shown}/diff`);
     if (shown !== (chosen ?? shown)) return;
+    diff = found;
     const rows = revisions.map((revision) => row(revision, shown));
     fill(
       element,
