@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def tune_collector() -> None:
-    """Imports and large graphs make millions of objects but no garbage, and the defaults keep walking them."""
+    """Imports and large graphs make many objects and no garbage; the defaults keep walking them."""
     gc.set_threshold(50_000, 20, 20)
 
 

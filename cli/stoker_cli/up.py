@@ -37,9 +37,13 @@ def run(args: argparse.Namespace) -> int:
         given = {
             name: value for name, value in given_values(Settings, args, os.environ).items() if name in _NAMES
         }
+        if args.cluster and given.get("monitor_port"):
+            raise CommandError(
+                "a cluster's processes choose their monitoring ports: see prometheus-targets.json", 2
+            )
         supervisor = Supervisor(DataFolder(args.data_dir), given, transient=args.while_used)
         supervisor.run(counts if args.cluster else None)
-    except SettingsError as error:
+    except (SettingsError, OSError) as error:
         raise CommandError(str(error)) from None
     return 0
 

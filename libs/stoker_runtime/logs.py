@@ -72,6 +72,8 @@ def configure_logs(service: str, level: str, stream: TextIO | None = None) -> No
         logging.getLogger("aiokafka").addFilter(NoRepeats())
         for part in ("cluster", "conn", "consumer", "producer"):
             logging.getLogger(f"aiokafka.{part}").setLevel(logging.CRITICAL)
+    # The services report an outage of PostgreSQL in one line; the pool would add a traceback for each retry.
+    logging.getLogger("asyncpg.pool").setLevel(logging.ERROR)
     # At lower levels these log whole URLs, headers and bodies, which may hold secrets.
     for name in ("httpx", "httpcore", "urllib3", "keystoneauth", "openstack"):
         logging.getLogger(name).setLevel(logging.WARNING)

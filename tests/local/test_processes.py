@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 
 from stoker_cli.errors import CommandError
 from stoker_cli.local import tools
+from stoker_cli.local.kafka import find_java
 from stoker_cli.local.postgres import Postgres
 from stoker_cli.local.processes import Child, stop_leftovers
 from tests.support.servers import sql
@@ -46,6 +48,18 @@ def test_leftovers_are_stopped_but_a_stranger_with_a_recorded_id_is_not(tmp_path
         stranger.wait()
 
 
+def test_a_copy_of_a_folder_leaves_the_originals_processes_alone(tmp_path):
+    original = Script("api-1", tmp_path / "original")
+    try:
+        original.launch()
+
+        stop_leftovers(shutil.copytree(original.folder, tmp_path / "copy"))
+
+        assert original.alive
+    finally:
+        original.kill()
+
+
 def test_postgres_runs_under_a_long_private_path_and_survives_a_kill(tmp_path):
     folder = tmp_path / ("it's long, " * 12)
     folder.mkdir(0o700)
@@ -79,8 +93,6 @@ def test_an_interrupted_download_is_done_again_and_a_whole_one_is_not(tmp_path, 
 
 
 def test_a_program_that_cannot_be_fetched_is_named_with_its_fix(tmp_path, monkeypatch):
-    from stoker_cli.local.kafka import find_java
-
     monkeypatch.setenv("STOKER_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("JAVA_HOME", raising=False)

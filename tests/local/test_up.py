@@ -182,5 +182,12 @@ def test_a_database_is_never_given_new_keys(tmp_path, state):
         pass
 
 
+def test_a_folder_with_someone_elses_files_is_left_alone(tmp_path):
+    (tmp_path / "env").write_text("mine")
+
+    assert "choose another data folder" in run_stoker("up", "--data-dir", tmp_path, status=1).stderr
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("env", "mine")]
+
+
 def test_the_default_data_folder_follows_xdg():
     assert str(Path(os.environ["XDG_DATA_HOME"], "stoker")) in run_stoker("token", "list", status=1).stderr

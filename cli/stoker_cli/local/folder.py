@@ -53,9 +53,19 @@ class DataFolder:
     def create(self) -> None:
         try:
             self.path.mkdir(0o700, parents=True, exist_ok=True)
+            self._refuse_foreign_files()
             open_lock(self._owner_lock).close()
         except OSError as error:
             raise CommandError(f"cannot use {self.path} as the data folder: {error.strerror}") from None
+
+    def _refuse_foreign_files(self) -> None:
+        """The keys are written first. Without them, these are someone else's files, or unreadable."""
+        found = [name for name in ("env", "kafka", "postgres", "postgres.new") if (self.path / name).exists()]
+        if found and not self._state.exists():
+            raise CommandError(
+                f"{self._state} is missing, though `{found[0]}` is there. "
+                "Restore it, for it holds the keys, or choose another data folder"
+            )
 
     @property
     def owned(self) -> bool:
@@ -101,10 +111,6 @@ class DataFolder:
     def load_state(self) -> dict[str, Any]:
         """The keys, which are made at the first start, and the token and port of the last one."""
         if not self._state.exists():
-            if (self.path / "postgres").exists():
-                raise CommandError(
-                    f"{self._state} is missing, and the database cannot be read without its keys"
-                )
             self.save_state(
                 {"version": STATE_VERSION, "encryption_keys": [new_key()], "signing_keys": [new_key()]}
             )

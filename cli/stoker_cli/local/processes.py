@@ -100,8 +100,8 @@ class Child:
                 start_new_session=True,
                 **options,
             )
-        identity = f"{self.pid} {_birth(psutil.Process(self.pid))} {int(self.stop_signal)}\n"
-        write_atomically(self.folder / "run" / f"{self.name}.started", identity)
+        record = f"{self.pid} {_identity(psutil.Process(self.pid), self.folder)} {int(self.stop_signal)}\n"
+        write_atomically(self.folder / "run" / f"{self.name}.started", record)
         write_atomically(self.folder / "pids" / self.name, f"{self.pid}\n")
 
 
@@ -136,14 +136,19 @@ def _stop_recorded(records: list[Path]) -> None:
 
 def _signal_leftover(record: Path) -> psutil.Process | None:
     with suppress(psutil.Error, ValueError):
-        pid, birth, number = record.read_text().split()
+        pid, identity, number = record.read_text().split()
         process = psutil.Process(int(pid))
         # After a reboot, or with time, the id may have gone to a stranger.
-        if _birth(process) == birth:
+        if _identity(process, record.parent.parent) == identity:
             process.send_signal(int(number))
             process.resume()
             return process
     return None
+
+
+def _identity(process: psutil.Process, folder: Path) -> str:
+    """The folder is part of it, so that a copy of a folder has no claim on the original's processes."""
+    return f"{folder.stat().st_ino}+{_birth(process)}"
 
 
 def _birth(process: psutil.Process) -> str:

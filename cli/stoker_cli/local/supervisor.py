@@ -80,7 +80,9 @@ class Supervisor:
             port = self._state.get("port", 0)
             port = port if port_is_free(port, host) else 0
         if not port_is_free(port, host):
-            raise CommandError(f"cannot listen on {host}:{port}; choose another --port, or 0 for any")
+            raise CommandError(
+                f"cannot listen on {host}:{port}; choose another --host or --port (0 takes any)"
+            )
         return port or free_port()
 
     def _launch(self, child: Child) -> None:
