@@ -110,7 +110,17 @@ def _inside(tree: Tree, row: Resource, stack_id: str, words: list[str], path: Se
 
 
 def _step_into(tree: Tree, member: Resource, steps: Sequence[Json]) -> Json:
-    return UNKNOWN if steps[0] is UNKNOWN else read(tree, member, str(steps[0]), steps[1:])
+    """In a rolling update to another type, a reader's stored definition may ask for what is gone."""
+    if steps[0] is UNKNOWN:
+        return UNKNOWN
+    attribute, schema = str(steps[0]), tree.catalog.get(member.resolved_type)
+    if member.nested_id is None and schema and not schema.any_attributes:
+        known = attribute in schema.attributes or attribute in member.attributes or attribute == "show"
+    else:
+        known = schema is not None or attribute in member.attributes or attribute.startswith("resource.")
+    if not (known or member.attributes is UNKNOWN_ATTRIBUTES):
+        raise TemplateError(f'{member.path} has no attribute "{attribute}"')
+    return read(tree, member, attribute, steps[1:])
 
 
 def _of_group(tree: Tree, group: Resource, attribute: str, path: Sequence[Json]) -> Json:
@@ -133,4 +143,4 @@ def _of_group(tree: Tree, group: Resource, attribute: str, path: Sequence[Json])
     if attribute in (("outputs", "outputs_list") if kind in _SCALED else ("attributes",)):
         values = {member.name: _step_into(tree, member, path) for member in members} if path else None
         return list(values.values()) if values is not None and attribute == "outputs_list" else values
-    return [read(tree, member, attribute, path) for member in members]
+    return [_step_into(tree, member, (attribute, *path)) for member in members]
