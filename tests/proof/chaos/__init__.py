@@ -1,0 +1,1 @@
+"""Faults on real processes, Kafka and PostgreSQL, judged by a provider's ledger and by the API."""

@@ -1,0 +1,67 @@
+"""Break each guarantee's mechanism in turn, and show that the simulator or the chaos run catches it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.proof.mutation.mutations import MUTATIONS
+from tests.support.stokers import REPOSITORY
+
+
+def configure(parser):
+    names = [mutation.name for mutation in MUTATIONS]
+    parser.add_argument(
+        "--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names)
+    )
+    parser.add_argument("--by", choices=("simulate", "chaos"), help="only those that this command must catch")
+
+
+def run(options):
+    chosen = [one for one in MUTATIONS if one.name in options.only and options.by in (None, one.command[0])]
+    missed = 0
+    print("| mutation | fault | caught by | as |\n|---|---|---|---|")
+    for mutation in chosen:
+        found = caught(mutation)
+        missed += found is None
+        print(
+            f"| {mutation.name} | {mutation.fault} | {mutation.command[0]} | {found or 'MISSED'} |",
+            flush=True,
+        )
+    print(f"{len(chosen) - missed} of {len(chosen)} mutations were caught.")
+    return int(missed > 0)
+
+
+def apply(mutation, folder):
+    """Copies each package that it edits into the folder, which then shadows the installed one."""
+    for path, old, new in mutation.edits:
+        parts = Path(path).parts
+        start = next(index for index, part in enumerate(parts) if part.startswith("stoker_"))
+        if not (package := folder / parts[start]).exists():
+            shutil.copytree(
+                Path(REPOSITORY, *parts[: start + 1]), package, ignore=shutil.ignore_patterns("*.pyc")
+            )
+        file = folder.joinpath(*parts[start:])
+        text = file.read_text()
+        if text.count(old) != 1:
+            raise ValueError(f"the mutation {mutation.name} no longer fits {path}: {old!r} must occur once")
+        compile(text := text.replace(old, new), path, "exec")
+        file.write_text(text)
+
+
+def caught(mutation):
+    """The first broken guarantee that its run reports, if any."""
+    with tempfile.TemporaryDirectory(prefix="stoker-mutant-") as folder:
+        os.chmod(folder, 0o755)
+        apply(mutation, Path(folder))
+        done = subprocess.run(
+            [sys.executable, "-m", "tests.proof", *mutation.command],
+            cwd=REPOSITORY,
+            env=os.environ | {"PYTHONPATH": folder, "TMPDIR": folder},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    broken = (line for line in done.stdout.splitlines() if line.startswith("BROKEN"))
+    return next((line.removeprefix("BROKEN").strip(", ")[:140] for line in broken), None)

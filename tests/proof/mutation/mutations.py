@@ -1,0 +1,92 @@
+"""Each mechanism, the edit that breaks it, and the run that must notice."""
+
+from typing import NamedTuple
+
+_ENGINE = "libs/stoker_converge"
+_STORE = "libs/stoker_store"
+_RUN = "services/executor/stoker_executor/attempt.py"
+_SIMULATE = ("simulate", "--seeds=20000", "--stop")
+
+
+class Edit(NamedTuple):
+    path: str
+    old: str
+    new: str
+
+
+class Mutation(NamedTuple):
+    name: str
+    fault: str
+    edits: tuple
+    command: tuple = _SIMULATE
+
+
+def _one(name, fault, path, old, new, command=_SIMULATE):
+    return Mutation(name, fault, (Edit(path, old, new),), command)
+
+
+def _chaos(faults, *kinds):
+    return ("chaos", f"--faults={faults}", "--patience=30", "--only", *kinds)
+
+
+MUTATIONS = [
+    _one("find", "A retried create does not look for its object", _RUN,
+         "elif self._unsure and (found := await self._find()):", "elif found := []:"),
+    _one("poll", "A resumed action is taken to have succeeded", _RUN,
+         "step = await self._step(self._plugin.poll, self._checkpoint)", "step = Done()"),
+    _one("doubt", "The reaper does not mark an orphan as unsure", "services/reaper/stoker_reaper/verdicts.py",
+         "number=attempt.number + 1, unsure=True)", "number=attempt.number + 1)"),
+    _one("requeue", "The reaper fails an orphan for good", "services/reaper/stoker_reaper/verdicts.py",
+         "elif next.losses >= policy.losses:", "elif next.losses:"),
+    _one("sweep", "No sweep follows an unsure create", f"{_ENGINE}/actions.py",
+         'if row.orphaned and pending["verb"] == "create":', "if False:"),
+    _one("stray", "A fenced create queues no sweep", _RUN,
+         "self._shop.journal.stray(self.attempt)", "pass"),
+    _one("rebuild", "A new planner forgets the operation", f"{_ENGINE}/conduct.py",
+         "(tree.progress.operation, *tree.progress.chores)", "tree.progress.chores"),
+    _one("save", "A retired row is not stored", f"{_ENGINE}/cleanup.py",
+         "row.retired = walk.traversal\n        walk.tree.save(row)",
+         "row.retired = walk.traversal\n        walk.tree.retired[row.id] = row"),
+    _one("supersede", "An update during an operation is dropped", f"{_ENGINE}/commands.py",
+         "elif command.kind in STARTS:",
+         'elif command.kind in STARTS and not (conductor.main and command.revision):'),
+    _one("replace-failed", "An update keeps a resource that failed", f"{_ENGINE}/compare.py",
+         "if why := unusable(row):", "if why := None:"),
+    _one("bindings", "A stack forgets its earlier definitions", f"{_ENGINE}/bindings.py",
+         "tree.bind(stack, kept | {str(key): binding})", "tree.bind(stack, {str(key): binding})"),
+    _one("stored-properties", "An update is not stored with its resource", f"{_ENGINE}/actions.py",
+         'pending["properties"], pending["metadata"], None', 'row.properties, pending["metadata"], None'),
+    _one("edges", "Deletes ignore the stored edges", f"{_ENGINE}/order.py",
+         "sorted(tree.users.get(row.id, ()))", "()"),
+    _one("both-edges", "An unfinished update holds only its old edges", f"{_ENGINE}/generations.py",
+         "    tree.also_require(row, want.requires)\n", ""),
+    _one("nesting", "A nested stack's users do not hold what is inside it", f"{_ENGINE}/order.py",
+         "yield first_node(owner)", "pass"),
+    _one("complete-only", "A group publishes members that failed", f"{_ENGINE}/publish.py",
+         "if is_sound(row) and (best", "if row.started and (best"),
+    _one("withdrawal", "A member is deleted before its readers have let go", f"{_ENGINE}/groups/batches.py",
+         "await self._publish(spent=names, removed=True)",
+         "rows = [row for name in names for row in self.tree.generations(self.place.stack.id, name)]\n"
+         "            await cleanup.Deletion(self.tree, rows).run(self.walk, Gate())\n"
+         "            await self._publish()"),
+    _one("executor-fence", "Any executor's write to an attempt is taken", f"{_STORE}/attempts.py",
+         " AND a.attempt = g.attempt\n    AND a.lease IS NOT DISTINCT FROM $1",
+         " AND $1::bigint IS NOT DISTINCT FROM $1",
+         _chaos(150, "freeze-executor", "stall-postgres", "lost-answer-executor")),
+    Mutation("planner-fence", "A planner that lost its tree can still store a step", (
+        Edit(f"{_STORE}/steps.py", " AND r.version = g.version", ""),
+    ), _chaos(150, "freeze-planner", "stall-postgres", "stall-kafka")),
+    _one("leases", "The reaper never ends a lease", "services/reaper/stoker_reaper/service.py",
+         "while expired and self._judging:", "while False:", _chaos(3, "kill-executor")),
+    Mutation("republishing", "Nobody looks for rows whose message was lost", (
+        Edit(f"{_STORE}/planning.py", "return [Neglected(*row) for row in rows]",
+             "return [Neglected(id, False, unpublished) for id, _, unpublished in rows]"),
+    ), _chaos(30, "before-publish-api", "before-publish-executor")),
+    _one("outbox", "Events count as published though Kafka did not take them",
+         "services/planner/stoker_planner/outbox.py",
+         "await self._bus.publish_events(*page)",
+         "asyncio.ensure_future(self._bus.publish_events(*page))", _chaos(12, "stall-kafka", "kill-planner")),
+    Mutation("durability", "Commits do not wait for the disk", (
+        Edit(f"{_STORE}/database.py", '"jit": "off",', '"jit": "off", "synchronous_commit": "off",'),
+    ), _chaos(30, "stop-postgres")),
+]  # fmt: skip

@@ -1,0 +1,106 @@
+"""Virtual time. Each simulated process is an asyncio event loop that can be frozen by itself."""
+
+import asyncio
+from collections import deque
+from contextvars import copy_context
+from heapq import heappop, heappush
+from itertools import count
+
+
+class Handle:
+    __slots__ = ("arguments", "context", "function", "process")
+
+    def __init__(self, function, arguments, process=None, context=None):
+        self.function, self.arguments, self.process, self.context = function, arguments, process, context
+
+    def cancel(self):
+        self.function = None
+
+
+class Clock:
+    def __init__(self):
+        self.now = 0.0
+        self.interrupted = False
+        self.ready = deque()
+        self._timers = []
+        self._order = count()
+
+    def after(self, seconds, function, *arguments):
+        return self.add(self.now + seconds, Handle(function, arguments))
+
+    def add(self, moment, handle):
+        heappush(self._timers, (moment, next(self._order), handle))
+        return handle
+
+    def run(self, until):
+        """Returns True if nothing is left to happen, and False at `until` or when interrupted."""
+        ready, timers, running = self.ready, self._timers, None
+        self.interrupted = False
+        try:
+            while not self.interrupted:
+                if ready:
+                    handle = ready.popleft()
+                elif not timers:
+                    return True
+                elif timers[0][0] > until and timers[0][2].function is not None:
+                    self.now = until
+                    break
+                else:
+                    moment, _, handle = heappop(timers)
+                    if moment > self.now and handle.function is not None:
+                        self.now = moment
+                if handle.function is None:
+                    continue
+                if (process := handle.process) is None:
+                    handle.function(*handle.arguments)
+                elif process.frozen:
+                    process.held.append(handle)
+                else:
+                    if process is not running:
+                        asyncio._set_running_loop(running := process)
+                    handle.context.run(handle.function, *handle.arguments)
+            return False
+        finally:
+            asyncio._set_running_loop(None)
+
+    def discard_timers(self):
+        self._timers.clear()
+
+
+class Process(asyncio.AbstractEventLoop):
+    def __init__(self, clock):
+        self.clock = clock
+        self.frozen = False
+        self.held = []
+
+    def thaw(self):
+        self.frozen = False
+        self.clock.ready.extend(self.held)
+        self.held.clear()
+
+    def time(self):
+        return self.clock.now
+
+    def call_soon(self, function, *arguments, context=None):
+        handle = Handle(function, arguments, self, copy_context() if context is None else context)
+        self.clock.ready.append(handle)
+        return handle
+
+    def call_later(self, delay, function, *arguments, context=None):
+        return self.call_at(self.clock.now + delay, function, *arguments, context=context)
+
+    def call_at(self, when, function, *arguments, context=None):
+        context = copy_context() if context is None else context
+        return self.clock.add(when, Handle(function, arguments, self, context))
+
+    def create_future(self):
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coroutine):
+        return asyncio.Task(coroutine, loop=self)
+
+    def get_debug(self):
+        return False
+
+    def call_exception_handler(self, context):
+        """The executor's wrapper of each run reports its errors; what comes here is an abandoned future."""
