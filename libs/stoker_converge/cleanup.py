@@ -157,8 +157,11 @@ async def _clear(walk: Walk, node: int) -> None:
     tree, id = walk.tree, node // 2
     if id in tree.rows and id not in walk.passed:
         await walk.passing.setdefault(id, Future())
-    if id in tree.rows:
-        for user in [_cleared(walk, user) for user in order.users(tree, node)]:
+    while id in tree.rows:  # A user that `delete_first` takes leaves its own users in its place.
+        users = [_cleared(walk, user) for user in order.users(tree, node)]
+        if all(user.done for user in users):
+            break
+        for user in users:
             await user
     if id in walk.eager:
         await delete_node(walk, walk.gate, node)

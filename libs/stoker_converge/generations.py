@@ -163,6 +163,8 @@ async def _delete_first(walk: Walk, place: Place, name: str) -> None:
         doomed += first.cascade(tree, row, walk.foresee(), place.context.batch).rows
     for row in doomed:
         cleanup.retire(walk, row)
+    for row in tree.existing(row.id for row in (*doomed, *reversed(doomed))):
+        tree.bypass(row)
     await cleanup.Deletion(tree, tree.existing(row.id for row in doomed)).run(walk, place.context.gate)
     for row in doomed:
         walk.mark_passed(row)

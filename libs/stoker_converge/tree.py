@@ -174,6 +174,18 @@ class Tree:
             before = dict.fromkeys(row.held + row.requires)
             self._link(row, ids, [id for id in before if id not in wanted and id in self.rows])
 
+    def bypass(self, row: Resource) -> None:
+        """The row goes before its users have moved on, so they take over its edges, for the values that
+        they got through it."""
+        for user in self.existing(sorted(self.users.get(row.id, ()))):
+            direct = row.requires if row.id in user.requires else []
+            requires = [id for id in dict.fromkeys(user.requires + direct) if id != user.id]
+            known = {user.id, *requires}
+            held = [id for id in dict.fromkeys(user.held + row.requires + row.held) if id not in known]
+            if (requires, held) != (user.requires, user.held):
+                self._link(user, requires, held)
+                self.save(user)
+
     def release_held(self) -> None:
         for row in list(self.holding.values()):
             stored = self.existing(row.held)

@@ -123,6 +123,7 @@ class Members:
             rows = [row for name in spent for row in self.tree.generations(self.place.stack.id, name)]
             for row in rows if removed else ():
                 row.cleanup = context.cleanup
+                row.interim |= context.following and not row.retired
                 cleanup.retire(self.walk, row)
             deletion = self._plan_deletion(rows, following.stuck)
         finally:
