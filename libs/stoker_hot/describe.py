@@ -6,7 +6,7 @@ from stoker_hot.answers import cfn_rules
 from stoker_hot.facade import PARAMETER_TYPES
 from stoker_hot.parameters import CFN_TYPES
 from stoker_hot.schema import Attribute, Property, TypeSchema
-from stoker_hot.values import JsonMap
+from stoker_hot.values import UNKNOWN, JsonMap
 from stoker_hot.versions import BY_NAME, HEAT_CFN, HOT, VERSIONS
 
 _SHOW: Final = Attribute("map", "All that is known of the resource.")
@@ -57,18 +57,33 @@ def generated_template(schema: TypeSchema, syntax: str = "cfn") -> JsonMap:
     }
     if not cfn:
         outputs["OS::stack_id"] = {"value": {"get_resource": name}}
-    properties = {key: {param: key} for key in schema.properties}
+    fields = _usable(schema)
+    properties = {key: {param: key} for key in fields}
     return {
         version.key: version.date,
         word("description"): f"A template that wraps {schema.name}",
-        word("parameters"): {key: _parameter(it, cfn) for key, it in schema.properties.items()},
+        word("parameters"): {key: _parameter(it, cfn) for key, it in fields.items()},
         word("resources"): {name: {word("type"): schema.name, word("properties"): properties}},
         word("outputs"): outputs,
     }
 
 
+def _usable(schema: TypeSchema) -> dict[str, Property]:
+    """Leaves out each property that the type refuses whatever its value is."""
+
+    def problems(without: str | None) -> int:
+        given = {name: UNKNOWN for name in schema.properties if name != without}
+        return len(list(schema.check(given))) if schema.check else 0
+
+    found = problems(None)
+    fields = schema.properties.items()
+    return {name: it for name, it in fields if not found or it.required or problems(name) >= found}
+
+
 def _parameter(field: Property, cfn: bool) -> JsonMap:
-    kind = PARAMETER_TYPES.get(field.kind, "json")
+    kind = PARAMETER_TYPES.get(field.kind, "string" if isinstance(field.default, str) else "json")
+    if field.item and field.item.kind in ("map", "list"):
+        kind = "json"
     parameter: JsonMap = {"type": kind, "description": field.description}
     if field.default is not None:
         parameter["default"] = field.default

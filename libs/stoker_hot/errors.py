@@ -90,7 +90,7 @@ class Fault(Exception):
         self.hint = hint
         self.at_key = at_key
         self.certain = certain
-        """It is wrong whatever the values of the parameters are."""
+        """It is wrong whatever the parameters are, so it is an error even where it may never matter."""
         self.warning = warning
         self.kind = kind
 

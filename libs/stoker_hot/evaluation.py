@@ -113,7 +113,8 @@ class Evaluation:
         template = self.scope.template
         if not isinstance(value, str) or value not in template.conditions:
             hint = Miss(str(value), template.conditions, template.version.word("conditions"))
-            raise Fault(f"{show(value)} is neither a boolean nor the name of a condition", hint=hint)
+            message = f"{show(value)} is neither a boolean nor the name of a condition"
+            raise Fault(message, hint=hint, certain=True)
         if value not in self.scope.truths:
             self._settle(value)
         truth = self.scope.truths[value]

@@ -39,6 +39,12 @@ def _face(target: Target, library: Library) -> _Face:
     return _Face({name: it.type or None for name, it in parameters.items()}, required, template.outputs)
 
 
+def _takes(declared: str | None, wanted: str | None) -> bool:
+    if declared is None or wanted in (None, declared):
+        return True
+    return (declared, wanted) == ("json", "comma_delimited_list")  # only json keeps a list of maps whole
+
+
 def facade_faults(scope: Scope, definition: Definition) -> Iterator[Fault]:
     """The facade is what the type would mean without the mapping that won."""
     library, file = scope.library, definition.template_file
@@ -60,7 +66,7 @@ def facade_faults(scope: Scope, definition: Definition) -> Iterator[Fault]:
     for name, kind in provider.types.items():
         if name not in facade.types and name in provider.required:
             yield Fault(f"{start} requires the parameter {show(name)}, which is not a property of that type")
-        elif kind and facade.types.get(name) not in (None, kind):
+        elif not _takes(kind, facade.types.get(name)):
             yield Fault(f"{start} its parameter {show(name)} has the type {kind}, not {facade.types[name]}")
     for name in facade.attributes:
         if name not in provider.attributes and name != "show":

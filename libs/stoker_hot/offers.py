@@ -21,6 +21,7 @@ class Offer(NamedTuple):
     members: "Sequence[Offer]" = ()
 
     def refusal(self, owner: str, attribute: Json, path: Sequence[Json]) -> Fault | None:
+        """Heat lets an output read anything of a nested template, so those faults are not `certain`."""
         if self.names is None or not isinstance(attribute, str) or attribute == "show":
             return None
         if self.sample and attribute in self.sample.member_attributes and path:
@@ -34,14 +35,14 @@ class Offer(NamedTuple):
             return self._of_members(owner, attribute, path)
         has = f"it has {listing(sorted(self.names))}" if self.names else "it has none"
         message = f"{owner} has no attribute {show(attribute)}; {has}"
-        return Fault(message, hint=Miss(attribute, self.names), certain=True, kind=_KIND)
+        return Fault(message, hint=Miss(attribute, self.names), certain=self.resources is None, kind=_KIND)
 
     def _inner(self, owner: str, name: str, path: Sequence[Json]) -> Fault | None:
         if self.resources is None:
             return self._of_members(owner, path[0], path[1:]) if path else None
         if name not in self.resources:
             message = f"{owner} holds no resource {show(name)}"
-            return Fault(message, hint=Miss(name, self.resources), certain=True, kind=_KIND)
+            return Fault(message, hint=Miss(name, self.resources), kind=_KIND)
         return self.resources[name].refusal(f"{show(name)} in {owner}", path[0], path[1:]) if path else None
 
     def _of_members(self, owner: str, attribute: Json, path: Sequence[Json]) -> Fault | None:

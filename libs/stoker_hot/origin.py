@@ -78,7 +78,7 @@ def nearest_name(name: str, choices: Collection[str]) -> str | None:
     if len(choices) > _MOST_CHOICES:
         choices = set(_one_keystroke_from(name)).intersection(choices)
     folded = {choice.lower(): choice for choice in choices}
-    found = get_close_matches(name.lower(), folded, n=1, cutoff=0.7)
+    found = get_close_matches(name.lower(), folded, n=1, cutoff=0.66 if len(name) < 8 else 0.8)
     return folded[found[0]] if found else None
 
 

@@ -162,8 +162,7 @@ class Validation:
             scope.output(output, on)
         for fault in on.faults:
             of_root = fault.kind == "UserParameterMissing" and scope.depth == 0
-            in_condition = "neither a boolean" in fault.message
-            fault.warning = of_root or not (fault.certain or in_condition or fault.kind.endswith("Reference"))
+            fault.warning = of_root or not (fault.certain or fault.kind.endswith("Reference"))
         self._note(scope, on.faults + on.warnings)
         self._spend(scope, on.meter.spent)
 
@@ -184,6 +183,12 @@ class Validation:
             self._note(scope, on.faults + on.warnings, member)
         self._spend(scope, on.meter.spent, at=definition)
         self._mapping(scope, definition, member)
+        if "external_id" in definition.declaration.fields and self._is_container(definition):
+            path = (*definition.declaration.path, "external_id")
+            self._note(
+                scope, [Fault("a nested stack or a group cannot have an external_id", path, at_key=True)]
+            )
+            return Subtree()
         if schema is None or schema.name == STACK_TYPE:
             subtree = self._child(definition, resolved, on, member)
             return subtree if schema is None else subtree._replace(offer=Offer(schema.attributes))
@@ -192,6 +197,11 @@ class Validation:
         if schema.name not in self._plain:
             self._plain[schema.name] = Subtree(Offer(None if schema.any_attributes else schema.attributes))
         return self._plain[schema.name]
+
+    def _is_container(self, definition: Definition) -> bool:
+        if (schema := definition.schema) is None or schema.name == STACK_TYPE:
+            return True
+        return self._members(schema, dict.fromkeys(schema.properties, UNKNOWN)) is not None
 
     def _mapping(self, scope: Scope, definition: Definition, member: str | None) -> None:
         """Checks what the registry made of a type, once for each way of mapping it."""

@@ -69,7 +69,7 @@ def _map_replace(argument: Json, on: "Evaluation") -> JsonMap:
     for old, item in source.items():
         new = old
         if keys.get(old) is not None:
-            new = _as_text(keys[old], "a new key")
+            new = show(keys[old]) if isinstance(keys[old], bool) else _as_text(keys[old], "a new key")
             if new in result or (new != old and new in source):
                 raise Fault(f"the new key {show(new)} is taken")
         result[new] = values.get(item, item) if isinstance(item, str) else item

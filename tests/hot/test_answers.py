@@ -1,0 +1,127 @@
+import pytest
+
+from scripts import reference_pages
+from stoker_converge.groups import sample_members
+from stoker_hot import describe
+from stoker_hot.answers import validation_answer
+from stoker_hot.errors import TemplateError
+from tests.hot.kit import CATALOG, DISK, errors, group, hot, library
+
+
+def test_validate_describes_the_parameters_as_heat_does():
+    rules = [{"range": {"min": 1}, "description": "One or more."}, {"allowed_values": [1, 2]}]
+    parameters = {
+        "size": {"type": "number", "default": 1, "constraints": rules, "tags": ["t"], "label": "Size"},
+        "key": {"type": "string", "hidden": True, "description": "d"},
+        "open": {"type": "json"},
+    }
+    groups = [{"label": "g", "parameters": ["size"]}]
+    answer = validation_answer(
+        library(hot(parameters=parameters, parameter_groups=groups), parameters={"key": "k"}), sample_members
+    )
+    size = {
+        "Type": "Number",
+        "Description": "",
+        "NoEcho": "false",
+        "Label": "Size",
+        "Default": 1,
+        "Tags": ["t"],
+    }
+    assert answer == {
+        "Description": "No description",
+        "Parameters": {
+            "size": size | {"MinValue": 1, "AllowedValues": [1, 2], "ConstraintDescription": "One or more."},
+            "key": {
+                "Type": "String",
+                "Description": "d",
+                "NoEcho": "true",
+                "Label": "key",
+                "Value": "******",
+            },
+            "open": {"Type": "Json", "Description": "", "NoEcho": "false", "Label": "open"},
+        },
+        "ParameterGroups": groups,
+        "Environment": {
+            "parameters": {"key": "******"},
+            "parameter_defaults": {},
+            "resource_registry": {"resources": {}},
+            "event_sinks": [],
+        },
+    }
+
+
+def test_show_nested_goes_through_groups_and_templates():
+    template = hot(resources={"g": group({"type": "a.yaml", "properties": {"p": "%index%"}})})
+    stack = library(
+        template, files={"a.yaml": hot(description="inner", parameters={"p": {"type": "string"}})}
+    )
+    member = validation_answer(stack, sample_members, show_nested=True)["NestedParameters"]["g"][
+        "NestedParameters"
+    ]["0"]
+    assert (member["Type"], member["Description"], member["Parameters"]["p"]["Value"]) == (
+        "a.yaml",
+        "inner",
+        "0",
+    )
+    assert "NestedParameters" not in validation_answer(stack, sample_members)
+
+
+def test_ignore_errors_excuses_only_a_missing_cloud_type():
+    absent, misspelt = (
+        library(hot(resources={"a": {"type": kind}})) for kind in ("OS::Trove::Instance", "OS::Heat::Nope")
+    )
+    assert validation_answer(absent, sample_members, ignore_errors=["99001"])["Parameters"] == {}
+    for stack, codes in ((absent, []), (misspelt, ["99001"]), (absent, ["1"])):
+        with pytest.raises(TemplateError):
+            validation_answer(stack, sample_members, ignore_errors=codes)
+
+
+def test_a_types_schema_shows_its_nesting():
+    schema = describe.type_schema(DISK)
+    assert schema["properties"]["parts"]["schema"]["*"]["schema"]["share"]["default"] == 1
+    assert schema["properties"]["size"] == {
+        "type": "integer",
+        "required": True,
+        "update_allowed": False,
+        "immutable": False,
+        "constraints": [{"range": {"min": 1}}],
+    }
+    assert list(schema["attributes"]) == ["device", "show"]
+
+
+@pytest.mark.parametrize("syntax", ["hot", "cfn"])
+def test_the_generated_template_of_every_type_is_valid(syntax):
+    found = {
+        name: errors(describe.generated_template(schema, syntax), partial=True)
+        for name, schema in CATALOG.items()
+    }
+    assert {name: [it.message for it in faults] for name, faults in found.items() if faults} == {}
+
+
+def test_a_version_lists_exactly_its_functions():
+    def names(version, **options):
+        return {
+            it["functions"]
+            for it in describe.template_functions(f"heat_template_version.{version}", **options)
+        }
+
+    assert names("2014-10-16") == {
+        "get_attr",
+        "get_file",
+        "get_param",
+        "get_resource",
+        "list_join",
+        "resource_facade",
+        "str_replace",
+        "Fn::Select",
+    }
+    assert names("ocata") - names("newton") == {"filter", "str_replace_strict"}
+    assert names("newton", with_conditions=True) - names("newton") == {"equals", "not", "and", "or"}
+    assert describe.template_functions("nope") is None
+    assert describe.template_versions()[-1]["aliases"] == ["heat_template_version.wallaby"]
+
+
+@pytest.mark.parametrize("path", reference_pages.PAGES, ids=lambda path: path.name)
+def test_the_generated_pages_are_current(path):
+    is_current = path.read_text() == reference_pages.PAGES[path]()
+    assert is_current, "Run `uv run poe docs`"
