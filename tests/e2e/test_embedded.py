@@ -39,7 +39,7 @@ def stoker(data):
 @contextmanager
 def up(data):
     (data / "env").unlink(missing_ok=True)
-    command = [*STOKER, "up", "--data-dir", data, "--port", "0"]
+    command = [*STOKER, "up", "--data-dir", data, "--port", "0", "--lease-seconds", "3"]
     with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": PLUGIN_PATH}) as process:
         try:
             eventually(lambda: (data / "env").exists() or process.poll() is not None)
