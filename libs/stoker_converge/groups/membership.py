@@ -71,7 +71,10 @@ def _skip_list(tree: Tree, group: Resource, stack_id: str, adopted: JsonMap | No
     return sorted(skip - {""})
 
 
-def membership(tree: Tree, group: Resource, shape: Shape, adopted: JsonMap | None, undo: bool) -> Membership:
+def membership(
+    tree: Tree, group: Resource, shape: Shape, adopted: JsonMap | None, undo: bool, following: bool
+) -> Membership:
+    """A scaling group that only follows another keeps its size, unless its desired size has changed."""
     assert group.nested_id
     stack_id = group.nested_id
     if shape.names is not None:
@@ -82,7 +85,8 @@ def membership(tree: Tree, group: Resource, shape: Shape, adopted: JsonMap | Non
     if adopted is not None:
         return Membership(list(adopted.get("resources") or ()), [])
     names: list[str] = group.data.get("names", [])
-    desired = shape.bounds.desired
+    unchanged = following and shape.bounds.desired == group.data.get("desired")
+    desired = None if unchanged else shape.bounds.desired
     size = shape.bounds.clamp(group.data.get("capacity", 0) if desired is None else desired)
     if size > len(names):  # Members that an unfinished update dropped come back before new ones are made.
         known = set(names)

@@ -28,8 +28,10 @@ async def update_group(
     roll = group.data.get("roll")
     if not (roll and roll["traversal"] == walk.traversal):
         roll = None
-        names, skip = membership(tree, group, shape, adopted, undo=walk.operation.action == "ROLLBACK")
-        members.store(skip=skip, capacity=len(names))
+        names, skip = membership(
+            tree, group, shape, adopted, walk.operation.action == "ROLLBACK", place.context.following
+        )
+        members.store(skip=skip, desired=shape.bounds and shape.bounds.desired, capacity=len(names))
         if shape.rolling and "published" in group.data and (outdated := await _outdated(members, names)):
             roll = rolling.plan(members, shape.rolling, names, outdated)
     place.context.gate.check()
@@ -82,7 +84,7 @@ def _would_change(walk: Walk, place: Place, definition: Definition) -> bool:
         stack = tree.stacks[row.nested_id]
         if is_group(row.resolved_type):
             scope, shape = place.scope.group(definition, tree.identity(stack)), stored_shape(tree, row, {})
-            names = membership(tree, row, shape, None, undo=False).names
+            names = membership(tree, row, shape, None, undo=False, following=place.context.following).names
             inside = {name: scope.member(name, shape.snippet(name)) for name in names}
         else:
             scope = place.scope.child(definition, want.resolved, tree.identity(stack))
