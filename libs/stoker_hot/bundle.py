@@ -144,7 +144,7 @@ class _Merger:
         return declared.type if declared else None
 
     def merge(self, body: JsonMap) -> JsonMap:
-        inline, _ = self._read("environment", body.get("environment") or {})
+        inline, origin = self._read("environment", body.get("environment") or {})
         given = _field(body, "parameters", dict)
         request = Origin("parameters", Document(given, self._limits))
         if request.document.failure:
@@ -162,11 +162,19 @@ class _Merger:
         for key in keys:
             self._add_file(key, {} if last else given)
         self._merged["parameters"] = self._merged["parameters"] | last
+        self._found += [(origin, fault) for fault in self._ignored(inline)]
         gates = only_gates((inline.get("resource_registry") or {}).get("resources") or {}) if keys else {}
         if gates:  # Heat's CLI sends the hooks of --pre-create only in the inline environment
             registry = self._merged["resource_registry"]
             self._merged["resource_registry"] = overlay(registry, {"resources": gates}, removing=False)
         return self._merged
+
+    def _ignored(self, inline: JsonMap) -> Iterable[Fault]:
+        for section in (*_VALUES, "resource_registry"):
+            given = (name for name, value in (inline.get(section) or {}).items() if value is not None)
+            for name in sorted({*given} - self._merged[section].keys() - {"base_url", "resources"}):
+                message = "the inline environment is ignored beside environment_files, as in Heat"
+                yield Fault(message, (section, name), at_key=True, warning=True)
 
     def _read(self, name: str, source: Json) -> tuple[JsonMap, Origin]:
         """An environment with errors is read as empty."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 from stoker_hot.errors import Fault, Miss, show
 from stoker_hot.evaluation import Evaluation, Sketching
 from stoker_hot.expressions import Link, Node, evaluate
+from stoker_hot.limits import Meter, OverLimit
 from stoker_hot.properties import CLEANUP, Fitter
 from stoker_hot.registry import NO_GATES, Entry, Target
 from stoker_hot.schema import Sketch, TypeSchema
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from stoker_hot.scope import Scope
 
 DELETION_POLICIES: Final = ("Delete", "Retain", "Snapshot")
+_FREE_WILDCARDS: Final = 16
+_WILDCARD_WORK: Final = 64
 _ANYTHING: Final = TypeSchema("", any_properties=True, any_attributes=True)
 """Stands for a type that was not found, so that the rest can still be checked."""
 
@@ -66,6 +69,8 @@ class Resolved(NamedTuple):
 
 def define(name: str, declaration: Declaration, on: Evaluation) -> Definition:
     scope = on.scope
+    if scope.registry.wildcards > _FREE_WILDCARDS:
+        on.meter.spend(_WILDCARD_WORK * scope.registry.wildcards)
     try:
         target = scope.registry.find(declaration.type, name)
         if target is None:
@@ -102,6 +107,7 @@ class Survey:
     def __init__(self, scope: "Scope") -> None:
         self.on = Evaluation(scope)
         self.undecided = False
+        self.work = 0
         self.definitions: dict[str, Definition] = {}
         self._sketches: dict[str, list[Sketch]] = {}
         self._scope = scope
@@ -112,10 +118,12 @@ class Survey:
             if (enabled := scope.enabled(name)) is not False:
                 self.undecided |= enabled is UNKNOWN
                 self.definitions[name] = define(name, declaration, self.on)
+        self._settle(self.on.meter)
         for definition in self.definitions.values():
             declaration = definition.declaration
             if declaration.links or declaration.depends_on:
                 definition.requires = tuple(dict.fromkeys(self._named(declaration)))
+                self._settle(self.on.meter)
             if "external_id" in declaration.fields:
                 if definition.requires:
                     message = "a resource with an external_id cannot depend on another"
@@ -124,6 +132,13 @@ class Survey:
                 implied = definition.schema.after(self._sketch(definition), self._neighbours)
                 others = (name for name in implied if name in self.definitions and name != definition.name)
                 definition.requires = tuple(dict.fromkeys((*definition.requires, *others)))
+
+    def _settle(self, meter: Meter) -> None:
+        """Each resource has a full meter of its own, and all of them together the limit of a tree."""
+        self.work += meter.spent
+        meter.spent = meter.yaql_steps = 0
+        if self.work > meter.limits.max_tree_bytes:
+            raise OverLimit("the tree's values are too large", "max_tree_bytes", meter.limits)
 
     def _named(self, declaration: Declaration) -> Iterator[str]:
         template = self._scope.template
@@ -157,8 +172,9 @@ class Survey:
     def _sketch(self, definition: Definition) -> Sketch:
         assert definition.schema is not None
         on = Evaluation(self._scope, Sketching())
-        on.meter = self.on.meter
-        return Sketch(definition.name, definition.schema.name, _properties(definition, on))
+        properties = _properties(definition, on)
+        self._settle(on.meter)
+        return Sketch(definition.name, definition.schema.name, properties)
 
     def _neighbours(self, kind: str) -> Sequence[Sketch]:
         if kind not in self._sketches:
@@ -192,6 +208,9 @@ def _properties(definition: Definition, on: Evaluation) -> JsonMap:
         on = Evaluation(on.scope)
         fitted = Fitter(on, "property", len(path)).fields(given, schema.properties, path, any_key=True)
         return {name: value for name, value in fitted.items() if value is not UNKNOWN}
+    described = definition.declaration.fields.get("description")
+    if described and (field := schema.properties.get("description")) and field.on_change == "in_place":
+        given = {"description": described} | given
     known = len(on.faults)
     fitter = Fitter(on, "property", len(path))
     fitted = fitter.fields(given, schema.properties, path, any_key=schema.any_properties)

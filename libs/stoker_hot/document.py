@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
@@ -50,6 +51,11 @@ class Document:
     def _read(self, text: str, limits: Limits) -> Json:
         if len(text) > limits.max_request_bytes:
             raise OverLimit("the file is too large", "max_request_bytes", limits)
+        if text.lstrip().startswith(("{", "//")) and "//" in text:  # comment lines, as editors allow in JSON
+            with suppress(ValueError, RecursionError):
+                value = self._read_json(bare := re.sub(r"(?m)^[ \t]*//[^\r\n]*", "", text))
+                self.text = bare
+                return value
         try:
             return self._read_json(text)
         except RecursionError:
@@ -73,7 +79,7 @@ class Document:
                 repeated[id(built)] = (built, pairs)
             return built
 
-        value = json.loads(text, object_pairs_hook=to_map, parse_constant=finite, parse_float=finite)
+        value = json.loads(text, object_pairs_hook=to_map, parse_constant=_number, parse_float=_number)
         self._is_json = True
         for path, built in _maps(value, ()) if repeated else ():
             pairs = repeated[id(built)][1] if id(built) in repeated else []
@@ -127,7 +133,7 @@ class Document:
         return self._positions.find(path, at_key=at_key) if self._positions else None
 
     def line(self, number: int) -> str:
-        return self._lines[number - 1] if number <= len(self._lines) else ""
+        return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -145,6 +151,13 @@ class Document:
 def finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError("a number is not finite")
+    return number
+
+
+def _number(text: str) -> float:
+    """A fault, and not a ValueError, or the text would be tried as YAML, where NaN is a string."""
+    if not math.isfinite(number := float(text)):
+        raise Fault(f"{text[:20]} is not a number that JSON can hold")
     return number
 
 

@@ -1,4 +1,4 @@
-"""Checks a mapped template against the type that it stands for."""
+"""Checks what the registry made of a type: a mapped template must fit the type that it stands for."""
 
 from collections.abc import Collection, Iterator
 from typing import Final, NamedTuple
@@ -71,3 +71,16 @@ def facade_faults(scope: Scope, definition: Definition) -> Iterator[Fault]:
     for name in facade.attributes:
         if name not in provider.attributes and name != "show":
             yield Fault(f"{start} has no output for the attribute {show(name)}")
+
+
+def type_warnings(scope: Scope, definition: Definition) -> Iterator[Fault]:
+    kind, schema = definition.type, definition.schema
+    if schema is not None and schema.deprecated:
+        yield Fault(f"the type {schema.name} is deprecated", warning=True)
+    mappings = [it for it in scope.registry.mappings(kind, None) if it[0].layer == 0]
+    exact = next((new for entry, new in mappings if entry.key == kind), None)
+    if exact is not None and mappings[0][1] != exact and scope.registry.find(mappings[0][1], definition.name):
+        message = f"the wildcard {show(mappings[0][0].key)} wins over the mapping of {kind}, as in Heat"
+        yield Fault(message, warning=True)
+    elif exact is not None and scope.registry.find(exact, definition.name) is None and schema and schema.name:
+        yield Fault(f"the mapping of {kind} to {show(exact)} is ignored: that type is unknown", warning=True)

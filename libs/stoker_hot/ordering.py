@@ -1,8 +1,12 @@
 """Orders a stack's resources, and finds their cycles. Chains can be long, so nothing here recurses."""
 
 from collections.abc import Mapping
+from typing import Final
 
 from stoker_hot.definitions import Definition
+from stoker_hot.errors import Fault, show
+
+_LONGEST_CYCLE_SHOWN: Final = 12
 
 
 def in_order(definitions: Mapping[str, Definition]) -> tuple[list[Definition], list[list[str]]]:
@@ -29,3 +33,13 @@ def in_order(definitions: Mapping[str, Definition]) -> tuple[list[Definition], l
                 reported = True
                 cycles.append(names[names.index(name) :])
     return order, cycles
+
+
+def cycle_fault(cycle: list[str], definitions: Mapping[str, Definition]) -> Fault:
+    shown = [show(name) for name in cycle[:_LONGEST_CYCLE_SHOWN]]
+    shown += [f"{len(cycle) - len(shown)} more"] if len(cycle) > len(shown) else []
+    declaration, following = definitions[cycle[0]].declaration, cycle[1 % len(cycle)]
+    links = (*declaration.depends_on, *declaration.links)
+    path = next((link.path for link in links if link.name == following), declaration.path)
+    message = f"its dependencies form a cycle: {' -> '.join([*shown, shown[0]])}"
+    return Fault(message, path, kind="CircularDependencyException")

@@ -35,6 +35,9 @@ class Origin(NamedTuple):
         if failure and failure.line:
             line, column = failure.line, failure.column
         message = _subject(path, member) + mask(fault.message, secrets)
+        suggestion = self._suggestion(fault.hint)
+        if not suggestion and line and "\xa0" in self.document.line(line):
+            suggestion = "There is a no-break space on this line, which YAML does not read as a space."
         return Diagnostic(
             severity="warning" if fault.warning else "error",
             message=_printable(message[:_LONGEST_MESSAGE]),
@@ -43,7 +46,7 @@ class Origin(NamedTuple):
             line=line,
             column=column,
             excerpt=self._excerpt(line, column, width, secrets) if line and column else "",
-            suggestion=_printable(mask(self._suggestion(fault.hint), secrets)[:_LONGEST_MESSAGE]),
+            suggestion=_printable(mask(suggestion, secrets)[:_LONGEST_MESSAGE]),
             included_from=tuple(map(_printable, self._trail())),
             kind=fault.kind,
         )

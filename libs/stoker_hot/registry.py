@@ -53,6 +53,8 @@ class Registry:
         self._globs = [[key for key in layer if key.endswith("*")] for layer in layers]
         self._patterns = [[key for key in table if {*key} & {*"*?["}] for table in self._resources]
         self._has_resources = any(self._resources)
+        self.wildcards = sum(map(len, (*self._globs, *self._patterns)))
+        """Each resource may be compared with all of them."""
         self._targets: dict[str, Target | None] = {}
         self._children: dict[object, Registry] = {}
 

@@ -138,7 +138,7 @@ class Scope:
             survey.take()
         except OverLimit as limit:
             raise self._error([limit]) from None
-        self.library.work += survey.on.meter.spent
+        self.library.work += survey.work
         if faults := self.condition_faults + survey.on.faults:
             raise self._error(faults)
         if survey.undecided:
@@ -282,6 +282,7 @@ class Scope:
         """The snippet is plain data: a map in it that looks like a function is not one."""
         on = Evaluation(self)
         definition = self.unchecked_member(name, snippet, on)
+        self.library.work += on.meter.spent
         if on.faults:
             raise self._error(on.faults, name)
         return definition

@@ -143,12 +143,14 @@ class Template:
         compiler.links = links
         kind, fields, condition, depends_on = None, {}, True, []
         for key, value in body.items():
-            if value is None or (name := keys.get(key)) is None or name == "description":
+            if value is None or (name := keys.get(key)) is None:
                 continue
             if name == "type":
                 kind = value
             elif name == "depends_on":
                 depends_on = self._depends_on(value, (*path, key))
+            elif name == "description":
+                fields[name] = value if isinstance(value, str) else None
             elif name == "condition":
                 condition = compiler.condition(value, (*path, key))
             else:

@@ -6,20 +6,19 @@ from typing import Final, NamedTuple
 
 from stoker_hot.census import Census
 from stoker_hot.definitions import Definition, Identity, Resolved, Survey, resolve
-from stoker_hot.errors import Diagnostic, Fault, TemplateError, Undecided, show
+from stoker_hot.errors import Diagnostic, Fault, TemplateError, Undecided
 from stoker_hot.evaluation import Evaluation
-from stoker_hot.facade import facade_faults
+from stoker_hot.facade import facade_faults, type_warnings
 from stoker_hot.library import Library
 from stoker_hot.limits import OverLimit, no_collection
 from stoker_hot.offers import ANYTHING, Offer, Offers
-from stoker_hot.ordering import in_order
+from stoker_hot.ordering import cycle_fault, in_order
 from stoker_hot.schema import Members, Sample
 from stoker_hot.scope import STACK_TYPE, Scope
 from stoker_hot.template import Template
 from stoker_hot.values import UNKNOWN, same
 
 _MOST_DIAGNOSTICS: Final = 50
-_LONGEST_CYCLE_SHOWN: Final = 12
 _NO_IDENTITY: Final = Identity("", "", "")
 
 
@@ -135,10 +134,10 @@ class Validation:
     def _readable_stack(self, scope: Scope, doubtful: bool) -> Subtree:
         before, survey, offers = self._resources, Survey(scope), Offers()
         survey.take()
-        self._spend(scope, scope.work + survey.on.meter.spent, len(survey.definitions))
+        self._spend(scope, scope.work + survey.work, len(survey.definitions))
         self._note(scope, (fault for fault in survey.on.faults if fault.certain or not doubtful))
         order, cycles = in_order(survey.definitions)
-        self._note(scope, (_cycle_fault(cycle, survey.definitions) for cycle in cycles))
+        self._note(scope, (cycle_fault(cycle, survey.definitions) for cycle in cycles))
         nested = {}
         for definition in order:
             on = Evaluation(scope, offers, self._library.constraints)
@@ -169,6 +168,7 @@ class Validation:
     def _unused_conditions(self, scope: Scope) -> None:
         on, used = Evaluation(scope), len(scope.condition_faults)
         for name in scope.template.conditions:
+            on.meter.yaql_steps = 0
             on.decide(name, (scope.template.version.word("conditions"), name))
         for fault in scope.condition_faults[used:]:
             fault.warning = not fault.certain or fault.kind == "UserParameterMissing"
@@ -211,7 +211,7 @@ class Validation:
         self._facades.add(key)
         path = (*definition.declaration.path, scope.template.version.word("type"))
         try:
-            faults = [*facade_faults(scope, definition), *_type_warnings(scope, definition)]
+            faults = [*facade_faults(scope, definition), *type_warnings(scope, definition)]
         except Fault as fault:
             faults = [fault]
         self._note(scope, [fault.at(path) for fault in faults], member)
@@ -222,7 +222,7 @@ class Validation:
         scope, path = on.scope, definition.declaration.path
         identity = _NO_IDENTITY._replace(project=scope.identity.project)
         registry = scope.registry.child(definition.name, definition.entry)
-        key = (definition.template_file, scope.base, repr(resolved), on.doubtful, registry)
+        key = (definition.template_file, scope.base, hash(repr(resolved)), on.doubtful, registry)
         if key in self._subtrees and self._subtrees[key] is None:
             if not on.doubtful:
                 name = scope.library.file_name(definition.template_file)
@@ -277,29 +277,6 @@ class Validation:
 def _by_place(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     files = list(dict.fromkeys(it.file for it in diagnostics))
     return sorted(diagnostics, key=lambda it: (files.index(it.file), it.line or 0, it.column or 0))
-
-
-def _cycle_fault(cycle: list[str], definitions: Mapping[str, Definition]) -> Fault:
-    shown = [show(name) for name in cycle[:_LONGEST_CYCLE_SHOWN]]
-    shown += [f"{len(cycle) - len(shown)} more"] if len(cycle) > len(shown) else []
-    declaration, following = definitions[cycle[0]].declaration, cycle[1 % len(cycle)]
-    links = (*declaration.depends_on, *declaration.links)
-    path = next((link.path for link in links if link.name == following), declaration.path)
-    message = f"its dependencies form a cycle: {' -> '.join([*shown, shown[0]])}"
-    return Fault(message, path, kind="CircularDependencyException")
-
-
-def _type_warnings(scope: Scope, definition: Definition) -> Iterable[Fault]:
-    kind, schema = definition.type, definition.schema
-    if schema is not None and schema.deprecated:
-        yield Fault(f"the type {schema.name} is deprecated", warning=True)
-    mappings = [it for it in scope.registry.mappings(kind, None) if it[0].layer == 0]
-    exact = next((new for entry, new in mappings if entry.key == kind), None)
-    if exact is not None and mappings[0][1] != exact and scope.registry.find(mappings[0][1], definition.name):
-        message = f"the wildcard {show(mappings[0][0].key)} wins over the mapping of {kind}, as in Heat"
-        yield Fault(message, warning=True)
-    elif exact is not None and scope.registry.find(exact, definition.name) is None and schema and schema.name:
-        yield Fault(f"the mapping of {kind} to {show(exact)} is ignored: that type is unknown", warning=True)
 
 
 def validate(

@@ -7,6 +7,8 @@ from stoker_hot.answers import validation_answer
 from stoker_hot.errors import TemplateError
 from tests.hot.kit import CATALOG, DISK, errors, group, hot, library
 
+NEEDED = {"parameter_defaults": {"create": ["true"]}}  # a local command with only its defaults is refused
+
 
 def test_validate_describes_the_parameters_as_heat_does():
     rules = [{"range": {"min": 1}, "description": "One or more."}, {"allowed_values": [1, 2]}]
@@ -92,7 +94,7 @@ def test_a_types_schema_shows_its_nesting():
 @pytest.mark.parametrize("syntax", ["hot", "cfn"])
 def test_the_generated_template_of_every_type_is_valid(syntax):
     found = {
-        name: errors(describe.generated_template(schema, syntax), partial=True)
+        name: errors(describe.generated_template(schema, syntax), partial=True, environment=NEEDED)
         for name, schema in CATALOG.items()
     }
     assert {name: [it.message for it in faults] for name, faults in found.items() if faults} == {}

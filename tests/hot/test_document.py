@@ -28,6 +28,7 @@ HEAD = "heat_template_version: 2021-04-16\n"
         ("\ufeff---\r\n# a comment\r\na: |\r\n  b\r\n...\r\n", {"a": "b\n"}),
         ('\ufeff{\n\t"a":\t1\n}', {"a": 1}),
         ("a: 1\n---\n", {"a": 1}),
+        ('// why\n{\n  // "b": 2,\n  "a": "//"\n}', {"a": "//"}),
     ],
 )
 def test_a_text_is_read_as_heat_reads_it(text, wanted):
@@ -48,6 +49,8 @@ def test_a_text_is_read_as_heat_reads_it(text, wanted):
         (HEAD + "---\na: 1", 4, "more than one YAML document"),
         ('{"heat_template_version": "rocky",\n "resources": {"a" {}}}', 2, "not valid JSON"),
         ("heat_template_version: 2021-04-61", 1, 'Did you mean "2021-04-16"?'),
+        ('{"description": NaN}', None, "not a number that JSON can hold"),
+        (HEAD + "outputs:\n  a:\xa0b", 3, "no-break space"),
         ("resources: {}", None, "has no version"),
         ("- a", None, "not a map"),
         ("# nothing", None, "is empty"),

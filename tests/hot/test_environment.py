@@ -197,3 +197,9 @@ def test_the_operators_environment_lies_under_the_users_and_is_not_shown():
 def test_the_shown_environment_masks_hidden_values():
     template = hot(parameters={"p": {"type": "string", "hidden": True}})
     assert shown_environment(library(template, parameters={"p": "secret"}))["parameters"] == {"p": "******"}
+
+
+def test_an_inline_value_that_environment_files_displace_gets_a_warning():
+    inline = {"parameters": {"text": "a", "count": 2}}
+    (warning,) = warnings(TEMPLATE, environment=inline, **in_files({"parameters": {"count": 2}}))
+    assert (warning.file, warning.path) == ("environment", "parameters.text")

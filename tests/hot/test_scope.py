@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from stoker_hot.errors import TemplateError, Undecided
-from stoker_hot.schema import Ref
+from stoker_hot.limits import Limits
+from stoker_hot.schema import Property, Ref
 from stoker_hot.values import UNKNOWN, same
 from tests.hot.kit import (
     CATALOG,
@@ -178,3 +179,20 @@ def test_a_members_snippet_is_data_and_its_faults_name_the_member():
 def test_an_output_whose_condition_is_false_is_null_and_not_evaluated():
     outputs = {"o": {"condition": False, "value": {"get_resource": "absent"}, "description": "d"}}
     assert root(hot(outputs=outputs)).outputs(Facts()) == {"o": {"value": None, "description": "d"}}
+
+
+def test_a_resources_description_is_the_default_of_that_property():
+    schema = replace(DISK, properties={"description": Property("string", on_change="in_place")}, check=None)
+    got = resolved({"type": DISK.name, "description": "Holds the logs"}, catalog={DISK.name: schema})
+    assert got.properties == {"description": "Holds the logs"}
+
+
+def test_each_resource_has_its_own_allowance_while_dependencies_are_found():
+    catalog = {DISK.name: replace(DISK, after=lambda me, neighbours: ())}
+    resources = {
+        f"d{n}": disk(size={"yaql": {"expression": "range(1, 9).select($ + 1).sum()"}}) for n in range(20)
+    }
+    assert (
+        len(root(hot(resources=resources), catalog=catalog, limits=Limits(max_yaql_steps=100)).resources)
+        == 20
+    )

@@ -64,9 +64,8 @@ def _facade(argument: Json, on: "Evaluation") -> Json:
 def _find_in_map(argument: Json, on: "Evaluation") -> Json:
     value = on.scope.template.mappings
     for key in argument:
-        if not isinstance(value, dict) or (name := show(key) if isinstance(key, int) else key) not in [
-            *value
-        ]:
+        name = key if isinstance(key, str) else show(key)
+        if not isinstance(value, dict) or name not in value:
             hint = Miss(str(key), value) if isinstance(value, dict) else ""
             raise Fault(f"the mappings have no {show(key)} there", hint=hint)
         value = value[name]
