@@ -99,7 +99,7 @@ def fairness(rig: Rig) -> Rows:
 
 
 def takeover(rig: Rig) -> Rows:
-    """SIGKILL of the planner that is half way through an update of the largest tree."""
+    """SIGKILL of the planner that is in the midst of an update of the largest tree."""
     with rig.cluster(planners=2) as cluster:
         warm_up(cluster.api)
         size, stack = rig.size(LARGEST), Timed(cluster.api)
@@ -110,7 +110,7 @@ def takeover(rig: Rig) -> Rows:
 
         created = sequence()
         stack.send(shape := stacks.tree(size, "b"))
-        while sequence() < created * 1.5:
+        while sequence() < created * 1.4:
             time.sleep(0.05)
         owner = value(
             cluster, "SELECT pid FROM leases JOIN roots r ON owner = leases.id AND r.id = $1", stack.id
@@ -119,7 +119,11 @@ def takeover(rig: Rig) -> Rows:
         next(planner for planner in cluster.of_kind("planner") if planner.pid == owner).kill()
         time.sleep(0.5)  # A commit that was under way may still land.
         at_death = sequence()
-        while sequence() == at_death and stack.running():
+        # Reading the outcomes that had piled up is not yet resuming: it must start something new.
+        started = (
+            "SELECT count(*) FROM events WHERE root_id = $1 AND sequence > $2 AND status = 'IN_PROGRESS'"
+        )
+        while not value(cluster, started, stack.id, at_death) and stack.running():
             time.sleep(0.1)
         resumed = time.perf_counter() - began
         yield {"size": size, "resumed_after_s": resumed, "update_s": stack.finish(shape)}

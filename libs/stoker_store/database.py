@@ -1,5 +1,6 @@
 """Connections to PostgreSQL, and what counts as its being away."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Final, TypeAlias
@@ -72,7 +73,7 @@ class Database:
         async with self.pool.acquire(timeout=2 * CONNECT_SECONDS) as connection:
             try:
                 yield connection
-            except TimeoutError:
+            except (TimeoutError, asyncio.CancelledError):
                 # Releasing would wait for the server to confirm the cancel, over the same stalled link.
                 _drop(connection)
                 raise
@@ -96,6 +97,34 @@ class Database:
 
     async def close(self) -> None:
         self.pool.terminate()
+
+
+class Line(Database):
+    """One of a pool's connections, kept by a loop that uses it one call at a time.
+
+    Each trip to the pool costs several turns of the event loop, which a chain pays at every link.
+    """
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database.pool, database.vault)
+        self._kept: Connection | None = None
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        connection = self._kept or await self.pool.acquire(timeout=2 * CONNECT_SECONDS)
+        self._kept = None
+        try:
+            yield connection
+        except BaseException:
+            _drop(connection)
+            raise
+        self._kept = connection
+
+
+async def open_connection(url: str, name: str, timeout: float) -> Connection:
+    """One that no pool shares. `timeout` bounds the connecting, and each statement."""
+    session = {"application_name": f"stoker-{name}", **_SESSION}
+    return await asyncpg.connect(url, timeout=timeout, command_timeout=timeout, server_settings=session)
 
 
 async def open_database(

@@ -11,9 +11,8 @@ from stoker_executor.watchdog import Watchdog
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
 from stoker_store import leases
-from stoker_store.database import UNAVAILABLE, Connection, open_database
+from stoker_store.database import UNAVAILABLE, Connection, open_connection
 from stoker_store.outages import RETRY_SECONDS
-from stoker_store.vault import Vault
 
 log = logging.getLogger(__name__)
 
@@ -64,18 +63,14 @@ class Heartbeat:
             self._loop.close()
 
     async def _connect(self) -> None:
-        settings = self._settings
-        vault, timeout = Vault(settings.encryption_keys), settings.lease_seconds / 2
+        url, timeout = self._settings.database_url, self._settings.lease_seconds / 2
         while not self.lost:
             with suppress(*UNAVAILABLE):
-                async with asyncio.timeout(timeout):
-                    database = await open_database(
-                        settings.database_url, vault, name="heartbeat", size=1, timeout=timeout
-                    )
+                connection = await open_connection(url, "heartbeat", timeout)
                 try:
-                    await self._beat(await database.pool.acquire())
+                    await self._beat(connection)
                 finally:
-                    await database.close()
+                    connection.terminate()
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _beat(self, connection: Connection) -> None:

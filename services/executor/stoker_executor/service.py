@@ -14,9 +14,10 @@ from stoker_executor.watchdog import Watchdog
 from stoker_resources.contract import ResourceType
 from stoker_resources.registry import load_types
 from stoker_runtime.settings import Settings
-from stoker_runtime.shutdown import cancel, run_until
+from stoker_runtime.shutdown import cancel, run_until, wait_for
 from stoker_store import leases
-from stoker_store.outages import connect, persist
+from stoker_store.database import Line
+from stoker_store.outages import RETRY_SECONDS, connect, persist
 from stoker_store.work import Hint
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ async def run(
     """`types` stands in for the installed ones."""
     async with AsyncExitStack() as stack:
         databases = []
-        for name, size in (("executor", 4), ("types", settings.database_connections)):
+        for name, size in (("executor", 5), ("types", settings.database_connections)):
             if (database := await connect(settings, name, size, stop)) is None:
                 return
             stack.push_async_callback(database.close)
@@ -46,6 +47,8 @@ async def run(
         executor = Executor(
             settings=settings,
             database=databases[0],
+            claims=Line(databases[0]),
+            results=Line(databases[0]),
             host_database=databases[1],
             bus=bus,
             consumer=await stack.enter_async_context(bus.consume(topics, group)),
@@ -58,6 +61,7 @@ async def run(
         stack.push_async_callback(cancel, asyncio.create_task(_listen(executor)))
         while not stop.is_set():
             await _work_a_shift(executor, stop, ready)
+            await wait_for(stop, RETRY_SECONDS)
 
 
 async def _work_a_shift(executor: Executor, stop: asyncio.Event, ready: Callable[[], None]) -> None:

@@ -23,7 +23,7 @@ from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until, wait_for
 from stoker_runtime.tracing import span
 from stoker_store import attempts, leases
-from stoker_store.database import UNAVAILABLE, Database
+from stoker_store.database import UNAVAILABLE, Database, Line
 from stoker_store.outages import RETRY_SECONDS, persist
 from stoker_store.reaping import executor_name
 from stoker_store.work import Attempt, Hint, Key, RetryPolicy
@@ -48,6 +48,8 @@ class Executor:
 
     settings: Settings
     database: Database
+    claims: Line
+    results: Line
     host_database: Database
     """Plug-ins have their own connections, so that they cannot hold up claims and results."""
     bus: Bus
@@ -70,7 +72,9 @@ class Shift:
         self._database, self._backlog = executor.database, executor.backlog
         self._alert = asyncio.Event()
         self._heartbeat = Heartbeat(settings, lease, opened_at, executor.watchdog, self._alert.set)
-        self._writer = Writer(executor.database, executor.bus, self._heartbeat, self._remind)
+        self._writer = Writer(
+            executor.database, executor.results, executor.bus, self._heartbeat, self._remind
+        )
         self._shop = Workshop(
             name=executor_name(socket.gethostname(), os.getpid(), lease),
             types=executor.types,
@@ -154,7 +158,7 @@ class Shift:
     async def _claim(self, keys: list[Key]) -> None:
         self._held.update(keys)
         try:
-            async with self._database.connection() as connection:
+            async with self._executor.claims.connection() as connection:
                 for attempt in await attempts.claim(connection, self._database.vault, self._lease, keys):
                     run = Run(self._shop, attempt)
                     self._runs[attempt.key] = run, asyncio.create_task(self._run(run))

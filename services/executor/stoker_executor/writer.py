@@ -11,7 +11,7 @@ from stoker_executor.heartbeat import Heartbeat
 from stoker_executor.journal import Fenced
 from stoker_resources.contract import Checkpoint
 from stoker_store import attempts
-from stoker_store.database import Database
+from stoker_store.database import Database, Line
 from stoker_store.outages import persist
 from stoker_store.work import Attempt, Ending, Kept, Key
 
@@ -52,11 +52,16 @@ class _Queue(Generic[T]):
 
 class Writer:
     def __init__(
-        self, database: Database, bus: Bus, heartbeat: Heartbeat, remind: Callable[[Attempt, float], None]
+        self,
+        database: Database,
+        line: Line,
+        bus: Bus,
+        heartbeat: Heartbeat,
+        remind: Callable[[Attempt, float], None],
     ) -> None:
         self._database, self._vault, self._bus = database, database.vault, bus
         self._heartbeat, self._lease = heartbeat, heartbeat.lease
-        self._remind = remind
+        self._line, self._remind = line, remind
         self._ends, self._saves = _Queue(self._write_ends), _Queue(self._write_saves)
         self._parks, self._strays = _Queue(self._write_parks), _Queue(self._write_strays)
         self._accusations = _Queue(self._write_accusations)
@@ -116,7 +121,7 @@ class Writer:
         return answer
 
     async def _write_ends(self, endings: list[Ending]) -> Collection[Key]:
-        async with self._database.connection() as connection:
+        async with self._line.connection() as connection:
             stored = await attempts.end(connection, self._vault, self._lease, endings)
             self._bus.publish(*ended_messages(e.attempt.key for e in endings if not e.attempt.task.detached))
         for ending in endings:
@@ -125,11 +130,11 @@ class Writer:
         return stored
 
     async def _write_saves(self, saves: list[tuple[Attempt, Checkpoint]]) -> Collection[Key]:
-        async with self._database.connection() as connection:
+        async with self._line.connection() as connection:
             return await attempts.save(connection, self._vault, self._lease, saves)
 
     async def _write_parks(self, parks: list[tuple[Attempt, Checkpoint]]) -> Collection[Key]:
-        async with self._database.connection() as connection:
+        async with self._line.connection() as connection:
             due = await attempts.park(connection, self._vault, self._lease, parks)
         for attempt, _ in parks:
             if attempt.key in due:
@@ -137,12 +142,12 @@ class Writer:
         return due
 
     async def _write_strays(self, strays: list[Attempt]) -> Collection[Key]:
-        async with self._database.connection() as connection:
+        async with self._line.connection() as connection:
             await attempts.add_strays(connection, self._vault, strays)
         return ()
 
     async def _write_accusations(self, suspects: list[Key | None]) -> Collection[Key]:
-        async with self._database.connection() as connection:
+        async with self._line.connection() as connection:
             await attempts.accuse(connection, self._lease, suspects[-1])
         return ()
 

@@ -8,7 +8,7 @@ from stoker_planner.held import Decision, Held, is_large
 from stoker_planner.turns import Turns
 from stoker_runtime import metrics
 from stoker_store import planning, steps
-from stoker_store.database import UNAVAILABLE, Database
+from stoker_store.database import UNAVAILABLE, Database, Line
 from stoker_store.outages import persist
 from stoker_store.planning import Inputs
 
@@ -42,7 +42,7 @@ class Lane:
 
     def __init__(self, owner: Owner, database: Database, *, large: bool) -> None:
         self.turns = Turns()
-        self._owner, self._database, self._large = owner, database, large
+        self._owner, self._database, self._large = owner, Line(database), large
 
     async def serve(self) -> None:
         while True:

@@ -23,7 +23,7 @@ async def run(
     catalog: Catalog | None = None,
 ) -> None:
     """`catalog` stands in for the installed types' schemas."""
-    if (database := await connect(settings, "planner", 8, stop)) is None:
+    if (database := await connect(settings, "planner", 10, stop)) is None:
         return
     # While a large tree's thread computes, each of the loop's system calls waits this long to go on.
     sys.setswitchinterval(0.001)

@@ -86,6 +86,7 @@ class Reaper:
                 verdicts.after_loss(orphan, lease.name, lease.accused, self._policy) for orphan in orphans
             ]
             await attempts.end(connection, self._vault, lease.id, endings)
+            await attempts.hand_back(connection, lease.id)  # Any that this reaper has no key to read.
             await attempts.alert_executors(connection)
         log.warning(
             "executor %s is lost, with %d actions", lease.name, len(endings), extra={"lease": lease.id}
