@@ -10,7 +10,7 @@ from tests.proof.simulation.script import draw
 from tests.proof.simulation.shrink import shrink
 from tests.proof.simulation.user import play
 
-_CHUNK_SEEDS = 100
+_CHUNK_SEEDS = 50
 
 
 def configure(parser):

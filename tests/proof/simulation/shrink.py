@@ -3,9 +3,10 @@
 from dataclasses import MISSING, fields, replace
 
 from tests.proof.simulation.model import repaired, walk
+from tests.proof.simulation.script import Weather
 from tests.proof.simulation.user import play
 
-_OTHER_TIMINGS = 6
+_OTHER_TIMINGS = 3
 """A smaller script draws its faults at other moments, so each gets a few tries."""
 
 
@@ -13,7 +14,7 @@ def shrink(script):
     guarantee = play(script).violation.args[0]
 
     def failing(candidate):
-        for seed in (candidate.seed, *range(_OTHER_TIMINGS)):
+        for seed in (candidate.seed, *range(0 if candidate.weather == Weather() else _OTHER_TIMINGS)):
             violation = play(tried := replace(candidate, seed=seed)).violation
             if violation and violation.args[0] == guarantee:
                 return tried
@@ -37,6 +38,8 @@ def _simpler(script):
     def with_request(index, *others):
         return replace(script, requests=(*requests[:index], *others, *requests[index + 1 :]))
 
+    if script.weather != Weather():
+        yield replace(script, weather=Weather())
     for index in range(len(requests) - 1, 0, -1):
         yield with_request(index)
     if len(requests) > 1 and requests[1].kind == "update":
