@@ -112,13 +112,15 @@ def takeover(rig: Rig) -> Rows:
         stack.send(shape := stacks.tree(size, "b"))
         while sequence() < created * 1.4:
             time.sleep(0.05)
-        owner = value(
-            cluster, "SELECT pid FROM leases JOIN roots r ON owner = leases.id AND r.id = $1", stack.id
-        )
+        owner_query = "SELECT pid FROM leases JOIN roots r ON owner = leases.id AND r.id = $1"
+        owner = value(cluster, owner_query, stack.id)
         began = time.perf_counter()
         next(planner for planner in cluster.of_kind("planner") if planner.pid == owner).kill()
         time.sleep(0.5)  # A commit that was under way may still land.
         at_death = sequence()
+        while value(cluster, owner_query, stack.id) == owner and stack.running():
+            time.sleep(0.05)
+        taken_over = time.perf_counter() - began
         # Reading the outcomes that had piled up is not yet resuming: it must start something new.
         started = (
             "SELECT count(*) FROM events WHERE root_id = $1 AND sequence > $2 AND status = 'IN_PROGRESS'"
@@ -126,7 +128,12 @@ def takeover(rig: Rig) -> Rows:
         while not value(cluster, started, stack.id, at_death) and stack.running():
             time.sleep(0.1)
         resumed = time.perf_counter() - began
-        yield {"size": size, "resumed_after_s": resumed, "update_s": stack.finish(shape)}
+        yield {
+            "size": size,
+            "kill_to_new_owner_s": taken_over,
+            "kill_to_new_work_s": resumed,
+            "update_s": stack.finish(shape),
+        }
 
 
 def slow(rig: Rig) -> Rows:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from stoker_store.database import Connection
+from stoker_store.database import Connection, keyed
 
 _BATCH_ROWS = 5000
 _NEWEST_EVENTS = 100
@@ -22,6 +22,7 @@ class Retention(NamedTuple):
 async def purge(connection: Connection, keep: Retention) -> int:
     """Returns the number of rows deleted. Any number of reapers may run it at once."""
     count = await _purge_deleted_trees(connection, keep) + await _purge_history(connection, keep)
+    count += await _purge_signals(connection, keep)
     count += await _delete(connection, "leases", "ended_at < epoch() - $1", _LEASE_SECONDS)
     return count + await _delete(connection, "kept", "at < epoch() - $1", _KEPT_SECONDS)
 
@@ -77,6 +78,30 @@ async def _purge_history(connection: Connection, keep: Retention) -> int:
                 count += await _trim_requests(connection, row["id"], keep)
     gone = "deleted_at < epoch() - $1 AND parent_id IS NOT NULL"
     return count + await _delete(connection, "stacks", gone, max(keep.deleted_seconds, 60))
+
+
+async def _purge_signals(connection: Connection, keep: Retention) -> int:
+    """Only of trees at rest, since a running action may be about to read them."""
+    total = 0
+    while count := await connection.fetchval(
+        f"""
+        WITH old AS (
+            DELETE FROM channels WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM channels c WHERE at < (SELECT epoch() - $1)
+                  AND NOT EXISTS (SELECT FROM resources WHERE root_id = c.root_id AND id = c.holder)
+                  AND NOT EXISTS (SELECT FROM roots WHERE id = c.root_id AND active)
+                  AND NOT EXISTS (SELECT FROM attempts WHERE root_id = c.root_id)
+                LIMIT 100 FOR UPDATE SKIP LOCKED))
+            RETURNING project, channel
+        ), bodies AS (
+            DELETE FROM signals s USING old g WHERE {keyed("s", "project", "channel")}
+        )
+        SELECT count(*) FROM old
+        """,
+        keep.history_seconds,
+    ):
+        total += count
+    return total
 
 
 async def _trim_events(

@@ -8,18 +8,26 @@ from stoker_store.vault import Vault
 
 
 async def add_signal(
-    connection: Connection, vault: Vault, project: str, root_id: str, channel: str, body: Json
+    connection: Connection,
+    vault: Vault,
+    project: str,
+    root_id: str,
+    channel: str,
+    body: Json,
+    holder: int | None = None,
 ) -> int:
     """Returns the signal's ordinal. Call it in a transaction.
 
+    With a `holder`, the channel is kept as long as that resource; otherwise as long as any history.
     The first statement waits for any attempt that is parking on the channel, so the second sees it.
     """
     channel = name_text(channel)
     number: int = await connection.fetchval(
         """
         WITH counted AS (
-            INSERT INTO channels VALUES ($1, $2, $3, 1)
-            ON CONFLICT (project, channel) DO UPDATE SET signals = channels.signals + 1
+            INSERT INTO channels VALUES ($1, $2, $3, 1, epoch(), $5)
+            ON CONFLICT (project, channel)
+            DO UPDATE SET signals = channels.signals + 1, at = excluded.at, holder = $5
             RETURNING signals
         )
         INSERT INTO signals (project, channel, number, body) SELECT $1, $2, signals, $4 FROM counted
@@ -29,6 +37,7 @@ async def add_signal(
         channel,
         root_id,
         vault.seal(body),
+        holder,
     )
     await connection.execute(
         f"""

@@ -185,3 +185,16 @@ async def test_a_small_batch_reads_few_rows_of_tables_whose_statistics_call_them
         step = root.seal(changed=[resource(root, 2)], removed=[4], read=[(2, 1)])
         await steps.store_steps(connection, lease, [step])
         assert await connection.fetchval(query) - before < 30
+
+
+async def test_old_signals_go_unless_their_resource_lives_or_an_action_runs(root):
+    async def left():
+        await retention.purge(root.pool, retention.Retention(60, 0, 1000))
+        return await root.pool.fetchval("SELECT array_agg(channel ORDER BY channel) FROM signals")
+
+    await root.step(added=[resource(root, 1)], tasks=[task()])
+    for channel, holder in (("action", None), ("deleted", 2), ("living", 1)):
+        await signals.add_signal(root.pool, root.vault, "project", root.id, channel, None, holder)
+    assert await left() == ["action", "deleted", "living"]
+    await root.pool.execute("DELETE FROM attempts")
+    assert await left() == ["living"]

@@ -213,6 +213,8 @@ CREATE TABLE channels (
     channel text COLLATE "C" NOT NULL,
     root_id text COLLATE "C" NOT NULL,
     signals integer NOT NULL,
+    at      float8 NOT NULL DEFAULT epoch(),
+    holder  bigint,                                 -- the resource for whose life its signals are kept
     PRIMARY KEY (project, channel)
 );
 CREATE INDEX channels_root ON channels (root_id);

@@ -14,6 +14,9 @@ from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
 from stoker_store.outages import connect, persist
 
+LEASE_SHARE = 2 / 3
+"""Of an executor's lease. Mistaking a planner for dead costs only a reload, and its successor needs time."""
+
 
 async def run(
     settings: Settings,
@@ -28,7 +31,7 @@ async def run(
     # While a large tree's thread computes, each of the loop's system calls waits this long to go on.
     sys.setswitchinterval(0.001)
     tools = Tools(database.vault, catalog or load_catalog(), settings.template_limits, settings.sweep_seconds)
-    planner = Planner(database, bus, tools, settings.lease_seconds)
+    planner = Planner(database, bus, tools, settings.lease_seconds * LEASE_SHARE)
     try:
         await run_until(stop, persist("take a lease", planner.renew_lease))
         async with bus.consume([INBOX], "planner") as consumer:

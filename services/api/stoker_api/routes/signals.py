@@ -146,7 +146,13 @@ async def _deliver(
         return None
     channel = create_token(stack.root_id, row.id) + (f"/{action}" if action else "")
     number = await add_signal(
-        ticket.connection, context.db.vault, stack.project, stack.root_id, channel, body
+        ticket.connection,
+        context.db.vault,
+        stack.project,
+        stack.root_id,
+        channel,
+        body,
+        None if action else row.id,
     )
     await ticket.send("note", {"reason": f"Signal {number} received"}, resource_id=row.id)
     return None
