@@ -80,6 +80,17 @@ async def by_physical_id(connection: Connection, vault: Vault, stack_id: str, id
     return [resource_from(vault, row[0]) for row in rows]
 
 
+async def holder_of(connection: Connection, root_id: str, physical_id: str) -> int | None:
+    """The id of the tree's newest row with this physical id."""
+    ids = await connection.fetch(
+        "SELECT id FROM resources"
+        " WHERE hashtext(physical_id) = hashtext($2) AND physical_id = $2 AND root_id = $1",
+        root_id,
+        text(physical_id),
+    )
+    return max((row[0] for row in ids), default=None)
+
+
 async def by_number(
     connection: Connection, vault: Vault, root_id: str, id: int
 ) -> tuple[str, Resource] | None:

@@ -13,7 +13,9 @@ from stoker_api.encoding import iso_time, shaped
 from stoker_api.errors import BadRequest, Forbidden, NotFound, quoted
 from stoker_api.replies import reply, streamed
 from stoker_api.shapes import ConfigRequest, DeploymentChange, DeploymentRequest, takes
+from stoker_converge.messages import create_token
 from stoker_hot.values import Json, JsonMap
+from stoker_store.api.resources import holder_of
 from stoker_store.api.software import CONFIG, DEPLOYMENT, Record, find_records, list_records
 from stoker_store.database import Connection
 from stoker_store.records import delete_record, put_record
@@ -165,7 +167,10 @@ async def update_deployment(request: Request, caller: Member, context: Ctx, depl
         await put_record(connection, context.db.vault, project, DEPLOYMENT, old.id, body, body["server_id"])
         if old.root_id and old.body["status"] == "IN_PROGRESS" and change.status in ("COMPLETE", "FAILED"):
             signal = {"deploy_status_code": int(change.status == "FAILED"), **(change.output_values or {})}
-            channel = f"{old.id}/{old.body['config_id']}"
+            # A deployment's id is its resource's create token, unless it was adopted.
+            holder = await holder_of(connection, old.root_id, old.id)
+            token = old.id if holder is None else create_token(old.root_id, holder)
+            channel = f"{token}/{old.body['config_id']}"
             await add_signal(connection, context.db.vault, project, old.root_id, channel, signal)
         record = await _find(connection, context, project, DEPLOYMENT, deployment_id)
     return reply({"software_deployment": _deployment(record)})
