@@ -62,7 +62,7 @@ def endpoint(region: "CloudRegion", service: str) -> str:
     The SDK's discovery is left out: when it fails it keeps the bare address, where everything is a 404,
     and a delete would take that for success.
     """
-    place = {
+    place: JsonMap = {
         "interface": region.get_interface(service),
         "region_name": region.get_region_name(service) or None,
     }

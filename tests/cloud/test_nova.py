@@ -147,7 +147,7 @@ async def test_a_server_is_suspended_resumed_and_snapshotted(stack, project, lan
 async def test_a_server_whose_port_was_deleted_can_still_be_replaced(stack, project, lan):
     port = await stack.add("OS::Neutron::Port", network="lan", name="door")
     server = await stack.add(SERVER, **SMALL, networks=[{"port": "door"}])
-    project.network.delete_port(port.id)
+    seed.connect().network.delete_port(port.id)
     assert (await server.run("prepare_replace")).physical_id == server.id
 
 

@@ -168,13 +168,22 @@ class Port(NeutronObject):
         return await surroundings(job, real)
 
     async def note_addresses(self, job: Job) -> None:
-        if job.first_time("noted") and (real := await job.cloud.maybe(self.kind, job.id)):
-            job.data["released"] = real["fixed_ips"] or job.data.get("released", [])
+        if "noted" not in job.notes and (real := await job.cloud.maybe(self.kind, job.id)):
+            floating = await job.cloud.list(kinds.FLOATING_IP, port_id=job.id)
+            job.data["floating"] = {one["id"]: one["fixed_ip_address"] for one in floating}
+            job.data["released"] = real["fixed_ips"]
+            job.notes["noted"] = True
             raise Later  # so that they are stored before they are given up
 
     async def release_addresses(self, job: Job) -> None:
         if job.data.get("released") and await job.cloud.maybe(self.kind, job.id):
-            await job.cloud.change(self.kind, job.id, {"fixed_ips": []})
+            await self._strip(job, job.id)
+
+    async def _strip(self, job: Job, port: str) -> None:
+        """Neutron takes no address from a port while a floating IP leads to it."""
+        for floating in await job.cloud.list(kinds.FLOATING_IP, port_id=port):
+            await job.cloud.change(kinds.FLOATING_IP, floating["id"], {"port_id": None})
+        await job.cloud.change(self.kind, port, {"fixed_ips": []})
 
     async def reclaim_addresses(self, job: Job) -> None:
         """Takes them back from the replacement, which is deleted only later; never from a stranger."""
@@ -184,10 +193,14 @@ class Port(NeutronObject):
             holding = f"ip_address={address['ip_address']}"
             for other in await job.cloud.list(self.kind, network_id=network, fixed_ips=holding):
                 if other["id"] != job.id and job.lineage in other["description"]:
-                    await job.cloud.change(self.kind, other["id"], {"fixed_ips": []})
+                    await self._strip(job, other["id"])
         if addresses:
             await job.cloud.change(self.kind, job.id, {"fixed_ips": addresses})
-        job.data.pop("released", None)
+        for floating, address in job.data.get("floating", {}).items():
+            if (real := await job.cloud.maybe(kinds.FLOATING_IP, floating)) and not real["port_id"]:
+                target = {"port_id": job.id, "fixed_ip_address": address}
+                await job.cloud.change(kinds.FLOATING_IP, floating, target)
+        job.data = {}
 
     async def send(self, job: Job, body: JsonMap) -> JsonMap:
         description = f"{body.get('description', '')[:160]} {job.lineage}".lstrip()

@@ -1,6 +1,5 @@
 """Brings a server's interfaces in line with its `networks`, working from the ports that Neutron shows."""
 
-
 from stoker_hot.values import JsonMap, same
 from stoker_openstack import kinds
 from stoker_openstack.errors import Missing
