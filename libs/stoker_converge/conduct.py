@@ -112,6 +112,7 @@ class Conductor:
 
     def start(self, operation: Operation) -> None:
         tree = self.tree
+        operation.from_nothing = not tree.rows
         self.launch(operation)
         self._set_status(
             tree.stacks[operation.stack_id],
@@ -203,7 +204,8 @@ class Conductor:
         """Only the rollback of a create empties a stack: an update never costs what it found there."""
         tree, stack = self.tree, self.tree.stacks[operation.stack_id]
         revision: int | None = None if stack.depth else tree.progress.good_revision
-        if revision == 0 and operation.action not in ("CREATE", "ADOPT") and stack.bindings:
+        creates = operation.from_nothing or operation.action in ("CREATE", "ADOPT")
+        if revision == 0 and not creates and stack.bindings:
             revision = bindings.oldest_revision(stack)
         options = {"abandon": True} if operation.action == "ADOPT" else {}
         return replace(

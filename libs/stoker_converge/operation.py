@@ -24,6 +24,8 @@ class Operation:
     trace: str | None = None
     traversal: int = 0
     deadline: float = 0
+    from_nothing: bool = False
+    """The tree had no resources when it began, so its rollback may delete them all."""
 
     def to_json(self) -> JsonMap:
         return {item.name: getattr(self, item.name) for item in fields(self)}

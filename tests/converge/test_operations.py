@@ -221,3 +221,12 @@ def test_a_failed_adoption_deletes_nothing(world):
 def test_a_create_token_is_a_version_5_uuid():
     for number in range(50):
         assert create_token(ROOT, number) == str(uuid.uuid5(uuid.UUID(ROOT), str(number)))
+
+
+def test_a_second_try_of_a_create_that_was_rolled_back_rolls_back_to_nothing_too(world):
+    for _ in range(2):
+        assert (
+            world.apply({"a": thing(), "b": thing(fail=True, after=["a"])}, rollback=True)
+            == "ROLLBACK_COMPLETE"
+        )
+        assert not world.objects
