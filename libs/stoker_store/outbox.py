@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from stoker_converge.messages import Event
-from stoker_store.codec import EVENT_COLUMNS, columns
+from stoker_store.codec import EVENT_COLUMNS
 from stoker_store.database import Connection, keyed
 
 
@@ -36,15 +36,28 @@ async def read_pages(connection: Connection, after: Mapping[str, int | None], mo
 
 
 async def mark_published(connection: Connection, pages: Sequence[Page]) -> None:
-    """Needs no flush: a mark that a crash loses only makes some events go out twice."""
-    await connection.execute(
-        f"""
-        UPDATE roots r SET published = greatest(r.published, g.sequence)
-        FROM unnest($1::text[], $2::bigint[]) g(id, sequence)
-        WHERE {keyed("r", "id")} AND (SELECT set_config('synchronous_commit', 'off', true)) = 'off'
-        """,
-        *columns(sorted((page.root_id, page.events[-1].sequence) for page in pages), 2),
-    )
+    """Needs no flush: a mark that a crash loses only makes some events go out twice.
+
+    A root whose step is being stored is waited for alone, so that a large step holds up no other root.
+    """
+
+    async def mark(marks: Mapping[str, int], locking: str) -> set[str]:
+        rows = await connection.fetch(
+            f"""
+            UPDATE roots r SET published = greatest(r.published, g.sequence)
+            FROM unnest($1::text[], $2::bigint[]) g(id, sequence)
+            WHERE {keyed("r", "id")} AND (SELECT set_config('synchronous_commit', 'off', true)) = 'off'
+              AND EXISTS (SELECT FROM roots WHERE id = g.id FOR NO KEY UPDATE {locking})
+            RETURNING r.id
+            """,
+            list(marks),
+            list(marks.values()),
+        )
+        return {row[0] for row in rows}
+
+    marks = {page.root_id: page.events[-1].sequence for page in pages}
+    for root_id in marks.keys() - await mark(marks, "SKIP LOCKED"):
+        await mark({root_id: marks[root_id]}, "")
 
 
 async def root_ids(connection: Connection, after: str, most: int) -> list[str]:

@@ -1,3 +1,4 @@
+import asyncio
 import time
 from dataclasses import replace
 
@@ -6,6 +7,7 @@ from stoker_converge.rows import Resource, Stack
 from stoker_resources.contract import Checkpoint
 from stoker_store import attempts, leases, outbox, planning, retention, signals, steps
 from stoker_store.trees import load_tree
+from tests.support.waiting import soon
 from tests.support.work import Root, done, task
 
 AWKWARD = "a\0b\ud800" + "\U0001f600" * 3000
@@ -198,3 +200,19 @@ async def test_old_signals_go_unless_their_resource_lives_or_an_action_runs(root
     assert await left() == ["action", "deleted", "living"]
     await root.pool.execute("DELETE FROM attempts")
     assert await left() == ["living"]
+
+
+async def test_a_root_that_is_locked_delays_only_its_own_mark(database, root):
+    async def marked():
+        return [row[0] for row in await root.pool.fetch("SELECT id FROM roots WHERE published = 1")]
+
+    other = await Root(database).add()
+    for each in (root, other):
+        await each.step(events=events(each, 1))
+    pages = await outbox.read_pages(root.pool, {root.id: None, other.id: None}, 10)
+    async with database.transaction() as connection:
+        await steps.store_steps(connection, 0, [root.seal()])
+        marking = asyncio.create_task(outbox.mark_published(root.pool, pages))
+        assert await soon(marked) == [other.id]
+    await marking
+    assert len(await marked()) == 2

@@ -70,6 +70,7 @@ CREATE TABLE stacks (
 );
 CREATE INDEX stacks_root ON stacks (root_id);
 CREATE INDEX stacks_listed ON stacks (project, created_at, id) WHERE parent_id IS NULL;
+CREATE INDEX stacks_by_name ON stacks (project, name, created_at, id) WHERE parent_id IS NULL;
 CREATE INDEX stacks_parent ON stacks (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX stacks_nested_name ON stacks (hashtext(name)) WHERE parent_id IS NOT NULL;
 
