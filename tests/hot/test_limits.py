@@ -61,6 +61,9 @@ HOSTILE = {
     "yaql regex": (yaql("regex($.data.pattern).replace($.data.text, '')"), "max_pattern_seconds"),
     "yaql doubling": (yaql("range(60).aggregate([$1, $1], 1)"), "max_yaql_bytes"),
     "yaql replace": (yaql("('a' * 500000).replace('a', 'b' * 500000)"), "max_yaql_bytes"),
+    "yaql copies": (yaql("[1] * 20000000"), "max_yaql_bytes"),
+    "yaql arguments": (yaql(f"let('a' * 900000) -> concat({', '.join('$' * 99)})"), "max_yaql_bytes"),
+    "yaql trim": (yaql("('a' * 500000).trim('b' * 500000 + 'a')"), "max_value_bytes"),
     "yaql endless": (yaql("sequence().len()"), "max_yaql_"),
     "yaql recursion": (yaql("def(f, f()) -> f()"), "the limit is"),
 }

@@ -20,6 +20,8 @@ from stoker_hot.limits import VALUE_BYTES, Limits, Meter, OverLimit
 from stoker_hot.values import Json
 
 _LONGEST_EXPRESSION: Final = 20_000
+_ARGUMENTS_PER_VALUE: Final = 4
+"""A call's arguments together may be this many times the largest value."""
 _STEP_WORK: Final = 8192
 _LARGEST_NUMBER_BITS: Final = 4096
 _PARSERS: Final[list[Any]] = []
@@ -144,12 +146,27 @@ def _join(sequence: Any, separator: str, str_delegate: Callable[[Any], str]) -> 
     return separator.join(texts)
 
 
+def _repeated(items: Any, times: int) -> Any:
+    """The library's own check compares a tuple's size with a list's, and so lets this through."""
+    _RUN.get().allow(VALUE_BYTES * len(items) * times)
+    return items * times
+
+
+def _format_time(dt: Any, format__: str) -> str:
+    _RUN.get().allow(256 * len(format__))
+    return str(dt.strftime(format__))
+
+
+_TRIMS: Final = {f"strings.{name}" for name in ("trim", "trim_left", "trim_right", "norm", "is_empty")}
 _SAFER: Final[dict[str, Callable[..., Any]]] = {
     "regex.regex": _regex,
     "regex.is_regex": lambda value: isinstance(value, _Pattern),
     "regex.matches_": lambda string, regexp: _Pattern(regexp).search(string) is not None,
     "regex.matches_operator_string": lambda string, pattern: _Pattern(pattern).search(string) is not None,
     "regex.not_matches_operator_string": lambda string, pattern: _Pattern(pattern).search(string) is None,
+    "collections.list_by_int": lambda left, right, engine: _repeated(left, right),
+    "collections.int_by_list": lambda left, right, engine: _repeated(right, left),
+    "date_time.format_": _format_time,
     "math.pow_": _pow,
     "math.shift_bits_left": _shift,
     "math.round_": _round,
@@ -160,10 +177,14 @@ _SAFER: Final[dict[str, Callable[..., Any]]] = {
 }
 
 
-def _metered(payload: Callable[..., Any]) -> Callable[..., Any]:
+def _metered(name: str, payload: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         run = _RUN.get()
         run.step()
+        given = (*args, *kwargs.values())
+        run.allow(sum(map(run.size, given)) / _ARGUMENTS_PER_VALUE)
+        if name in _TRIMS:  # each character is sought among those to trim
+            run.meter.spend(math.prod(len(it) for it in given if isinstance(it, str)) // 64)
         result = payload(*args, **kwargs)
         if isinstance(result, Iterator):
             return run.items(result)
@@ -183,7 +204,7 @@ class _Context(yaql.language.contexts.Context):  # type: ignore[misc]
             spec = specs.get_function_definition(spec, *args, convention=self.convention, **kwargs)
         spec = spec.clone()
         name = f"{spec.payload.__module__.rpartition('.')[2]}.{spec.payload.__name__}"
-        spec.payload = _metered(_SAFER.get(name, spec.payload))
+        spec.payload = _metered(name, _SAFER.get(name, spec.payload))
         for parameter in spec.parameters.values():
             if getattr(parameter.value_type, "python_type", None) is re.Pattern:
                 parameter.value_type = yaqltypes.PythonType(_Pattern, nullable=False)
