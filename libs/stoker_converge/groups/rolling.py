@@ -75,8 +75,8 @@ async def run(members: Members, roll: JsonMap) -> list[str]:
     changed = {name for batch in batches for name in batch}
     names: list[str] = roll["names"]
     await members.walk_plainly([name for name in names if name not in changed])
-    for row in (tree.current(stack_id, name) for name in roll["extra"]):
-        if row and row.nested_id and row.action == "CREATE":  # As in Heat, where each batch updates them all.
+    for row in filter(None, (tree.current(stack_id, name) for name in roll["extra"])):
+        if row.nested_id and row.action == "CREATE":  # As in Heat, where each batch updates them all.
             row.action = "UPDATE"
             tree.save(row)
     return names
