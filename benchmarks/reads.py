@@ -4,7 +4,7 @@ import statistics
 import time
 
 from benchmarks import stacks
-from benchmarks.rig import Cluster, Rig, Rows, value
+from benchmarks.rig import Cluster, Rig, Rows, value, wait_for_events
 from benchmarks.stacks import Timed
 from tests.support import servers
 
@@ -15,24 +15,31 @@ _ID = "md5(n::text)::uuid::text"
 
 def reads(rig: Rig) -> Rows:
     """Showing a stack and pages of lists, with 10,000 stacks and a million events stored."""
-    with rig.cluster() as cluster:
-        probe = Timed(cluster.api)
-        probe.apply(stacks.wide(49, "a"))  # A hundred events.
-        few, many = 3 * PAGE, rig.size(10_000, 4 * PAGE)
-        _copy(cluster, probe.id, 1, few)
-        empty = _measure(cluster, probe.path)
-        for first in range(few + 1, many, 1000):
-            _copy(cluster, probe.id, first, min(first + 999, many - 1))
-        servers.sql(cluster.settings.database_url, "VACUUM ANALYZE")
-        stored = {table: value(cluster, f"SELECT count(*) FROM {table}") for table in ("stacks", "events")}
-        for name, full in _measure(cluster, probe.path).items():
-            yield {
-                "read": name,
-                **stored,
-                "empty_ms": empty[name],
-                "full_ms": full,
-                "ratio": full / empty[name],
-            }
+    with rig.cluster() as empty, rig.cluster() as full:
+        few, many = _fill(empty, 3 * PAGE), _fill(full, rig.size(10_000, 4 * PAGE))
+        stored = {table: value(full, f"SELECT count(*) FROM {table}") for table in ("stacks", "events")}
+        for name in few:
+            # In turns, so that both see the same state of the machine.
+            pairs = [(_time(empty, few[name]), _time(full, many[name])) for _ in range(REQUESTS)]
+            before, after = map(statistics.median, zip(*pairs, strict=True))
+            yield {"read": name, **stored, "empty_ms": before, "full_ms": after, "ratio": after / before}
+
+
+def _time(cluster: Cluster, path: str) -> float:
+    began = time.perf_counter()
+    cluster.api.get(path).raise_for_status()
+    return (time.perf_counter() - began) * 1000
+
+
+def _fill(cluster: Cluster, count: int) -> dict[str, str]:
+    """Returns the paths to read."""
+    probe = Timed(cluster.api)
+    probe.apply(stacks.wide(49, "a"))  # A hundred events.
+    wait_for_events(cluster)
+    for first in range(1, count, 1000):
+        _copy(cluster, probe.id, first, min(first + 999, count - 1))
+    servers.sql(cluster.settings.database_url, "VACUUM ANALYZE")
+    return _paths(cluster, probe.path)
 
 
 def _copy(cluster: Cluster, root_id: str, first: int, last: int) -> None:
@@ -52,11 +59,11 @@ def _copy(cluster: Cluster, root_id: str, first: int, last: int) -> None:
         )
 
 
-def _measure(cluster: Cluster, stack: str) -> dict[str, float]:
+def _paths(cluster: Cluster, stack: str) -> dict[str, str]:
     ids = value(cluster, "SELECT array_agg(id ORDER BY created_at DESC) FROM stacks")
     event = cluster.api.events(stack)[50]["id"]
     page = f"limit={PAGE}"
-    paths = {
+    return {
         "show a stack": stack,
         "stacks: first page": f"/stacks?{page}",
         "stacks: middle page": f"/stacks?{page}&marker={ids[len(ids) // 2]}",
@@ -68,10 +75,3 @@ def _measure(cluster: Cluster, stack: str) -> dict[str, float]:
         "events: middle page": f"{stack}/events?{page}&sort_dir=asc&marker={event}",
         "events of a resource": f"{stack}/resources/n7/events?{page}",
     }
-
-    def once(path: str) -> float:
-        began = time.perf_counter()
-        cluster.api.get(path).raise_for_status()
-        return (time.perf_counter() - began) * 1000
-
-    return {name: statistics.median(once(path) for _ in range(REQUESTS)) for name, path in paths.items()}
