@@ -44,7 +44,7 @@ def dispatch(
     task = task_for(tree, row, verb, walk.operation.deadline)
     row.pending = {"id": task.id, "verb": verb, "action": action, **(takes or {})}
     if verb == "update":
-        row.pending["was"] = [row.action, row.status, row.reason, row.requires]
+        row.pending["was"] = [row.action, row.status, row.reason, row.acted, row.requires]
     if action:
         row.acted = walk.traversal
         tree.set_status(row, action, "IN_PROGRESS", reason, attempt=1)
@@ -107,7 +107,7 @@ def apply(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource | None:
     if outcome.kind == "done" or (outcome.kind, pending["verb"]) == ("gone", "delete"):
         _done(tree, row, pending, outcome)
     elif (outcome.kind, pending["verb"]) == ("replace", "update"):
-        row.action, row.status, row.reason, requires = pending["was"]
+        row.action, row.status, row.reason, row.acted, requires = pending["was"]
         tree.require(row, requires)
         tree.announce(
             row, "UPDATE", "COMPLETE", "Not updated: it needs a replacement", attempt=outcome.attempt

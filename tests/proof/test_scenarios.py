@@ -41,6 +41,12 @@ SCENARIOS = {
         create(Node("disk", "disk", value=1)),
         update(Node("disk", "disk", value=2)),
     ),
+    "a failed resource can be replaced when its next update asks for that": (
+        FAILING,
+        create(Node("disk", "disk")),
+        update(Node("disk", "disk", value=1)),
+        update(Node("disk", "disk", value=2)),
+    ),
     "a new planner still replaces a reader that was deleted first": (
         FORGETFUL,
         create(

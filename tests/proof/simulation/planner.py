@@ -4,7 +4,7 @@ from stoker_converge.engine import Engine
 from tests.proof.simulation.judge import Violation
 from tests.proof.simulation.provider import CATALOG
 
-_MOST_STEPS = 50_000
+_MOST_STEPS = 20_000
 
 
 class Planner:
@@ -68,7 +68,7 @@ class Planner:
             self._crash()
         elif not stored or fault == "loses the answer to its commit":
             self.engine = None
-            self.poke()
+            world.planner.poke()
         else:
             self._publish(effects)
 
@@ -82,7 +82,7 @@ class Planner:
             self.engine = None
         if effects.more or self.poked:
             self.poked = False
-            self.poke()
+            world.planner.poke()
 
     def _crash(self):
         self.engine, self.busy = None, True
