@@ -9,6 +9,8 @@ from stoker_converge.groups.shapes import is_group
 from stoker_converge.rows import Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Context, Gate, Place
+from stoker_hot.errors import TemplateError
+from stoker_hot.values import Json
 
 
 def is_sound(row: Resource) -> bool:
@@ -27,6 +29,14 @@ def serving(tree: Tree, stack_id: str, name: str) -> Resource | None:
     return best
 
 
+def _shown(tree: Tree, group: Resource, attribute: str) -> Json:
+    """A member's broken output fails the resource that reads it, not the group."""
+    try:
+        return facts.read(tree, group, attribute, ())
+    except TemplateError:
+        return None
+
+
 def publish_members(tree: Tree, group: Resource, withdrawn: Container[str] = ()) -> None:
     assert group.nested_id
     rows = (
@@ -36,7 +46,7 @@ def publish_members(tree: Tree, group: Resource, withdrawn: Container[str] = ())
     tree.published.pop(group.id, None)
     if group.attributes is not facts.UNKNOWN_ATTRIBUTES:
         keys = tree.catalog[group.resolved_type].attributes
-        group.attributes = {key: facts.read(tree, group, key, ()) for key in keys}
+        group.attributes = {key: _shown(tree, group, key) for key in keys}
     tree.save(group)
 
 

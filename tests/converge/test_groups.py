@@ -190,3 +190,15 @@ def test_old_members_outlive_a_reader_that_cannot_follow(world):
     world.do("mark", path="balancer", unhealthy=True)
     assert world.apply(numbered(2, "2", policy=policy)) == "UPDATE_COMPLETE"
     assert len(members(world)) == 2 and not world.in_use
+
+
+def test_a_broken_output_of_a_member_does_not_fail_a_group_that_nothing_reads(world):
+    broken = {"str_split": [",", attr("server", "value"), 5]}
+    instance = template({"server": thing(value="one")}, {"PublicIp": broken})
+    instance["parameters"] = {"Tags": {"type": "comma_delimited_list"}}
+    group = thing(
+        "OS::Heat::InstanceGroup", AvailabilityZones=[], LaunchConfigurationName=ref("launch"), Size=1
+    )
+    resources = {"launch": thing("AWS::AutoScaling::LaunchConfiguration"), "group": group}
+    registry = {"AWS::EC2::Instance": "instance.yaml"}
+    assert world.apply(resources, files={"instance.yaml": instance}, registry=registry) == "CREATE_COMPLETE"
