@@ -204,3 +204,17 @@ async def test_cut_connections_lose_nothing_and_a_claim_whose_answer_was_lost_is
         cloud.ready.set()
         assert [outcome.kind for outcome in await root.settled()] == ["done", "done"]
     assert cloud.calls["create"] == 2
+
+
+async def test_a_full_executor_leaves_messages_on_the_bus_until_it_has_room(root, executor, cloud, bus):
+    await root.step(tasks=[thing(1, "slow")])
+    async with executor(executor_capacity=1):
+        [consumer] = bus._groups["tasks.default"]["executor.default"]
+        await checkpointed(root, 1)
+        bus.publish(*task_messages([(root.id, 2, "project", "Test::Thing", "default")]))
+        await asyncio.sleep(0)
+        assert len(consumer.unhandled()) == 1
+
+        cloud.ready.set()
+
+        await soon(lambda: not consumer.unhandled())

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 CLAIM_ROWS = 1000
 PATROL_SECONDS = 1.0
+PATROL_SECONDS_WITHOUT_BUS = 0.2
 OVERDUE_SECONDS = 1.0
 """A task that has waited this long for its message's executor may be taken by any."""
 OVERDUE_ROWS = 2000
@@ -219,7 +220,8 @@ class Shift:
                 self._in_doubt = True
                 self._executor.wanted.set()
             await persist("look for work", self._patrol)
-            if await wait_for(self._alert, PATROL_SECONDS):
+            pause = PATROL_SECONDS if self._executor.bus.connected else PATROL_SECONDS_WITHOUT_BUS
+            if await wait_for(self._alert, pause):
                 await asyncio.sleep(_ALERT_GAP_SECONDS)
 
     async def _patrol(self) -> None:
@@ -235,7 +237,8 @@ class Shift:
             overdue = []
             if self._backlog.room > 0:
                 saturated = self._backlog.saturated()
-                overdue = await attempts.overdue(connection, pools, OVERDUE_SECONDS, saturated, OVERDUE_ROWS)
+                patience = OVERDUE_SECONDS if self._executor.bus.connected else 0
+                overdue = await attempts.overdue(connection, pools, patience, saturated, OVERDUE_ROWS)
         self._more_overdue = len(overdue) == OVERDUE_ROWS
         if overdue or unclaimed or self._backlog:
             self._backlog.add_urgent(unclaimed)
