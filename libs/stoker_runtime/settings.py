@@ -72,6 +72,8 @@ class Settings:
     public_url: str = setting("", "The API's root as servers reach it, for signed URLs; else host and port.")
     max_request_bytes: int = setting(32 * 2**20, "Largest request that carries templates.", minimum=1024)
     max_signal_bytes: int = setting(4 * 2**20, "Largest other request, such as a signal.", minimum=1024)
+    max_signals: int = setting(20_000, "Most signals that a resource keeps, or takes in an hour.", minimum=1)
+    max_kept_signal_bytes: int = setting(32 * 2**20, "Most that a resource keeps of signals.", minimum=1024)
     max_stacks_per_project: int = setting(10_000, "Most root stacks in one project.", minimum=1)
     max_resources: int = setting(200_000, "Most resources in one tree of stacks.", minimum=1)
     max_depth: int = setting(16, "Most levels of nested stacks and groups.", minimum=0, maximum=64)

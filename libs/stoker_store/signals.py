@@ -36,7 +36,7 @@ async def add_signal(
         project,
         channel,
         root_id,
-        vault.seal(body),
+        vault.seal(body, compress=False),  # So `kept_signals` weighs what a reader must hold.
         holder,
     )
     await connection.execute(
@@ -51,6 +51,38 @@ async def add_signal(
         channel,
     )
     return number
+
+
+async def kept_signals(connection: Connection, project: str, channel: str) -> tuple[int, int]:
+    """How many the channel holds, and their bytes."""
+    ((count, size),) = await connection.fetch(
+        "SELECT count(*), coalesce(sum(octet_length(body)), 0) FROM signals"
+        " WHERE project = $1 AND channel = $2",
+        project,
+        name_text(channel),
+    )
+    return count, size
+
+
+async def count_arrival(connection: Connection, project: str, root_id: str, resource_id: int) -> int:
+    """Returns how many signals have come for the resource in its current hour, this one included.
+
+    The tally is a channel that holds no signals, and whose `at` is the start of that hour.
+    """
+    count: int = await connection.fetchval(
+        """
+        INSERT INTO channels AS c VALUES ($1, $2, $3, 1, epoch(), $4)
+        ON CONFLICT (project, channel) DO UPDATE SET
+            signals = CASE WHEN c.at > excluded.at - 3600 THEN c.signals + 1 ELSE 1 END,
+            at = CASE WHEN c.at > excluded.at - 3600 THEN c.at ELSE excluded.at END
+        RETURNING signals
+        """,
+        project,
+        f"arrivals/{root_id}/{resource_id}",
+        root_id,
+        resource_id,
+    )
+    return count
 
 
 async def read_signals(connection: Connection, vault: Vault, project: str, channel: str) -> list[Json]:

@@ -43,14 +43,14 @@ class Vault:
         """How each blob that the current key sealed begins."""
         self._cipher = self._ciphers[self.prefix]
 
-    def seal(self, value: object) -> bytes:
+    def seal(self, value: object, *, compress: bool = True) -> bytes:
         """Takes any JSON value. A dataclass is stored as a map of its fields."""
         try:
             plain, encoding = _pack(value), 0
         except (OverflowError, UnicodeEncodeError):  # A huge integer, or a lone surrogate.
             text = json.dumps(value, ensure_ascii=False, default=_fields)
             plain, encoding = text.encode("utf-8", "surrogatepass"), _JSON
-        if len(plain) > _COMPRESS_OVER_BYTES:
+        if compress and len(plain) > _COMPRESS_OVER_BYTES:
             plain, encoding = zlib.compress(plain, 1), encoding | _COMPRESSED
         return self._encrypt(plain, encoding)
 
@@ -61,6 +61,12 @@ class Vault:
         if blob[5] & _JSON:
             return json.loads(plain.decode("utf-8", "surrogatepass"))
         return _unpack(plain)
+
+    def holds_more_than(self, blob: bytes, size: int) -> bool:
+        """Whether its value is longer, uncompressed. The cost is bounded by `size`."""
+        if len(blob) > size or not blob[5] & _COMPRESSED:
+            return len(blob) > size
+        return len(zlib.decompressobj().decompress(self._decrypt(blob), size + 1)) > size
 
     def reseal(self, blob: bytes) -> bytes:
         return self._encrypt(self._decrypt(blob), blob[5])

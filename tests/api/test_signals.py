@@ -5,6 +5,7 @@ import pytest
 
 from tests.api.parts import item, made, refused, resource
 from tests.support.client import template
+from tests.support.servers import sql
 from tests.support.waiting import eventually
 
 
@@ -85,6 +86,29 @@ def test_a_signal_that_a_resource_cannot_use_is_refused(api):
     stack = made(api, template({"plain": item(), "handle": {"type": "OS::Heat::WaitConditionHandle"}}))
     refused(api.post(f"{stack}/resources/plain/signal"), 400, "takes no signals")
     refused(api.post(f"{stack}/resources/handle/signal", json={"colour": "red"}), 400, "colour")
+
+
+def test_what_a_signed_url_can_store_is_bounded(make_stoker, guest):
+    stoker = make_stoker(max_signals=3, max_kept_signal_bytes=5000)
+    api, database = stoker.api, stoker.settings.database_url
+    parts = scaling()
+    parts["resources"]["handle"] = {"type": "OS::Heat::WaitConditionHandle"}
+    stack = made(api, parts)
+    handle = resource(api, stack, "handle")["attributes"]["endpoint"]
+    alarm = resource(api, stack, "up")["attributes"]["alarm_url"]
+
+    guest.post(handle, json={"data": "x" * 3000}).raise_for_status()
+    refused(guest.post(handle, json={"data": "x" * 3000}), 400, '"handle"', "max_kept_signal_bytes = 5,000")
+    for url in (handle, handle + "?action=invented", alarm, alarm, alarm):
+        guest.post(url).raise_for_status()
+    for url in (handle, alarm):
+        refused(guest.post(url), 429, "max_signals = 3")
+
+    sql(database, "UPDATE channels SET at = at - 3601")
+    for url in (handle, alarm):
+        guest.post(url).raise_for_status()
+    refused(guest.post(handle), 400, "no room", "max_signals = 3")
+    assert len(sql(database, "SELECT FROM signals")) == 3
 
 
 @pytest.mark.parametrize("way", ["signed URL", "signal route", "deployment route"])

@@ -66,6 +66,12 @@ class Conflict(ApiError):
     default_kind = "ActionInProgress"
 
 
+class TooManyRequests(ApiError):
+    status = 429
+    default_kind = "RequestLimitExceeded"
+    headers: ClassVar[dict[str, str]] = {"Retry-After": "60"}
+
+
 class Unavailable(ApiError):
     status = 503
     default_kind = "HTTPServiceUnavailable"

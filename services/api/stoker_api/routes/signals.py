@@ -8,7 +8,15 @@ from fastapi import APIRouter, Path, Request, Response
 from stoker_api.accepting import Ticket, accepting
 from stoker_api.context import Context
 from stoker_api.deps import RESOURCE, Ctx, OwnStartedStack, context_of, small_body
-from stoker_api.errors import BadRequest, Forbidden, NotFound, NotSupported, quoted
+from stoker_api.errors import (
+    BadRequest,
+    Forbidden,
+    NotFound,
+    NotSupported,
+    OverLimit,
+    TooManyRequests,
+    quoted,
+)
 from stoker_api.replies import reply
 from stoker_api.routes.resources import resource_named
 from stoker_api.routes.software import metadata_document
@@ -20,7 +28,7 @@ from stoker_runtime import signing
 from stoker_store.api import resources
 from stoker_store.api.software import DEPLOYMENT
 from stoker_store.records import get_record
-from stoker_store.signals import add_signal
+from stoker_store.signals import add_signal, count_arrival, kept_signals
 
 _ANY_BODY = takes(Any, required=False)
 _NO_TOKEN: JsonMap = {"security": []}
@@ -133,6 +141,7 @@ async def _deliver(
         raise BadRequest(f"The resource {quoted(row.path)} takes no signals.", "ResourceActionNotSupported")
     if schema.signals == "scale" and _is_resolved_alert(body):
         return None
+    await _count_arrival(context, ticket, row)
     awaited = bool(action) and row.status == "IN_PROGRESS"
     if row.action in ("SUSPEND", "DELETE") and not awaited:
         await ticket.send(
@@ -144,6 +153,9 @@ async def _deliver(
     if schema.signals == "scale":
         await ticket.send("scale", resource_id=row.id)
         return None
+    if action and action != await _current_action(context, ticket, row):  # Nothing would ever read it.
+        await ticket.send("note", {"reason": "Signal ignored: its action is over"}, resource_id=row.id)
+        return None
     channel = create_token(stack.root_id, row.id) + (f"/{action}" if action else "")
     number = await add_signal(
         ticket.connection,
@@ -154,8 +166,30 @@ async def _deliver(
         body,
         None if action else row.id,
     )
+    await _check_room(context, ticket, row, channel)
     await ticket.send("note", {"reason": f"Signal {number} received"}, resource_id=row.id)
     return None
+
+
+async def _count_arrival(context: Context, ticket: Ticket, row: Resource) -> None:
+    """Even a signal that is dropped leaves a command and an event."""
+    stack, most = ticket.stack, context.settings.max_signals
+    if await count_arrival(ticket.connection, stack.project, stack.root_id, row.id) > most:
+        raise TooManyRequests(
+            f"The resource {quoted(row.path)} has had too many signals in an hour"
+            f" (the limit is max_signals = {most:,}). Try again later."
+        )
+
+
+async def _check_room(context: Context, ticket: Ticket, row: Resource, channel: str) -> None:
+    """After the signal was added: a refusal takes it back with the transaction."""
+    kept = await kept_signals(ticket.connection, ticket.stack.project, channel)
+    for used, setting in zip(kept, ("max_signals", "max_kept_signal_bytes"), strict=True):
+        if used > (most := getattr(context.settings, setting)):
+            raise OverLimit(
+                f"The resource {quoted(row.path)} has no room for this signal"
+                f" (the limit is {setting} = {most:,}). Replace the resource to start afresh."
+            )
 
 
 def _is_resolved_alert(body: Json) -> bool:
