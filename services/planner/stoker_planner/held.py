@@ -5,6 +5,7 @@ import logging
 import time
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from stoker_bus.messages import TasksQueued
@@ -24,8 +25,8 @@ from stoker_store.vault import Vault, VaultError
 log = logging.getLogger(__name__)
 
 LARGE_ROWS = 3000
-LARGE_REVISION_BYTES = 32_000
-"""Sealed, and so compressed: some hundreds of kilobytes of template."""
+LARGE_REVISION_BYTES = 256_000
+"""Uncompressed, since megabytes of a repetitive template seal to almost nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +49,11 @@ class Decision:
     """The root stack's own events: its operations' starts and ends."""
 
 
-def is_large(rows: int, revisions: Mapping[int, bytes]) -> bool:
+def is_large(vault: Vault, rows: int, revisions: Mapping[int, bytes]) -> bool:
     """Whether one step might hold the event loop for long."""
-    return rows > LARGE_ROWS or any(len(body) > LARGE_REVISION_BYTES for body in revisions.values())
+    return rows > LARGE_ROWS or any(
+        vault.holds_more_than(it, LARGE_REVISION_BYTES) for it in revisions.values()
+    )
 
 
 def log_fault(root_id: str, error: Exception) -> None:
@@ -66,7 +69,7 @@ class Held:
         self.id, self.project = progress.root_id, progress.project
         self.version, self.taken, self.wake_at = version, progress.taken, progress.wake_at
         self.rows = self.most_rows = len(tree.resources)
-        self.large = is_large(self.rows, revisions)
+        self.large = is_large(tools.vault, self.rows, revisions)
         self.deleted = tree.stacks[0].deleted_at is not None
         self.must_step = True
         """Even with no input."""
@@ -87,6 +90,10 @@ class Held:
             sweep_delay=tools.sweep_seconds,
         )
         self.idle = self._engine.idle
+
+    def reconsider_size(self, inputs: Inputs) -> None:
+        with suppress(VaultError):  # The step meets it too, and fails only this tree.
+            self.large = self.large or is_large(self._tools.vault, self.rows, inputs.revisions)
 
     def needs_step(self, inputs: Inputs) -> bool:
         due = self.wake_at is not None and self.wake_at <= time.time()

@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Protocol
 
-from stoker_planner.held import Decision, Held, is_large
+from stoker_planner.held import Decision, Held
 from stoker_planner.turns import Turns
 from stoker_runtime import metrics
 from stoker_store import planning, steps
@@ -78,7 +78,7 @@ class Lane:
         decisions: dict[Held, Decision] = {}
         for tree in trees:
             own = inputs[tree.id]
-            tree.large = tree.large or is_large(tree.rows, own.revisions)
+            tree.reconsider_size(own)
             if tree.large != self._large or (decisions and time.monotonic() > started + DECIDING_SECONDS):
                 again.add(tree)
             elif tree.needs_step(own) and (decision := await self._decide(tree, own, budget)):

@@ -71,6 +71,6 @@ class Loader:
 
         async with self._slots[progress.last_id > 10 * LARGE_ROWS]:
             tree, revisions = await persist("load a tree", read)
-            if is_large(len(tree.resources), revisions):
+            if is_large(vault, len(tree.resources), revisions):
                 return await asyncio.to_thread(Held, self._tools, tree, revisions, root["version"])
             return Held(self._tools, tree, revisions, root["version"])
