@@ -41,14 +41,18 @@ class Bundle:
     """The template's file name or URL."""
     warnings: Sequence[Diagnostic] = field(default=(), compare=False)
     """What merging had to say. Validation passes it on, and it is not stored."""
+    facade: Json = None
+    """What `resource_facade` reads, in a revision that was sent straight to a nested stack."""
 
     def to_json(self) -> JsonMap:
         parts = {"template": self.template, "files": self.files, "environment": self.environment}
-        return {"format": _FORMAT, "name": self.name, **parts}
+        facade = {} if self.facade is None else {"facade": self.facade}
+        return {"format": _FORMAT, "name": self.name, **parts, **facade}
 
     @classmethod
     def from_json(cls, stored: JsonMap) -> "Bundle":
-        return cls(stored["template"], stored["files"], stored["environment"], stored.get("name", "template"))
+        parts = (stored["template"], stored["files"], stored["environment"], stored.get("name", "template"))
+        return cls(*parts, facade=stored.get("facade"))
 
 
 def from_request(

@@ -1,6 +1,6 @@
 """A stack's resources: which exist, what their types stand for, and what each must wait for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from stoker_hot.errors import Fault, Miss, show
@@ -101,6 +101,10 @@ def _unknown_type(name: str, kind: str, scope: "Scope") -> Fault:
     return Fault(message, hint=hint, certain=True, kind=kind)
 
 
+class _Unsketched(Exception):
+    """A type asks for neighbours whose properties have not been worked out yet."""
+
+
 class Survey:
     """All the resources that may exist. `undecided` says that an unknown value leaves some of it open."""
 
@@ -113,11 +117,17 @@ class Survey:
         self._scope = scope
 
     def take(self) -> None:
+        for _ in self.steps():
+            pass
+
+    def steps(self) -> Iterator[None]:
+        """Takes the survey, pausing after each resource that it evaluates."""
         scope = self._scope
         for name, declaration in scope.template.resources.items():
             if (enabled := scope.enabled(name)) is not False:
                 self.undecided |= enabled is UNKNOWN
                 self.definitions[name] = define(name, declaration, self.on)
+            yield
         self._settle(self.on.meter)
         for definition in self.definitions.values():
             declaration = definition.declaration
@@ -129,9 +139,24 @@ class Survey:
                     message = "a resource with an external_id cannot depend on another"
                     self.on.fail(Fault(message, (*declaration.path, "external_id"), at_key=True))
             elif definition.schema and definition.schema.after:
-                implied = definition.schema.after(self._sketch(definition), self._neighbours)
+                implied = yield from self._implied(definition)
                 others = (name for name in implied if name in self.definitions and name != definition.name)
                 definition.requires = tuple(dict.fromkeys((*definition.requires, *others)))
+            yield
+
+    def _implied(self, definition: Definition) -> Generator[None, None, list[str]]:
+        assert definition.schema and definition.schema.after
+        own = self._sketch(definition)
+        while True:
+            try:
+                return list(definition.schema.after(own, self._neighbours))
+            except _Unsketched as wanted:
+                kind = wanted.args[0]
+            self._sketches[kind] = []
+            for other in self.definitions.values():
+                if other.schema and other.schema.name == kind:
+                    self._sketches[kind].append(self._sketch(other))
+                    yield
 
     def _settle(self, meter: Meter) -> None:
         """Each resource has a full meter of its own, and all of them together the limit of a tree."""
@@ -178,8 +203,7 @@ class Survey:
 
     def _neighbours(self, kind: str) -> Sequence[Sketch]:
         if kind not in self._sketches:
-            alike = (it for it in self.definitions.values() if it.schema and it.schema.name == kind)
-            self._sketches[kind] = [self._sketch(definition) for definition in alike]
+            raise _Unsketched(kind)
         return self._sketches[kind]
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _LARGEST_INDEXED: Final = 4 * 1024 * 1024
 """Finding lines in a longer text would delay the answer by seconds; its diagnostics give the path."""
+_FALSE_SPACE: Final = re.compile("(?:^ *-?|:)([\u00a0\u2000-\u200b\u202f\u3000])")
 
 
 class Unreadable(Exception):
@@ -103,13 +104,23 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line, column = (mark.line, mark.column) if (mark := error.problem_mark) else (0, 0)
             problem = ", ".join(filter(None, (error.problem, error.context)))
-            hint = "YAML is indented with spaces, never tabs." if "\t" in self.line(line + 1) else ""
+            hint = self._unseen_cause(line + 1)
             problem_fault = Fault(f"this is not valid YAML: {problem}", hint=hint)
             raise Unreadable(problem_fault, line + 1, column + 1) from None
         except (yaml.YAMLError, UnicodeError):
             raise _bad_character(text) from None
         self.duplicates, self.spellings = reader.duplicates, reader.spellings
         return value
+
+    def _unseen_cause(self, line: int) -> str:
+        """What the excerpt of a broken line would not show. YAML often stumbles a line after the cause."""
+        if "\t" in self.line(line):
+            return "YAML is indented with spaces, never tabs."
+        for number in (line, line - 1):
+            if found := _FALSE_SPACE.search(self.line(number)):
+                place = f"Line {number} has U+{ord(found[1]):04X} at column {found.end()}"
+                return f"{place}, which only looks like a space. Type a plain one."
+        return ""
 
     def repeats(self, resources: str | None = None) -> Iterator[Fault]:
         """A fault for each duplicate key. It is an error only for a resource that is defined differently."""

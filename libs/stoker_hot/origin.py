@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Final, NamedTuple
+from unicodedata import normalize
 
 from stoker_hot.document import Document
 from stoker_hot.errors import Diagnostic, Fault, Miss, Path, mask, show
@@ -69,6 +70,8 @@ class Origin(NamedTuple):
             return hint
         if (nearest := nearest_name(hint.name, hint.choices)) is None:
             return ""
+        if nearest != hint.name and normalize("NFC", nearest) == normalize("NFC", hint.name):
+            return f"Did you mean {nearest!a}? It looks the same as {hint.name!a}, but is encoded otherwise."
         span = self.document.find((hint.section, nearest), at_key=True) if hint.section else None
         return f"Did you mean {show(nearest)}{f' (line {span.line})' if span else ''}?"
 
@@ -80,9 +83,13 @@ def nearest_name(name: str, choices: Collection[str]) -> str | None:
         return None
     if len(choices) > _MOST_CHOICES:
         choices = set(_one_keystroke_from(name)).intersection(choices)
-    folded = {choice.lower(): choice for choice in choices}
-    found = get_close_matches(name.lower(), folded, n=1, cutoff=0.66 if len(name) < 8 else 0.8)
+    folded = {_folded(choice): choice for choice in choices}
+    found = get_close_matches(_folded(name), folded, n=1, cutoff=0.66 if len(name) < 8 else 0.8)
     return folded[found[0]] if found else None
+
+
+def _folded(name: str) -> str:
+    return normalize("NFKC", name).lower()
 
 
 def _one_keystroke_from(name: str) -> Iterator[str]:

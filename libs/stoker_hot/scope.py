@@ -1,6 +1,6 @@
 """One stack: a template with its parameters' values, and its view of the environment."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
@@ -8,7 +8,7 @@ from stoker_hot.binding import Binder, pseudo_parameters
 from stoker_hot.definitions import Definition, Identity, Resolved, Survey, define, resolve
 from stoker_hot.errors import Diagnostic, Fault, Path, TemplateError, Undecided, show
 from stoker_hot.evaluation import Evaluation, Facts
-from stoker_hot.limits import WORK_PER_VALUE, Meter, OverLimit
+from stoker_hot.limits import MIB, WORK_PER_DECISION, WORK_PER_VALUE, Meter, OverLimit
 from stoker_hot.origin import Inclusion, Origin
 from stoker_hot.parameters import as_text, from_property, secret_texts
 from stoker_hot.registry import Registry
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 STACK_TYPE: Final = "OS::Heat::Stack"
 _FORMAT: Final = 1
 _MOST_DIAGNOSTICS: Final = 20
+_STRETCH_WORK: Final = MIB
+_WORK_PER_STEP: Final = 256
+"""Of a survey, besides what it evaluates."""
 _MEMBER_FIELDS: Final = ("properties", "metadata", "update_policy", "deletion_policy")
 
 
@@ -41,7 +44,7 @@ class Scope:
         self.parameters: JsonMap = {}
         self.secrets: Sequence[str] = ()
         """The texts of hidden values: its own, and those that reach it from the stacks above."""
-        self.facade: Json = None
+        self.facade: Json = library.bundle.facade
         self.truths: JsonMap = {}
         self.condition_faults: list[Fault] = []
         self.found: list[tuple[Scope, Fault]] = []
@@ -54,6 +57,8 @@ class Scope:
         self._inherited: Sequence[str] = ()
         self._text: str | None = None
         self._enabled: JsonMap = {}
+        self._stretches: Iterator[float] | None = None
+        self._survey: Survey | Exception | None = None
 
     @property
     def description(self) -> str:
@@ -129,16 +134,42 @@ class Scope:
                 raise OverLimit("the conditions take too much work", "max_value_bytes", self.library.limits)
         return self._enabled[name]
 
+    def surveying(self) -> Iterator[float]:
+        """Works out `resources` a stretch at a time, and gives each one's cost in a planner's decisions.
+
+        An ordinary template is less than one stretch. Callers may take turns, or stop halfway.
+        """
+        if self._stretches is None:
+            self._stretches = self._survey_in_stretches()
+        while (cost := next(self._stretches, None)) is not None:
+            yield cost
+
+    def _survey_in_stretches(self) -> Iterator[float]:
+        if self.members_path is not None:
+            return
+        survey, counted = Survey(self), self.work
+        try:
+            for steps, _ in enumerate(survey.steps()):
+                done = self.work + survey.work + steps * _WORK_PER_STEP
+                if done - counted >= _STRETCH_WORK:
+                    yield (done - counted) / WORK_PER_DECISION
+                    counted = done
+        except OverLimit as limit:
+            self._survey = self._error([limit])
+        except Exception as error:  # A plug-in's. Whoever asks for `resources` gets it.
+            self._survey = error
+        else:
+            self._survey = survey
+        self.library.work += survey.work
+
     @cached_property
     def resources(self) -> Mapping[str, Definition]:
-        if self.members_path is not None:
+        for _ in self.surveying():
+            pass
+        if (survey := self._survey) is None:
             return {}
-        survey = Survey(self)
-        try:
-            survey.take()
-        except OverLimit as limit:
-            raise self._error([limit]) from None
-        self.library.work += survey.work
+        if isinstance(survey, Exception):
+            raise survey
         if faults := self.condition_faults + survey.on.faults:
             raise self._error(faults)
         if survey.undecided:
@@ -260,7 +291,7 @@ class Scope:
         scope = Scope(
             self.library, template, identity, self.registry.child(definition.name, definition.entry)
         )
-        scope.depth = self.depth + 1
+        scope.depth, scope.facade = self.depth + 1, None
         scope.secrets = scope._inherited = self.secrets
         return scope
 

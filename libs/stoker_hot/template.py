@@ -1,7 +1,9 @@
 """A template, read and compiled. It holds nothing of any stack, so all stacks with the same text share it."""
 
 import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -17,6 +19,8 @@ _CACHED: Final = {MIB // 64: 256, MIB // 4: 16, 4 * MIB: 2}
 """How many templates are kept, by their greatest length."""
 _MOST_FAULTS: Final = 1000
 _LONGEST_NAME: Final = 255
+_RESOURCES_BLOCK: Final = re.compile(r"\n[Rr]esources:(?:[ \t]*+(?:#[^\n]*+)?\r?\n)++( +)")
+_NEXT_SECTION: Final = re.compile(r"\n[^\s#]")
 
 
 class Declaration(NamedTuple):
@@ -42,7 +46,8 @@ class Template:
     """`faults` lists what is wrong with it, and the parts at fault are left empty."""
 
     def __init__(self, source: str | JsonMap, limits: Limits) -> None:
-        self.document = Document(source, limits)
+        crowd = _plain_excess(source, limits)
+        self.document = Document("" if crowd else source, limits)
         self.version = LATEST
         self.faults: list[Fault] = []
         self.readable = False
@@ -54,6 +59,8 @@ class Template:
         self.resources: dict[str, Declaration] = {}
         self.outputs: dict[str, Output] = {}
         try:
+            if crowd:
+                raise _too_many(crowd, limits)
             self._read(limits)
         except Fault as fault:
             self.faults.append(fault.with_traceback(None))
@@ -69,7 +76,7 @@ class Template:
         version = self.version = version_of(body)
         resources = self._section("resources")
         if len(resources) > limits.max_resources:
-            raise OverLimit(f"the template has {len(resources):,} resources", "max_resources", limits)
+            raise _too_many(len(resources), limits)
         self.readable = True
         self.faults += self.document.repeats(version.word("resources"))
         self._check_keys(body, version.sections, (), "a section")
@@ -189,6 +196,31 @@ class Template:
         return Output(path, compiler.value(body[value], (*path, value)), body.get(description), guard)
 
 
+def _too_many(count: int, limits: Limits) -> OverLimit:
+    return OverLimit(f"the template has {count:,} resources", "max_resources", limits)
+
+
+def _plain_excess(source: str | JsonMap, limits: Limits) -> int:
+    """The number of resources, if a glance shows too many; else 0. Reading so many takes seconds."""
+    body: Json = source
+    if isinstance(source, str):
+        if source.count(":") <= limits.max_resources:
+            return 0
+        if block := _RESOURCES_BLOCK.search(source):
+            end = _NEXT_SECTION.search(source, block.end())
+            keys = re.compile(rf"\n{block[1]}([\w\"'][^\s:]*):\s")
+            body = {
+                "resources": dict.fromkeys(
+                    keys.findall(source, block.start(), end.start() if end else len(source))
+                )
+            }
+        else:
+            with suppress(ValueError, RecursionError):
+                body = json.loads(source)
+    resources = (body.get("resources") or body.get("Resources")) if isinstance(body, dict) else None
+    return len(resources) if isinstance(resources, dict) and len(resources) > limits.max_resources else 0
+
+
 def _compile(text: str, is_object: bool, limits: Limits) -> Template:
     with no_collection():
         return Template(json.loads(text) if is_object else text, limits)
@@ -199,6 +231,8 @@ _SHELVES: Final = [(size, lru_cache(count)(_compile)) for size, count in _CACHED
 
 def compiled_template(source: str | JsonMap, limits: Limits) -> Template:
     """Those last used are kept by their text, so that revisions and stacks share them."""
+    if not isinstance(source, str) and _plain_excess(source, limits):
+        return Template(source, limits)
     try:
         text = source if isinstance(source, str) else json.dumps(source)
         shelf = next((cached for size, cached in _SHELVES if len(text) <= size), _compile)

@@ -10,6 +10,9 @@ from tests.support.client import template
 from tests.support.servers import sql
 from tests.support.waiting import eventually
 
+HEAD = "heat_template_version: 2021-04-16\n"
+WAITING = "  %s: {type: OS::Heat::None, depends_on: %s}\n"
+
 
 def test_discovery_needs_no_token(stoker):
     answer = httpx.get(stoker.root_url, trust_env=False)
@@ -51,7 +54,14 @@ def test_a_name_an_id_or_an_arn_redirects_and_keeps_the_query(api):
     stack = made(api, name="shop")
     id = stack.rpartition("/")[2]
     for name in ("shop", id, quote(f"arn:openstack:heat::p:stacks/shop/{id}", safe="")):
-        for method, rest in (("GET", ""), ("DELETE", ""), ("GET", "/events?limit=1"), ("POST", "/actions")):
+        odd = ("GET", "/resources/two%0Alines")
+        for method, rest in (
+            ("GET", ""),
+            ("DELETE", ""),
+            ("GET", "/events?limit=1"),
+            ("POST", "/actions"),
+            odd,
+        ):
             answer = api.request(method, f"/stacks/{name}{rest}", follow_redirects=False)
             assert (answer.status_code, answer.headers["Location"]) == (302, f"{api.url}{stack}{rest}")
     refused(api.get(f"/stacks/other/{id}"), 404)
@@ -84,10 +94,19 @@ def test_of_many_creates_with_one_name_one_wins(api):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"template": "resources: [a"}, ["template:"]),
-        ({"template": template({"a": {"type": "OS::Heat::Nothing"}})}, ["resources.a", "OS::Heat::Nothing"]),
-        ({"template": template({"a": item(depends_on="b"), "b": item(depends_on="a")})}, ["a", "b"]),
-        ({"template": echo(size={"type": "number"})}, ["size"]),
+        ({"template": HEAD + "resources:\n  a: b: c\n"}, ["template:3:7", "not valid YAML"]),
+        (
+            {"template": HEAD + "resources:\n  a: {type: OS::Heat::Nothing}\n"},
+            ["template:3:13", 'the type "OS::Heat::Nothing" is unknown'],
+        ),
+        (
+            {"template": HEAD + "resources:\n" + WAITING % ("a", "b") + WAITING % ("b", "a")},
+            ["template:3:", 'cycle: "a" -> "b" -> "a"'],
+        ),
+        (
+            {"template": HEAD + "parameters:\n  size: {type: number}\n"},
+            ["template:3:", '"size"', "no value is given"],
+        ),
         ({"parameters": {"valeu": "x"}}, ["valeu", '"value"']),
         ({"template": None}, ["template"]),
         ({"stack_name": "1st"}, ["1st", "letter"]),
@@ -235,6 +254,19 @@ def test_a_nested_stack_can_be_patched_and_deleted_alone(api):
     api.ask("PATCH", stack, {})
     api.wait(stack, "UPDATE_COMPLETE")
     assert api.outputs(nested(api, stack, "web.nodes.0")) == {"out": "deep"}
+
+
+def test_a_nested_stack_that_is_updated_alone_keeps_its_facade(api):
+    child = echo() | {
+        "outputs": {"out": {"value": [{"resource_facade": "metadata"}, {"get_param": "value"}]}}
+    }
+    parent = template({"child": {"type": "child.yaml", "metadata": {"role": "web"}}})
+    inner = nested(api, made(api, parent, files={"child.yaml": json.dumps(child)}), "child")
+
+    for method, body in (("PATCH", {}), ("PUT", {"template": child}), ("PATCH", {})):
+        api.ask(method, inner, body | {"parameters": {"value": method}})
+        api.wait(inner, "UPDATE_COMPLETE")
+        assert api.outputs(inner) == {"out": [{"role": "web"}, method]}
 
 
 def test_an_abandoned_tree_can_be_adopted(api):

@@ -39,6 +39,7 @@ def test_a_text_is_read_as_heat_reads_it(text, wanted):
     ("text", "line", "cause"),
     [
         (HEAD + "resources:\n\ta: 1", 3, "never tabs"),
+        (HEAD + "description:\u00a0a\nresources: {}", 3, "Line 2 has U+00A0 at column 13"),
         (HEAD + "description: {{ name }}", 2, "put it in quotes"),
         (HEAD + "description: !Ref name", 2, 'the YAML tag "!Ref"'),
         (HEAD + "description: !!python/object/apply:os.getcwd []", 2, "is not supported"),

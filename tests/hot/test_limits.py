@@ -1,9 +1,12 @@
 """Each of these would take hours, or all the memory, if its limit failed."""
 
+import json
+
 import pytest
 
 from stoker_hot.errors import TemplateError
 from stoker_hot.limits import WORK_PER_DECISION, Limits
+from stoker_hot.template import compiled_template
 from tests.hot.kit import Facts, diagnostics, group, hot, root, the_error, value
 
 HEAD = "heat_template_version: rocky\n"
@@ -119,3 +122,46 @@ def test_a_library_counts_the_work_that_a_planner_must_share_out():
     scope = root(yaql("range(100).select($ + 1).sum()"))
     scope.resolve(scope.resources["a"], Facts())
     assert scope.library.work > 100 * WORK_PER_DECISION
+
+
+def costly_conditions(count):
+    costly = {"yaql": {"expression": "range(200).select($ + 1).sum() > 0", "data": {}}}
+    return hot(resources={f"r{number}": value() | {"condition": costly} for number in range(count)})
+
+
+def test_costly_dependencies_are_found_in_stretches_that_callers_can_share():
+    scope = root(costly_conditions(6))
+    first, second = scope.surveying(), scope.surveying()
+
+    assert next(first) > 0
+    one = scope.library.work
+    assert next(second) > 0 and scope.library.work < 3 * one
+    first.close()
+
+    assert len(scope.resources) == 6 and scope.library.work > 5 * one
+    assert list(second) == []
+
+
+def test_an_ordinary_template_is_surveyed_without_a_pause():
+    assert list(root(hot(resources={f"r{number}": value() for number in range(500)})).surveying()) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEAD
+        + "resources:  # all\n\n"
+        + "".join(f"  r{n}:\n    type: [\n" for n in range(4))
+        + "outputs:\n  o: 1\n",
+        json.dumps({"resources": dict.fromkeys("abcd")}),
+        {"Resources": dict.fromkeys("abcd")},
+    ],
+)
+def test_too_many_resources_are_refused_before_the_template_is_read(text):
+    assert "has 4 resources" in compiled_template(text, Limits(max_resources=3)).errors[0].message
+
+
+def test_a_glance_counts_only_the_names_of_resources():
+    resources = "".join(f"  r{n}:\n    type: T\n  # old: 1\n" for n in range(3))
+    text = HEAD + f"resources:\n{resources}outputs:\n  o: {{value: 1}}\n"
+    assert not compiled_template(text, Limits(max_resources=3)).errors

@@ -190,3 +190,8 @@ def test_a_suggestion_is_found_among_thousands_of_names():
 def test_control_characters_never_reach_a_message():
     text = str(the_error(hot(resources={"a\x1b[2J\ud800": {"type": "\x9b"}})))
     assert text.isprintable()
+
+
+def test_a_name_that_only_looks_the_same_is_spelled_out():
+    template = hot(resources={"caf\u00e9": value(), "b": value({"get_resource": "cafe\u0301"})})
+    assert "'caf\\xe9'? It looks the same as 'cafe\\u0301'" in the_error(template).suggestion

@@ -18,7 +18,7 @@ _METHODS: Final = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 class _Part(PathConvertor):
     regex = (
         "(?:resources|events|template|actions|environment|files|outputs|snapshots|preview|export|abandon"
-        "|revisions|graph|progress|timeline|why)(?:/.*)?"
+        "|revisions|graph|progress|timeline|why)(?s:/.*)?"
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from stoker_api.encoding import decode, encode, shallow, shaped
@@ -115,7 +115,7 @@ def _successor(
     converge: bool,
 ) -> Prepared:
     library, identity = (
-        bench.strict_library(bundle, asker.pools),
+        bench.strict_library(replace(bundle, facade=old.bundle.facade), asker.pools),
         Identity(current.stack.id, current.stack.name, asker.project),
     )
     prepared = _checked(bench, library, identity, asker, kind, options, {"converge": converge})

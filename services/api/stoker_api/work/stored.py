@@ -44,7 +44,8 @@ def nested_library(bench: Bench, library: Library, stack: Stack, project: str) -
     environment = as_seen(0, whole.environment) | {"parameters": scope.given}
     if "global" in environment:
         environment["global"] = as_seen(1, environment["global"])
-    return bench.library(Bundle(scope.as_json(), whole.files, environment, scope.base or whole.name))
+    name = scope.base or whole.name
+    return bench.library(Bundle(scope.as_json(), whole.files, environment, name, facade=scope.facade))
 
 
 class OpenTree:
