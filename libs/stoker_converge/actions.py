@@ -42,7 +42,7 @@ def dispatch(
     """With no `action` the task leaves the row's status as it is."""
     tree = walk.tree
     task = task_for(tree, row, verb, walk.operation.deadline)
-    row.pending = {"id": task.id, "verb": verb, "action": action, **(takes or {})}
+    row.pending = {"id": task.id, "verb": verb, "action": action, "by": walk.traversal, **(takes or {})}
     if verb == "update":
         row.pending["was"] = [row.action, row.status, row.reason, row.acted, row.requires]
     if action:

@@ -21,10 +21,10 @@ def retire(walk: Walk, row: Resource) -> None:
         walk.tree.save(row)
 
 
-def cancel_work(tree: Tree, rows: Iterable[Resource], why: str) -> None:
-    """Of these rows and all inside them. A delete that has started is left to finish."""
+def cancel_work(tree: Tree, rows: Iterable[Resource], why: str, sparing: int = 0) -> None:
+    """Of these rows and all inside them, but for deletes, and what the traversal `sparing` has started."""
     for row in tree.subtree(rows) if tree.running else ():
-        if row.pending and row.pending["verb"] != "delete":
+        if row.pending and row.pending["verb"] != "delete" and row.pending["by"] != sparing:
             actions.cancel(tree, row, why)
 
 

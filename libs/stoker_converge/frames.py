@@ -62,7 +62,8 @@ async def plan(walk: Walk, place: Place, definitions: Mapping[str, Definition]) 
 def let_go(walk: Walk, place: Place, wanted: Container[str]) -> None:
     """Stops the work on removed resources, and starts on those that need not wait for the whole tree."""
     context, rows = place.context, unwanted(walk, place, wanted)
-    cleanup.cancel_work(walk.tree, rows, "an update removed it")
+    # A walk that is taken up again may find that it had a removed resource follow a group.
+    cleanup.cancel_work(walk.tree, rows, "an update removed it", sparing=walk.traversal)
     for row in rows:
         if context.cleanup != "deferred" and row.cleanup == "deferred":
             row.cleanup = context.cleanup

@@ -54,6 +54,11 @@ SCENARIOS = {
         ),
         Request("down"),
     ),
+    "a new planner does not cancel the update of a removed reader": (
+        FORGETFUL,
+        create(SCALED, Node("balancer", uses=("pool",))),
+        update(group(Node("server", image=1), "scaling", size=2, name="pool")),
+    ),
     "a reader is not given an attribute that the new members lack": (
         CALM,
         create(group(stack(name="member"), batch=1), Node("balancer", uses=("group",))),
