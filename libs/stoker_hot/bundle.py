@@ -41,18 +41,18 @@ class Bundle:
     """The template's file name or URL."""
     warnings: Sequence[Diagnostic] = field(default=(), compare=False)
     """What merging had to say. Validation passes it on, and it is not stored."""
-    facade: Json = None
-    """What `resource_facade` reads, in a revision that was sent straight to a nested stack."""
+    parent: JsonMap = field(default_factory=dict)
+    """In a revision sent straight to a nested stack, what it has from above: `facade` and `secrets`."""
 
     def to_json(self) -> JsonMap:
         parts = {"template": self.template, "files": self.files, "environment": self.environment}
-        facade = {} if self.facade is None else {"facade": self.facade}
-        return {"format": _FORMAT, "name": self.name, **parts, **facade}
+        parent = {"parent": self.parent} if self.parent else {}
+        return {"format": _FORMAT, "name": self.name, **parts, **parent}
 
     @classmethod
     def from_json(cls, stored: JsonMap) -> "Bundle":
         parts = (stored["template"], stored["files"], stored["environment"], stored.get("name", "template"))
-        return cls(*parts, facade=stored.get("facade"))
+        return cls(*parts, parent=stored.get("parent", {}))
 
 
 def from_request(

@@ -13,7 +13,7 @@ from stoker_hot.origin import Inclusion, Origin
 from stoker_hot.parameters import as_text, from_property, secret_texts
 from stoker_hot.registry import Registry
 from stoker_hot.schema import Constraint
-from stoker_hot.template import Declaration, Output, Template, compiled_template
+from stoker_hot.template import Declaration, Output, Template, compiled_template, name_problem
 from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap
 from stoker_hot.versions import HOT, LATEST
 
@@ -44,7 +44,7 @@ class Scope:
         self.parameters: JsonMap = {}
         self.secrets: Sequence[str] = ()
         """The texts of hidden values: its own, and those that reach it from the stacks above."""
-        self.facade: Json = library.bundle.facade
+        self.facade: Json = library.bundle.parent.get("facade")
         self.truths: JsonMap = {}
         self.condition_faults: list[Fault] = []
         self.found: list[tuple[Scope, Fault]] = []
@@ -54,7 +54,7 @@ class Scope:
         self.members_path: Path | None = None
         """Of a group: where its template defines the members."""
         self.given: JsonMap = {}
-        self._inherited: Sequence[str] = ()
+        self._inherited: Sequence[str] = library.bundle.parent.get("secrets", ())
         self._text: str | None = None
         self._enabled: JsonMap = {}
         self._stretches: Iterator[float] | None = None
@@ -325,6 +325,8 @@ class Scope:
                 on.fail(Fault("a member needs a type", path))
             kind = ""
         fields = {key: snippet[key] for key in _MEMBER_FIELDS if snippet.get(key) is not None}
+        if problem := name_problem(name):
+            on.fail(Fault(problem, path))
         return define(name, Declaration(kind, path, fields), on)
 
     def binding(self) -> Json:

@@ -169,9 +169,8 @@ class Template:
         return Declaration(kind, path, fields, condition, depends_on, links)
 
     def _check_name(self, name: str, path: Path) -> None:
-        if "/" in name or not 0 < len(name) <= _LONGEST_NAME:
-            message = f'a name has from 1 to {_LONGEST_NAME} characters, and no "/"'
-            self.faults.append(Fault(message, path, at_key=True))
+        if problem := name_problem(name):
+            self.faults.append(Fault(problem, path, at_key=True))
         elif name in self.parameters:
             self.faults.append(Fault("a parameter has the same name", path, at_key=True))
 
@@ -194,6 +193,13 @@ class Template:
         guard = body.get(condition) if condition in self.version.output_keys else None
         guard = True if guard is None else compiler.condition(guard, (*path, condition))
         return Output(path, compiler.value(body[value], (*path, value)), body.get(description), guard)
+
+
+def name_problem(name: str) -> str | None:
+    """Of a resource or a member, whose name must be one segment of a URL."""
+    if "/" in name or not 0 < len(name) <= _LONGEST_NAME:
+        return f'a name has from 1 to {_LONGEST_NAME} characters, and no "/"'
+    return None
 
 
 def _too_many(count: int, limits: Limits) -> OverLimit:

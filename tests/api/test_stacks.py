@@ -269,6 +269,30 @@ def test_a_nested_stack_that_is_updated_alone_keeps_its_facade(api):
         assert api.outputs(inner) == {"out": [{"role": "web"}, method]}
 
 
+def test_an_update_of_a_group_itself_is_refused_and_leaves_it_sound(api):
+    group = nested(api, made(api, **tree()), "web.nodes")
+    refused(api.patch(group, json={}), 400, "is a group", "Update the stack that defines it")
+    assert api.show(group)["stack_status"] == "CREATE_COMPLETE"
+
+
+def test_a_refused_update_of_a_nested_stack_masks_what_its_parent_hides(api):
+    child = {"type": "child.yaml", "properties": {"value": {"get_param": "key"}}}
+    parent = template({"child": child}, parameters={"key": {"type": "string", "hidden": True}})
+    stack = made(api, parent, files={"child.yaml": json.dumps(echo())}, parameters={"key": "open sesame"})
+    wrong = echo() | {"resources": {"a": item(wait_secs={"get_param": "value"})}}
+
+    answer = api.patch(nested(api, stack, "child"), json={"template": wrong})
+
+    refused(answer, 400, "wait_secs", "******")
+    assert "sesame" not in answer.text
+
+
+def test_a_member_needs_a_name_that_a_url_can_hold(api):
+    properties = {"config": "any", "servers": {"rack/1": "any"}}
+    group = template({"all": {"type": "OS::Heat::SoftwareDeploymentGroup", "properties": properties}})
+    refused(api.post("/stacks", json={"stack_name": "s", "template": group}), 400, '"rack/1"', 'no "/"')
+
+
 def test_an_abandoned_tree_can_be_adopted(api):
     def ids(stack):
         rows = api.ask("GET", f"{stack}/resources", nested_depth=9, type="TestResource")["resources"]

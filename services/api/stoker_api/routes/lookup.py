@@ -22,7 +22,12 @@ class _Part(PathConvertor):
     )
 
 
+class _Rest(PathConvertor):
+    regex = "(?s:.*)"
+
+
 register_url_convertor("stack_part", _Part())
+register_url_convertor("rest", _Rest())
 
 router = APIRouter(tags=["stacks"])
 
@@ -43,7 +48,7 @@ async def find_part(request: Request, stack_name: str, part: str) -> Response:
     return await _redirect(request, stack_name, f"/{part}")
 
 
-@router.api_route(PROJECT + "/stacks/arn:{arn:path}", methods=_METHODS, include_in_schema=False)
+@router.api_route(PROJECT + "/stacks/arn:{arn:rest}", methods=_METHODS, include_in_schema=False)
 async def find_by_arn(request: Request, arn: str) -> Response:
     match = _ARN.fullmatch(arn)
     return await _redirect(request, *((match["id"], match["rest"] or "") if match else (f"arn:{arn}", "")))

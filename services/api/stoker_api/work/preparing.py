@@ -114,8 +114,13 @@ def _successor(
     options: Options,
     converge: bool,
 ) -> Prepared:
+    if current.stack.parent_id is not None and current.is_group(bench):
+        raise NotSupported(
+            f"The stack {quoted(current.stack.name)} is a group, whose members come from its properties."
+            " Update the stack that defines it instead."
+        )
     library, identity = (
-        bench.strict_library(replace(bundle, facade=old.bundle.facade), asker.pools),
+        bench.strict_library(replace(bundle, parent=old.bundle.parent), asker.pools),
         Identity(current.stack.id, current.stack.name, asker.project),
     )
     prepared = _checked(bench, library, identity, asker, kind, options, {"converge": converge})

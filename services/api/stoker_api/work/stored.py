@@ -27,6 +27,9 @@ class Stored(NamedTuple):
             return library
         return nested_library(bench, library, self.stack.open(bench.vault), self.stack.project)
 
+    def is_group(self, bench: Bench) -> bool:
+        return any(it["scope"].get("members") for it in self.stack.open(bench.vault).bindings.values())
+
 
 def nested_library(bench: Bench, library: Library, stack: Stack, project: str) -> Library:
     """A nested stack's share of its revision, as if it had been sent by itself."""
@@ -44,8 +47,8 @@ def nested_library(bench: Bench, library: Library, stack: Stack, project: str) -
     environment = as_seen(0, whole.environment) | {"parameters": scope.given}
     if "global" in environment:
         environment["global"] = as_seen(1, environment["global"])
-    name = scope.base or whole.name
-    return bench.library(Bundle(scope.as_json(), whole.files, environment, name, facade=scope.facade))
+    name, parent = scope.base or whole.name, {"facade": scope.facade, "secrets": list(scope.secrets)}
+    return bench.library(Bundle(scope.as_json(), whole.files, environment, name, parent=parent))
 
 
 class OpenTree:
