@@ -17,7 +17,9 @@ from stoker_hot.values import UNKNOWN, JsonMap
 
 
 async def walk_stack(walk: Walk, place: Place) -> None:
-    definitions, facts = place.scope.resources, RowFacts.current(walk.tree, place.stack.id)
+    definitions = await frames.definitions(walk, place.scope)
+    facts = RowFacts.current(walk.tree, place.stack.id)
+    place.context.gate.check()
     frames.let_go(walk, place, definitions)
     await frames.plan(walk, place, definitions)
     await walk.loop.graph(

@@ -9,7 +9,7 @@ from stoker_converge.facts import RowFacts
 from stoker_converge.rows import Resource
 from stoker_converge.walk import Place, Walk
 from stoker_hot.errors import TemplateError
-from stoker_hot.library import Definition
+from stoker_hot.library import Definition, Scope
 
 Visit: TypeAlias = Callable[[Walk, Place, Definition, RowFacts, tuple[str, ...]], Awaitable[None]]
 """Takes one resource forward. The names are neighbours that it follows though its definition has none."""
@@ -35,6 +35,13 @@ def want_of(
     return Want(definition, resolved, [row.id for row in rows if row], policy, facts.read)
 
 
+async def definitions(walk: Walk, scope: Scope) -> Mapping[str, Definition]:
+    """Costly conditions are worked out over several steps, so that other stacks get their turns."""
+    for cost in scope.surveying():
+        await walk.loop.spend(cost)
+    return scope.resources
+
+
 def check_room(walk: Walk, place: Place, added: int) -> None:
     """Validation cannot count the members of a group whose size comes from a resource."""
     limit = walk.tree.libraries[place.revision].limits.max_resources
@@ -47,10 +54,10 @@ def unwanted(walk: Walk, place: Place, wanted: Container[str]) -> list[Resource]
     return [row for name, rows in names.items() if name not in wanted for row in rows]
 
 
-async def plan(walk: Walk, place: Place, definitions: Mapping[str, Definition]) -> None:
+async def plan(walk: Walk, place: Place, wanted: Mapping[str, Definition]) -> None:
     """Gives each new resource a row, so that it shows before it starts."""
     tree = walk.tree
-    new = [definition for name, definition in definitions.items() if name not in tree.names[place.stack.id]]
+    new = [definition for name, definition in wanted.items() if name not in tree.names[place.stack.id]]
     check_room(walk, place, len(new))
     for definition in new:
         row = tree.add(place.stack, definition.name, definition.type, resolved_type(definition))

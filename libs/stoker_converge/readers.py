@@ -103,11 +103,11 @@ class Following:
             return False
         if lenient and not is_sound(reader) and reader.acted != walk.traversal:
             return False
-        place, facts = (
-            stored_place(tree, stack, binding_of(tree, reader), self.context),
-            _stored_facts(tree, reader),
-        )
-        definition = place.scope.resources.get(reader.name)
+        place = stored_place(tree, stack, binding_of(tree, reader), self.context)
+        definition = (await frames.definitions(walk, place.scope)).get(reader.name)
+        if reader.id not in tree.rows or reader.action == "DELETE":
+            return False
+        facts = _stored_facts(tree, reader)
         if definition is None or not all(_has_a_value(facts.find(name)) for name in definition.requires):
             return False
         if lenient:

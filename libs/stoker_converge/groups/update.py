@@ -63,13 +63,15 @@ async def _all_at_once(members: Members, names: list[str]) -> None:
 async def _outdated(members: Members, names: list[str]) -> list[str]:
     walk, place, outdated = members.walk, members.place, []
     for name in names:
-        if serving(walk.tree, place.stack.id, name) and _would_change(walk, place, members.definition(name)):
+        if serving(walk.tree, place.stack.id, name) and await _would_change(
+            walk, place, members.definition(name)
+        ):
             outdated.append(name)
         await walk.loop.spend(frames.ROW_COST)
     return outdated
 
 
-def _would_change(walk: Walk, place: Place, definition: Definition) -> bool:
+async def _would_change(walk: Walk, place: Place, definition: Definition) -> bool:
     """Whether a visit would act on anything. It stops at the first change, so all values are known."""
     tree = walk.tree
     row = tree.current(place.stack.id, definition.name)
@@ -88,9 +90,12 @@ def _would_change(walk: Walk, place: Place, definition: Definition) -> bool:
             inside = {name: scope.member(name, shape.snippet(name)) for name in names}
         else:
             scope = place.scope.child(definition, want.resolved, tree.identity(stack))
-            inside = dict(scope.resources)
+            inside = dict(await frames.definitions(walk, scope))
     except (TemplateError, Undecided, UnknownShape):
         return True
     inner = replace(place, stack=stack, scope=scope)
-    removed = any(not row.retired for row in frames.unwanted(walk, inner, inside))
-    return removed or any(_would_change(walk, inner, member) for member in inside.values())
+    for member in inside.values():
+        await walk.loop.spend(frames.ROW_COST)
+        if await _would_change(walk, inner, member):
+            return True
+    return any(not row.retired for row in frames.unwanted(walk, inner, inside))
