@@ -43,9 +43,7 @@ def run(options):
         print(
             f"\n| {heading} | count |\n|---|--:|", *(f"| {k} | {n:,} |" for k, n in counts.items()), sep="\n"
         )
-    print(
-        f"\nEvery guarantee held through {sum(faults.values())} faults, in {time.monotonic() - started:.0f} s."
-    )
+    print(f"\nAll guarantees held in {sum(faults.values())} faults, in {time.monotonic() - started:.0f} s.")
     shutil.rmtree(folder)
     return 0
 

@@ -72,7 +72,7 @@ def bundle_of(nodes):
 
 @lru_cache(256)
 def nested_text(nodes, exports):
-    outputs = dict.fromkeys(("out", "OS::stack_id"), {"value": _references(exports, nodes)})
+    outputs = {key: {"value": _references(exports, nodes)} for key in ("out", "OS::stack_id")}
     parameters = {GIVEN: {"type": "json", "default": []}}
     return json.dumps(
         _VERSION | {"parameters": parameters, "resources": _resources(nodes), "outputs": outputs}
