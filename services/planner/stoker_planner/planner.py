@@ -25,7 +25,7 @@ from stoker_store.vault import UnknownKey
 
 log = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 1.0
+SWEEP_SECONDS = 0.5
 SWEEP_SECONDS_WITHOUT_BUS = 0.2
 PATIENCE_SECONDS = 0.5
 """An input's message gets this long to arrive before a sweep acts on the row."""
