@@ -10,6 +10,7 @@ from stoker_converge.rows import Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Context, Gate, Place
 from stoker_hot.errors import TemplateError
+from stoker_hot.errors import TemplateError
 from stoker_hot.values import Json
 
 
@@ -18,6 +19,12 @@ def is_sound(row: Resource) -> bool:
     unborn = row.action in ("CREATE", "ADOPT") and row.status != "COMPLETE"
     harmed = row.broken or row.prepared or row.attempted is not None
     return row.started and not (harmed or unborn or row.action == "DELETE")
+
+
+def has_a_value(row: Resource | None) -> bool:
+    if row is None or not row.started:
+        return False
+    return bool(row.nested_id) or row.action not in ("CREATE", "ADOPT") or row.status == "COMPLETE"
 
 
 def serving(tree: Tree, stack_id: str, name: str) -> Resource | None:
@@ -59,6 +66,8 @@ def publish_outputs(tree: Tree, place: Place, row_facts: facts.RowFacts) -> None
     tree.journal.save_stack(stack)
     if owner := tree.owners.get(stack.id):
         values = {key: output["value"] for key, output in stack.outputs.items()}
+        if stack.outputs.get("OS::stack_id", {}).get("error"):  # What stands for the stack must not change.
+            values["OS::stack_id"] = owner.attributes.get("OS::stack_id")
         wrapped = owner.resolved_type == schemas.STACK
         owner.attributes = {"stack_name": stack.name, "outputs": values} if wrapped else values
         tree.save(owner)
@@ -71,11 +80,15 @@ def republish(tree: Tree, stack: Stack) -> None:
         shown = {row.name for row in facts.published(tree, owner)}
         publish_members(tree, owner, {name for name in owner.data.get("names", ()) if name not in shown})
     elif key := (owner and stack.settled) or latest(stack):
+        place = stored_place(tree, stack, key, Context(Gate()))
+
         # A parent that has not moved on still expects the outputs of the settled template.
         def find(name: str) -> Resource | None:
             row = tree.current(stack.id, name)
-            if row and owner and binding_of(tree, row) != key:
-                return serving(tree, stack.id, name) or row
+            if owner and not (row and has_a_value(row) and binding_of(tree, row) == key):
+                row = serving(tree, stack.id, name) or row
+            if owner and stack.settled and not has_a_value(row) and name in place.scope.resources:
+                raise TemplateError(f'"{name}" has been deleted, and has no complete replacement')
             return row
 
-        publish_outputs(tree, stored_place(tree, stack, key, Context(Gate())), facts.RowFacts(tree, find))
+        publish_outputs(tree, place, facts.RowFacts(tree, find))

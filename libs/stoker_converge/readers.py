@@ -8,7 +8,7 @@ from stoker_converge import actions, frames
 from stoker_converge.bindings import binding_of, stored_place
 from stoker_converge.facts import RowFacts
 from stoker_converge.groups.shapes import is_group
-from stoker_converge.publish import is_sound, republish
+from stoker_converge.publish import has_a_value, is_sound, republish
 from stoker_converge.rows import Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Context, Walk
@@ -54,12 +54,6 @@ def _stored_facts(tree: Tree, reader: Resource) -> RowFacts:
         return stored
 
     return RowFacts(tree, find)
-
-
-def _has_a_value(row: Resource | None) -> bool:
-    if row is None or not row.started:
-        return False
-    return bool(row.nested_id) or row.action not in ("CREATE", "ADOPT") or row.status == "COMPLETE"
 
 
 class Following:
@@ -108,7 +102,7 @@ class Following:
         if reader.id not in tree.rows or reader.action == "DELETE":
             return False
         facts = _stored_facts(tree, reader)
-        if definition is None or not all(_has_a_value(facts.find(name)) for name in definition.requires):
+        if definition is None or not all(has_a_value(facts.find(name)) for name in definition.requires):
             return False
         if lenient:
             try:

@@ -64,6 +64,17 @@ SCENARIOS = {
         create(group(stack(name="member"), batch=1), Node("balancer", uses=("group",))),
         update(group(Node("member"), batch=1), Node("balancer", uses=("group",))),
     ),
+    "a nested stack's old outputs keep a removed resource while a group in it rolls": (
+        CALM,
+        create(
+            stack(Node("disk"), SCALED, exports=("disk", "pool"), cleanup="eager"),
+            Node("balancer", uses=("stack",)),
+        ),
+        update(
+            stack(group(Node("server", image=1), "scaling", name="pool"), exports=("pool",), cleanup="eager"),
+            Node("balancer", uses=("stack",)),
+        ),
+    ),
     "a scaling deletes the spare members of a group that follows it": (
         CALM,
         create(

@@ -120,7 +120,9 @@ class User:
             return state in _CANCELLED_FROM[kind]
         if kind in ("up", "down"):
             command.kind = "scale"
-            return self._pick(command, request, lambda event: event.name.endswith(kind) and event.physical_id)
+            return self._pick(
+                command, request, lambda event: event.name.endswith(f"-{kind}") and event.physical_id
+            )
         if kind == "mark":
             command.options = {"unhealthy": True}
             return self._pick(command, request, lambda event: True) and not state.endswith("IN_PROGRESS")
