@@ -78,6 +78,8 @@ def from_request(
     environment = merger.merge(body)
     if previous is not None:
         cleared = _names(body, "clear_parameters")
+        if body.get("parameters_last") is True and merger.root.readable:
+            _require_declared(merger.root, previous, [*_field(body, "parameters", dict)], cleared)
         environment = _patched(previous.environment, environment, cleared, merger.root)
     else:
         environment["resource_registry"] = overlay({"resources": {}}, environment["resource_registry"])
@@ -106,6 +108,16 @@ def _file_text(key: str, content: Json) -> str:
         return content if isinstance(content, str) else json.dumps(content)
     except RecursionError:
         raise TemplateError(f"the file {show(key)} is nested too deeply") from None
+
+
+def _require_declared(template: Template, previous: Bundle, given: list[str], cleared: list[str]) -> None:
+    """Heat drops a misspelt name from a PATCH without a word, and reports success."""
+    old, declared = previous.environment.get("parameters") or {}, template.parameters
+    for name in (*given, *(name for name in cleared if name not in old)):
+        if name not in declared:
+            message = f"there is no parameter {show(name)}"
+            fault = Fault(message, hint=Miss(name, declared), kind="UnknownUserParameter")
+            raise TemplateError([Origin("parameters", Document({}, DEFAULT_LIMITS)).explain(fault)])
 
 
 def _patched(old: JsonMap, new: JsonMap, cleared: Iterable[str], template: Template) -> JsonMap:

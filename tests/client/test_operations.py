@@ -192,3 +192,16 @@ def test_a_mistake_on_the_command_line_starts_no_engine(offline, words, status, 
 
     assert (result.status, said in result.err) == (status, True), result.err
     assert not Path("data").exists()
+
+
+@pytest.mark.parametrize("flags", [("-P", "wrod=x"), ("--clear-parameter", "wrod")])
+def test_a_misspelt_parameter_in_a_partial_update_is_refused(shell, flags):
+    shell.create(GREETER)
+    result = shell.stack("update", "--existing", *flags, status=1)
+    assert 'no parameter "wrod"' in result.err and 'Did you mean "word"?' in result.err
+
+
+def test_a_stack_may_have_the_name_of_a_route(shell):
+    shell.name = "detail"
+    shell.create(GREETER)
+    assert shell.json("show")["stack_name"] == "detail"

@@ -75,13 +75,13 @@ class Api:
     def find(self, name_or_id: str) -> StackRef:
         if not name_or_id:
             raise ClientError("the stack's name is empty")
-        try:
-            response = self.request("GET", f"/stacks/{segment(name_or_id)}")
+        try:  # By way of a part, because /stacks/detail is a list, whatever stack has that name.
+            response = self.request("GET", f"/stacks/{segment(name_or_id)}/template")
         except Refused as error:
             if error.code != 404:
                 raise
             raise Refused(404, f'there is no stack "{name_or_id}"', "List them: stoker stack list") from error
-        found = re.search(r"/stacks/([^/]+)/([^/?]+)$", response.headers.get("Location", ""))
+        found = re.search(r"/stacks/([^/]+)/([^/?]+)/template$", response.headers.get("Location", ""))
         if not found:
             raise ClientError(f"{self.url} does not answer like an orchestration API")
         return StackRef(unquote(found[1]), found[2])
