@@ -10,7 +10,7 @@ from stoker_bus.bus import BusUnavailable
 from stoker_bus.memory import MemoryBus
 from stoker_bus.messages import Wake
 from stoker_executor import shift
-from stoker_planner import held, outbox, planner, service
+from stoker_planner import held, lane, outbox, planner, service
 from stoker_planner.republish import republish
 from tests.support.client import template
 from tests.support.servers import sql
@@ -178,6 +178,31 @@ async def test_a_small_stack_is_served_while_a_large_one_is_being_decided(world,
         await world.wait(world.api.create(chain(2)))
         release.set()
         await world.wait(large)
+
+
+async def test_small_stacks_go_on_while_a_costly_one_finds_its_dependencies(world, monkeypatch):
+    entered, release, step = threading.Event(), threading.Event(), held.Held.step
+    rows_when_paused = []
+
+    def paused(tree, *arguments):
+        if tree.large and not entered.is_set():
+            rows_when_paused.append(tree.rows)
+            entered.set()
+            release.wait(90)
+        return step(tree, *arguments)
+
+    monkeypatch.setattr(held.Held, "step", paused)
+    monkeypatch.setattr(held, "COSTLY_STEP_WORK", 2**20)
+    monkeypatch.setattr(lane, "STEP_BUDGET", 100)
+    condition = {"yaql": {"expression": "range(100).select($ + 1).sum() > 0", "data": {}}}
+    resources = {f"r{n}": {"type": "OS::Heat::None", "condition": condition} for n in range(4)}
+    costly = world.api.create({"heat_template_version": "rocky", "resources": resources})
+    async with world.planner():
+        await soon(entered.is_set)
+        await world.wait(world.api.create(chain(2)))
+        release.set()
+        await world.wait(costly)
+    assert rows_when_paused == [0]
 
 
 async def test_a_tree_that_is_dropped_after_every_step_goes_on_from_its_rows(world, monkeypatch):

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 LARGE_ROWS = 3000
 LARGE_REVISION_BYTES = 256_000
 """Uncompressed, since megabytes of a repetitive template seal to almost nothing."""
+COSTLY_STEP_WORK = 8 * 2**20
+"""A small tree whose templates take this much evaluation in one step counts as large from then on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,10 +107,12 @@ class Held:
         commands = [Command(**vault.open(body)) for body in inputs.commands]
         outcomes = [Outcome(**vault.open(body)) for body in inputs.outcomes]
         self._add_libraries(inputs.revisions)
+        work = self._work()
         with log_context(root_id=self.id), span("plan", commands[-1].trace if commands else None):
             effects = self._engine.step(time.time(), commands, outcomes, budget)
             for fault in effects.faults:
                 log_fault(self.id, fault)
+        self.large |= self._work() - work > COSTLY_STEP_WORK
         self.taken, self.wake_at = effects.progress.taken, effects.progress.wake_at
         self.rows += len(effects.added) - len(effects.removed)
         self.most_rows = max(self.most_rows, self.rows)
@@ -127,6 +131,9 @@ class Held:
         due = ((self.id, t.id, self.project, t.type, t.pool) for t in effects.tasks if t.not_before is None)
         milestones = [e for e in effects.events if e.kind == "stack" and e.stack_id == self.id]
         return Decision(step, task_messages(due), bool(effects.events), effects.more, milestones)
+
+    def _work(self) -> int:
+        return sum(library.work for library in self._libraries.values())
 
     def _add_libraries(self, revisions: Mapping[int, bytes]) -> None:
         tools = self._tools
