@@ -17,6 +17,7 @@ from stoker_cli.local.processes import START_SECONDS, is_running
 from stoker_cli.runner import SERVICES
 from tests.proof.chaos.clients import Broken
 from tests.proof.chaos.proxy import Trap
+from tests.support.provider import ALWAYS
 
 _WAIT_FOR_WORK_SECONDS = 3
 _COMMITS = {
@@ -90,6 +91,20 @@ def _spring(chaos, service, trap):
 
 def lose_answer(chaos, service):
     return _spring(chaos, service, Trap(chaos.random.choice(_COMMITS[service.kind]), committed=True))
+
+
+def deliver_late(chaos, service):
+    """A commit arrives when its work has another owner, whom the provider keeps from finishing first."""
+    if not _spring(chaos, service, Trap(_COMMITS[service.kind][0], committed=False, stalls=True)):
+        return False
+    methods = ("get", "find") if service.kind == "executor" else ()
+    gates = [chaos.provider.gate(method, times=ALWAYS) for method in methods]
+    time.sleep(chaos.lease_seconds + 2.5)
+    chaos.rig.proxies[service.name].resume()
+    time.sleep(0.5)
+    for gate in gates:
+        gate.open()
+    return True
 
 
 def kill_before_publish(chaos, service):
@@ -198,6 +213,10 @@ FAULTS = [
     *(
         Fault(f"lost-answer-{kind}", f"A commit's answer is lost: {kind}", share, kind, lose_answer)
         for kind, share in zip(_COMMITS, (15, 30, 40), strict=True)
+    ),
+    *(
+        Fault(f"late-commit-{kind}", f"A commit arrives after its lease: {kind}", 8, kind, deliver_late)
+        for kind in ("planner", "executor")
     ),
 ]
 

@@ -20,6 +20,8 @@ class Trap:
     committed: bool
     """Whether the statement takes effect, so that only its answer is lost."""
     strike: object = None
+    stalls: bool = False
+    """Instead of a cut, the statement is held, with all else that passes, until the proxy is resumed."""
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -30,8 +32,8 @@ class Proxy:
         self.trap = None
         self._loop, self._target_port = loop, target_port
         self._transports = set()
-        self._flowing = asyncio.Event()
-        self._flowing.set()
+        self.flowing = asyncio.Event()
+        self.flowing.set()
         serving = asyncio.start_server(self._serve, "127.0.0.1", 0)
         self._server = asyncio.run_coroutine_threadsafe(serving, loop).result()
         self.port = self._server.sockets[0].getsockname()[1]
@@ -40,10 +42,10 @@ class Proxy:
         self._loop.call_soon_threadsafe(lambda: [transport.abort() for transport in list(self._transports)])
 
     def stall(self):
-        self._loop.call_soon_threadsafe(self._flowing.clear)
+        self._loop.call_soon_threadsafe(self.flowing.clear)
 
     def resume(self):
-        self._loop.call_soon_threadsafe(self._flowing.set)
+        self._loop.call_soon_threadsafe(self.flowing.set)
 
     def close(self):
         self._loop.call_soon_threadsafe(self._server.close)
@@ -70,9 +72,10 @@ class Proxy:
 
     async def _pump(self, reader, writer, lets_pass):
         while data := await reader.read(1 << 16):
-            await self._flowing.wait()
+            await self.flowing.wait()
             if not lets_pass(data):
                 raise ConnectionAbortedError
+            await self.flowing.wait()
             writer.write(data)
             await writer.drain()
         with suppress(RuntimeError):
@@ -101,11 +104,14 @@ class _Session:
         return not (self._awaited and data.endswith(_COMMITTED) and self._spring())
 
     def _spring(self):
+        """Says whether to cut the connection."""
         trap, self._awaited = self._awaited, None
         if trap is not self._proxy.trap:
             return False
         self._proxy.trap = None
         if trap.strike:
             trap.strike()
+        if trap.stalls:
+            self._proxy.flowing.clear()
         trap.sprung.set()
-        return True
+        return not trap.stalls

@@ -58,6 +58,7 @@ class Verdict:
         last = {(event["path"], event["kind"] == "stack"): event for event in events}
         if stuck := [path for (path, _), event in last.items() if "IN_PROGRESS" in event["resource_status"]]:
             raise Broken("never stuck", f"in {record.name}, {stuck} stay in progress")
+        _check_fences(record, events)
         self.figures.update(
             {
                 "stacks": 1,
@@ -107,6 +108,20 @@ class Verdict:
         subprocess.run(command, env=self._cluster.environ, check=True, stdout=subprocess.DEVNULL)
         self._eventually(lambda: self._check_topic(self._records, in_order=False))
         self.figures["events that Kafka lost, and republish restored"] = self._count(self._records) - there
+
+
+def _check_fences(record, events):
+    """An attempt that was declared lost must not be the one that ends its action."""
+    lost = {}
+    for event in events:
+        action, _, status = event["resource_status"].partition("_")
+        key = (event["path"], action, None if action == "CREATE" else event["physical_resource_id"])
+        if event["kind"] == "executor_lost":
+            lost[key] = event["attempt"]
+        elif event["attempt"] and status != "IN_PROGRESS" and event["attempt"] <= lost.pop(key, 0):
+            raise Broken(
+                "resume, not redo", f"a lost executor ended the {action} of {record.name}'s {key[0]}"
+            )
 
 
 def _root(record):

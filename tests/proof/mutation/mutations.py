@@ -26,7 +26,7 @@ def _one(name, fault, path, old, new, command=_SIMULATE):
 
 
 def _chaos(faults, *kinds):
-    return ("chaos", f"--faults={faults}", "--patience=30", "--only", *kinds)
+    return ("chaos", f"--faults={faults}", "--patience=20", "--overlap=1", "--only", *kinds)
 
 
 MUTATIONS = [
@@ -72,21 +72,23 @@ MUTATIONS = [
     _one("executor-fence", "Any executor's write to an attempt is taken", f"{_STORE}/attempts.py",
          " AND a.attempt = g.attempt\n    AND a.lease IS NOT DISTINCT FROM $1",
          " AND $1::bigint IS NOT DISTINCT FROM $1",
-         _chaos(150, "freeze-executor", "stall-postgres", "lost-answer-executor")),
+         _chaos(6, "late-commit-executor")),
     Mutation("planner-fence", "A planner that lost its tree can still store a step", (
         Edit(f"{_STORE}/steps.py", " AND r.version = g.version", ""),
-    ), _chaos(150, "freeze-planner", "stall-postgres", "stall-kafka")),
+        # The tables' keys are a second fence.
+        Edit(f"{_STORE}/steps.py", 'rest: str = ""', 'rest: str = "ON CONFLICT DO NOTHING"'),
+    ), _chaos(10, "late-commit-planner")),
     _one("leases", "The reaper never ends a lease", "services/reaper/stoker_reaper/service.py",
-         "while expired and self._judging:", "while False:", _chaos(3, "kill-executor")),
+         "while expired and self._judging:", "while False:", _chaos(2, "kill-executor")),
     Mutation("republishing", "Nobody looks for rows whose message was lost", (
         Edit(f"{_STORE}/planning.py", "return [Neglected(*row) for row in rows]",
              "return [Neglected(id, False, unpublished) for id, _, unpublished in rows]"),
-    ), _chaos(30, "before-publish-api", "before-publish-executor")),
+    ), _chaos(6, "before-publish-api")),
     _one("outbox", "Events count as published though Kafka did not take them",
          "services/planner/stoker_planner/outbox.py",
          "await self._bus.publish_events(*page)",
-         "asyncio.ensure_future(self._bus.publish_events(*page))", _chaos(12, "stall-kafka", "kill-planner")),
+         "asyncio.ensure_future(self._bus.publish_events(*page))", _chaos(2, "crash-kafka")),
     Mutation("durability", "Commits do not wait for the disk", (
         Edit(f"{_STORE}/database.py", '"jit": "off",', '"jit": "off", "synchronous_commit": "off",'),
-    ), _chaos(30, "stop-postgres")),
+    ), _chaos(6, "stop-postgres")),
 ]  # fmt: skip
