@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 FETCH_WAIT_MS = 500
 COMMIT_SECONDS = 1.0
+JOIN_SESSIONS = 5
+"""A rebalance takes at most one session, when a member has died."""
 MAILBOX_MESSAGES = 10_000
 """Beyond this, the backlog stays in Kafka."""
 REJECTED_BYTES = 256 * 1024
@@ -64,7 +66,9 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
             await link.partitions(topic)
         self._client = self._new_client(link)
         try:
-            await run_until(link.closed, self._pump(link), self._commit_regularly())
+            await run_until(
+                link.closed, self._pump(link), self._commit_regularly(), self._insist_on_joining(link)
+            )
         finally:
             if not link.closed.is_set():
                 await self._store_offsets()
@@ -129,6 +133,14 @@ class KafkaConsumer(Mailbox, ConsumerRebalanceListener):  # type: ignore[misc]
         self.joined = False
         for stage in (self._messages, self._delivered, self._polled, self._handled):
             stage.clear()
+
+    async def _insist_on_joining(self, link: Link) -> None:
+        """aiokafka retries a join for ever, in silence. A new client is the one sure way to start again."""
+        looks_outside = 0
+        while looks_outside < JOIN_SESSIONS * 4:
+            await asyncio.sleep(link.settings.kafka_session_seconds / 4)
+            looks_outside = 0 if self.joined else looks_outside + 1
+        raise TimeoutError("it could not join its group")
 
     async def _commit_regularly(self) -> None:
         while await self._commit_due.wait():

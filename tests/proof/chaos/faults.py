@@ -1,5 +1,6 @@
 """The kinds of fault. Each waits until its victim has work in flight, strikes, then mends what it broke."""
 
+import json
 import signal
 import threading
 import time
@@ -32,11 +33,11 @@ def _start(*services):
 
     def is_up(service):
         with (
-            suppress(OSError, HTTPException),
+            suppress(OSError, ValueError, HTTPException),
             closing(HTTPConnection(service.monitor_address, timeout=10)) as link,
         ):
             link.request("GET", "/readyz")
-            return link.getresponse().status == 200
+            return json.load(link.getresponse())["checks"].get("running")
         return not service.alive
 
     for service in services:

@@ -1,6 +1,7 @@
 """Time how soon work goes on after a service dies, with default settings; then look for false deaths."""
 
 import math
+import shutil
 import signal
 import tempfile
 import time
@@ -38,10 +39,9 @@ def configure(parser):
 
 
 def run(options):
-    with (
-        tempfile.TemporaryDirectory(prefix="stoker-recovery-") as folder,
-        running_rig(Path(folder), proxied=False) as rig,
-    ):
+    folder = Path(tempfile.mkdtemp(prefix="stoker-recovery-"))
+    print(f"The logs are in {folder}, which stays if the run breaks off.", flush=True)
+    with running_rig(folder, proxied=False) as rig:
         samples = {key: [] for key in _LIMITS}
         for number in range(options.rounds):
             for key, seconds in _round(rig):
@@ -49,6 +49,7 @@ def run(options):
             print(number + 1, *(f"{times[-1]:.2f}" for times in samples.values()), flush=True)
         met = _print_times(samples) if options.rounds else True
         actions, deaths = _full_load(rig, options.load_seconds)
+    shutil.rmtree(folder)
     print(f"Under full load, {actions:,} actions ran and {deaths} live executors were declared dead.")
     return int(not met or deaths > 0)
 

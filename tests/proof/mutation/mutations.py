@@ -70,7 +70,7 @@ MUTATIONS = [
          "            await cleanup.Deletion(self.tree, rows).run(self.walk, Gate())\n"
          "            await self._publish()"),
     _one("executor-fence", "Any executor's write to an attempt is taken", f"{_STORE}/attempts.py",
-         " AND a.attempt = g.attempt\n    AND a.lease IS NOT DISTINCT FROM $1",
+         " AND a.attempt = g.attempt AND a.lease IS NOT DISTINCT FROM $1",
          " AND $1::bigint IS NOT DISTINCT FROM $1",
          _chaos(6, "late-commit-executor")),
     Mutation("planner-fence", "A planner that lost its tree can still store a step", (
