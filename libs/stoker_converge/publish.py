@@ -10,7 +10,6 @@ from stoker_converge.rows import Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Context, Gate, Place
 from stoker_hot.errors import TemplateError
-from stoker_hot.errors import TemplateError
 from stoker_hot.values import Json
 
 

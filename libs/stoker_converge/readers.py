@@ -99,7 +99,8 @@ class Following:
             return False
         place = stored_place(tree, stack, binding_of(tree, reader), self.context)
         definition = (await frames.definitions(walk, place.scope)).get(reader.name)
-        if reader.id not in tree.rows or reader.action == "DELETE":
+        # The row may have changed during that wait, which mypy cannot know.
+        if reader.id not in tree.rows or reader.action == "DELETE":  # type: ignore[comparison-overlap]
             return False
         facts = _stored_facts(tree, reader)
         if definition is None or not all(has_a_value(facts.find(name)) for name in definition.requires):
