@@ -224,8 +224,8 @@ FAULTS = [
 
 def deal(faults, count, random):
     """Each kind comes at least once. Kafka's data is lost early, so that the later stacks test the outbox."""
-    total = sum(fault.share for fault in faults)
-    deck = [fault for fault in faults for _ in range(max(1, count * fault.share // total))]
+    total, spare = sum(fault.share for fault in faults), max(0, count - len(faults))
+    deck = [fault for fault in faults for _ in range(1 + spare * fault.share // total)]
     deck += random.choices(faults, [fault.share for fault in faults], k=max(0, count - len(deck)))
     return sorted(deck, key=lambda fault: random.random() / (3 if fault.strike is lose_kafka else 1))
 
