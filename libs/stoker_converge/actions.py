@@ -27,6 +27,9 @@ def task_for(tree: Tree, row: Resource, verb: Verb, deadline: float) -> Task:
         row.properties, physical_id=row.physical_id, attributes=row.attributes, data=row.data,
         metadata=row.metadata, orphaned=row.orphaned, trace=tree.journal.trace,
     )  # fmt: skip
+    for name, attribute in schema.attributes.items() if schema else ():
+        if attribute.on_request and any(library.mentions(name) for library in tree.libraries.values()):
+            task.asked = [*task.asked, name]
     tree.journal.effects.tasks.append(task)
     return task
 

@@ -1,6 +1,7 @@
 """What goes into a planner's step, and what comes out."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -87,6 +88,8 @@ class Task:
     """No resource waits for it; its outcome is dropped."""
     not_before: float | None = None
     trace: str | None = None
+    asked: Sequence[str] = ()
+    """The `on_request` attributes that the tree's templates name."""
 
 
 @dataclass(slots=True)

@@ -40,6 +40,7 @@ class Library:
         """Messages name files from the folder of this URL."""
         self._templates: dict[str | None, Template] = {}
         self._located: dict[tuple[str, str | None], str] = {}
+        self._mentioned: dict[str, bool] = {}
 
     def root(self, identity: Identity) -> Scope:
         return self.unchecked_root(identity).checked()
@@ -87,6 +88,14 @@ class Library:
                 raise Fault(message, hint=Miss(name, near), certain=True)
             self._located[name, base] = key
         return self._located[name, base]
+
+    def mentions(self, word: str) -> bool:
+        """Anywhere in the revision, since a parameter can hold the name of an attribute."""
+        if word not in self._mentioned:
+            bundle = self.bundle
+            parts = (bundle.template, bundle.environment, *bundle.files.values())
+            self._mentioned[word] = any(word in str(part) for part in parts)
+        return self._mentioned[word]
 
     def file_with(self, text: str) -> str | None:
         return self._keys_by_text.get(text)

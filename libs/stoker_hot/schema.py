@@ -35,6 +35,8 @@ class Attribute:
     live: bool = False
     """It can change by itself, so it is read again at the end of an operation and by a check."""
     sensitive: bool = False
+    on_request: bool = False
+    """Reading it costs or grants something, so `Call.asked` names it only if a template does."""
 
 
 class ReplaceRule(NamedTuple):

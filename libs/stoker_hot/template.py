@@ -199,6 +199,8 @@ def name_problem(name: str) -> str | None:
     """Of a resource or a member, whose name must be one segment of a URL."""
     if "/" in name or not 0 < len(name) <= _LONGEST_NAME:
         return f'a name has from 1 to {_LONGEST_NAME} characters, and no "/"'
+    if name in (".", ".."):
+        return 'a name cannot be "." or "..", which clients drop from a URL'
     return None
 
 

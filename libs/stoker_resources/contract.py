@@ -102,6 +102,8 @@ class Call:
     data: JsonMap = field(default_factory=dict)
     metadata: Json = None
     attempt: int = 1
+    asked: Sequence[str] = ()
+    """The `on_request` attributes to give."""
 
 
 class ResourceType:

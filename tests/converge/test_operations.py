@@ -24,6 +24,14 @@ def test_an_update_touches_only_what_changed_and_says_why(world):
     assert {"Updating: value changed", "Replacing: image changed"} <= {event.reason for event in world.events}
 
 
+def test_an_attribute_on_request_is_asked_for_once_a_template_names_it(world):
+    world.send({"a": thing("Door")})
+    assert [list(task.asked) for task in world.tasks] == [[]]
+    world.settle()
+    world.send({"a": thing("Door")}, {"out": attr("a", "key")})
+    assert [(task.verb, task.asked) for task in world.tasks] == [("read", ["key"])]
+
+
 def test_a_lost_attempt_shows_as_failed_and_is_followed_by_a_sweep(world):
     world.send({"a": thing()})
     task = world.tasks[0]

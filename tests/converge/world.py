@@ -30,6 +30,7 @@ SCHEMAS = [
     TypeSchema("Wait", "", PROPERTIES, ATTRIBUTES, pure_wait=True),
     TypeSchema("Disk", "", PROPERTIES, ATTRIBUTES, repairs=True),
     TypeSchema("Port", "", PROPERTIES, ATTRIBUTES, prepares_replacement=True),
+    TypeSchema("Door", "", PROPERTIES, {"key": Attribute(live=True, on_request=True)}),
     TypeSchema("AWS::AutoScaling::LaunchConfiguration"),
     TypeSchema("Policy", "", dict.fromkeys(POLICY, Property("any")), signals="scale"),
 ]

@@ -76,6 +76,7 @@ def test_all_errors_come_at_once_and_each_only_once():
         ),
         (hot(resources={"a": group(value()) | {"external_id": "x"}}), "cannot have an external_id"),
         (hot(resources={"a/b": value()}), 'no "/"'),
+        (hot(resources={"..": value()}), "clients drop from a URL"),
         (hot(resources={"a": {"type": "a.yml"}}), "must end in .yaml"),
         (hot(resources={"a": {"type": "a.yaml"}}), '"a.yaml" was not found'),
         (hot(resources={"a": value(condition="prod")}, conditions={"prd": True}), 'Did you mean "prd"?'),

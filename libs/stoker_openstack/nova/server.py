@@ -7,6 +7,7 @@ from stoker_openstack import kinds
 from stoker_openstack.errors import Missing
 from stoker_openstack.nova import disks, interfaces
 from stoker_openstack.nova.addresses import address_attributes
+from stoker_openstack.nova.consoles import console_urls
 from stoker_openstack.nova.server_schema import SERVER
 from stoker_openstack.objects import CloudObject
 from stoker_openstack.stages import Job, Later, Plans
@@ -297,6 +298,7 @@ class Server(CloudObject):
         return await address_attributes(job, real) | {
             "instance_name": real.get("OS-EXT-SRV-ATTR:instance_name"),
             "tags": _users_tags(real),
+            "console_urls": await console_urls(job) if "console_urls" in job.call.asked else None,
             "os_collect_config": self._agent_settings(job),
             "show": {key: value for key, value in real.items() if key != "OS-EXT-SRV-ATTR:user_data"},
         }

@@ -110,6 +110,13 @@ SERVER = schema(
         "accessIPv4": Attribute("string", "The IPv4 address that was set for reaching it."),
         "accessIPv6": Attribute("string", "The IPv6 address that was set for reaching it."),
         "tags": Attribute("list", "Its tags."),
+        "console_urls": Attribute(
+            "map",
+            "By type (`novnc`, `spice-html5`, `serial`, `webmks`), as of the last operation or check.",
+            live=True,
+            sensitive=True,
+            on_request=True,
+        ),
         "os_collect_config": Attribute("map", "The settings of its deployment agent.", sensitive=True),
     },
     _problems,

@@ -325,6 +325,7 @@ class Run:
             data=task.data,
             metadata=task.metadata,
             attempt=attempt.number,
+            asked=task.asked,
         )
 
 

@@ -165,7 +165,7 @@ max_limit = 5
 [api_database]
 connection = {api_database}
 [vnc]
-enabled = false
+enabled = true
 [filter_scheduler]
 track_instance_changes = false
 [glance]

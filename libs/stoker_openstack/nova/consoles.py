@@ -1,0 +1,22 @@
+"""A server's remote consoles. Each call makes a token that lets its holder in."""
+
+from stoker_hot.values import JsonMap
+from stoker_openstack import kinds
+from stoker_openstack.stages import Job
+from stoker_resources.contract import ActionFailed
+
+_PROTOCOLS = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
+
+
+async def console_urls(job: Job) -> JsonMap:
+    """A console that the cloud does not offer, or not now, is null: it is no reason to fail the server."""
+    urls: JsonMap = dict.fromkeys(_PROTOCOLS)
+    path = kinds.SERVER.at(job.id, "remote-consoles")
+    for name, protocol in _PROTOCOLS.items():
+        wanted = {"remote_console": {"protocol": protocol, "type": name}}
+        try:
+            answer = await job.cloud.request(kinds.SERVER, "POST", path, wanted)
+        except ActionFailed:
+            continue
+        urls[name] = answer["remote_console"]["url"]
+    return urls
