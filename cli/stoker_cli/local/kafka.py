@@ -33,7 +33,11 @@ _POM = f"""<project>
 </project>
 """
 # The broker shares a few cores with all else, and the quick compiler alone takes far less of them.
-_JVM = ("-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+# It compiles early, because a local broker would else serve its first thousand messages interpreted.
+_JVM = (
+    *("-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData"),
+    *("-XX:TieredStopAtLevel=1", "-XX:CompileThresholdScaling=0.05"),
+)
 _CONFIG = {
     "process.roles": "broker,controller",
     "node.id": "1",
