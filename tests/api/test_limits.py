@@ -15,6 +15,7 @@ from tests.api.parts import echo, refused
 from tests.support.client import template
 from tests.support.servers import new_database
 from tests.support.stokers import in_process, make_settings
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +137,8 @@ def test_headers_cannot_grow_without_end(strict):
     with socket.create_connection(("127.0.0.1", strict.settings.port), timeout=60) as client:
         client.sendall(b"GET / HTTP/1.1\r\nX: " + b"x" * 128 * 1024)
         assert client.recv(1000).startswith(b"HTTP/1.1 400")
+
+
+def test_the_date_of_an_answer_moves_on(api):
+    first = api.get("/stacks").headers["Date"]
+    assert eventually(lambda: api.get("/stacks").headers["Date"] != first)

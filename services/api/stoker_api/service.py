@@ -73,13 +73,18 @@ class _Server(uvicorn.Server):
         yield
 
     async def main_loop(self) -> None:
-        ticking = asyncio.create_task(super().main_loop())
+        ticking = asyncio.create_task(self._keep_date())
         try:
             self._ready()
             await self._stop.wait()
         finally:
             self._watch.close()
             await cancel(ticking)
+
+    async def _keep_date(self) -> None:
+        """Refreshes the `Date` header. uvicorn's own loop would wake an idle API ten times as often."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(1)
 
 
 async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable[[], None]) -> None:
