@@ -31,6 +31,16 @@ def test_a_failed_start_shows_the_end_of_the_log(tmp_path):
         child.start()
 
 
+def test_a_child_that_was_ready_once_has_started(tmp_path):
+    child, answers = Script("planner-1", tmp_path), iter([False, True])
+    child.is_ready = lambda: next(answers, False)
+    try:
+        child.start()
+        assert child.alive
+    finally:
+        child.kill()
+
+
 def test_leftovers_are_stopped_but_a_stranger_with_a_recorded_id_is_not(tmp_path):
     leftover, stranger = Script("api-1", tmp_path), subprocess.Popen([sys.executable, "-c", Script.code])
     try:

@@ -68,10 +68,11 @@ class Child:
         return self._process is not None and self._process.poll() is None
 
     def wait_ready(self) -> None:
-        wait_until(lambda: not self.alive or self.is_ready(), START_SECONDS)
+        """Once is enough: a consumer is unready again for a moment whenever another joins its group."""
+        in_time = wait_until(lambda: not self.alive or self.is_ready(), START_SECONDS)
         if not self.alive:
             raise CommandError(f"{self.name} did not start. {self.log} ends:\n{log_tail(self.log)}")
-        if not self.is_ready():
+        if not in_time:
             raise CommandError(f"{self.name} is not ready after {START_SECONDS} s. See {self.log}")
 
     def send_signal(self, number: int) -> None:
