@@ -111,6 +111,11 @@ def apply(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource | None:
         _done(tree, row, pending, outcome)
     elif (outcome.kind, pending["verb"]) == ("replace", "update"):
         row.action, row.status, row.reason, row.acted, requires = pending["was"]
+        row.declined = {
+            "traversal": pending["by"],
+            "properties": pending["properties"],
+            "why": outcome.reason,
+        }
         tree.require(row, requires)
         tree.announce(
             row, "UPDATE", "COMPLETE", "Not updated: it needs a replacement", attempt=outcome.attempt
@@ -146,7 +151,7 @@ def _done(tree: Tree, row: Resource, pending: JsonMap, outcome: Outcome) -> None
         row.data = outcome.data
     if verb == "update":
         row.properties, row.metadata, row.drift = pending["properties"], pending["metadata"], None
-        row.attempted = None
+        row.attempted = row.declined = None
         tree.require(row, pending["requires"])
     elif verb in ("prepare_replace", "undo_prepare"):
         row.prepared = verb == "prepare_replace"

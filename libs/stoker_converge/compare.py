@@ -132,6 +132,13 @@ def compare(row: Resource, want: Want, mode: Mode) -> Comparison:
         return Comparison(
             Verdict.REPLACE, changed, forcing, refused=_refused(schema, changed, resolved.properties)
         )
+    asked = row.declined
+    if (
+        asked
+        and asked["traversal"] == mode.traversal
+        and not changed_keys(asked["properties"], resolved.properties)
+    ):
+        return Comparison(Verdict.REPLACE, changed, why=asked["why"] or "its type cannot update it in place")
     if not same(row.metadata or None, resolved.metadata or None):
         if schema and schema.replace_on_metadata:
             return Comparison(Verdict.REPLACE, changed, why="metadata changed")

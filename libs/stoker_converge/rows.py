@@ -48,6 +48,8 @@ class Resource:
     """The properties that the last reading found different, with their real values."""
     attempted: JsonMap | None = None
     """The properties of an update that failed, on a type that is repaired instead of replaced."""
+    declined: JsonMap | None = None
+    """The `traversal` and `properties` of an update that its type said needs a replacement, and `why`."""
     snapshot: JsonMap | None = None
     """The properties that would restore it from its latest snapshot."""
 

@@ -41,6 +41,11 @@ SCENARIOS = {
         create(Node("disk", "disk", value=1)),
         update(Node("disk", "disk", value=2)),
     ),
+    "a new planner remembers that an update needs a replacement": (
+        FORGETFUL,
+        create(Node("disk", "disk", value=1)),
+        update(Node("disk", "disk", value=2)),
+    ),
     "a failed resource can be replaced when its next update asks for that": (
         FAILING,
         create(Node("disk", "disk")),

@@ -5,6 +5,7 @@ from tests.proof.simulation.judge import Violation
 from tests.proof.simulation.provider import CATALOG
 
 _MOST_STEPS = 20_000
+"""In a row with no input. A loop that runs actions takes time, and so fails at its operation's timeout."""
 
 
 class Planner:
@@ -31,7 +32,7 @@ class Planner:
         effects = self.engine.step(world.clock.now, commands, outcomes, world.weather.budget)
         for fault in effects.faults:
             raise fault
-        self._steps += 1
+        self._steps = 0 if commands or outcomes else self._steps + 1
         if self._steps > _MOST_STEPS:
             raise Violation("never stuck", "the planner takes step after step, with no end")
         was_idle, self.idle = self.idle, self.engine.idle and not effects.more
