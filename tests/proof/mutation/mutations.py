@@ -83,7 +83,7 @@ MUTATIONS = [
     Mutation("republishing", "Nobody looks for rows whose message was lost", (
         Edit(f"{_STORE}/planning.py", "return [Neglected(*row) for row in rows]",
              "return [Neglected(id, False, unpublished) for id, _, unpublished in rows]"),
-    ), _chaos(6, "before-publish-api")),
+    ), _chaos(30, "before-publish-executor", "before-publish-api")),
     _one("outbox", "Events count as published though Kafka did not take them",
          "services/planner/stoker_planner/outbox.py",
          "await self._bus.publish_events(*page)",
