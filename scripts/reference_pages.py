@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from stoker_hot.constraints import describe_rule
-from stoker_hot.custom_constraints import BUILT_IN
-from stoker_hot.versions import VERSIONS
+from stoker_hot.expressions.versions import VERSIONS
+from stoker_hot.template.constraints import describe_rule
+from stoker_hot.template.custom_constraints import BUILT_IN_CONSTRAINTS
 from stoker_resources.registry import load_catalog
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -111,7 +111,7 @@ def language_page():
         "Functions": table(header, function_rows("functions")),
         "Functions in conditions": table(header, function_rows("condition_functions")),
         "Custom constraints": table(
-            ["name", "the value is"], ((f"`{name}`", it.__doc__) for name, it in BUILT_IN.items())
+            ["name", "the value is"], ((f"`{name}`", it.__doc__) for name, it in BUILT_IN_CONSTRAINTS.items())
         ),
     }
     return (written + MARK + "\n" + "".join(f"## {title}\n\n{body}" for title, body in sections.items()))[:-1]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from urllib.parse import quote, unquote
 
-from stoker_hot.errors import Diagnostic, TemplateError
-from stoker_hot.gathering import Gatherer
-from stoker_hot.limits import DEFAULT_LIMITS, Limits
-from stoker_hot.locations import shortened
+from stoker_hot.diagnostics.errors import Diagnostic, TemplateError
+from stoker_hot.diagnostics.limits import DEFAULT_LIMITS, Limits
+from stoker_hot.template.file_collector import FileCollector
+from stoker_hot.template.locations import display_name
 from stoker_hot.values import JsonMap
 
 _REMOTE = ("http://", "https://")
@@ -36,10 +36,12 @@ def gather(
     limits: Limits = DEFAULT_LIMITS,
 ) -> JsonMap:
     """The `template`, `template_name`, `files` and `environment_files` of a request."""
-    gatherer = Gatherer(
+    gatherer = FileCollector(
         partial(_read, remote=remote, most=limits.max_request_bytes + 1), limits, working_folder()
     )
-    return gatherer.request(None if template is None else url_of(template), [*map(url_of, environments)])
+    return gatherer.build_request(
+        None if template is None else url_of(template), [*map(url_of, environments)]
+    )
 
 
 def _read(url: str, *, remote: bool, most: int) -> bytes | None:
@@ -56,5 +58,5 @@ def _read(url: str, *, remote: bool, most: int) -> bytes | None:
         return None
     except OSError as error:
         message = f"it cannot be read: {error.strerror or error}"
-        raise TemplateError([Diagnostic("error", message, shortened(url, working_folder()))]) from None
+        raise TemplateError([Diagnostic("error", message, display_name(url, working_folder()))]) from None
     return None

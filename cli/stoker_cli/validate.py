@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stoker_hot.errors import Diagnostic
+    from stoker_hot.diagnostics.errors import Diagnostic
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -63,10 +63,11 @@ def _verdict(errors: int, warnings: int) -> str:
 def _check(template: str, environments: list[str], parameters: dict[str, str]) -> "list[Diagnostic]":
     from stoker_cli.gather import gather, working_folder
     from stoker_converge.groups import sample_members
-    from stoker_hot.bundle import from_request
-    from stoker_hot.errors import TemplateError
-    from stoker_hot.library import Identity, Library
-    from stoker_hot.validate import validate
+    from stoker_hot.diagnostics.errors import TemplateError
+    from stoker_hot.stack.identity import StackIdentity
+    from stoker_hot.stack.template_set import TemplateSet
+    from stoker_hot.template.request import bundle_from_request
+    from stoker_hot.validation.validate import validate
     from stoker_resources.registry import load_catalog, load_constraints
 
     try:
@@ -74,9 +75,9 @@ def _check(template: str, environments: list[str], parameters: dict[str, str]) -
             "parameters": parameters,
             "parameters_last": True,
         }
-        bundle = from_request(body, folder=working_folder())
+        bundle = bundle_from_request(body, folder=working_folder())
     except TemplateError as error:
         return error.diagnostics
-    library = Library(bundle, load_catalog(), constraints=load_constraints())
-    library.folder = working_folder()
-    return validate(library, Identity("", "", ""), sample_members, partial=True)
+    library = TemplateSet(bundle, load_catalog(), constraints=load_constraints())
+    library.display_folder = working_folder()
+    return validate(library, StackIdentity("", "", ""), sample_members, partial=True)

@@ -28,7 +28,9 @@ def task_for(tree: Tree, row: Resource, verb: Verb, deadline: float) -> Task:
         metadata=row.metadata, orphaned=row.orphaned, trace=tree.journal.trace,
     )  # fmt: skip
     for name, attribute in schema.attributes.items() if schema else ():
-        if attribute.on_request and any(library.mentions(name) for library in tree.libraries.values()):
+        if attribute.on_request and any(
+            library.may_read_attribute(name) for library in tree.libraries.values()
+        ):
             task.asked = [*task.asked, name]
     tree.journal.effects.tasks.append(task)
     return task

@@ -7,7 +7,7 @@ each binding (a revision and parameter values) until all its resources have reac
 from stoker_converge.rows import Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Context, Place
-from stoker_hot.library import Scope
+from stoker_hot.stack.scope import Scope
 from stoker_hot.values import same
 
 
@@ -25,7 +25,7 @@ def binding_of(tree: Tree, row: Resource) -> int:
 
 
 def enter(tree: Tree, stack: Stack, scope: Scope, revision: int, context: Context) -> Place:
-    binding, key = {"revision": revision, "scope": scope.binding()}, latest(stack)
+    binding, key = {"revision": revision, "scope": scope.to_binding()}, latest(stack)
     if not (key and same(stack.bindings[str(key)], binding)):
         key = tree.next_id()
         used = {stack.settled, *(row.defined for row in tree.members(stack.id))}
@@ -35,7 +35,7 @@ def enter(tree: Tree, stack: Stack, scope: Scope, revision: int, context: Contex
     stack.secrets = list(dict.fromkeys((*stack.secrets, *scope.secrets)))
     tree.secrets.add(scope.secrets)
     stack.revision, stack.template_file, stack.description = revision, scope.template_file, scope.description
-    shown = scope.shown_parameters()
+    shown = scope.masked_parameters()
     # A hidden value is still hidden in a child that does not say so.
     stack.parameters = (
         {name: tree.secrets.scrub(text) for name, text in shown.items()} if stack.depth else shown
@@ -53,5 +53,7 @@ def settle(tree: Tree, place: Place) -> None:
 def stored_place(tree: Tree, stack: Stack, key: int, context: Context) -> Place:
     binding, scopes = stack.bindings[str(key)], tree.scopes.setdefault(stack.id, {})
     if key not in scopes:
-        scopes[key] = tree.libraries[binding["revision"]].restore(binding["scope"], tree.identity(stack))
+        scopes[key] = Scope.from_binding(
+            tree.libraries[binding["revision"]], binding["scope"], tree.identity(stack)
+        )
     return Place(stack, scopes[key], binding["revision"], key, context)

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from stoker_converge.groups import CONTAINER_SCHEMAS
 from stoker_converge.rows import TEMPLATE_TYPE, Cleanup, Resource
-from stoker_hot.library import Definition, Resolved
 from stoker_hot.schema import OnChange, TypeSchema
+from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition
 from stoker_hot.values import UNKNOWN, JsonMap, has_unknown, same
 
 MOST_NAMED = 12
 
 
 class Want(NamedTuple):
-    definition: Definition
-    resolved: Resolved
+    definition: ResourceDefinition
+    resolved: ResolvedResource
     requires: list[int]
     cleanup: Cleanup
     reads: Iterable[str]
@@ -29,7 +29,7 @@ class Want(NamedTuple):
         return self.definition.schema is None or self.definition.schema.name in CONTAINER_SCHEMAS
 
 
-def resolved_type(definition: Definition) -> str:
+def resolved_type(definition: ResourceDefinition) -> str:
     return definition.schema.name if definition.schema else TEMPLATE_TYPE
 
 

@@ -10,9 +10,9 @@ from stoker_converge.messages import STARTS, Command, Effects, Outcome
 from stoker_converge.rows import Progress, Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Walk
-from stoker_hot.library import Library
-from stoker_hot.limits import WORK_PER_DECISION
+from stoker_hot.diagnostics.limits import WORK_PER_DECISION
 from stoker_hot.schema import Catalog
+from stoker_hot.stack.template_set import TemplateSet
 
 
 class Engine:
@@ -27,7 +27,7 @@ class Engine:
         progress: Progress,
         stacks: Iterable[Stack],
         resources: Iterable[Resource],
-        libraries: Mapping[int, Library],
+        libraries: Mapping[int, TemplateSet],
         catalog: Catalog,
         *,
         sweep_delay: float = 60,

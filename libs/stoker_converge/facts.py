@@ -6,8 +6,8 @@ from stoker_converge.groups import schemas
 from stoker_converge.groups.shapes import is_group
 from stoker_converge.rows import TEMPLATE_TYPE, Resource
 from stoker_converge.tree import Tree
-from stoker_hot.errors import TemplateError
-from stoker_hot.paths import select
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.expressions.paths import select_path
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
 UNKNOWN_ATTRIBUTES: JsonMap = {}
@@ -74,15 +74,15 @@ def read(tree: Tree, row: Resource, attribute: str, path: Sequence[Json]) -> Jso
     if row.attributes is UNKNOWN_ATTRIBUTES:
         return UNKNOWN
     if row.nested_id is None:
-        return select(row.attributes.get(attribute), path)
+        return select_path(row.attributes.get(attribute), path)
     if attribute.startswith("resource.") and attribute not in row.attributes:
         return _inside(tree, row, row.nested_id, attribute.split(".", 2)[1:], path)
     if row.resolved_type == TEMPLATE_TYPE:
         if error := tree.stacks[row.nested_id].outputs.get(attribute, {}).get("error"):
             raise TemplateError(f'output "{attribute}" of {row.path} is broken: {error}')
-        return select(row.attributes.get(attribute), path)
+        return select_path(row.attributes.get(attribute), path)
     if row.resolved_type == schemas.STACK:
-        return select(row.attributes.get(attribute), path)
+        return select_path(row.attributes.get(attribute), path)
     computed, key = tree.published.setdefault(row.id, {}), repr((attribute, *path))
     if key not in computed:
         computed[key] = _of_group(tree, row, attribute, path)
@@ -127,16 +127,16 @@ def _of_group(tree: Tree, group: Resource, attribute: str, path: Sequence[Json])
     members, kind = published(tree, group), group.resolved_type
     if kind in schemas.DEPLOYMENT_GROUPS:
         key = attribute.removesuffix("s") if attribute in _DEPLOYMENT_RESULTS else attribute
-        return select({member.name: read(tree, member, key, ()) for member in members}, path)
+        return select_path({member.name: read(tree, member, key, ()) for member in members}, path)
     match attribute:
         case "refs":
-            return select([reference(tree, member) for member in members], path)
+            return select_path([reference(tree, member) for member in members], path)
         case "refs_map":
-            return select({member.name: reference(tree, member) for member in members}, path)
+            return select_path({member.name: reference(tree, member) for member in members}, path)
         case "current_size" if kind in _SCALED:
             return len(members)
         case "removed_rsrc_list":
-            return select(group.data.get("skip", []), path)
+            return select_path(group.data.get("skip", []), path)
         case "InstanceList" if kind in _SCALED:
             addresses = [read(tree, member, "PublicIp", ()) for member in members]
             return UNKNOWN if UNKNOWN in addresses else ",".join(str(ip or "") for ip in addresses) or None

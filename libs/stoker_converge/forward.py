@@ -11,8 +11,8 @@ from stoker_converge.groups.update import update_group
 from stoker_converge.publish import publish_outputs
 from stoker_converge.rows import Action, Resource
 from stoker_converge.walk import Context, Place, Walk
-from stoker_hot.errors import TemplateError, Undecided
-from stoker_hot.library import Definition
+from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
+from stoker_hot.stack.definitions import ResourceDefinition
 from stoker_hot.values import UNKNOWN, JsonMap
 
 
@@ -31,7 +31,7 @@ async def walk_stack(walk: Walk, place: Place) -> None:
 
 
 async def visit(
-    walk: Walk, place: Place, definition: Definition, facts: RowFacts, after: tuple[str, ...]
+    walk: Walk, place: Place, definition: ResourceDefinition, facts: RowFacts, after: tuple[str, ...]
 ) -> None:
     tree, context, name = walk.tree, place.context, definition.name
     if not context.following:
@@ -111,13 +111,13 @@ async def _expand(walk: Walk, place: Place, row: Resource, want: Want, compariso
     )
     try:
         if is_group(row.resolved_type):
-            scope = place.scope.group(want.definition, tree.identity(stack))
+            scope = place.scope.group_scope(want.definition, tree.identity(stack))
             inner = bindings.enter(tree, stack, scope, place.revision, context)
             await update_group(walk, inner, row, want.resolved.update_policy, entry, visit)
         else:
-            scope = place.scope.child(want.definition, want.resolved, tree.identity(stack))
+            scope = place.scope.nested_scope(want.definition, want.resolved, tree.identity(stack))
             await walk_stack(walk, bindings.enter(tree, stack, scope, place.revision, context))
-    except (Undecided, UnknownShape):
+    except (NotKnownYet, UnknownShape):
         if not walk.dry:
             raise
         row.attributes = UNKNOWN_ATTRIBUTES

@@ -8,10 +8,11 @@ from stoker_converge.compare import Want, resolved_type
 from stoker_converge.facts import RowFacts
 from stoker_converge.rows import Resource
 from stoker_converge.walk import Place, Walk
-from stoker_hot.errors import TemplateError
-from stoker_hot.library import Definition, Scope
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.definitions import ResourceDefinition
+from stoker_hot.stack.scope import Scope
 
-Visit: TypeAlias = Callable[[Walk, Place, Definition, RowFacts, tuple[str, ...]], Awaitable[None]]
+Visit: TypeAlias = Callable[[Walk, Place, ResourceDefinition, RowFacts, tuple[str, ...]], Awaitable[None]]
 """Takes one resource forward. The names are neighbours that it follows though its definition has none."""
 
 ROW_COST = 0.25
@@ -19,7 +20,7 @@ ROW_COST = 0.25
 
 
 def want_of(
-    walk: Walk, place: Place, definition: Definition, facts: RowFacts, after: tuple[str, ...] = ()
+    walk: Walk, place: Place, definition: ResourceDefinition, facts: RowFacts, after: tuple[str, ...] = ()
 ) -> Want:
     facts = RowFacts(walk.tree, facts.find)
     resolved = place.scope.resolve(definition, facts)
@@ -35,9 +36,9 @@ def want_of(
     return Want(definition, resolved, [row.id for row in rows if row], policy, facts.read)
 
 
-async def definitions(walk: Walk, scope: Scope) -> Mapping[str, Definition]:
+async def definitions(walk: Walk, scope: Scope) -> Mapping[str, ResourceDefinition]:
     """Costly conditions are worked out over several steps, so that other stacks get their turns."""
-    for cost in scope.surveying():
+    for cost in scope.analyze_in_slices():
         await walk.loop.spend(cost)
     return scope.resources
 
@@ -54,7 +55,7 @@ def unwanted(walk: Walk, place: Place, wanted: Container[str]) -> list[Resource]
     return [row for name, rows in names.items() if name not in wanted for row in rows]
 
 
-async def plan(walk: Walk, place: Place, wanted: Mapping[str, Definition]) -> None:
+async def plan(walk: Walk, place: Place, wanted: Mapping[str, ResourceDefinition]) -> None:
     """Gives each new resource a row, so that it shows before it starts."""
     tree = walk.tree
     new = [definition for name, definition in wanted.items() if name not in tree.names[place.stack.id]]

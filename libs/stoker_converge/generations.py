@@ -106,7 +106,7 @@ def _check_allowed(walk: Walk, place: Place, row: Resource, want: Want, comparis
     action = {Verdict.UPDATE: "update", Verdict.REPLACE: "replace"}.get(comparison.verdict)
     if comparison.refused:
         cause = f"{', '.join(comparison.refused)} cannot be changed once the resource exists"
-    elif action in want.definition.restricted:
+    elif action in want.definition.restricted_actions:
         cause = f"{action} is restricted for resource."
     else:
         return

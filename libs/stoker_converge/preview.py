@@ -11,8 +11,8 @@ from stoker_converge.operation import Operation
 from stoker_converge.rehearsal import Rehearsal, Result, Sighting
 from stoker_converge.rows import Progress, Resource, Stack
 from stoker_converge.tree import Tree
-from stoker_hot.library import Library
 from stoker_hot.schema import Catalog
+from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap, has_unknown
 
 
@@ -183,7 +183,7 @@ def preview(
     progress: Progress,
     stacks: Iterable[Stack],
     resources: Iterable[Resource],
-    libraries: Mapping[int, Library],
+    libraries: Mapping[int, TemplateSet],
     catalog: Catalog,
     revision: int,
     stack_id: str,

@@ -9,7 +9,7 @@ from stoker_converge.groups.shapes import is_group
 from stoker_converge.rows import Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Context, Gate, Place
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.values import Json
 
 

@@ -12,7 +12,7 @@ from stoker_converge.publish import has_a_value, is_sound, republish
 from stoker_converge.rows import Resource, Stack
 from stoker_converge.tree import Tree
 from stoker_converge.walk import Context, Walk
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 
 
 def _users(tree: Tree, used: Resource) -> list[Resource]:

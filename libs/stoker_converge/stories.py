@@ -7,7 +7,8 @@ from stoker_converge.loop import Halted
 from stoker_converge.readers import Following
 from stoker_converge.rows import Stack
 from stoker_converge.walk import Context, Walk
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.scope import Scope
 
 
 async def tell(walk: Walk) -> None:
@@ -54,7 +55,10 @@ async def _converge(walk: Walk, stack: Stack) -> None:
         stored = bindings.stored_place(tree, stack, stack.settled or bindings.latest(stack), context)
         scope, revision = stored.scope, stored.revision
     else:
-        scope, revision = tree.libraries[operation.revision].root(tree.identity(stack)), operation.revision
+        scope, revision = (
+            Scope.for_root(tree.libraries[operation.revision], tree.identity(stack)),
+            operation.revision,
+        )
     place = bindings.enter(tree, stack, scope, revision, context)
     if owner:
         containers.begin(walk, owner, "UPDATE", "Its nested stack was sent an update")

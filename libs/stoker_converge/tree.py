@@ -11,8 +11,10 @@ from stoker_converge.loop import Future
 from stoker_converge.masking import Secrets
 from stoker_converge.messages import Outcome, create_token
 from stoker_converge.rows import Action, Progress, Resource, Stack, Status
-from stoker_hot.library import Identity, Library, Scope
 from stoker_hot.schema import Catalog
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.values import Json
 
 
@@ -22,7 +24,7 @@ class Tree:
         progress: Progress,
         stacks: Iterable[Stack],
         resources: Iterable[Resource],
-        libraries: Mapping[int, Library],
+        libraries: Mapping[int, TemplateSet],
         catalog: Catalog,
     ) -> None:
         self.progress, self.libraries, self.catalog = progress, libraries, catalog
@@ -71,8 +73,8 @@ class Tree:
     def token(self, number: int) -> str:
         return create_token(self.progress.root_id, number)
 
-    def identity(self, stack: Stack) -> Identity:
-        return Identity(stack.id, stack.name, self.progress.project)
+    def identity(self, stack: Stack) -> StackIdentity:
+        return StackIdentity(stack.id, stack.name, self.progress.project)
 
     # Reading
 

@@ -8,7 +8,7 @@ from stoker_converge.loop import Future, Halted, Loop
 from stoker_converge.operation import Operation
 from stoker_converge.rows import Action, Cleanup, Resource, Stack
 from stoker_converge.tree import Tree
-from stoker_hot.library import Scope
+from stoker_hot.stack.scope import Scope
 from stoker_hot.values import JsonMap
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
-from stoker_hot.limits import Limits
+from stoker_hot.diagnostics.limits import Limits
 from stoker_runtime.options import Option, SettingsError, given_values, options_of, setting
 
 __all__ = ["Settings", "SettingsError"]

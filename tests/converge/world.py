@@ -13,8 +13,9 @@ from stoker_converge.groups import CONTAINER_SCHEMAS
 from stoker_converge.messages import Command, Outcome
 from stoker_converge.preview import preview
 from stoker_converge.rows import Progress, Resource, Stack
-from stoker_hot.library import Bundle, Library
 from stoker_hot.schema import Attribute, Property, TypeSchema
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
 
 ROOT = str(uuid.UUID(int=1 << 100))
 PROPERTIES = {
@@ -107,7 +108,7 @@ class World:
     def revise(self, resources, outputs=None, files=None, registry=None):
         files = {name: json.dumps(child) for name, child in (files or {}).items()}
         bundle = Bundle(template(resources, outputs), files, {"resource_registry": registry or {}})
-        self.libraries[len(self.libraries) + 1] = Library(bundle, CATALOG)
+        self.libraries[len(self.libraries) + 1] = TemplateSet(bundle, CATALOG)
         return len(self.libraries)
 
     def command(self, kind, stack=ROOT, revision=None, path=None, rollback=False, timeout=3600, **options):

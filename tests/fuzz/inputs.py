@@ -4,20 +4,23 @@ import json
 from contextlib import suppress
 
 from stoker_converge.groups import sample_members
-from stoker_hot.answers import validation_answer
-from stoker_hot.bundle import Bundle, from_request
-from stoker_hot.errors import TemplateError, raise_errors
-from stoker_hot.gathering import Gatherer
-from stoker_hot.library import Identity, Library
-from stoker_hot.limits import Limits
-from stoker_hot.paths import select
-from stoker_hot.validate import validate
-from stoker_hot.versions import VERSIONS
+from stoker_hot.diagnostics.errors import TemplateError, raise_errors
+from stoker_hot.diagnostics.limits import Limits
+from stoker_hot.expressions.paths import select_path
+from stoker_hot.expressions.versions import VERSIONS
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.file_collector import FileCollector
+from stoker_hot.template.request import bundle_from_request
+from stoker_hot.validation.heat_views import validation_response
+from stoker_hot.validation.validate import validate
 from stoker_resources.registry import load_catalog
 
 CATALOG = load_catalog()
 LIMITS = Limits(max_resources=500, max_depth=4, max_value_bytes=2**20, max_yaql_steps=200)
-IDENTITY = Identity("id", "name", "project")
+IDENTITY = StackIdentity("id", "name", "project")
 FUNCTIONS = sorted({name for it in VERSIONS for name in (*it.functions, *it.condition_functions)})
 KEYWORDS = sorted({word for it in VERSIONS for word in (*it.sections, *it.resource_keys, *it.parameter_keys)})
 NAMES = ["a", "b", "c", "p", "q", "child.yaml", "My::Type", "OS::*", "resources", "hooks", "default"]
@@ -124,7 +127,7 @@ class Facts:
         return name
 
     def attribute(self, name, attribute, path):
-        return select({"a": [1, None, "b"]}, path)
+        return select_path({"a": [1, None, "b"]}, path)
 
     def attributes(self, name):
         return {}
@@ -136,36 +139,40 @@ def request_from(data):
         return Dice(data[1:]).request()
     parts = [*data.split(b"\f"), b"", b""]
     files = dict(zip(["file:///t.yaml", "file:///child.yaml", "file:///e.yaml"], parts, strict=False))
-    return Gatherer(files.get, LIMITS).request("file:///t.yaml", ["file:///e.yaml"])
+    return FileCollector(files.get, LIMITS).build_request("file:///t.yaml", ["file:///e.yaml"])
 
 
 def check(data):
     """Nothing but a TemplateError is raised, and a planner can open whatever was accepted."""
     try:
         request = request_from(data)
-        bundle = from_request(request, LIMITS)
+        bundle = bundle_from_request(request, LIMITS)
         with suppress(TemplateError):
-            from_request(request | {"template": None}, LIMITS, previous=bundle)
-            json.dumps(validation_answer(Library(bundle, CATALOG, LIMITS), sample_members, show_nested=True))
-        raise_errors(validate(Library(bundle, CATALOG, LIMITS), IDENTITY, sample_members))
+            bundle_from_request(request | {"template": None}, LIMITS, previous=bundle)
+            json.dumps(
+                validation_response(TemplateSet(bundle, CATALOG, LIMITS), sample_members, show_nested=True)
+            )
+        raise_errors(validate(TemplateSet(bundle, CATALOG, LIMITS), IDENTITY, sample_members))
     except TemplateError as error:
         assert str(error).encode()
         return False
     stored = json.loads(json.dumps(bundle.to_json(), allow_nan=False))
-    root = Library(Bundle.from_json(stored), CATALOG, LIMITS).root(IDENTITY)
+    root = Scope.for_root(TemplateSet(Bundle.from_json(stored), CATALOG, LIMITS), IDENTITY)
     assert root.resources.keys() <= root.template.resources.keys()
     run(root)
     return True
 
 
 def run(scope):
-    json.dumps([scope.outputs(Facts()), scope.shown_parameters()], allow_nan=False)
+    json.dumps([scope.outputs(Facts()), scope.masked_parameters()], allow_nan=False)
     for definition in scope.resources.values():
         with suppress(TemplateError):
             resolved = scope.resolve(definition, Facts())
             json.dumps(resolved, allow_nan=False)
             if definition.template_file:
-                child = scope.child(definition, resolved, IDENTITY)
-                restored = scope.library.restore(json.loads(json.dumps(child.binding())), IDENTITY)
+                child = scope.nested_scope(definition, resolved, IDENTITY)
+                restored = Scope.from_binding(
+                    scope.library, json.loads(json.dumps(child.to_binding())), IDENTITY
+                )
                 assert restored.parameters == child.parameters
                 run(restored)

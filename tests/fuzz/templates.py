@@ -9,7 +9,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["stoker_hot", "stoker_converge"], enable_loader_override=False):
-    import stoker_hot.positions  # noqa: F401
+    import stoker_hot.syntax.positions  # noqa: F401
     from tests.fuzz import inputs
 
 

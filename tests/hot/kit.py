@@ -3,16 +3,18 @@
 import pytest
 
 from stoker_converge.groups import sample_members
-from stoker_hot.bundle import from_request
-from stoker_hot.errors import TemplateError
-from stoker_hot.library import Identity, Library
-from stoker_hot.limits import DEFAULT_LIMITS
-from stoker_hot.paths import select
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.diagnostics.limits import DEFAULT_LIMITS
+from stoker_hot.expressions.paths import select_path
 from stoker_hot.schema import Attribute, Property, TypeSchema
-from stoker_hot.validate import validate
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.request import bundle_from_request
+from stoker_hot.validation.validate import validate
 from stoker_resources.registry import load_catalog
 
-IDENTITY = Identity("the-id", "shop", "acme")
+IDENTITY = StackIdentity("the-id", "shop", "acme")
 DISK = TypeSchema(
     "Test::Disk",
     properties={
@@ -60,26 +62,26 @@ class Facts:
         return f"id-of-{name}"
 
     def attribute(self, name, attribute, path):
-        return select(self.known.get(name), [attribute, *path])
+        return select_path(self.known.get(name), [attribute, *path])
 
     def attributes(self, name):
         return self.known.get(name)
 
 
 def library(template, *, limits=DEFAULT_LIMITS, catalog=CATALOG, constraints=None, **request):
-    return Library(
-        from_request({"template": template, **request}, limits), catalog, limits, constraints or {}
+    return TemplateSet(
+        bundle_from_request({"template": template, **request}, limits), catalog, limits, constraints or {}
     )
 
 
 def root(template, **request):
-    return library(template, **request).root(IDENTITY)
+    return Scope.for_root(library(template, **request), IDENTITY)
 
 
 def child(scope, name, facts=None):
     definition = scope.resources[name]
-    return scope.child(
-        definition, scope.resolve(definition, facts or Facts()), Identity("inner", name, "acme")
+    return scope.nested_scope(
+        definition, scope.resolve(definition, facts or Facts()), StackIdentity("inner", name, "acme")
     )
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from scripts import reference_pages
 from stoker_converge.groups import sample_members
-from stoker_hot import describe
-from stoker_hot.answers import validation_answer
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.validation import catalog_views
+from stoker_hot.validation.heat_views import validation_response
 from tests.hot.kit import CATALOG, DISK, errors, group, hot, library
 
 NEEDED = {"parameter_defaults": {"create": ["true"]}}  # a local command with only its defaults is refused
@@ -18,7 +18,7 @@ def test_validate_describes_the_parameters_as_heat_does():
         "open": {"type": "json"},
     }
     groups = [{"label": "g", "parameters": ["size"]}]
-    answer = validation_answer(
+    answer = validation_response(
         library(hot(parameters=parameters, parameter_groups=groups), parameters={"key": "k"}), sample_members
     )
     size = {
@@ -57,7 +57,7 @@ def test_show_nested_goes_through_groups_and_templates():
     stack = library(
         template, files={"a.yaml": hot(description="inner", parameters={"p": {"type": "string"}})}
     )
-    member = validation_answer(stack, sample_members, show_nested=True)["NestedParameters"]["g"][
+    member = validation_response(stack, sample_members, show_nested=True)["NestedParameters"]["g"][
         "NestedParameters"
     ]["0"]
     assert (member["Type"], member["Description"], member["Parameters"]["p"]["Value"]) == (
@@ -65,21 +65,21 @@ def test_show_nested_goes_through_groups_and_templates():
         "inner",
         "0",
     )
-    assert "NestedParameters" not in validation_answer(stack, sample_members)
+    assert "NestedParameters" not in validation_response(stack, sample_members)
 
 
 def test_ignore_errors_excuses_only_a_missing_cloud_type():
     absent, misspelt = (
         library(hot(resources={"a": {"type": kind}})) for kind in ("OS::Trove::Instance", "OS::Heat::Nope")
     )
-    assert validation_answer(absent, sample_members, ignore_errors=["99001"])["Parameters"] == {}
+    assert validation_response(absent, sample_members, ignore_errors=["99001"])["Parameters"] == {}
     for stack, codes in ((absent, []), (misspelt, ["99001"]), (absent, ["1"])):
         with pytest.raises(TemplateError):
-            validation_answer(stack, sample_members, ignore_errors=codes)
+            validation_response(stack, sample_members, ignore_errors=codes)
 
 
 def test_a_types_schema_shows_its_nesting():
-    schema = describe.type_schema(DISK)
+    schema = catalog_views.type_schema(DISK)
     assert schema["properties"]["parts"]["schema"]["*"]["schema"]["share"]["default"] == 1
     assert schema["properties"]["size"] == {
         "type": "integer",
@@ -94,7 +94,7 @@ def test_a_types_schema_shows_its_nesting():
 @pytest.mark.parametrize("syntax", ["hot", "cfn"])
 def test_the_generated_template_of_every_type_is_valid(syntax):
     found = {
-        name: errors(describe.generated_template(schema, syntax), partial=True, environment=NEEDED)
+        name: errors(catalog_views.generated_template(schema, syntax), partial=True, environment=NEEDED)
         for name, schema in CATALOG.items()
     }
     assert {name: [it.message for it in faults] for name, faults in found.items() if faults} == {}
@@ -104,7 +104,7 @@ def test_a_version_lists_exactly_its_functions():
     def names(version, **options):
         return {
             it["functions"]
-            for it in describe.template_functions(f"heat_template_version.{version}", **options)
+            for it in catalog_views.template_functions(f"heat_template_version.{version}", **options)
         }
 
     assert names("2014-10-16") == {
@@ -119,8 +119,8 @@ def test_a_version_lists_exactly_its_functions():
     }
     assert names("ocata") - names("newton") == {"filter", "str_replace_strict"}
     assert names("newton", with_conditions=True) - names("newton") == {"equals", "not", "and", "or"}
-    assert describe.template_functions("nope") is None
-    assert describe.template_versions()[-1]["aliases"] == ["heat_template_version.wallaby"]
+    assert catalog_views.template_functions("nope") is None
+    assert catalog_views.template_versions()[-1]["aliases"] == ["heat_template_version.wallaby"]
 
 
 @pytest.mark.parametrize("path", reference_pages.PAGES, ids=lambda path: path.name)

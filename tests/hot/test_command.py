@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from stoker_cli.gather import gather
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from tests.hot.kit import Facts, child, root
 
 HEAD = "heat_template_version: 2021-04-16\n"

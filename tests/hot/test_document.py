@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from stoker_hot.document import Document
-from stoker_hot.limits import DEFAULT_LIMITS
+from stoker_hot.diagnostics.limits import DEFAULT_LIMITS
+from stoker_hot.syntax.document import Document
 from stoker_hot.values import same
 from tests.hot.kit import hot, root, the_error, warnings
 

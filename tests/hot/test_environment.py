@@ -2,11 +2,13 @@ import json
 
 import pytest
 
-from stoker_hot.answers import shown_environment
-from stoker_hot.bundle import Bundle, from_request
-from stoker_hot.errors import TemplateError
-from stoker_hot.gathering import site_environment
-from stoker_hot.library import Library
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.file_collector import load_global_environment
+from stoker_hot.template.request import bundle_from_request
+from stoker_hot.validation.heat_views import masked_environment
 from tests.hot.kit import CATALOG, IDENTITY, child, hot, library, root, the_error, warnings
 
 KINDS = {"text": "string", "count": "number", "items": "comma_delimited_list", "tree": "json"}
@@ -82,7 +84,7 @@ def test_a_wrong_environment_is_refused(environment, cause):
 @pytest.mark.parametrize("field", ["files", "parameters", "environment_files", "template_name"])
 def test_a_request_field_of_the_wrong_type_is_refused(field):
     with pytest.raises(TemplateError, match=f"the request's {field} must be"):
-        from_request({"template": TEMPLATE, field: 7})
+        bundle_from_request({"template": TEMPLATE, field: 7})
 
 
 def test_event_sinks_are_accepted_with_a_warning():
@@ -128,7 +130,7 @@ def test_a_template_does_not_inherit_the_mapping_that_chose_it():
     )
     assert outer.resources["a"].template_file == "wrap.yaml"
     inner = child(outer, "a")
-    for scope in (inner, outer.library.restore(inner.binding(), inner.identity)):
+    for scope in (inner, Scope.from_binding(outer.library, inner.to_binding(), inner.identity)):
         assert scope.resources["a"].schema.name == RANDOM
 
 
@@ -143,7 +145,10 @@ def test_hooks_and_restrictions_match_by_glob_down_the_tree():
         environment={"resource_registry": {"resources": gates}},
     )
     assert [it.hooks for it in outer.resources.values()] == [{"pre-create", "post-delete"}, set()]
-    assert [child(outer, name).resources["a"].restricted for name in ("web", "db")] == [{"replace"}, set()]
+    assert [child(outer, name).resources["a"].restricted_actions for name in ("web", "db")] == [
+        {"replace"},
+        set(),
+    ]
 
 
 def test_inline_hooks_survive_environment_files():
@@ -154,7 +159,7 @@ def test_inline_hooks_survive_environment_files():
 
 def test_a_patch_overlays_clears_and_drops_what_is_no_longer_declared():
     environment = {"resource_registry": {"A": NONE, "B": NONE}, "parameter_defaults": {"x": 1}}
-    first = from_request(
+    first = bundle_from_request(
         {
             "template": TEMPLATE,
             "files": {"f": "1"},
@@ -168,11 +173,11 @@ def test_a_patch_overlays_clears_and_drops_what_is_no_longer_declared():
         "parameters": {"count": 2},
         "environment": {"resource_registry": {"A": None}},
     }
-    second = from_request(patch, previous=stored)
+    second = bundle_from_request(patch, previous=stored)
     assert (second.template, second.files, stored) == (TEMPLATE, {"f": "1"}, first)
     assert second.environment["parameters"] == {"count": 2, "items": "a"}
     assert second.environment["resource_registry"] == {"B": NONE, "resources": {}}
-    third = from_request({"template": hot(parameters={"count": {"type": "number"}})}, previous=second)
+    third = bundle_from_request({"template": hot(parameters={"count": {"type": "number"}})}, previous=second)
     assert (third.environment["parameters"], third.environment["parameter_defaults"]) == (
         {"count": 2},
         {"x": 1},
@@ -186,17 +191,20 @@ def test_the_operators_environment_lies_under_the_users_and_is_not_shown():
     }
     template = hot(resources={"a": {"type": "My::A"}, "b": {"type": "My::B"}, "c": {"type": "Web"}})
     request = {"template": template, "environment": {"resource_registry": {"My::A": RANDOM}}}
-    stack = Library(
-        from_request(request, site=site_environment(["file:///etc/site.yaml"], disk.get)), CATALOG
+    stack = TemplateSet(
+        bundle_from_request(
+            request, global_environment=load_global_environment(["file:///etc/site.yaml"], disk.get)
+        ),
+        CATALOG,
     )
-    found = [it.template_file or it.schema.name for it in stack.root(IDENTITY).resources.values()]
+    found = [it.template_file or it.schema.name for it in Scope.for_root(stack, IDENTITY).resources.values()]
     assert found == [RANDOM, NONE, "file:///etc/lib/web.yaml"]
-    assert "Web" not in json.dumps(shown_environment(stack))
+    assert "Web" not in json.dumps(masked_environment(stack))
 
 
 def test_the_shown_environment_masks_hidden_values():
     template = hot(parameters={"p": {"type": "string", "hidden": True}})
-    assert shown_environment(library(template, parameters={"p": "secret"}))["parameters"] == {"p": "******"}
+    assert masked_environment(library(template, parameters={"p": "secret"}))["parameters"] == {"p": "******"}
 
 
 def test_an_inline_value_that_environment_files_displace_gets_a_warning():

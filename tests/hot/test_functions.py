@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from stoker_hot.expressions.versions import VERSIONS
 from stoker_hot.values import UNKNOWN, same
-from stoker_hot.versions import VERSIONS
 from tests.hot.kit import Facts, errors, evaluated, hot, output, root, the_error, value, warnings
 
 PARAMETERS = {"p": {"type": "json", "default": {"ports": [80, 443]}}}
@@ -174,4 +174,4 @@ def test_cloudformation_syntax_reads_into_the_same_model():
     arn = "arn:openstack:heat::acme:stacks/shop/the-id"
     wanted = [["a", "b"], 2, "id-of-First!", 1, "1", {"a": "b=c"}, arn]
     assert scope.outputs(Facts(Second={"value": 2}))["All"]["value"] == wanted
-    assert scope.shown_parameters()["Size"] == "******"
+    assert scope.masked_parameters()["Size"] == "******"

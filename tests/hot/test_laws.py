@@ -8,8 +8,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stoker_hot.document import Document
-from stoker_hot.limits import DEFAULT_LIMITS
+from stoker_hot.diagnostics.limits import DEFAULT_LIMITS
+from stoker_hot.syntax.document import Document
 from stoker_hot.values import same
 from tests.fuzz.inputs import check
 from tests.hot.kit import evaluated

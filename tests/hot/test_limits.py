@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from stoker_hot.errors import TemplateError
-from stoker_hot.limits import WORK_PER_DECISION, Limits
-from stoker_hot.template import compiled_template
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.diagnostics.limits import WORK_PER_DECISION, Limits
+from stoker_hot.template.template import compiled_template
 from tests.hot.kit import Facts, diagnostics, group, hot, root, the_error, value
 
 HEAD = "heat_template_version: rocky\n"
@@ -131,7 +131,7 @@ def costly_conditions(count):
 
 def test_costly_dependencies_are_found_in_stretches_that_callers_can_share():
     scope = root(costly_conditions(6))
-    first, second = scope.surveying(), scope.surveying()
+    first, second = scope.analyze_in_slices(), scope.analyze_in_slices()
 
     assert next(first) > 0
     one = scope.library.work
@@ -143,7 +143,9 @@ def test_costly_dependencies_are_found_in_stretches_that_callers_can_share():
 
 
 def test_an_ordinary_template_is_surveyed_without_a_pause():
-    assert list(root(hot(resources={f"r{number}": value() for number in range(500)})).surveying()) == []
+    assert (
+        list(root(hot(resources={f"r{number}": value() for number in range(500)})).analyze_in_slices()) == []
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from stoker_hot.errors import TemplateError
-from stoker_hot.validate import check_immutable
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.validation.validate import check_immutable
 from stoker_hot.values import same
 from tests.hot.kit import diagnostics, errors, hot, library, root, the_error, value, warnings
 
@@ -29,7 +29,7 @@ def declaring(kind, *constraints, **keys):
 def test_a_given_value_takes_its_parameters_type(kind, given, wanted, shown):
     scope = root(declaring(kind), parameters={"p": given})
     assert same(scope.parameters["p"], wanted)
-    assert scope.shown_parameters() == {
+    assert scope.masked_parameters() == {
         "p": shown,
         "OS::stack_id": "the-id",
         "OS::stack_name": "shop",

@@ -3,9 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from stoker_hot.errors import TemplateError, Undecided
-from stoker_hot.limits import Limits
+from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
+from stoker_hot.diagnostics.limits import Limits
 from stoker_hot.schema import Property, Ref
+from stoker_hot.stack.scope import Scope
 from stoker_hot.values import UNKNOWN, same
 from tests.hot.kit import (
     CATALOG,
@@ -130,8 +131,8 @@ def test_a_child_inherits_defaults_but_not_parameters_and_is_restored_without_it
         "files": {"a.yaml": hot(parameters=declared, outputs={"o": {"value": reads}}), "f": "text"},
         "environment": {"parameters": {"p": "root"}, "parameter_defaults": {"q": "shared"}},
     }
-    binding = json.loads(json.dumps(child(root(template, **request), "a").binding()))
-    scope = library(template, **request).restore(binding, IDENTITY)
+    binding = json.loads(json.dumps(child(root(template, **request), "a").to_binding()))
+    scope = Scope.from_binding(library(template, **request), binding, IDENTITY)
     assert scope.outputs(Facts())["o"]["value"] == ["own", "shared", {"m": 1}, "text"]
 
 
@@ -153,7 +154,7 @@ def test_a_stack_resource_runs_the_template_in_its_property():
             }
         )
     )
-    scope = outer.library.restore(child(outer, "a").binding(), IDENTITY)
+    scope = Scope.from_binding(outer.library, child(outer, "a").to_binding(), IDENTITY)
     assert scope.outputs(Facts())["o"]["value"] == 2
 
 
@@ -161,19 +162,21 @@ def test_a_condition_on_an_unknown_value_leaves_a_child_undecided():
     inner = hot(parameters={"on": {"type": "boolean"}}, resources={"x": value(condition={"get_param": "on"})})
     resources = {"a": value(), "b": {"type": "b.yaml", "properties": {"on": {"get_attr": ["a", "value"]}}}}
     scope = child(root(hot(resources=resources), files={"b.yaml": inner}), "b", Facts(a={"value": UNKNOWN}))
-    with pytest.raises(Undecided):
+    with pytest.raises(NotKnownYet):
         _ = scope.resources
 
 
 def test_a_members_snippet_is_data_and_its_faults_name_the_member():
     outer = root(hot(resources={"g": group(value())}))
-    scope = outer.library.restore(outer.group(outer.resources["g"], IDENTITY).binding(), IDENTITY)
+    scope = Scope.from_binding(
+        outer.library, outer.group_scope(outer.resources["g"], IDENTITY).to_binding(), IDENTITY
+    )
     assert scope.resources == {}
-    assert scope.resolve(scope.member("0", value({"get_param": "x"})), Facts()).properties == {
+    assert scope.resolve(scope.define_member("0", value({"get_param": "x"})), Facts()).properties == {
         "value": {"get_param": "x"}
     }
     with pytest.raises(TemplateError, match='resource "g", member "7": property "size"'):
-        scope.resolve(scope.member("7", disk(size=0)), Facts())
+        scope.resolve(scope.define_member("7", disk(size=0)), Facts())
 
 
 def test_an_output_whose_condition_is_false_is_null_and_not_evaluated():

@@ -7,7 +7,10 @@ import uuid
 from collections import defaultdict
 from dataclasses import replace
 
-from stoker_hot.library import Bundle, Identity, Library
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
 from stoker_resources.contract import Call, Checkpoint
 from stoker_resources.registry import load_catalog, load_types
 
@@ -57,7 +60,9 @@ def resolved(type, properties):
     """Properties as a template's would reach the type: checked, coerced and with defaults."""
     snippet = {"type": type, "properties": properties}
     template = {"heat_template_version": "wallaby", "resources": {"it": snippet}}
-    scope = Library(Bundle(template), load_catalog()).root(Identity("id", "shop", "project"))
+    scope = Scope.for_root(
+        TemplateSet(Bundle(template), load_catalog()), StackIdentity("id", "shop", "project")
+    )
     return scope.resolve(scope.resources["it"], None).properties
 
 

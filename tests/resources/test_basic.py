@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_resources.contract import ActionFailed, Checkpoint, Done
 
 TEST = "OS::Heat::TestResource"

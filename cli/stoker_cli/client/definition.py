@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stoker_cli.client.errors import ClientError
 from stoker_cli.gather import gather
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.values import JsonMap
 
 

@@ -12,7 +12,7 @@ from stoker_converge.publish import publish_members
 from stoker_converge.readers import Following
 from stoker_converge.rows import Resource
 from stoker_converge.walk import Context, Gate, Place, Walk
-from stoker_hot.library import Definition
+from stoker_hot.stack.definitions import ResourceDefinition
 
 FOLLOWING = "following"
 """A lock: one group's readers are updated at a time, so no delete is planned beside half an update."""
@@ -23,11 +23,11 @@ class Members:
         self.walk, self.tree, self.place = walk, walk.tree, place
         self.group, self.shape, self.visit = group, shape, visit
         self.facts = RowFacts.current(walk.tree, place.stack.id)
-        self._definitions: dict[str, Definition] = {}
+        self._definitions: dict[str, ResourceDefinition] = {}
 
-    def definition(self, name: str) -> Definition:
+    def definition(self, name: str) -> ResourceDefinition:
         if name not in self._definitions:
-            self._definitions[name] = self.place.scope.member(name, self.shape.snippet(name))
+            self._definitions[name] = self.place.scope.define_member(name, self.shape.snippet(name))
         return self._definitions[name]
 
     def store(self, **data: object) -> None:

@@ -10,7 +10,7 @@ from stoker_converge.groups.shapes import Shape, numbered, removals, shape_of
 from stoker_converge.publish import serving
 from stoker_converge.rows import Resource
 from stoker_converge.tree import Tree
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.values import Json, JsonMap
 
 LAUNCH_CONFIGURATION = "AWS::AutoScaling::LaunchConfiguration"

@@ -9,7 +9,7 @@ from stoker_converge.groups.batches import Members
 from stoker_converge.groups.membership import fresh_names
 from stoker_converge.groups.shapes import Batches, numbered
 from stoker_converge.publish import serving
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.values import JsonMap
 
 

@@ -5,7 +5,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from stoker_converge.groups import schemas
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.schema import Sample, TypeSchema
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 

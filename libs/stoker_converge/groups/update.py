@@ -13,8 +13,8 @@ from stoker_converge.groups.shapes import UnknownShape, is_group
 from stoker_converge.publish import is_sound, publish_members, serving
 from stoker_converge.rows import Resource
 from stoker_converge.walk import Place, Walk
-from stoker_hot.errors import TemplateError, Undecided
-from stoker_hot.library import Definition
+from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
+from stoker_hot.stack.definitions import ResourceDefinition
 from stoker_hot.values import JsonMap
 
 
@@ -71,7 +71,7 @@ async def _outdated(members: Members, names: list[str]) -> list[str]:
     return outdated
 
 
-async def _would_change(walk: Walk, place: Place, definition: Definition) -> bool:
+async def _would_change(walk: Walk, place: Place, definition: ResourceDefinition) -> bool:
     """Whether a visit would act on anything. It stops at the first change, so all values are known."""
     tree = walk.tree
     row = tree.current(place.stack.id, definition.name)
@@ -85,13 +85,16 @@ async def _would_change(walk: Walk, place: Place, definition: Definition) -> boo
             return False
         stack = tree.stacks[row.nested_id]
         if is_group(row.resolved_type):
-            scope, shape = place.scope.group(definition, tree.identity(stack)), stored_shape(tree, row, {})
+            scope, shape = (
+                place.scope.group_scope(definition, tree.identity(stack)),
+                stored_shape(tree, row, {}),
+            )
             names = membership(tree, row, shape, None, undo=False, following=place.context.following).names
-            inside = {name: scope.member(name, shape.snippet(name)) for name in names}
+            inside = {name: scope.define_member(name, shape.snippet(name)) for name in names}
         else:
-            scope = place.scope.child(definition, want.resolved, tree.identity(stack))
+            scope = place.scope.nested_scope(definition, want.resolved, tree.identity(stack))
             inside = dict(await frames.definitions(walk, scope))
-    except (TemplateError, Undecided, UnknownShape):
+    except (TemplateError, NotKnownYet, UnknownShape):
         return True
     inner = replace(place, stack=stack, scope=scope)
     for member in inside.values():

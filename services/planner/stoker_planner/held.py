@@ -12,9 +12,10 @@ from stoker_bus.messages import TasksQueued
 from stoker_bus.tasks import task_messages
 from stoker_converge.engine import Engine
 from stoker_converge.messages import Command, Event, Outcome
-from stoker_hot.library import Bundle, Library
-from stoker_hot.limits import Limits
+from stoker_hot.diagnostics.limits import Limits
 from stoker_hot.schema import Catalog
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
 from stoker_runtime.logs import log_context
 from stoker_runtime.tracing import span
 from stoker_store.planning import Inputs
@@ -81,7 +82,7 @@ class Held:
         self.used_at = time.monotonic()
         self.timer: asyncio.TimerHandle | None = None
         self._tools = tools
-        self._libraries: dict[int, Library] = {}
+        self._libraries: dict[int, TemplateSet] = {}
         self._add_libraries(revisions)
         self._engine = Engine(
             progress,
@@ -139,7 +140,7 @@ class Held:
         tools = self._tools
         for number in revisions.keys() - self._libraries.keys():
             bundle = Bundle.from_json(tools.vault.open(revisions[number]))
-            self._libraries[number] = Library(bundle, tools.catalog, tools.limits)
+            self._libraries[number] = TemplateSet(bundle, tools.catalog, tools.limits)
 
     def _keep_revisions(self) -> set[int]:
         needed = self._engine.revisions()

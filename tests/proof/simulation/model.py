@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, fields
 from functools import lru_cache
 
-from stoker_hot.library import Bundle
+from stoker_hot.template.bundle import Bundle
 
 GIVEN = "given"
 """In `uses`, the ids that the stack's parent passes in. `NAME*` is the ids that the object NAME uses."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stoker_converge.messages import STARTS, Command
 from stoker_converge.preview import preview
-from stoker_hot.library import Library
+from stoker_hot.stack.template_set import TemplateSet
 from tests.proof.simulation.judge import Violation
 from tests.proof.simulation.model import bundle_of, nested_text, walk
 from tests.proof.simulation.provider import CATALOG
@@ -161,7 +161,10 @@ class User:
         return self._revise(command, request, replace(whole, template=text, environment=environment))
 
     def _revise(self, command, request, bundle):
-        library, policies = Library(bundle, CATALOG), {node.cleanup for node in walk(request.tree)} - {None}
+        library, policies = (
+            TemplateSet(bundle, CATALOG),
+            {node.cleanup for node in walk(request.tree)} - {None},
+        )
         self.reorders |= "delete_first" in policies
         if self.reorders and command.kind == "update":
             progress, stacks, rows, libraries = self.store.load()

@@ -10,8 +10,8 @@ from stoker_api.deps import PROJECT, Ctx, Reader
 from stoker_api.errors import NotFound, quoted
 from stoker_api.replies import reply
 from stoker_api.work import showing
-from stoker_hot import describe
 from stoker_hot.schema import TypeSchema
+from stoker_hot.validation import catalog_views
 
 router = APIRouter(tags=["language"])
 
@@ -50,26 +50,26 @@ def _schema(context: Context, name: str) -> TypeSchema:
 async def show_resource_type(
     _: Reader, context: Ctx, type_name: str, with_description: bool = False
 ) -> Response:
-    return reply(describe.type_schema(_schema(context, type_name), with_description))
+    return reply(catalog_views.type_schema(_schema(context, type_name), with_description))
 
 
 @router.get(PROJECT + "/resource_types/{type_name}/template")
 async def generate_template(
     _: Reader, context: Ctx, type_name: str, template_type: Literal["cfn", "hot"] = "cfn"
 ) -> Response:
-    return reply(describe.generated_template(_schema(context, type_name), template_type))
+    return reply(catalog_views.generated_template(_schema(context, type_name), template_type))
 
 
 @router.get(PROJECT + "/template_versions")
 async def list_template_versions(_: Reader) -> Response:
-    return reply({"template_versions": describe.template_versions()})
+    return reply({"template_versions": catalog_views.template_versions()})
 
 
 @router.get(PROJECT + "/template_versions/{template_version}/functions")
 async def list_template_functions(
     _: Reader, template_version: str, with_condition_func: bool = False
 ) -> Response:
-    functions = describe.template_functions(template_version, with_condition_func)
+    functions = catalog_views.template_functions(template_version, with_condition_func)
     if functions is None:
         raise NotFound(f"The template version {quoted(template_version)} could not be found.", "NotFound")
     return reply({"template_functions": functions})

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from stoker_hot.errors import TemplateError
-from stoker_hot.gathering import site_environment
-from stoker_hot.library import Bundle, Library
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.schema import Catalog, TypeSchema
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.file_collector import load_global_environment
 from stoker_hot.values import JsonMap
 from stoker_resources.registry import load_catalog, load_constraints
 from stoker_runtime.settings import Settings, SettingsError
@@ -27,7 +28,7 @@ def load_setup(settings: Settings) -> Setup:
         return Setup(settings, None)
     urls = [Path(path).resolve().as_uri() for path in settings.global_environment]
     try:
-        return Setup(settings, site_environment(urls, _read_local).to_json())
+        return Setup(settings, load_global_environment(urls, _read_local).to_json())
     except TemplateError as error:
         raise SettingsError(f"The global environment cannot be used:\n{error}") from None
 
@@ -50,14 +51,14 @@ class Bench:
         self._constraints = load_constraints()
         self._catalogs: dict[frozenset[str], Catalog] = {}
 
-    def open(self, sealed: bytes) -> Library:
+    def open(self, sealed: bytes) -> TemplateSet:
         """A stored revision."""
         return self.library(Bundle.from_json(self.vault.open(sealed)))
 
-    def library(self, bundle: Bundle) -> Library:
-        return Library(bundle, self.catalog, self.limits)
+    def library(self, bundle: Bundle) -> TemplateSet:
+        return TemplateSet(bundle, self.catalog, self.limits)
 
-    def strict_library(self, bundle: Bundle, pools: Collection[str]) -> Library:
+    def strict_library(self, bundle: Bundle, pools: Collection[str]) -> TemplateSet:
         """For a new revision: plug-ins' constraints apply, and a type whose pool is off is an error."""
         key = frozenset(pools)
         if key not in self._catalogs:
@@ -65,7 +66,7 @@ class Bench:
                 name: schema if schema.pool in key else replace(schema, check=_pool_is_off(schema))
                 for name, schema in self.catalog.items()
             }
-        return Library(bundle, self._catalogs[key], self.limits, self._constraints)
+        return TemplateSet(bundle, self._catalogs[key], self.limits, self._constraints)
 
 
 def _pool_is_off(schema: TypeSchema) -> Callable[[JsonMap], Iterable[str]]:

@@ -8,8 +8,8 @@ from stoker_api.work.bench import Bench
 from stoker_api.work.stored import OpenTree, Stored, group_template, nested_library
 from stoker_converge.groups.shapes import is_group
 from stoker_converge.rows import Resource, Stack
-from stoker_hot import answers
-from stoker_hot.library import Library
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.validation import heat_views
 from stoker_hot.values import JsonMap
 from stoker_store.api.sealed_trees import SealedTree
 
@@ -37,7 +37,7 @@ class _Exporter:
             if row.physical_id and row is not self._members[row.stack_id][row.name]:
                 self._replaced[row.stack_id, row.name].append(row.physical_id)
 
-    def stack(self, stack: Stack, library: Library | None) -> JsonMap:
+    def stack(self, stack: Stack, library: TemplateSet | None) -> JsonMap:
         members = self._members[stack.id]
         environment = library.bundle.environment if library else {}
         return {
@@ -47,7 +47,7 @@ class _Exporter:
             "status": stack.status,
             "project_id": self.tree.project,
             "stack_user_project_id": self.tree.project,
-            "template": answers.template_as_json(library) if library else group_template(members),
+            "template": heat_views.template_as_json(library) if library else group_template(members),
             "environment": {key: value for key, value in environment.items() if key != "global"},
             "resources": {name: self._resource(row) for name, row in members.items()},
         }

@@ -13,12 +13,15 @@ from stoker_api.work.bench import Bench
 from stoker_api.work.fetching import fetch_template
 from stoker_api.work.stored import Stored
 from stoker_converge.groups import sample_members
-from stoker_hot import answers
-from stoker_hot.bundle import from_request
-from stoker_hot.document import Document
-from stoker_hot.errors import raise_errors
-from stoker_hot.library import Bundle, Identity, Library
-from stoker_hot.validate import check_immutable, validate
+from stoker_hot.diagnostics.errors import raise_errors
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.syntax.document import Document
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.request import bundle_from_request
+from stoker_hot.validation import heat_views
+from stoker_hot.validation.validate import check_immutable, validate
 from stoker_hot.values import Json, JsonMap
 from stoker_resources.caller import TOKEN
 from stoker_store.api.commands import NewRevision, Options
@@ -64,18 +67,24 @@ def create(bench: Bench, raw: bytes, id: str, asker: Asker) -> Prepared:
         bundle, resources = _adopted(bench, body, request.adopt_stack_data)
         kind, extras = "adopt", {"resources": resources}
     else:
-        bundle, kind, extras = from_request(body, bench.limits, site=bench.site), "create", {}
+        bundle, kind, extras = (
+            bundle_from_request(body, bench.limits, global_environment=bench.site),
+            "create",
+            {},
+        )
     options = Options(_tags(request.tags), request.timeout_mins or None, request.disable_rollback is False)
     library = bench.strict_library(bundle, asker.pools)
     return _checked(
-        bench, library, Identity(id, request.stack_name, asker.project), asker, kind, options, extras
+        bench, library, StackIdentity(id, request.stack_name, asker.project), asker, kind, options, extras
     )
 
 
 def update(bench: Bench, raw: bytes, current: Stored, asker: Asker, *, patch: bool) -> Prepared:
     body, request = _read(bench, raw)
     old, stack = current.open(bench), current.stack
-    bundle = from_request(body, bench.limits, previous=old.bundle if patch else None, site=bench.site)
+    bundle = bundle_from_request(
+        body, bench.limits, previous=old.bundle if patch else None, global_environment=bench.site
+    )
     options = Options(
         stack.tags if patch and request.tags is None else _tags(request.tags),
         request.timeout_mins or stack.timeout_minutes,
@@ -98,16 +107,16 @@ def repeat(
 def describe(bench: Bench, raw: bytes, asker: Asker, show_nested: bool, ignored: Sequence[str]) -> bytes:
     """The answer of `validate`."""
     library = bench.strict_library(
-        from_request(_read(bench, raw)[0], bench.limits, site=bench.site), asker.pools
+        bundle_from_request(_read(bench, raw)[0], bench.limits, global_environment=bench.site), asker.pools
     )
     with _as_caller(asker):
-        return encode(answers.validation_answer(library, sample_members, show_nested, ignored))
+        return encode(heat_views.validation_response(library, sample_members, show_nested, ignored))
 
 
 def _successor(
     bench: Bench,
     bundle: Bundle,
-    old: Library,
+    old: TemplateSet,
     current: Stored,
     asker: Asker,
     kind: str,
@@ -121,7 +130,7 @@ def _successor(
         )
     library, identity = (
         bench.strict_library(replace(bundle, parent=old.bundle.parent), asker.pools),
-        Identity(current.stack.id, current.stack.name, asker.project),
+        StackIdentity(current.stack.id, current.stack.name, asker.project),
     )
     prepared = _checked(bench, library, identity, asker, kind, options, {"converge": converge})
     check_immutable(old, library)
@@ -130,8 +139,8 @@ def _successor(
 
 def _checked(
     bench: Bench,
-    library: Library,
-    identity: Identity,
+    library: TemplateSet,
+    identity: StackIdentity,
     asker: Asker,
     kind: str,
     options: Options,
@@ -139,10 +148,10 @@ def _checked(
 ) -> Prepared:
     with _as_caller(asker):
         raise_errors(validate(library, identity, sample_members))
-    scope, stored = library.root(identity), library.bundle.to_json()
+    scope, stored = Scope.for_root(library, identity), library.bundle.to_json()
     revision = NewRevision(kind, bench.vault.seal(stored), b"delete_first" in encode(stored))
     return Prepared(
-        identity.stack_name, revision, options, extras, scope.description, scope.shown_parameters()
+        identity.stack_name, revision, options, extras, scope.description, scope.masked_parameters()
     )
 
 
@@ -186,8 +195,10 @@ def _adopted(bench: Bench, body: JsonMap, data: str | JsonMap) -> tuple[Bundle, 
     given = shallow(_parsed(bench, data, what) if isinstance(data, str) else data, what)
     export = shaped(given, Export, what)
     own = {"template": export.template, "files": export.files, "environment": export.environment}
-    exported = from_request(own, bench.limits, site=bench.site)
-    bundle = from_request(body | {"template": None}, bench.limits, previous=exported, site=bench.site)
+    exported = bundle_from_request(own, bench.limits, global_environment=bench.site)
+    bundle = bundle_from_request(
+        body | {"template": None}, bench.limits, previous=exported, global_environment=bench.site
+    )
     return bundle, given.get("resources", {})
 
 

@@ -10,13 +10,14 @@ from stoker_api.masking import Masker
 from stoker_api.work.bench import Bench
 from stoker_api.work.stored import OpenTree, Stored, group_template
 from stoker_converge.groups.shapes import is_group
-from stoker_hot import answers, patterns
-from stoker_hot.document import Document
-from stoker_hot.errors import Fault
-from stoker_hot.library import Library
-from stoker_hot.limits import Meter
-from stoker_hot.parameters import secret_texts
-from stoker_hot.registry import is_template
+from stoker_hot.diagnostics.errors import Fault
+from stoker_hot.diagnostics.limits import WorkMeter
+from stoker_hot.expressions import patterns
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.syntax.document import Document
+from stoker_hot.template.parameters import secret_texts
+from stoker_hot.template.registry import is_template_file
+from stoker_hot.validation import heat_views
 from stoker_hot.values import Json, JsonMap
 from stoker_store.api.sealed_trees import SealedTree
 
@@ -30,12 +31,12 @@ def part(bench: Bench, current: Stored, wanted: Part, tree: SealedTree | None, *
     if wanted == "environment":
         return encode(shown.environment())
     if wanted == "files":
-        return encode(shown.files() if masked else answers.shown_files(library))
+        return encode(shown.files() if masked else heat_views.bundle_files(library))
     if tree is not None:
         opened = OpenTree(bench, tree)
         if (owner := opened.owner(current.stack.id)) and is_group(owner.resolved_type):
             return encode(shown.masker.value(group_template(opened.shown()[current.stack.id])))
-    return encode(shown.template() if masked else answers.template_as_json(library))
+    return encode(shown.template() if masked else heat_views.template_as_json(library))
 
 
 def revision(bench: Bench, stored: Stored, about: JsonMap) -> bytes:
@@ -48,10 +49,12 @@ def masked_revision(bench: Bench, stored: Stored) -> JsonMap:
 
 
 def matching(bench: Bench, pattern: str, names: list[str]) -> list[str]:
-    meter = Meter(bench.limits)
+    meter = WorkMeter(bench.limits)
     try:
-        expression = patterns.compiled(pattern, meter)
-        return patterns.timed(lambda **limit: [n for n in names if expression.match(n, **limit)], meter)
+        expression = patterns.compile_pattern(pattern, meter)
+        return patterns.run_with_timeout(
+            lambda **limit: [n for n in names if expression.match(n, **limit)], meter
+        )
     except Fault as fault:
         raise BadRequest(f"The name filter cannot be used: {fault.message}.") from None
 
@@ -59,7 +62,7 @@ def matching(bench: Bench, pattern: str, names: list[str]) -> list[str]:
 class _Shown:
     """A revision with its hidden values masked, wherever they are written."""
 
-    def __init__(self, library: Library, known: Sequence[str]) -> None:
+    def __init__(self, library: TemplateSet, known: Sequence[str]) -> None:
         self._library = library
         self._parsed: dict[str, Json] = {}
         self._secrets = [*known, *self._hidden_values()]
@@ -68,7 +71,7 @@ class _Shown:
     def _hidden_values(self) -> Iterator[str]:
         """Defaults too, and those in an environment file that a later one overrode."""
         library, files = self._library, self._library.bundle.files
-        templates = map(library.template, [None, *filter(is_template, files)])
+        templates = map(library.template, [None, *filter(is_template_file, files)])
         hidden = [it for template in templates for it in template.parameters.values() if it.hidden]
         names = {parameter.name for parameter in hidden}
         for parameter in hidden:
@@ -82,14 +85,14 @@ class _Shown:
                     yield from secret_texts([values[name] for name in names & values.keys()])
 
     def template(self) -> Json:
-        return self.masker.value(answers.template_as_json(self._library))
+        return self.masker.value(heat_views.template_as_json(self._library))
 
     def environment(self) -> JsonMap:
-        shown = answers.shown_environment(self._library)
+        shown = heat_views.masked_environment(self._library)
         return shown | {key: self.masker.value(shown[key]) for key in ("parameters", "parameter_defaults")}
 
     def files(self) -> dict[str, str]:
-        return {key: self._file(key, text) for key, text in answers.shown_files(self._library).items()}
+        return {key: self._file(key, text) for key, text in heat_views.bundle_files(self._library).items()}
 
     def _file(self, key: str, text: str) -> str:
         """YAML can fold or escape a value beyond recognition. Such a file is shown as JSON."""

@@ -7,7 +7,10 @@ from stoker_api.errors import NotSupported, quoted
 from stoker_api.work.bench import Bench
 from stoker_converge import bindings
 from stoker_converge.rows import Progress, Resource, Stack
-from stoker_hot.library import Bundle, Identity, Library
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
 from stoker_hot.values import JsonMap
 from stoker_store.api.revisions import SealedRevision
 from stoker_store.api.sealed_trees import SealedTree
@@ -20,7 +23,7 @@ class Stored(NamedTuple):
     stack: StackView
     revision: SealedRevision
 
-    def open(self, bench: Bench) -> Library:
+    def open(self, bench: Bench) -> TemplateSet:
         """The stack's own definition."""
         library = bench.open(self.revision.body)
         if self.revision.about.stack_id == self.stack.id:
@@ -31,24 +34,24 @@ class Stored(NamedTuple):
         return any(it["scope"].get("members") for it in self.stack.open(bench.vault).bindings.values())
 
 
-def nested_library(bench: Bench, library: Library, stack: Stack, project: str) -> Library:
+def nested_library(bench: Bench, library: TemplateSet, stack: Stack, project: str) -> TemplateSet:
     """A nested stack's share of its revision, as if it had been sent by itself."""
     if not stack.bindings:
         raise NotSupported(f"The stack {quoted(stack.name)} has no template yet.")
     binding = stack.bindings[str(bindings.latest(stack))]
-    scope = library.restore(binding["scope"], Identity(stack.id, stack.name, project))
-    whole, view = library.bundle, scope.registry.view()
+    scope = Scope.from_binding(library, binding["scope"], StackIdentity(stack.id, stack.name, project))
+    whole, view = library.bundle, scope.registry.overrides()
 
     def as_seen(layer: int, environment: JsonMap) -> JsonMap:
         mappings = environment.get("resource_registry") or {}
         kept = {key: target for key, target in mappings.items() if [layer, key] not in view["removed"]}
         return environment | {"resource_registry": kept | {"resources": view["resources"][layer]}}
 
-    environment = as_seen(0, whole.environment) | {"parameters": scope.given}
+    environment = as_seen(0, whole.environment) | {"parameters": scope.given_parameters}
     if "global" in environment:
         environment["global"] = as_seen(1, environment["global"])
-    name, parent = scope.base or whole.name, {"facade": scope.facade, "secrets": list(scope.secrets)}
-    return bench.library(Bundle(scope.as_json(), whole.files, environment, name, parent=parent))
+    name, parent = scope.base_file or whole.name, {"facade": scope.facade, "secrets": list(scope.secrets)}
+    return bench.library(Bundle(scope.template_as_json(), whole.files, environment, name, parent=parent))
 
 
 class OpenTree:

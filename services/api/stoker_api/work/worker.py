@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Final
 
 from stoker_api.errors import ApiError, BadRequest, OverLimit, where_raised
 from stoker_api.work.bench import Bench
-from stoker_hot.errors import TemplateError
+from stoker_hot.diagnostics.errors import TemplateError
 from stoker_store.vault import VaultError
 
 HEADER: Final = struct.Struct("!Q")

@@ -1,0 +1,1 @@
+"""Intrinsic functions: compiling them into expression trees, and evaluating the trees."""

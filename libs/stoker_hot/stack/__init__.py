@@ -1,0 +1,1 @@
+"""A template bound to one stack: its parameter values, resource definitions and outputs."""

@@ -1,0 +1,1 @@
+"""Templates, parameters, environments and the resource registry, independent of any stack."""
