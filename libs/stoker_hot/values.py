@@ -9,7 +9,7 @@ MASK: Final = "******"
 
 
 class Unknown:
-    """A value that exists only once some resource has been created or updated."""
+    """The type of UNKNOWN: a value that exists only once some resource has been created or updated."""
 
     __slots__ = ()
 
@@ -24,6 +24,7 @@ UNKNOWN: Final = Unknown()
 
 
 def has_unknown(value: Json) -> bool:
+    """Return whether a value is UNKNOWN, or contains UNKNOWN at any depth."""
     if isinstance(value, dict):
         return any(map(has_unknown, value.values()))
     if isinstance(value, list):
@@ -32,7 +33,7 @@ def has_unknown(value: Json) -> bool:
 
 
 def same(left: Json, right: Json) -> bool:
-    """Equality by type as well as value: null, false and 0 all differ. An unknown equals nothing."""
+    """Compare by type as well as by value, so null, false and 0 all differ. UNKNOWN equals nothing."""
     if type(left) is not type(right):
         return False
     if isinstance(left, dict):

@@ -1,10 +1,22 @@
+"""Tests of the intrinsic functions, in each template version and in CloudFormation syntax."""
+
 import json
 
 import pytest
 
 from stoker_hot.expressions.versions import VERSIONS
 from stoker_hot.values import UNKNOWN, same
-from tests.hot.kit import Facts, errors, evaluated, hot, output, root, the_error, value, warnings
+from tests.hot.helpers import (
+    FakeResolver,
+    errors,
+    evaluate,
+    evaluate_output,
+    hot_template,
+    only_error,
+    root_scope,
+    value_resource,
+    warnings,
+)
 
 PARAMETERS = {"p": {"type": "json", "default": {"ports": [80, 443]}}}
 
@@ -14,7 +26,7 @@ def yaql(expression, data=None):
 
 
 @pytest.mark.parametrize(
-    ("expression", "wanted"),
+    ("expression", "expected"),
     [
         ({"get_param": ["p", "ports", "1"]}, 443),
         ({"get_param": ["p", "ports", 7]}, ""),
@@ -62,8 +74,8 @@ def yaql(expression, data=None):
         ({"get_param": "p", "other": 1}, {"get_param": "p", "other": 1}),
     ],
 )
-def test_a_function_gives_its_value_with_its_type(expression, wanted):
-    assert same(evaluated(expression, parameters=PARAMETERS), wanted)
+def test_a_function_returns_the_right_value_and_type(expression, expected):
+    assert same(evaluate(expression, parameters=PARAMETERS), expected)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +88,7 @@ def test_a_function_gives_its_value_with_its_type(expression, wanted):
         ({"str_replace_vstrict": {"template": "a", "params": {"a": ""}}}, 'the value of "a" is empty'),
         ({"str_split": [",", "a", 1]}, "numbered 0 to 0"),
         ({"digest": ["sha265", "a"]}, 'Did you mean "sha256"?'),
-        ({"map_replace": [{"a": 1, "b": 2}, {"keys": {"a": "b"}}]}, 'the new key "b" is taken'),
+        ({"map_replace": [{"a": 1, "b": 2}, {"keys": {"a": "b"}}]}, 'the new key "b" is already in the map'),
         (
             {"repeat": {"for_each": {"X": ["a"], "Y": []}, "template": "", "permutations": False}},
             "one length",
@@ -89,56 +101,66 @@ def test_a_function_gives_its_value_with_its_type(expression, wanted):
         (yaql("1 / 0"), "ZeroDivisionError"),
     ],
 )
-def test_a_broken_output_is_null_and_says_why(expression, cause):
-    shown = output(expression)
-    assert shown["value"] is None
-    assert cause in shown["error"]
+def test_a_failing_output_is_null_and_has_an_error(expression, cause):
+    result = evaluate_output(expression)
+    assert result["value"] is None
+    assert cause in result["error"]
 
 
-def test_a_dropped_function_is_an_error_and_a_later_one_is_data():
+def test_a_removed_function_is_an_error_and_a_newer_function_is_plain_data():
     call = {"Fn::Select": [0, ["a"]]}
-    assert evaluated(call, "2015-04-30") == "a"
+    assert evaluate(call, "2015-04-30") == "a"
     assert (
         "the last that has it is 2015-04-30"
-        in the_error(hot("2015-10-15", resources={"a": value(call)})).message
+        in only_error(hot_template("2015-10-15", resources={"a": value_resource(call)})).message
     )
-    assert evaluated({"map_merge": []}, "2015-10-15") == {"map_merge": []}
-    (warning,) = warnings(hot("2015-10-15", resources={"a": value({"map_merge": []})}))
+    assert evaluate({"map_merge": []}, "2015-10-15") == {"map_merge": []}
+    (warning,) = warnings(hot_template("2015-10-15", resources={"a": value_resource({"map_merge": []})}))
     assert "2016-04-08 or later" in warning.suggestion
 
 
 def test_functions_keep_the_rules_of_their_version():
-    assert "error" in output({"list_join": [",", [[1]]]}, "2015-04-30")
-    assert "error" in output({"if": [False, 1]}, "rocky")
-    assert "error" in output({"repeat": {"for_each": {"X": {"a": 1}}, "template": "X"}}, "2016-04-08")
-    assert "error" in output({"get_attr": ["a"]}, "2015-04-30", resources={"a": value()})
-    assert evaluated({"get_attr": ["a"]}, "2015-10-15", Facts(a={"value": 1}), resources={"a": value()}) == {
-        "value": 1
-    }
+    assert "error" in evaluate_output({"list_join": [",", [[1]]]}, "2015-04-30")
+    assert "error" in evaluate_output({"if": [False, 1]}, "rocky")
+    assert "error" in evaluate_output(
+        {"repeat": {"for_each": {"X": {"a": 1}}, "template": "X"}}, "2016-04-08"
+    )
+    assert "error" in evaluate_output({"get_attr": ["a"]}, "2015-04-30", resources={"a": value_resource()})
+    assert evaluate(
+        {"get_attr": ["a"]}, "2015-10-15", FakeResolver(a={"value": 1}), resources={"a": value_resource()}
+    ) == {"value": 1}
 
 
-@pytest.mark.parametrize("version", [it for it in VERSIONS if it.alias], ids=lambda it: it.alias)
+@pytest.mark.parametrize(
+    "version", [version for version in VERSIONS if version.alias], ids=lambda version: version.alias
+)
 def test_an_alias_is_its_version(version):
-    assert root(hot(version.alias)).template.version is version
+    assert root_scope(hot_template(version.alias)).template.version is version
 
 
-def test_an_unknown_value_flows_through_and_keeps_what_is_known():
-    later, facts = {"get_attr": ["a", "value"]}, Facts(a={"value": UNKNOWN})
-    calls = [{"list_join": [",", [later]]}, yaql("$.data", later), {"map_merge": [{"a": later}, {"b": 1}]}]
-    assert evaluated(calls, facts=facts, resources={"a": value()}) == [
+def test_an_unknown_value_propagates_and_known_parts_are_kept():
+    unknown, resolver = {"get_attr": ["a", "value"]}, FakeResolver(a={"value": UNKNOWN})
+    calls = [
+        {"list_join": [",", [unknown]]},
+        yaql("$.data", unknown),
+        {"map_merge": [{"a": unknown}, {"b": 1}]},
+    ]
+    assert evaluate(calls, resolver=resolver, resources={"a": value_resource()}) == [
         UNKNOWN,
         UNKNOWN,
         {"a": UNKNOWN, "b": 1},
     ]
 
 
-def test_a_fault_of_the_facts_is_placed_at_its_get_attr():
-    class Failing(Facts):
+def test_a_resolver_error_is_reported_at_the_get_attr_call():
+    class FailingResolver(FakeResolver):
         def attribute(self, name, attribute, path):
             raise ValueError("there is no member 7")
 
-    shown = output({"get_attr": ["a", "value"]}, facts=Failing(), resources={"a": value()})
-    assert shown["error"].endswith('output "it": get_attr: there is no member 7')
+    result = evaluate_output(
+        {"get_attr": ["a", "value"]}, resolver=FailingResolver(), resources={"a": value_resource()}
+    )
+    assert result["error"].endswith('output "it": get_attr: there is no member 7')
 
 
 def test_cloudformation_syntax_reads_into_the_same_model():
@@ -169,9 +191,12 @@ def test_cloudformation_syntax_reads_into_the_same_model():
         },
     }
     assert errors(json.dumps(template)) == []
-    scope = root(template)
-    assert {name: it.requires for name, it in scope.resources.items()} == {"First": (), "Second": ("First",)}
+    scope = root_scope(template)
+    assert {name: definition.requires for name, definition in scope.resources.items()} == {
+        "First": (),
+        "Second": ("First",),
+    }
     arn = "arn:openstack:heat::acme:stacks/shop/the-id"
-    wanted = [["a", "b"], 2, "id-of-First!", 1, "1", {"a": "b=c"}, arn]
-    assert scope.outputs(Facts(Second={"value": 2}))["All"]["value"] == wanted
+    expected = [["a", "b"], 2, "id-of-First!", 1, "1", {"a": "b=c"}, arn]
+    assert scope.outputs(FakeResolver(Second={"value": 2}))["All"]["value"] == expected
     assert scope.masked_parameters()["Size"] == "******"

@@ -1,17 +1,29 @@
+"""Tests of parameters: conversion, constraints, defaults, hidden values and immutability."""
+
 import pytest
 
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.validation.validate import check_immutable
 from stoker_hot.values import same
-from tests.hot.kit import diagnostics, errors, hot, library, root, the_error, value, warnings
+from tests.hot.helpers import (
+    diagnostics,
+    errors,
+    hot_template,
+    only_error,
+    root_scope,
+    template_set,
+    value_resource,
+    warnings,
+)
 
 
-def declaring(kind, *constraints, **keys):
-    return hot(parameters={"p": {"type": kind, "constraints": list(constraints), **keys}})
+def template_with_parameter(kind, *constraints, **keys):
+    """Return a template that declares one parameter, `p`, with this type, constraints and other keys."""
+    return hot_template(parameters={"p": {"type": kind, "constraints": list(constraints), **keys}})
 
 
 @pytest.mark.parametrize(
-    ("kind", "given", "wanted", "shown"),
+    ("kind", "given", "expected", "shown"),
     [
         ("string", 5, "5", "5"),
         ("string", False, "False", "False"),
@@ -26,9 +38,9 @@ def declaring(kind, *constraints, **keys):
         ("json", "", "", '""'),
     ],
 )
-def test_a_given_value_takes_its_parameters_type(kind, given, wanted, shown):
-    scope = root(declaring(kind), parameters={"p": given})
-    assert same(scope.parameters["p"], wanted)
+def test_a_given_value_takes_its_parameters_type(kind, given, expected, shown):
+    scope = root_scope(template_with_parameter(kind), parameters={"p": given})
+    assert same(scope.parameters["p"], expected)
     assert scope.masked_parameters() == {
         "p": shown,
         "OS::stack_id": "the-id",
@@ -50,7 +62,9 @@ def test_a_given_value_takes_its_parameters_type(kind, given, wanted, shown):
     ],
 )
 def test_a_wrong_or_missing_value_is_refused_by_name(kind, given):
-    assert the_error(declaring(kind), parameters={"p": given}).message.startswith('parameter "p": ')
+    assert only_error(template_with_parameter(kind), parameters={"p": given}).message.startswith(
+        'parameter "p": '
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,52 +97,74 @@ def test_a_wrong_or_missing_value_is_refused_by_name(kind, given):
         ),
     ],
 )
-def test_a_constraint_admits_only_what_it_should(kind, constraint, good, bad):
-    assert warnings(declaring(kind, constraint), parameters={"p": good}) == []
-    assert "is not allowed" in the_error(declaring(kind, constraint), parameters={"p": bad}).message
+def test_a_constraint_accepts_a_good_value_and_refuses_a_bad_one(kind, constraint, good, bad):
+    assert warnings(template_with_parameter(kind, constraint), parameters={"p": good}) == []
+    assert (
+        "is not allowed"
+        in only_error(template_with_parameter(kind, constraint), parameters={"p": bad}).message
+    )
 
 
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        (declaring("strng"), 'Did you mean "string"?'),
-        (declaring("string", {"range": {"min": 1}}), "does not apply"),
-        (declaring("string", {"allowed_pattern": "("}), "not a regular expression"),
-        (declaring("number", {"modulo": {"step": 0, "offset": 0}}), "nearer to 0"),
-        (declaring("string", defualt=1), 'Did you mean "default"?'),
-        (declaring("string", tags=["a"]) | hot("pike"), '"tags" is not a key'),
-        (declaring("string", {"custom_constraint": "ip_adr"}, default="a"), 'Did you mean "ip_addr"?'),
-        (declaring("string") | {"parameter_groups": [{"parameters": ["p", "p"]}]}, "grouped twice"),
-        (declaring("string") | {"parameter_groups": [{"parameters": ["q"]}]}, "not a parameter"),
-        (declaring("string") | {"resources": {"p": value()}}, "a parameter has the same name"),
+        (template_with_parameter("strng"), 'Did you mean "string"?'),
+        (template_with_parameter("string", {"range": {"min": 1}}), "does not apply"),
+        (template_with_parameter("string", {"allowed_pattern": "("}), "not a regular expression"),
+        (template_with_parameter("number", {"modulo": {"step": 0, "offset": 0}}), "nearer to 0"),
+        (template_with_parameter("string", defualt=1), 'Did you mean "default"?'),
+        (template_with_parameter("string", tags=["a"]) | hot_template("pike"), '"tags" is not a key'),
+        (
+            template_with_parameter("string", {"custom_constraint": "ip_adr"}, default="a"),
+            'Did you mean "ip_addr"?',
+        ),
+        (
+            template_with_parameter("string") | {"parameter_groups": [{"parameters": ["p", "p"]}]},
+            "grouped twice",
+        ),
+        (
+            template_with_parameter("string") | {"parameter_groups": [{"parameters": ["q"]}]},
+            "not a parameter",
+        ),
+        (
+            template_with_parameter("string") | {"resources": {"p": value_resource()}},
+            "a parameter has the same name",
+        ),
     ],
 )
 def test_a_wrong_declaration_is_refused(template, cause):
-    assert cause in str(the_error(template, partial=True))
+    assert cause in str(only_error(template, partial=True))
 
 
 def test_a_constraints_description_is_the_message():
-    template = declaring("string", {"length": {"min": 3}, "description": "Use three letters."}, default="a")
-    assert the_error(template).message.endswith("Use three letters.")
-
-
-def test_a_clouds_constraint_is_asked_if_it_is_plugged_in_and_else_skipped():
-    template = declaring("string", {"custom_constraint": "cloud.flavor"}, default="tiny")
-    assert "is skipped" in warnings(template)[0].message
-    assert the_error(template, constraints={"cloud.flavor": lambda name: f"no {name} here"}).message.endswith(
-        "no tiny here"
+    template = template_with_parameter(
+        "string", {"length": {"min": 3}, "description": "Use three letters."}, default="a"
     )
+    assert only_error(template).message.endswith("Use three letters.")
 
 
-def test_parameters_beat_parameter_defaults_which_beat_the_default():
-    template, defaults = declaring("string", default="own"), {"parameter_defaults": {"p": "shared"}}
-    assert root(template, parameters={"p": None}).parameters["p"] == "own"
-    assert root(template, environment=defaults).parameters["p"] == "shared"
-    assert root(template, environment=defaults, parameters={"p": "given"}).parameters["p"] == "given"
+def test_a_cloud_constraint_is_checked_if_installed_and_otherwise_skipped():
+    template = template_with_parameter("string", {"custom_constraint": "cloud.flavor"}, default="tiny")
+    assert "is skipped" in warnings(template)[0].message
+    assert only_error(
+        template, constraints={"cloud.flavor": lambda name: f"no {name} here"}
+    ).message.endswith("no tiny here")
+
+
+def test_parameters_override_parameter_defaults_which_override_the_default():
+    template, defaults = (
+        template_with_parameter("string", default="own"),
+        {"parameter_defaults": {"p": "shared"}},
+    )
+    assert root_scope(template, parameters={"p": None}).parameters["p"] == "own"
+    assert root_scope(template, environment=defaults).parameters["p"] == "shared"
+    assert root_scope(template, environment=defaults, parameters={"p": "given"}).parameters["p"] == "given"
 
 
 def test_an_undeclared_parameter_is_refused_with_a_suggestion():
-    error = the_error(hot(parameters={"size": {"type": "number", "default": 1}}), parameters={"sise": 2})
+    error = only_error(
+        hot_template(parameters={"size": {"type": "number", "default": 1}}), parameters={"sise": 2}
+    )
     assert (error.kind, error.suggestion) == ("UnknownUserParameter", 'Did you mean "size"?')
 
 
@@ -141,7 +177,7 @@ resources:
   a: {type: Test::Disk, properties: {size: {get_param: p}}}
   b: {type: b.yaml, properties: {plain: {get_param: p}}}
 """
-    inner = hot(
+    inner = hot_template(
         parameters={"plain": {"type": "string"}},
         resources={"c": {"type": "Test::Disk", "properties": {"size": {"get_param": "plain"}}}},
     )
@@ -151,13 +187,13 @@ resources:
 
 
 def test_an_immutable_parameter_may_be_restated_but_not_changed():
-    template = declaring("number", immutable=True, default=1)
-    check_immutable(library(template), library(template, parameters={"p": "1"}))
+    template = template_with_parameter("number", immutable=True, default=1)
+    check_immutable(template_set(template), template_set(template, parameters={"p": "1"}))
     with pytest.raises(TemplateError, match='"p": it is immutable'):
-        check_immutable(library(template), library(template, parameters={"p": 2}))
+        check_immutable(template_set(template), template_set(template, parameters={"p": 2}))
 
 
 def test_a_partial_validation_needs_no_values():
-    template = declaring("number") | {"resources": {"a": value({"get_param": "p"})}}
+    template = template_with_parameter("number") | {"resources": {"a": value_resource({"get_param": "p"})}}
     assert errors(template, partial=True) == []
-    assert the_error(template).kind == "UserParameterMissing"
+    assert only_error(template).kind == "UserParameterMissing"

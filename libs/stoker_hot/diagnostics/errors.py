@@ -1,4 +1,8 @@
-"""What is wrong with a template: a `Fault` while it is found, a `Diagnostic` once it has a place."""
+"""The errors and warnings of the template language.
+
+Code that detects a problem raises or records a `Fault`. `SourceFile.diagnose` adds the file and line to make
+a `Diagnostic`, and a `TemplateError` carries the diagnostics to the caller.
+"""
 
 import json
 import re
@@ -7,35 +11,48 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 
 from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap
 
-Path: TypeAlias = tuple[str | int, ...]
+DocumentPath: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a document to a value."""
 Severity: TypeAlias = Literal["error", "warning"]
 
-INVALID: Final = "StackValidationFailed"
-_LONGEST_QUOTE: Final = 120
-_SHORT_SECRET: Final = 6
+# The kinds of error, under the names that Heat's API uses for them.
+VALIDATION_FAILED: Final = "StackValidationFailed"
+CIRCULAR_DEPENDENCY: Final = "CircularDependencyException"
+IMMUTABLE_PARAMETER: Final = "ImmutableParameterModified"
+INVALID_ATTRIBUTE: Final = "InvalidTemplateAttribute"
+INVALID_REFERENCE: Final = "InvalidTemplateReference"
+INVALID_VERSION: Final = "InvalidTemplateVersion"
+LIMIT_EXCEEDED: Final = "RequestLimitExceeded"
+MISSING_PARAMETER: Final = "UserParameterMissing"
+TYPE_UNAVAILABLE: Final = "ResourceTypeUnavailable"
+UNKNOWN_PARAMETER: Final = "UnknownUserParameter"
+
+_MAX_QUOTED_LENGTH: Final = 120
+_SHORT_SECRET_LENGTH: Final = 6
 
 
 class Diagnostic(NamedTuple):
+    """An error or a warning as the user sees it. The field names are part of the JSON output."""
+
     severity: Severity
     message: str
     file: str = ""
     path: str = ""
     line: int | None = None
-    """Absent for a template that arrived as an object, which has no lines."""
+    """None for a template that was sent as a JSON object instead of as text."""
     column: int | None = None
     excerpt: str = ""
-    """The source line, and under it a line that marks the place."""
+    """The source line, followed by a line of carets under the faulty part."""
     suggestion: str = ""
     included_from: tuple[str, ...] = ()
-    """The resources that lead to this file, the nearest first."""
-    kind: str = INVALID
-    """The name by which Heat's API knows this class of error."""
+    """The resources through which this file is included, innermost first."""
+    kind: str = VALIDATION_FAILED
+    """The error type in Heat's API."""
 
     def __str__(self) -> str:
-        place = [f"{self.file}:{self.line}:{self.column}"] if self.line else [self.file, self.path]
+        location = [f"{self.file}:{self.line}:{self.column}"] if self.line else [self.file, self.path]
         label = "warning" if self.severity == "warning" else ""
-        lines = [": ".join(filter(None, [*place, label, self.message])), self.excerpt]
+        lines = [": ".join(filter(None, [*location, label, self.message])), self.excerpt]
         lines += [f"  {self.suggestion}"] if self.suggestion else []
         lines += [f"  Included from {step}." for step in self.included_from]
         return "\n".join(filter(None, lines))
@@ -45,6 +62,8 @@ class Diagnostic(NamedTuple):
 
 
 class TemplateError(Exception):
+    """A template, an environment or a request is invalid. It carries one or more diagnostics."""
+
     def __init__(self, diagnostics: Iterable[Diagnostic] | str) -> None:
         found = [Diagnostic("error", diagnostics)] if isinstance(diagnostics, str) else list(diagnostics)
         super().__init__(found)
@@ -52,6 +71,7 @@ class TemplateError(Exception):
 
     @property
     def kind(self) -> str:
+        """The error type of the first diagnostic."""
         return self.diagnostics[0].kind
 
     def __str__(self) -> str:
@@ -59,78 +79,97 @@ class TemplateError(Exception):
 
 
 class NotKnownYet(Exception):
-    """What a stack holds depends on a value that is not known yet."""
+    """A stack's template or set of resources depends on a value that is not known yet."""
 
 
-class Miss(NamedTuple):
-    """A name that is not among `choices`. If a `section` defines them, the suggestion gives a line."""
+class UnknownName(NamedTuple):
+    """A hint that `name` is not among `choices`. The diagnostic suggests the closest choice."""
 
     name: str
     choices: Collection[str]
     section: str | None = None
+    """The template section that defines the choices, so that the suggestion can include a line number."""
 
 
 class Fault(Exception):
-    """One thing wrong. Whoever knows the path fills it in as the fault passes."""
+    """One error or warning, before its file and line are known.
+
+    The code that raises a fault often does not know the path, so a caller adds the path with `at`.
+    """
 
     def __init__(
         self,
         message: str,
-        path: Path | None = None,
+        path: DocumentPath | None = None,
         *,
-        hint: str | Miss = "",
+        hint: str | UnknownName = "",
         at_key: bool = False,
-        certain: bool = False,
+        unconditional: bool = False,
         warning: bool = False,
-        kind: str = INVALID,
+        once_per_tree: bool = False,
+        kind: str = VALIDATION_FAILED,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.path = path
         self.hint = hint
         self.at_key = at_key
-        self.certain = certain
-        """It is wrong whatever the parameters are, so it is an error even where it may never matter."""
+        """Whether to point at the last key of `path` instead of at its value."""
+        self.unconditional = unconditional
+        """Whether no parameter value could fix it. Such a fault counts even in a branch that may not run."""
         self.warning = warning
+        self.once_per_tree = once_per_tree
+        """Whether validation reports this message once, however many places it occurs in."""
         self.kind = kind
 
-    def at(self, path: Path) -> "Fault":
+    def at(self, path: DocumentPath) -> "Fault":
+        """Set the path unless the fault already has one, and return the fault."""
         if self.path is None:
             self.path = path
         return self
 
 
 def raise_errors(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """Raises the errors among these, if there are any; else gives the warnings."""
+    """Raise `TemplateError` if any diagnostic is an error. Otherwise return the warnings."""
     if errors := [item for item in diagnostics if item.severity == "error"]:
         raise TemplateError(errors)
     return list(diagnostics)
 
 
-def show(value: Json) -> str:
-    """A value for a message: whole or not at all, since a part of a secret could not be masked."""
+def quoted(value: Json) -> str:
+    """Format a value for a message.
+
+    A long value is described instead of truncated, because part of a secret could not be masked.
+    """
     if isinstance(value, dict | list | tuple):
         return "a map" if isinstance(value, dict) else "a list"
     if value is UNKNOWN:
-        return "a value that is known only later"
-    if isinstance(value, str) and len(value) > _LONGEST_QUOTE:
+        return "a value that is not known yet"
+    if isinstance(value, str) and len(value) > _MAX_QUOTED_LENGTH:
         return f"a string of {len(value)} characters"
     return json.dumps(value, ensure_ascii=False)
 
 
-def listing(names: Iterable[Json], most: int = 24) -> str:
-    shown = [name if isinstance(name, str) else show(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+def comma_list(names: Iterable[Json], max_items: int = 24) -> str:
+    """Join names with commas, and summarise those beyond `max_items` as a count."""
+    shown = [name if isinstance(name, str) else quoted(name) for name in names]
+    return ", ".join(shown[:max_items]) + (
+        f" and {len(shown) - max_items} more" if len(shown) > max_items else ""
+    )
 
 
 def mask(text: str, secrets: Iterable[str], *, keep_width: bool = False) -> str:
-    """Hides each secret, plain or quoted. A short one counts only as a whole word, or nothing would read."""
+    """Replace each secret in `text`, whether it appears plain or JSON-escaped.
+
+    A short secret is replaced only as a whole word, or the text would become unreadable. `keep_width` uses
+    one asterisk for each character, so that columns stay aligned.
+    """
     forms = {form for secret in secrets for form in (secret, json.dumps(secret, ensure_ascii=False)[1:-1])}
     for form in sorted(filter(None, forms), key=len, reverse=True):
         if form in text:
-            cover = "*" * len(form) if keep_width else MASK
-            if len(form) < _SHORT_SECRET:
-                text = re.sub(rf"(?<![\w*]){re.escape(form)}(?![\w*])", cover, text)
+            replacement = "*" * len(form) if keep_width else MASK
+            if len(form) < _SHORT_SECRET_LENGTH:
+                text = re.sub(rf"(?<![\w*]){re.escape(form)}(?![\w*])", replacement, text)
             else:
-                text = text.replace(form, cover)
+                text = text.replace(form, replacement)
     return text

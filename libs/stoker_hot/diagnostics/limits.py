@@ -1,4 +1,4 @@
-"""The bounds on what a template may ask for, and the meter that holds an evaluation to them."""
+"""The limits on the size and cost of a template, and the meter that enforces them."""
 
 import gc
 from collections.abc import Iterator
@@ -6,21 +6,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Final
 
-from stoker_hot.diagnostics.errors import Fault
+from stoker_hot.diagnostics.errors import LIMIT_EXCEEDED, Fault
 from stoker_hot.schema import Ref
 from stoker_hot.values import UNKNOWN, Json
 
 MIB: Final = 1024 * 1024
 VALUE_BYTES: Final = 16
-"""What each value weighs, besides its text."""
+"""The size that is counted for each value, in addition to the length of its text."""
 WORK_PER_VALUE: Final = 4
-"""One evaluation may handle this many times the largest value."""
+"""One evaluation may spend this many times `max_value_bytes`."""
 WORK_PER_DECISION: Final = 16 * 1024
 """The work that takes about as long as one decision of the planner."""
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """The limits that protect a service from a huge or hostile template. Settings supply the values."""
+
     max_request_bytes: int = 32 * MIB
     max_resources: int = 200_000
     max_depth: int = 16
@@ -36,53 +38,60 @@ class Limits:
 DEFAULT_LIMITS: Final = Limits()
 
 
-class OverLimit(Fault):
-    """It ends a validation at once: going on would only spend the limit again."""
+class LimitExceeded(Fault):
+    """A template exceeds a limit.
+
+    Validation stops at once, because continuing would only exceed the limit again.
+    """
 
     def __init__(self, what: str, setting: str, limits: Limits) -> None:
         limit = f"{setting} = {getattr(limits, setting):,}"
-        super().__init__(f"{what} (the limit is {limit})", kind="RequestLimitExceeded")
+        super().__init__(f"{what} (the limit is {limit})", kind=LIMIT_EXCEEDED)
 
 
 @contextmanager
-def no_collection() -> Iterator[None]:
-    """A large template is millions of objects and no garbage, so collecting would only take time."""
-    was_on = gc.isenabled()
+def gc_paused() -> Iterator[None]:
+    """Pause garbage collection.
+
+    A large template creates millions of objects and no garbage, so a collection would only waste time.
+    """
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
+        if was_enabled:
             gc.enable()
 
 
-def weigh(value: Json, limits: Limits, most: float) -> tuple[int, bool]:
-    """The size of a value, and whether some of it is unknown. The walk stops once it is past `most`.
+def measure(value: Json, limits: Limits, *, stop_at: float) -> tuple[int, bool]:
+    """Return the size of a value in bytes, and whether any part of the value is unknown.
 
-    Values share structure, so a small one in memory can be vast when it is written out.
+    Counting stops once the size exceeds `stop_at`. Values share structure, so one that is small in memory can
+    be huge when it is serialised.
     """
-    size, unknown, level = VALUE_BYTES, False, [value]
+    size, has_unknown, level = VALUE_BYTES, False, [value]
     for _ in range(limits.max_nesting + 1):
-        inner: list[Json] = []
+        next_level: list[Json] = []
         for item in level:
             kind = type(item)
             if kind is str:
                 size += len(item)
             elif kind is dict:
                 size += VALUE_BYTES * len(item) + sum(map(len, item))
-                inner += item.values()
+                next_level += item.values()
             elif kind is list:
                 size += VALUE_BYTES * len(item)
-                inner += item
+                next_level += item
             else:
-                unknown = unknown or item is UNKNOWN or kind is Ref
+                has_unknown = has_unknown or item is UNKNOWN or kind is Ref
                 continue
-            if size > most:
-                return size, unknown
-        if not inner:
-            return size, unknown
-        level = inner
-    raise OverLimit("lists and maps are nested too deeply", "max_nesting", limits)
+            if size > stop_at:
+                return size, has_unknown
+        if not next_level:
+            return size, has_unknown
+        level = next_level
+    raise LimitExceeded("lists and maps are nested too deeply", "max_nesting", limits)
 
 
 class WorkMeter:
@@ -95,19 +104,20 @@ class WorkMeter:
         self.spent = 0
         self.yaql_steps = 0
 
-    def make(self, size: int) -> None:
-        """Call before building a value of about this size."""
+    def reserve(self, size: int) -> None:
+        """Charge for a value of about this size. Call this before building the value."""
         if size > self.limits.max_value_bytes:
-            raise OverLimit("the value is too large", "max_value_bytes", self.limits)
+            raise LimitExceeded("the value is too large", "max_value_bytes", self.limits)
         self.spend(size)
 
     def spend(self, work: int) -> None:
+        """Charge for work, and raise `LimitExceeded` once the allowance is used up."""
         self.spent += work
         if self.spent > WORK_PER_VALUE * self.limits.max_value_bytes:
-            raise OverLimit("working out the value takes too much", "max_value_bytes", self.limits)
+            raise LimitExceeded("evaluating the value takes too much work", "max_value_bytes", self.limits)
 
-    def admit(self, value: Json) -> bool:
-        """Counts a value that exists already, and says whether all of it is known."""
-        size, unknown = weigh(value, self.limits, self.limits.max_value_bytes)
-        self.make(size)
-        return not unknown
+    def count_value(self, value: Json) -> bool:
+        """Charge for a value that already exists, and return whether all of the value is known."""
+        size, has_unknown = measure(value, self.limits, stop_at=self.limits.max_value_bytes)
+        self.reserve(size)
+        return not has_unknown

@@ -1,27 +1,38 @@
-"""The versions of the template language, and what each has."""
+"""The versions of the template language, with the functions and keys that each allows."""
 
 from collections.abc import Iterator, Mapping
 from typing import Final, TypeAlias
 
-from stoker_hot.diagnostics.errors import Fault, Miss, listing, show
+from stoker_hot.diagnostics.errors import INVALID_VERSION, Fault, UnknownName, comma_list, quoted
 from stoker_hot.expressions.functions import lookups, strings, structures
 from stoker_hot.expressions.functions.base import Function
 from stoker_hot.values import JsonMap
 
-Table: TypeAlias = Mapping[str, Function | None]
-"""None marks a function that was dropped: using it is an error, where an unknown one is plain data."""
+FunctionTable: TypeAlias = Mapping[str, Function | None]
+"""Functions by name. None marks a removed function: calling it is an error, while an unknown name is data."""
 
-HOT: Final = "heat_template_version"
-AWS: Final = "AWSTemplateFormatVersion"
-HEAT_CFN: Final = "HeatTemplateFormatVersion"
+HOT_VERSION_KEY: Final = "heat_template_version"
+AWS_VERSION_KEY: Final = "AWSTemplateFormatVersion"
+HEAT_CFN_VERSION_KEY: Final = "HeatTemplateFormatVersion"
 
 
-class Version:
-    def __init__(self, key: str, date: str, alias: str | None, functions: Table, conditions: Table) -> None:
+class TemplateVersion:
+    """One version of HOT or of the CloudFormation syntax. `key` is the top-level key that declares it."""
+
+    def __init__(
+        self,
+        key: str,
+        date: str,
+        *,
+        alias: str | None = None,
+        functions: FunctionTable,
+        conditions: FunctionTable,
+    ) -> None:
         self.key = key
         self.date = date
         self.alias = alias
-        self.cfn = key != HOT
+        self.cfn = key != HOT_VERSION_KEY
+        """Whether this is CloudFormation syntax."""
         self.functions = functions
         self.condition_functions = conditions
         sections = ["description", "parameters", "resources", "outputs"]
@@ -36,21 +47,26 @@ class Version:
             sections += ["parameter_groups"]
             resource += ["external_id"] if conditions else []
             parameter += ["constraints", "hidden", "immutable", "schema"]
-            parameter += ["tags"] if self.since("2018-03-02") else []
-        self.sections = (key, *map(self.word, sections + ["conditions"] * bool(conditions)))
-        self.resource_keys = {self.word(name): name for name in resource}
-        self.parameter_keys = tuple(map(self.word, parameter))
-        self.output_keys = tuple(map(self.word, ["value", "description"] + ["condition"] * bool(conditions)))
+            parameter += ["tags"] if self.is_hot_since("2018-03-02") else []
+        output = ["value", "description"]
+        if conditions:
+            sections += ["conditions"]
+            output += ["condition"]
+        self.sections = (key, *map(self.keyword, sections))
+        self.resource_keys = {self.keyword(name): name for name in resource}
+        self.parameter_keys = tuple(map(self.keyword, parameter))
+        self.output_keys = tuple(map(self.keyword, output))
 
-    def word(self, name: str) -> str:
-        """A keyword of HOT, as this syntax spells it."""
+    def keyword(self, name: str) -> str:
+        """Return a HOT keyword in this syntax's spelling: `depends_on` is `DependsOn` in CloudFormation."""
         return name.title().replace("_", "") if self.cfn else name
 
-    def since(self, date: str) -> bool:
+    def is_hot_since(self, date: str) -> bool:
+        """Return whether this is a HOT version of the given date or later."""
         return not self.cfn and self.date >= date
 
 
-_SHARED_WITH_CFN: Final[Table] = {
+_SHARED_WITH_CFN: Final[FunctionTable] = {
     "Ref": lookups.REF,
     "Fn::GetAZs": lookups.GET_AZS,
     "Fn::Join": strings.JOIN_ONE,
@@ -60,13 +76,13 @@ _SHARED_WITH_CFN: Final[Table] = {
     "Fn::MemberListToMap": structures.MEMBER_LIST_TO_MAP,
     "Fn::ResourceFacade": lookups.CFN_FACADE,
 }
-_CFN: Final[Table] = {
+_CFN_FUNCTIONS: Final[FunctionTable] = {
     **_SHARED_WITH_CFN,
     "Fn::Select": structures.SELECT,
     "Fn::FindInMap": lookups.FIND_IN_MAP,
     "Fn::GetAtt": lookups.CFN_GET_ATTR,
 }
-_CFN_CONDITIONS: Final[Table] = {
+_CFN_CONDITIONS: Final[FunctionTable] = {
     "Ref": lookups.REF_PARAM,
     "Fn::FindInMap": lookups.FIND_IN_MAP,
     "Fn::Equals": structures.EQUALS,
@@ -74,7 +90,7 @@ _CFN_CONDITIONS: Final[Table] = {
     "Fn::And": structures.AND,
     "Fn::Or": structures.OR,
 }
-_CHANGES: Final[dict[str, Table]] = {
+_FUNCTION_CHANGES: Final[dict[str, FunctionTable]] = {
     "2013-05-23": {
         "get_param": lookups.GET_PARAM,
         "get_resource": lookups.GET_RESOURCE,
@@ -115,7 +131,8 @@ _CHANGES: Final[dict[str, Table]] = {
     "2018-08-31": {},
     "2021-04-16": {"if": lookups.IF_OPTIONAL},
 }
-_CONDITION_CHANGES: Final[dict[str, Table]] = {
+"""What each HOT version adds, changes or removes, relative to the version before it."""
+_CONDITION_CHANGES: Final[dict[str, FunctionTable]] = {
     "2016-10-14": {
         "get_param": lookups.GET_PARAM,
         "equals": structures.EQUALS,
@@ -135,32 +152,44 @@ _ALIASES: Final = {
 }
 
 
-def _all_versions() -> Iterator[Version]:
-    yield Version(AWS, "2010-09-09", None, {**_CFN, "Fn::If": lookups.IF}, _CFN_CONDITIONS)
-    yield Version(HEAT_CFN, "2012-12-12", None, _CFN, {})
-    functions: Table = {}
-    conditions: Table = {}
-    for date, changes in _CHANGES.items():
+def _all_versions() -> Iterator[TemplateVersion]:
+    yield TemplateVersion(
+        AWS_VERSION_KEY,
+        "2010-09-09",
+        functions={**_CFN_FUNCTIONS, "Fn::If": lookups.IF},
+        conditions=_CFN_CONDITIONS,
+    )
+    yield TemplateVersion(HEAT_CFN_VERSION_KEY, "2012-12-12", functions=_CFN_FUNCTIONS, conditions={})
+    functions: FunctionTable = {}
+    conditions: FunctionTable = {}
+    for date, changes in _FUNCTION_CHANGES.items():
         functions = {**functions, **changes}
         conditions = {**conditions, **_CONDITION_CHANGES.get(date, {})}
-        yield Version(HOT, date, _ALIASES.get(date), functions, conditions)
+        yield TemplateVersion(
+            HOT_VERSION_KEY, date, alias=_ALIASES.get(date), functions=functions, conditions=conditions
+        )
 
 
 VERSIONS: Final = tuple(_all_versions())
 LATEST: Final = VERSIONS[-1]
-BY_NAME: Final = {f"{it.key}.{name}": it for it in VERSIONS for name in (it.date, it.alias) if name}
+VERSIONS_BY_NAME: Final = {
+    f"{version.key}.{name}": version for version in VERSIONS for name in (version.date, version.alias) if name
+}
 
 
-def version_of(template: JsonMap) -> Version:
-    keys = [key for key in (HOT, AWS, HEAT_CFN) if key in template]
-    kind = "InvalidTemplateVersion"
+def read_version(template: JsonMap) -> TemplateVersion:
+    """Return the version that a template declares, or raise `Fault`."""
+    keys = [key for key in (HOT_VERSION_KEY, AWS_VERSION_KEY, HEAT_CFN_VERSION_KEY) if key in template]
+    kind = INVALID_VERSION
     if not keys:
-        raise Fault("the template has no version", hint=f"Start it with {HOT}: {LATEST.date}", kind=kind)
+        raise Fault(
+            "the template has no version", hint=f"Start it with {HOT_VERSION_KEY}: {LATEST.date}", kind=kind
+        )
     if len(keys) > 1:
-        raise Fault(f"the template has two versions: {listing(keys)}", (keys[1],), at_key=True, kind=kind)
+        raise Fault(f"the template has two versions: {comma_list(keys)}", (keys[1],), at_key=True, kind=kind)
     key, written = keys[0], template[keys[0]]
-    if isinstance(written, str) and (version := BY_NAME.get(f"{key}.{written}")):
+    if isinstance(written, str) and (version := VERSIONS_BY_NAME.get(f"{key}.{written}")):
         return version
-    names = [name.partition(".")[2] for name, version in BY_NAME.items() if version.key == key]
-    message = f"{show(written)} is not a version of {key}; use {listing(names)}"
-    raise Fault(message, (key,), hint=Miss(str(written), names), kind=kind)
+    names = [name.partition(".")[2] for name, version in VERSIONS_BY_NAME.items() if version.key == key]
+    message = f"{quoted(written)} is not a version of {key}; use {comma_list(names)}"
+    raise Fault(message, (key,), hint=UnknownName(str(written), names), kind=kind)

@@ -1,99 +1,103 @@
-"""Gives a template's parameters their values."""
+"""Assigns values to a template's parameters, converting each value and checking its constraints."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Final
+from typing import NamedTuple
 
-from stoker_hot.diagnostics.errors import Fault, Miss, Path, show
-from stoker_hot.diagnostics.limits import OverLimit, WorkMeter
+from stoker_hot.diagnostics.errors import MISSING_PARAMETER, UNKNOWN_PARAMETER, Fault, UnknownName, quoted
+from stoker_hot.diagnostics.limits import LimitExceeded, WorkMeter
+from stoker_hot.expressions.conversions import to_parameter_type
 from stoker_hot.schema import Constraint
 from stoker_hot.template.constraints import violations
-from stoker_hot.template.parameters import Parameter, convert, secret_texts
+from stoker_hot.template.parameters import Parameter, secret_texts
+from stoker_hot.template.template import Template
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
-if TYPE_CHECKING:
-    from stoker_hot.stack.identity import StackIdentity
-    from stoker_hot.template.template import Template
 
-_CFN_REGION: Final = "ap-southeast-1"
-"""What Heat answers, wherever it runs."""
+class InputFault(NamedTuple):
+    """A fault in the value that was given for a parameter, or the lack of such a value."""
 
-
-def pseudo_parameters(identity: "StackIdentity", *, cfn: bool) -> JsonMap:
-    """In a validation the stack may have no id or name yet."""
-    stack_id, name = identity.stack_id or UNKNOWN, identity.stack_name or UNKNOWN
-    if not cfn:
-        return {
-            "OS::stack_id": stack_id,
-            "OS::project_id": identity.project or UNKNOWN,
-            "OS::stack_name": name,
-        }
-    arn = f"arn:openstack:heat::{identity.project}:stacks/{name}/{stack_id}" if identity.stack_id else UNKNOWN
-    return {"AWS::StackId": arn, "AWS::Region": _CFN_REGION, "AWS::StackName": name}
+    parameter: str
+    fault: Fault
 
 
-class Binder:
-    """A value that is missing or wrong becomes UNKNOWN, and a fault says why."""
+class ParameterBinder:
+    """Binds the parameters of one stack. A missing or invalid value becomes UNKNOWN, with a fault."""
 
     def __init__(
         self,
-        template: "Template",
-        defaults: JsonMap,
+        template: Template,
+        *,
+        parameter_defaults: JsonMap,
         meter: WorkMeter,
-        plugged: Mapping[str, Constraint] | None,
+        plugin_constraints: Mapping[str, Constraint] | None,
     ) -> None:
         self.values: JsonMap = {}
         self.secrets: list[str] = []
-        self.faults: list[Fault] = []
-        """Those of the template's own defaults, and of `parameter_defaults`."""
-        self.refused: list[tuple[str, Fault]] = []
-        """Those of what was given or left out, by name; they are shown where the values come from."""
+        """The strings in the values and defaults of hidden parameters."""
+        self.default_faults: list[Fault] = []
+        """Faults in the template's defaults and in `parameter_defaults`."""
+        self.input_faults: list[InputFault] = []
+        """These have no path yet, because only the caller knows where the values were written."""
         self._template = template
-        self._defaults = defaults
+        self._parameter_defaults = parameter_defaults
         self._meter = meter
-        self._plugged = plugged
+        self._plugin_constraints = plugin_constraints
 
     def bind(self, given: JsonMap, *, partial: bool) -> None:
+        """Fill in `values`. With `partial`, a parameter without a value is not a fault."""
         declared = self._template.parameters
         for name in given:
             if name not in declared and self._template.readable:
-                fault = Fault(f"there is no parameter {show(name)}", hint=Miss(name, declared), at_key=True)
-                fault.kind, fault.certain = "UnknownUserParameter", True
-                self.refused.append((name, fault))
+                fault = Fault(
+                    f"there is no parameter {quoted(name)}",
+                    hint=UnknownName(name, declared),
+                    at_key=True,
+                    unconditional=True,
+                    kind=UNKNOWN_PARAMETER,
+                )
+                self.input_faults.append(InputFault(name, fault))
         for name, parameter in declared.items():
-            value = self.values[name] = self._value(parameter, given.get(name), partial)
+            value = self.values[name] = self._choose_value(parameter, given.get(name), partial=partial)
             if parameter.hidden:
-                for form in (value, given.get(name), self._defaults.get(name), parameter.default):
+                for form in (value, given.get(name), self._parameter_defaults.get(name), parameter.default):
                     self.secrets += secret_texts(form)
 
-    def _value(self, parameter: Parameter, given: Json, partial: bool) -> Json:
+    def _choose_value(self, parameter: Parameter, given: Json, *, partial: bool) -> Json:
+        """Return the given value, or else the one in `parameter_defaults`, or else the template's default."""
         name = parameter.name
         if given is not None:
-            value, faults = self._fit(parameter, given)
-            self.refused += [(name, fault) for fault in faults]
+            value, faults = self._convert_and_check(parameter, given)
+            self.input_faults += [InputFault(name, fault) for fault in faults]
             return value
-        path: Path = (*parameter.path, self._template.version.word("default"))
-        default = self._defaults.get(name, parameter.default)
+        default = self._parameter_defaults.get(name, parameter.default)
         if default is None:
             if not partial and parameter.type:
-                fault = Fault("no value is given, and it has no default", kind="UserParameterMissing")
-                self.refused.append((name, fault))
+                fault = Fault("no value is given, and it has no default", kind=MISSING_PARAMETER)
+                self.input_faults.append(InputFault(name, fault))
             return UNKNOWN
-        value, faults = self._fit(parameter, default)
+        default_path = (*parameter.path, self._template.version.keyword("default"))
+        from_environment = name in self._parameter_defaults
+        value, faults = self._convert_and_check(parameter, default)
         for fault in faults:
-            if name in self._defaults and not fault.warning:
+            if from_environment and not fault.warning:
                 fault.message = f"from parameter_defaults, {fault.message}"
-            self.faults.append(fault.at(parameter.path if name in self._defaults else path))
+            self.default_faults.append(fault.at(parameter.path if from_environment else default_path))
         if parameter.type == "string" and default is parameter.default and not parameter.hidden:
-            self.faults += filter(None, [self._template.document.misread(path, value)])
+            warning = self._template.document.unquoted_scalar_warning(default_path, value)
+            self.default_faults += [warning] if warning else []
         return value
 
-    def _fit(self, parameter: Parameter, raw: Json) -> tuple[Json, list[Fault]]:
+    def _convert_and_check(self, parameter: Parameter, raw: Json) -> tuple[Json, list[Fault]]:
+        """Return the converted value, or UNKNOWN if the value is invalid, together with its faults."""
+        meter = self._meter
         try:
-            value = convert(parameter.type, raw)
-            rules = parameter.constraints if self._meter.admit(value) else ()
-            faults = list(violations(value, rules, self._meter, self._plugged, hidden=parameter.hidden))
-        except OverLimit as limit:
-            raise limit.at(parameter.path) from None
+            value = to_parameter_type(parameter.type, raw)
+            constraints = parameter.constraints if meter.count_value(value) else ()
+            faults = list(
+                violations(value, constraints, meter, self._plugin_constraints, hidden=parameter.hidden)
+            )
+        except LimitExceeded as exceeded:
+            raise exceeded.at(parameter.path) from None
         except Fault as fault:
             faults = [Fault(f"the value is not a valid {parameter.type}") if parameter.hidden else fault]
         return UNKNOWN if any(not fault.warning for fault in faults) else value, faults

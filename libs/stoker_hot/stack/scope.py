@@ -1,355 +1,235 @@
-"""One stack: a template with its parameters' values, and its view of the environment."""
+"""The scope of one stack: its template, its parameter values and its view of the resource registry."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Final
+from typing import Final, NamedTuple
 
-from stoker_hot.diagnostics.errors import Diagnostic, Fault, NotKnownYet, Path, TemplateError, show
-from stoker_hot.diagnostics.limits import MIB, WORK_PER_DECISION, WORK_PER_VALUE, OverLimit, WorkMeter
-from stoker_hot.expressions.versions import HOT, LATEST
+from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, NotKnownYet, TemplateError, quoted
+from stoker_hot.diagnostics.limits import MIB, WORK_PER_DECISION, WORK_PER_VALUE, LimitExceeded, WorkMeter
+from stoker_hot.expressions.context import ResourceResolver
+from stoker_hot.expressions.versions import HOT_VERSION_KEY, LATEST
 from stoker_hot.schema import Constraint
-from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition, Survey, define, resolve
-from stoker_hot.stack.evaluation import Evaluation, ResourceResolver
-from stoker_hot.stack.identity import StackIdentity
-from stoker_hot.stack.parameter_binder import Binder, pseudo_parameters
-from stoker_hot.syntax.source import Inclusion, Origin
-from stoker_hot.template.parameters import as_text, from_property, secret_texts
-from stoker_hot.template.registry import Registry
-from stoker_hot.template.template import Declaration, Output, Template, compiled_template, name_problem
+from stoker_hot.stack.definitions import (
+    ResolvedResource,
+    ResourceDefinition,
+    define_resource,
+    resolve_resource,
+)
+from stoker_hot.stack.dependencies import DependencyAnalysis
+from stoker_hot.stack.evaluation import Evaluation
+from stoker_hot.stack.identity import StackIdentity, pseudo_parameters
+from stoker_hot.stack.parameter_binder import ParameterBinder
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.syntax.source import Inclusion, SourceFile
+from stoker_hot.template.parameters import display_value, from_property, secret_texts
+from stoker_hot.template.registry import ResourceRegistry
+from stoker_hot.template.template import (
+    OutputDeclaration,
+    ResourceDeclaration,
+    Template,
+    compile_template,
+    name_problem,
+)
 from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap
-
-if TYPE_CHECKING:
-    from stoker_hot.stack.template_set import TemplateSet
 
 STACK_TYPE: Final = "OS::Heat::Stack"
 _FORMAT: Final = 1
-_MOST_DIAGNOSTICS: Final = 20
-_STRETCH_WORK: Final = MIB
+_MAX_DIAGNOSTICS: Final = 20
+_WORK_PER_SLICE: Final = MIB
 _WORK_PER_STEP: Final = 256
-"""Of a survey, besides what it evaluates."""
+"""The fixed cost of one step of a dependency analysis, in addition to what the step evaluates."""
 _MEMBER_FIELDS: Final = ("properties", "metadata", "update_policy", "deletion_policy")
 
 
+class ParameterFault(NamedTuple):
+    """A fault in a stack's parameters, with the scope whose template contains the faulty value."""
+
+    scope: "Scope"
+    fault: Fault
+
+
+class ParameterSource(NamedTuple):
+    """The place in a parent's template that passes parameters to a nested stack."""
+
+    scope: "Scope"
+    path: DocumentPath
+
+
 class Scope:
+    """A template bound to one stack, in which the stack's resources and outputs are evaluated.
+
+    `for_root` creates the scope of a root stack, and `nested_scope` and `group_scope` create those below
+    it. Each raises `TemplateError` for an invalid template. The `unchecked_` variants record faults instead,
+    so that validation can report all of them together.
+    """
+
     def __init__(
-        self, library: "TemplateSet", template: Template, identity: StackIdentity, registry: Registry
+        self,
+        template_set: TemplateSet,
+        template: Template,
+        identity: StackIdentity,
+        registry: ResourceRegistry,
     ) -> None:
-        self.library = library
+        self.template_set = template_set
         self.template = template
         self.identity = identity
         self.registry = registry
         self.template_file: str | None = None
+        """The template's key in `files`. It is None for a root, a group or an inline template."""
         self.base_file: str | None = None
-        """The file from whose folder relative names are read."""
+        """The file against which relative file names are resolved. None means the root template."""
         self.depth = 0
-        self.parameters: JsonMap = {}
-        self.secrets: Sequence[str] = ()
-        """The texts of hidden values: its own, and those that reach it from the stacks above."""
-        self.facade: Json = library.bundle.parent.get("facade")
-        self.truths: JsonMap = {}
-        self.condition_faults: list[Fault] = []
-        self.found: list[tuple[Scope, Fault]] = []
-        """What was wrong with its parameters, each with the scope whose file shows the place."""
-        self.work = 0
-        self.parent: Inclusion | None = None
-        self.members_path: Path | None = None
-        """Of a group: where its template defines the members."""
         self.given_parameters: JsonMap = {}
-        self._inherited: Sequence[str] = library.bundle.parent.get("secrets", ())
-        self._text: str | None = None
+        """The values from the request or the parent, before conversion and without defaults."""
+        self.parameters: JsonMap = {}
+        self.parameter_faults: list[ParameterFault] = []
+        self.secrets: Sequence[str] = ()
+        """The strings to mask: this stack's hidden values, and those that its ancestors passed to it."""
+        self.facade: Json = template_set.bundle.parent.get("facade")
+        """The metadata and policies of the parent resource, for `resource_facade`."""
+        self.condition_values: JsonMap = {}
+        """The named conditions that have been evaluated so far."""
+        self.condition_faults: list[Fault] = []
+        self.work = 0
+        """The work spent on this stack's parameters and resource conditions, in bytes."""
+        self.included_from: Inclusion | None = None
+        self.members_path: DocumentPath | None = None
+        """Where the template defines a group's members. It is None unless the stack is a group."""
+        self._inherited_secrets: Sequence[str] = template_set.bundle.parent.get("secrets", ())
+        self._inline_template: str | None = None
+        """The `template` property of an `OS::Heat::Stack`, if no file has that text."""
         self._enabled: JsonMap = {}
-        self._stretches: Iterator[float] | None = None
-        self._survey: Survey | Exception | None = None
+        self._analysis_slices: Iterator[float] | None = None
+        self._analysis: DependencyAnalysis | Exception | None = None
 
-    @classmethod
-    def for_root(cls, library: "TemplateSet", identity: StackIdentity) -> "Scope":
-        return cls.unchecked_root(library, identity).checked()
-
-    @classmethod
-    def unchecked_root(
-        cls, library: "TemplateSet", identity: StackIdentity, *, partial: bool = False
-    ) -> "Scope":
-        scope = cls(library, library.template(None), identity, library.registry)
-        scope.bind(library.bundle.environment.get("parameters") or {}, partial=partial)
-        return scope
+    @property
+    def is_group(self) -> bool:
+        """Whether the stack holds a group's members. A group shares the template of its parent."""
+        return self.members_path is not None
 
     @property
     def description(self) -> str:
-        return self.template.description if self.members_path is None else "No description"
-
-    @property
-    def origin(self) -> Origin:
-        name = "inline template" if self._text is not None else self.library.file_name(self.base_file)
-        return Origin(name, self.template.document, self.parent)
-
-    def explain(self, fault: Fault, member: str | None = None) -> Diagnostic:
-        return self.origin.explain(fault, self.secrets, member)
-
-    def _error(self, faults: Iterable[Fault], member: str | None = None) -> TemplateError:
-        member = None if self.members_path is None else member
-        return TemplateError(self.explain(fault, member) for fault in list(faults)[:_MOST_DIAGNOSTICS])
-
-    def bind(
-        self,
-        given: JsonMap,
-        *,
-        partial: bool = False,
-        plugged: Mapping[str, Constraint] | None = None,
-        giver: "tuple[Scope, Path] | None" = None,
-    ) -> None:
-        """Faults go to `found`. Those of given values are shown at the `giver`, if there is one."""
-        meter = WorkMeter(self.library.limits)
-        binder = Binder(self.template, self.library.defaults, meter, plugged)
-        try:
-            binder.bind(given, partial=partial)
-        except OverLimit as limit:
-            binder.faults.append(limit)
-        self.given_parameters, self.work = given, meter.spent
-        self.library.work += meter.spent
-        self.facade = UNKNOWN if partial and self.facade is None else self.facade
-        self.parameters = pseudo_parameters(self.identity, cfn=self.template.version.cfn) | binder.values
-        self.secrets = tuple(dict.fromkeys((*self._inherited, *binder.secrets)))
-        self.found += [(self, fault) for fault in binder.faults]
-        for name, fault in binder.refused:
-            declared = self.template.parameters.get(name)
-            if giver is None:
-                self.found.append((self, fault.at(declared.path if declared else ())))
-            else:
-                self.refuse(name, fault, giver)
-
-    def refuse(self, name: str, fault: Fault, giver: "tuple[Scope, Path]") -> None:
-        if name in self.template.parameters:
-            fault.message = f"the parameter {show(name)} of {self.origin.name}: {fault.message}"
-        else:
-            fault.message += f" in {self.origin.name}"
-        self.found.append((giver[0], fault.at((*giver[1], name))))
-
-    def checked(self) -> "Scope":
-        errors = [(self, fault) for fault in self.template.errors]
-        if errors := errors + [it for it in self.found if not it[1].warning]:
-            shown = errors[:_MOST_DIAGNOSTICS]
-            raise TemplateError(scope.origin.explain(fault, self.secrets) for scope, fault in shown)
-        return self
-
-    def enabled(self, name: str) -> Json:
-        """Whether a resource's condition holds: True, False or UNKNOWN."""
-        declaration = self.template.resources[name]
-        if declaration.condition is True:
-            return True
-        if name not in self._enabled:
-            on = Evaluation(self)
-            on.faults = self.condition_faults
-            path = (*declaration.path, self.template.version.word("condition"))
-            self._enabled[name] = on.decide(declaration.condition, path)
-            self.work += on.meter.spent
-            self.library.work += on.meter.spent
-            if self.work > WORK_PER_VALUE * self.library.limits.max_value_bytes:
-                raise OverLimit("the conditions take too much work", "max_value_bytes", self.library.limits)
-        return self._enabled[name]
-
-    def analyze_in_slices(self) -> Iterator[float]:
-        """Works out `resources` a stretch at a time, and gives each one's cost in a planner's decisions.
-
-        An ordinary template is less than one stretch. Callers may take turns, or stop halfway.
-        """
-        if self._stretches is None:
-            self._stretches = self._survey_in_stretches()
-        while (cost := next(self._stretches, None)) is not None:
-            yield cost
-
-    def _survey_in_stretches(self) -> Iterator[float]:
-        if self.members_path is not None:
-            return
-        survey, counted = Survey(self), self.work
-        try:
-            for steps, _ in enumerate(survey.steps()):
-                done = self.work + survey.work + steps * _WORK_PER_STEP
-                if done - counted >= _STRETCH_WORK:
-                    yield (done - counted) / WORK_PER_DECISION
-                    counted = done
-        except OverLimit as limit:
-            self._survey = self._error([limit])
-        except Exception as error:  # A plug-in's. Whoever asks for `resources` gets it.
-            self._survey = error
-        else:
-            self._survey = survey
-        self.library.work += survey.work
-
-    @cached_property
-    def resources(self) -> Mapping[str, ResourceDefinition]:
-        for _ in self.analyze_in_slices():
-            pass
-        if (survey := self._survey) is None:
-            return {}
-        if isinstance(survey, Exception):
-            raise survey
-        if faults := self.condition_faults + survey.on.faults:
-            raise self._error(faults)
-        if survey.undecided:
-            raise NotKnownYet(f"a condition in {self.origin.name} depends on a value that is not known yet")
-        return survey.definitions
-
-    def masked_parameters(self) -> dict[str, str]:
-        declared = self.template.parameters
-        return {
-            name: MASK if it and it.hidden else as_text(it.type if it else "string", value)
-            for name, value in self.parameters.items()
-            for it in [declared.get(name)]
-        }
+        return "No description" if self.is_group else self.template.description
 
     def template_as_json(self) -> JsonMap:
-        """The template as it was written. A group has none of its own."""
-        return dict(self.template.document.value) if self.members_path is None else {HOT: LATEST.date}
+        """Return the template as it was written, or an empty template for a group."""
+        return {HOT_VERSION_KEY: LATEST.date} if self.is_group else dict(self.template.document.value)
 
-    def resolve(self, definition: ResourceDefinition, facts: ResourceResolver) -> ResolvedResource:
-        on = Evaluation(self, facts)
-        try:
-            resolved = resolve(definition, on)
-        except OverLimit as limit:
-            raise self._error([limit], definition.name) from None
-        finally:
-            self.library.work += on.meter.spent
-        if on.faults or self.condition_faults:
-            raise self._error(on.faults or self.condition_faults, definition.name)
-        return resolved
+    # Creating scopes
 
-    def outputs(self, facts: ResourceResolver) -> JsonMap:
-        if self.members_path is not None:
-            return {}
-        shown: JsonMap = {}
-        on = Evaluation(self, facts)
-        for key, output in self.template.outputs.items():
-            shown[key] = {"value": None, "description": output.description or "No description given"}
-            on.faults, on.meter.yaql_steps = [], 0
-            try:
-                value = self.output(output, on)
-            except OverLimit as limit:
-                on.faults = [limit]
-            except Exception as error:  # one broken output must not take the stack with it
-                on.faults = [Fault(f"{type(error).__name__}: {error}", output.path)]
-            if faults := on.faults or self.condition_faults:
-                shown[key]["error"] = str(self._error(faults))
-            else:
-                shown[key]["value"] = value
-        self.library.work += on.meter.spent
-        return shown
+    @classmethod
+    def for_root(cls, template_set: TemplateSet, identity: StackIdentity) -> "Scope":
+        """Return the scope of a root stack."""
+        return cls.unchecked_root(template_set, identity).checked()
 
-    def output(self, output: Output, on: Evaluation) -> Json:
-        truth = on.decide(output.condition, (*output.path, self.template.version.word("condition")))
-        if truth is UNKNOWN:
-            return on.explore(output.value)
-        return on.value(output.value, output.path) if truth else None
+    @classmethod
+    def unchecked_root(
+        cls,
+        template_set: TemplateSet,
+        identity: StackIdentity,
+        *,
+        partial: bool = False,
+        plugin_constraints: Mapping[str, Constraint] | None = None,
+    ) -> "Scope":
+        """Return the scope of a root stack. With `partial`, a parameter without a value is UNKNOWN."""
+        scope = cls(template_set, template_set.template(None), identity, template_set.registry)
+        given = template_set.bundle.environment.get("parameters") or {}
+        scope._bind_parameters(given, partial=partial, plugin_constraints=plugin_constraints)
+        return scope
 
     def nested_scope(
         self, definition: ResourceDefinition, resolved: ResolvedResource, identity: StackIdentity
     ) -> "Scope":
-        """The stack of a template resource, or of an `OS::Heat::Stack`."""
+        """Return the scope of the stack that implements a template resource or an `OS::Heat::Stack`."""
         try:
-            return self.unchecked_child(definition, resolved, identity).checked()
+            return self.unchecked_nested_scope(definition, resolved, identity).checked()
         except Fault as fault:
             raise self._error([fault], definition.name) from None
 
-    def unchecked_child(
+    def unchecked_nested_scope(
         self,
         definition: ResourceDefinition,
         resolved: ResolvedResource,
         identity: StackIdentity,
-        plugged: Mapping[str, Constraint] | None = None,
+        *,
+        plugin_constraints: Mapping[str, Constraint] | None = None,
     ) -> "Scope":
-        file, text = definition.template_file, None
+        """Return a nested stack's scope. Raise `NotKnownYet` if its template is an unknown value."""
+        template_set, file, text = self.template_set, definition.template_file, ""
         given: Json = resolved.properties
-        path = (*definition.declaration.path, self.template.version.word("properties"))
-        if file is None:
-            text, given, path = given.get("template"), given.get("parameters") or {}, (*path, "parameters")
-            if text is UNKNOWN:
-                raise NotKnownYet(f"the template of {show(definition.name)} is not known yet")
-            file = self.library.file_with(text or "")
-        template = self.library.template(file) if file else compiled_template(text or "", self.library.limits)
-        child = self._below(definition, template, identity)
-        child.template_file, child.base_file, child._text = (
-            file,
-            file or self.base_file,
-            None if file else text or "",
-        )
-        child.parent = Inclusion(self.origin, definition.declaration.path, definition.name)
-        child.facade = {name: getattr(resolved, name) for name in _MEMBER_FIELDS[1:]}
+        path = (*definition.declaration.path, self.template.version.keyword("properties"))
+        if file is None:  # an OS::Heat::Stack has its template and parameters as properties
+            if given.get("template") is UNKNOWN:
+                raise NotKnownYet(f"the template of {quoted(definition.name)} is not known yet")
+            text, given = given.get("template") or "", given.get("parameters") or {}
+            path = (*path, "parameters")
+            file = template_set.find_file_by_text(text)
+        template = template_set.template(file) if file else compile_template(text, template_set.limits)
+        child = self._new_child(definition, template, identity)
+        child.template_file = file
+        child.base_file = file or self.base_file
+        child._inline_template = None if file else text
+        child.included_from = Inclusion(self.source_file, definition.declaration.path, definition.name)
+        child.facade = {
+            "metadata": resolved.metadata,
+            "update_policy": resolved.update_policy,
+            "deletion_policy": resolved.deletion_policy,
+        }
+        source = ParameterSource(self, path)
         if given is UNKNOWN:
             given = dict.fromkeys(template.parameters, UNKNOWN)
         elif definition.template_file is not None:
-            given = {name: child._passed(name, value, (self, path)) for name, value in given.items()}
-        child._inherited = child._reaching(self.secrets, given) if self.secrets else ()
-        child.bind(given, plugged=plugged, giver=(self, path))
+            given = {name: child._from_property(name, value, source) for name, value in given.items()}
+        child._inherited_secrets = child._secrets_passed_in(self.secrets, given) if self.secrets else ()
+        child._bind_parameters(given, plugin_constraints=plugin_constraints, source=source)
         return child
 
-    def _reaching(self, secrets: Sequence[str], given: JsonMap) -> list[str]:
-        """Those that flow into this stack. The rest would only be stored again with each member."""
-        defaults = (self.library.defaults.get(name) for name in self.template.parameters)
-        values = (*given.values(), *defaults, self.facade, self._text)
-        texts = "\0".join(text for value in values for text in secret_texts(value))
-        return [secret for secret in secrets if secret in texts]
-
-    def _passed(self, name: str, value: Json, giver: "tuple[Scope, Path]") -> Json:
-        declared = self.template.parameters.get(name)
-        if declared is None or type(value) is str:
-            return value
-        if declared.type == "string" and not declared.hidden and isinstance(value, int | float):
-            warning = giver[0].template.document.misread((*giver[1], name), str(value))
-            self.found += [(giver[0], warning)] if warning else []
-        try:
-            return from_property(declared.type, value)
-        except Fault as fault:
-            self.refuse(name, fault, giver)
-            return UNKNOWN
-
-    def _below(self, definition: ResourceDefinition, template: Template, identity: StackIdentity) -> "Scope":
-        limits = self.library.limits
-        if self.depth >= limits.max_depth:
-            raise OverLimit("stacks are nested too deeply", "max_depth", limits).at(
-                definition.declaration.path
-            )
-        scope = Scope(
-            self.library, template, identity, self.registry.child(definition.name, definition.entry)
-        )
-        scope.depth, scope.facade = self.depth + 1, None
-        scope.secrets = scope._inherited = self.secrets
-        return scope
-
     def group_scope(self, definition: ResourceDefinition, identity: StackIdentity) -> "Scope":
-        """It has no resources: `member` defines them. Their faults are shown in this scope's file."""
+        """Return the scope of a group's stack.
+
+        The group's `resources` is empty, because `define_member` defines each member on demand. A member's
+        faults are reported at the group's declaration in this scope's template.
+        """
         try:
-            group = self._below(definition, self.template, identity)
-        except OverLimit as limit:
-            raise self._error([limit], definition.name) from None
-        group.base_file, group._text, group.parent = self.base_file, self._text, self.parent
+            group = self._new_child(definition, self.template, identity)
+        except LimitExceeded as exceeded:
+            raise self._error([exceeded], definition.name) from None
+        group.base_file = self.base_file
+        group._inline_template = self._inline_template
+        group.included_from = self.included_from
         group.parameters = pseudo_parameters(identity, cfn=False)
-        written = definition.schema.properties if definition.schema else {}
-        inner = [name for name in ("resource_def", "resource") if name in written][:1]
-        path = definition.declaration.path
-        group.members_path = (*path, self.template.version.word("properties"), *inner) if inner else path
+        properties = definition.schema.properties if definition.schema else {}
+        member_property = next((name for name in ("resource_def", "resource") if name in properties), None)
+        group.members_path = definition.declaration.path
+        if member_property is not None:
+            group.members_path += (self.template.version.keyword("properties"), member_property)
         return group
 
-    def define_member(self, name: str, snippet: JsonMap) -> ResourceDefinition:
-        """The snippet is plain data: a map in it that looks like a function is not one."""
-        on = Evaluation(self)
-        definition = self.unchecked_member(name, snippet, on)
-        self.library.work += on.meter.spent
-        if on.faults:
-            raise self._error(on.faults, name)
-        return definition
+    def _new_child(
+        self, definition: ResourceDefinition, template: Template, identity: StackIdentity
+    ) -> "Scope":
+        """Return a scope one level below this one, with no parameters bound."""
+        self.check_depth(definition)
+        registry = self.registry.for_nested_stack(definition.name, definition.registry_entry)
+        child = Scope(self.template_set, template, identity, registry)
+        child.depth, child.facade = self.depth + 1, None
+        child.secrets = child._inherited_secrets = self.secrets
+        return child
 
-    def unchecked_member(self, name: str, snippet: JsonMap, on: Evaluation) -> ResourceDefinition:
-        kind, path = snippet.get("type"), self.members_path or ()
-        if not isinstance(kind, str) or not kind:
-            if kind is not UNKNOWN:
-                on.fail(Fault("a member needs a type", path))
-            kind = ""
-        fields = {key: snippet[key] for key in _MEMBER_FIELDS if snippet.get(key) is not None}
-        if problem := name_problem(name):
-            on.fail(Fault(problem, path))
-        return define(name, Declaration(kind, path, fields), on)
+    def check_depth(self, definition: ResourceDefinition) -> None:
+        """Raise `LimitExceeded` at `definition` if this stack is too deep to contain another stack."""
+        limits = self.template_set.limits
+        if self.depth >= limits.max_depth:
+            exceeded = LimitExceeded("stacks are nested too deeply", "max_depth", limits)
+            raise exceeded.at(definition.declaration.path)
+
+    # Storing and restoring
 
     def to_binding(self) -> Json:
-        """All that `TemplateSet.restore` needs to make this scope again. It holds hidden values."""
+        """Return the stored form of this scope, which contains hidden values.
+
+        A root needs nothing but its revision, so its binding has only the format number.
+        """
         if self.depth == 0:
             return {"format": _FORMAT}
         return {
@@ -357,29 +237,278 @@ class Scope:
             "depth": self.depth,
             "file": self.template_file,
             "base": self.base_file,
-            "text": self._text,
+            "text": self._inline_template,
             "members": None if self.members_path is None else list(self.members_path),
             "parameters": self.given_parameters,
             "facade": self.facade,
             "registry": self.registry.overrides(),
-            "secrets": list(self._inherited),
+            "secrets": list(self._inherited_secrets),
         }
 
     @classmethod
-    def from_binding(cls, library: "TemplateSet", binding: Json, identity: StackIdentity) -> "Scope":
-        if not binding or "depth" not in binding:
-            return cls.for_root(library, identity)
+    def from_binding(cls, template_set: TemplateSet, binding: Json, identity: StackIdentity) -> "Scope":
+        """Rebuild a scope from the result of `to_binding`, without evaluating the stack's ancestors."""
+        if not binding or binding.get("depth", 0) == 0:
+            return cls.for_root(template_set, identity)
         text = binding["text"]
-        template = (
-            library.template(binding["base"]) if text is None else compiled_template(text, library.limits)
+        if text is None:
+            template = template_set.template(binding["base"])
+        else:
+            template = compile_template(text, template_set.limits)
+        scope = cls(
+            template_set, template, identity, template_set.registry.with_overrides(binding["registry"])
         )
-        scope = cls(library, template, identity, library.registry.with_view(binding["registry"]))
-        scope.depth, scope.facade, scope._text = binding["depth"], binding["facade"], text
+        scope.depth, scope.facade, scope._inline_template = binding["depth"], binding["facade"], text
         scope.template_file, scope.base_file = binding["file"], binding["base"]
-        scope.secrets = scope._inherited = tuple(binding["secrets"])
+        scope.secrets = scope._inherited_secrets = tuple(binding["secrets"])
         if binding["members"] is None:
-            scope.bind(binding["parameters"])
+            scope._bind_parameters(binding["parameters"])
         else:
             scope.members_path = tuple(binding["members"])
             scope.parameters = pseudo_parameters(identity, cfn=False)
         return scope.checked()
+
+    # Parameters
+
+    def masked_parameters(self) -> dict[str, str]:
+        """Return the parameters as the API shows them: as strings, with hidden values masked."""
+        shown = {}
+        for name, value in self.parameters.items():
+            declared = self.template.parameters.get(name)
+            if declared and declared.hidden:
+                shown[name] = MASK
+            else:
+                shown[name] = display_value(declared.type if declared else "string", value)
+        return shown
+
+    def _bind_parameters(
+        self,
+        given: JsonMap,
+        *,
+        partial: bool = False,
+        plugin_constraints: Mapping[str, Constraint] | None = None,
+        source: ParameterSource | None = None,
+    ) -> None:
+        """Set `parameters` and `secrets`. Faults in given values are placed at `source`, if there is one."""
+        meter = WorkMeter(self.template_set.limits)
+        binder = ParameterBinder(
+            self.template,
+            parameter_defaults=self.template_set.parameter_defaults,
+            meter=meter,
+            plugin_constraints=plugin_constraints,
+        )
+        try:
+            binder.bind(given, partial=partial)
+        except LimitExceeded as exceeded:
+            binder.default_faults.append(exceeded)
+        self.given_parameters, self.work = given, meter.spent
+        self.template_set.work += meter.spent
+        self.facade = UNKNOWN if partial and self.facade is None else self.facade
+        self.parameters = pseudo_parameters(self.identity, cfn=self.template.version.cfn) | binder.values
+        self.secrets = tuple(dict.fromkeys((*self._inherited_secrets, *binder.secrets)))
+        self.parameter_faults += [ParameterFault(self, fault) for fault in binder.default_faults]
+        for name, fault in binder.input_faults:
+            if source is None:
+                declared = self.template.parameters.get(name)
+                self.parameter_faults.append(
+                    ParameterFault(self, fault.at(declared.path if declared else ()))
+                )
+            else:
+                self._report_in_parent(name, fault, source)
+
+    def _report_in_parent(self, name: str, fault: Fault, source: ParameterSource) -> None:
+        """Record a parameter's fault at the place where the parent passes that parameter."""
+        if name in self.template.parameters:
+            fault.message = f"the parameter {quoted(name)} of {self.source_file.name}: {fault.message}"
+        else:
+            fault.message += f" in {self.source_file.name}"
+        self.parameter_faults.append(ParameterFault(source.scope, fault.at((*source.path, name))))
+
+    def _from_property(self, name: str, value: Json, source: ParameterSource) -> Json:
+        """Convert a property of the parent resource into the input for the parameter of the same name."""
+        declared = self.template.parameters.get(name)
+        if declared is None or type(value) is str:
+            return value
+        if declared.type == "string" and not declared.hidden and isinstance(value, int | float):
+            document = source.scope.template.document
+            if warning := document.unquoted_scalar_warning((*source.path, name), str(value)):
+                self.parameter_faults.append(ParameterFault(source.scope, warning))
+        try:
+            return from_property(declared.type, value)
+        except Fault as fault:
+            self._report_in_parent(name, fault, source)
+            return UNKNOWN
+
+    def _secrets_passed_in(self, secrets: Sequence[str], given: JsonMap) -> list[str]:
+        """Return the parent's secrets that occur in this stack's inputs.
+
+        The other secrets cannot appear here, and keeping them would store a copy with each nested stack.
+        """
+        defaults = (self.template_set.parameter_defaults.get(name) for name in self.template.parameters)
+        inputs = (*given.values(), *defaults, self.facade, self._inline_template)
+        texts = "\0".join(text for value in inputs for text in secret_texts(value))
+        return [secret for secret in secrets if secret in texts]
+
+    # Resources
+
+    def is_enabled(self, name: str) -> Json:
+        """Return the value of a resource's condition: True, False or UNKNOWN."""
+        declaration = self.template.resources[name]
+        if declaration.condition is True:
+            return True
+        if name not in self._enabled:
+            evaluation, limits = Evaluation(self), self.template_set.limits
+            evaluation.faults = self.condition_faults
+            path = (*declaration.path, self.template.version.keyword("condition"))
+            self._enabled[name] = evaluation.evaluate_condition(declaration.condition, path)
+            self.work += evaluation.meter.spent
+            self.template_set.work += evaluation.meter.spent
+            if self.work > WORK_PER_VALUE * limits.max_value_bytes:
+                raise LimitExceeded("the conditions take too much work", "max_value_bytes", limits)
+        return self._enabled[name]
+
+    @cached_property
+    def resources(self) -> Mapping[str, ResourceDefinition]:
+        """The resources whose conditions hold, by name.
+
+        Reading this raises `TemplateError` for a fault, or `NotKnownYet` if a condition is unknown.
+        """
+        for _ in self.analyze_in_slices():
+            pass
+        if (analysis := self._analysis) is None:
+            return {}
+        if isinstance(analysis, Exception):
+            raise analysis
+        if faults := self.condition_faults + analysis.evaluation.faults:
+            raise self._error(faults)
+        if analysis.depends_on_unknown:
+            raise NotKnownYet(
+                f"a condition in {self.source_file.name} depends on a value that is not known yet"
+            )
+        return analysis.definitions
+
+    def analyze_in_slices(self) -> Iterator[float]:
+        """Compute `resources` a slice at a time, and yield the cost of each slice in planner decisions.
+
+        This lets the planner serve other stacks during a long analysis. An ordinary template finishes
+        without yielding. Several callers may advance the same analysis, and any caller may stop early.
+        """
+        if self._analysis_slices is None:
+            self._analysis_slices = self._run_analysis()
+        # `yield from` would close the shared generator when one caller stops.
+        while (cost := next(self._analysis_slices, None)) is not None:
+            yield cost
+
+    def _run_analysis(self) -> Iterator[float]:
+        if self.is_group:
+            return
+        analysis, reported = DependencyAnalysis(self), self.work
+        try:
+            for steps, _ in enumerate(analysis.steps()):
+                total = self.work + analysis.work + steps * _WORK_PER_STEP
+                if total - reported >= _WORK_PER_SLICE:
+                    yield (total - reported) / WORK_PER_DECISION
+                    reported = total
+        except LimitExceeded as exceeded:
+            self._analysis = self._error([exceeded])
+        except Exception as error:  # from a plug-in's hook; reading `resources` raises it
+            self._analysis = error
+        else:
+            self._analysis = analysis
+        self.template_set.work += analysis.work
+
+    def define_member(self, name: str, snippet: JsonMap) -> ResourceDefinition:
+        """Return the definition of a group's member.
+
+        The snippet is already evaluated, so a map in it that looks like a function call stays plain data.
+        """
+        evaluation = Evaluation(self)
+        definition = self.unchecked_member(name, snippet, evaluation)
+        self.template_set.work += evaluation.meter.spent
+        if evaluation.faults:
+            raise self._error(evaluation.faults, name)
+        return definition
+
+    def unchecked_member(self, name: str, snippet: JsonMap, evaluation: Evaluation) -> ResourceDefinition:
+        """Return the definition of a group's member, and report its faults to `evaluation`."""
+        type_name, path = snippet.get("type"), self.members_path or ()
+        if not isinstance(type_name, str) or not type_name:
+            if type_name is not UNKNOWN:
+                evaluation.report(Fault("a member needs a type", path))
+            type_name = ""
+        fields = {key: snippet[key] for key in _MEMBER_FIELDS if snippet.get(key) is not None}
+        if problem := name_problem(name):
+            evaluation.report(Fault(problem, path))
+        return define_resource(name, ResourceDeclaration(type_name, path, fields), evaluation)
+
+    def resolve(self, definition: ResourceDefinition, resolver: ResourceResolver) -> ResolvedResource:
+        """Evaluate a resource's fields, reading other resources through `resolver`."""
+        evaluation = Evaluation(self, resolver)
+        try:
+            resolved = resolve_resource(definition, evaluation)
+        except LimitExceeded as exceeded:
+            raise self._error([exceeded], definition.name) from None
+        finally:
+            self.template_set.work += evaluation.meter.spent
+        if faults := evaluation.faults or self.condition_faults:
+            raise self._error(faults, definition.name)
+        return resolved
+
+    # Outputs
+
+    def outputs(self, resolver: ResourceResolver) -> JsonMap:
+        """Evaluate each output to its `value` and `description`, plus an `error` if the output fails."""
+        if self.is_group:
+            return {}
+        results: JsonMap = {}
+        evaluation = Evaluation(self, resolver)
+        for key, output in self.template.outputs.items():
+            results[key] = {"value": None, "description": output.description or "No description given"}
+            evaluation.faults, evaluation.meter.yaql_steps = [], 0
+            try:
+                value = self.evaluate_output(output, evaluation)
+            except LimitExceeded as exceeded:
+                evaluation.faults = [exceeded]
+            except Exception as error:  # a failing output must not fail the stack
+                evaluation.faults = [Fault(f"{type(error).__name__}: {error}", output.path)]
+            if faults := evaluation.faults or self.condition_faults:
+                results[key]["error"] = str(self._error(faults))
+            else:
+                results[key]["value"] = value
+        self.template_set.work += evaluation.meter.spent
+        return results
+
+    def evaluate_output(self, output: OutputDeclaration, evaluation: Evaluation) -> Json:
+        """Return the value of one output, which is None if its condition is false."""
+        condition_path = (*output.path, self.template.version.keyword("condition"))
+        truth = evaluation.evaluate_condition(output.condition, condition_path)
+        if truth is UNKNOWN:
+            return evaluation.check_branches(output.value)
+        return evaluation.evaluate_value(output.value, output.path) if truth else None
+
+    # Diagnostics
+
+    @property
+    def source_file(self) -> SourceFile:
+        """The file in which this scope's faults are located."""
+        is_inline = self._inline_template is not None
+        name = "inline template" if is_inline else self.template_set.file_name(self.base_file)
+        return SourceFile(name, self.template.document, self.included_from)
+
+    def diagnose(self, fault: Fault, member: str | None = None) -> Diagnostic:
+        """Locate a fault in this scope's template, and mask the secrets in its message."""
+        return self.source_file.diagnose(fault, self.secrets, member)
+
+    def checked(self) -> "Scope":
+        """Return this scope, or raise `TemplateError` if its template or parameters have errors."""
+        errors = [ParameterFault(self, fault) for fault in self.template.errors]
+        errors += [found for found in self.parameter_faults if not found.fault.warning]
+        if errors:
+            shown = errors[:_MAX_DIAGNOSTICS]
+            raise TemplateError(scope.source_file.diagnose(fault, self.secrets) for scope, fault in shown)
+        return self
+
+    def _error(self, faults: Iterable[Fault], resource: str | None = None) -> TemplateError:
+        """Build the error for some faults. In a group, the messages name `resource` as the member."""
+        member = resource if self.is_group else None
+        return TemplateError(self.diagnose(fault, member) for fault in list(faults)[:_MAX_DIAGNOSTICS])

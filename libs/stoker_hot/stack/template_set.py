@@ -1,21 +1,25 @@
-"""The way into the template language: a revision's templates, from which each stack gets its scope."""
+"""The compiled templates of one revision, which all the stacks of a tree share."""
 
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
 
-from stoker_hot.diagnostics.errors import Fault, Miss, show
+from stoker_hot.diagnostics.errors import Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import DEFAULT_LIMITS, Limits
 from stoker_hot.schema import Catalog, Constraint
+from stoker_hot.template.attribute_usage import readable_attribute_names
 from stoker_hot.template.bundle import Bundle
-from stoker_hot.template.locations import display_name, locate
-from stoker_hot.template.registry import Registry
-from stoker_hot.template.template import Template, compiled_template
+from stoker_hot.template.locations import display_name, find_file_key
+from stoker_hot.template.registry import ResourceRegistry
+from stoker_hot.template.template import Template, compile_template
 from stoker_hot.values import JsonMap
 
 
 class TemplateSet:
-    """It reads nothing until it is asked, and each text only once."""
+    """A bundle together with the resource types and limits under which its templates are evaluated.
+
+    Each template is compiled once, on first use. `Scope.for_root` binds the root template to a stack.
+    """
 
     def __init__(
         self,
@@ -28,21 +32,22 @@ class TemplateSet:
         self.catalog = catalog
         self.limits = limits
         self.constraints = constraints
-        """Those of plug-ins. Only validation calls them."""
+        """The custom constraints of plug-ins. Only validation calls them."""
         self.work = 0
-        """What its scopes have spent on evaluation so far; 256 KiB is about a millisecond."""
+        """The evaluation work of all scopes so far, in bytes. 256 KiB takes about a millisecond."""
         self.display_folder = bundle.name
-        """Messages name files from the folder of this URL."""
+        """Messages name files relative to the folder of this URL."""
         self._templates: dict[str | None, Template] = {}
-        self._located: dict[tuple[str, str | None], str] = {}
-        self._mentioned: dict[str, bool] = {}
+        self._file_keys: dict[tuple[str, str | None], str] = {}
 
     @cached_property
-    def registry(self) -> Registry:
-        return Registry.of(self.bundle.environment, self.catalog)
+    def registry(self) -> ResourceRegistry:
+        """The resource registry of the root stack."""
+        return ResourceRegistry.from_environment(self.bundle.environment, self.catalog)
 
     @cached_property
-    def defaults(self) -> JsonMap:
+    def parameter_defaults(self) -> JsonMap:
+        """The stack's `parameter_defaults`, on top of those of the operator's global environment."""
         environment = self.bundle.environment
         layers = (environment.get("global", {}), environment)
         return {
@@ -53,33 +58,34 @@ class TemplateSet:
         }
 
     def template(self, file: str | None) -> Template:
-        """The template with this key in `files`, or the root's."""
+        """Return the template with this key in `files`, or the root template for None."""
         if file not in self._templates:
             source = self.bundle.template if file is None else self.bundle.files[file]
-            self._templates[file] = compiled_template(source, self.limits)
+            self._templates[file] = compile_template(source, self.limits)
         return self._templates[file]
 
-    def find_file(self, name: str, base: str | None) -> str:
-        """The key in `files` of what the template `base` calls `name`."""
-        if (name, base) not in self._located:
+    def find_file(self, name: str, base_file: str | None) -> str:
+        """Return the key in `files` of the file that the template `base_file` refers to as `name`."""
+        if (name, base_file) not in self._file_keys:
             files, root = self.bundle.files, self.bundle.name
-            key = locate(name, files, base or root, root)
+            key = find_file_key(name, files, base_file or root, root)
             if key is None:
-                near = [display_name(key, base or root) for key in files]
-                message = f"the file {show(name)} was not found among those given with the template"
-                raise Fault(message, hint=Miss(name, near), certain=True)
-            self._located[name, base] = key
-        return self._located[name, base]
+                choices = [display_name(key, base_file or root) for key in files]
+                message = f"the file {quoted(name)} was not found among those given with the template"
+                raise Fault(message, hint=UnknownName(name, choices), unconditional=True)
+            self._file_keys[name, base_file] = key
+        return self._file_keys[name, base_file]
 
-    def may_read_attribute(self, word: str) -> bool:
-        """Anywhere in the revision, since a parameter can hold the name of an attribute."""
-        if word not in self._mentioned:
-            bundle = self.bundle
-            parts = (bundle.template, bundle.environment, *bundle.files.values())
-            self._mentioned[word] = any(word in str(part) for part in parts)
-        return self._mentioned[word]
+    def may_read_attribute(self, name: str) -> bool:
+        """Return whether a `get_attr` anywhere in the revision may read an attribute with this name."""
+        return name in self._attribute_names
 
-    def file_with(self, text: str) -> str | None:
+    @cached_property
+    def _attribute_names(self) -> frozenset[str]:
+        return readable_attribute_names(self.bundle, self.limits)
+
+    def find_file_by_text(self, text: str) -> str | None:
+        """Return the key of a file with exactly this content, if there is one."""
         return self._keys_by_text.get(text)
 
     @cached_property
@@ -87,4 +93,5 @@ class TemplateSet:
         return {text: key for key, text in self.bundle.files.items()}
 
     def file_name(self, file: str | None) -> str:
+        """Return the name that messages use for a file, or for the root template if `file` is None."""
         return display_name(self.bundle.name if file is None else file, self.display_folder)

@@ -1,4 +1,7 @@
-"""A JSON or YAML text, read into values."""
+"""Parses JSON or YAML text into values, and remembers enough to locate each value in the text.
+
+PyYAML is imported only when it is needed, to keep start-up fast.
+"""
 
 import json
 import math
@@ -8,19 +11,22 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
-from stoker_hot.diagnostics.errors import Fault, Path, show
-from stoker_hot.diagnostics.limits import Limits, OverLimit, weigh
+from stoker_hot.diagnostics.errors import DocumentPath, Fault, quoted
+from stoker_hot.diagnostics.limits import LimitExceeded, Limits, measure
+from stoker_hot.syntax.records import DuplicateKey, SourceSpan
 from stoker_hot.values import Json, JsonMap, same
 
-if TYPE_CHECKING:
-    from stoker_hot.syntax.positions import Positions, Span
+if TYPE_CHECKING:  # imported on first use, because it loads PyYAML
+    from stoker_hot.syntax.positions import PositionIndex
 
-_LARGEST_INDEXED: Final = 4 * 1024 * 1024
-"""Finding lines in a longer text would delay the answer by seconds; its diagnostics give the path."""
-_FALSE_SPACE: Final = re.compile("(?:^ *-?|:)([\u00a0\u2000-\u200b\u202f\u3000])")
+_MAX_INDEXED_LENGTH: Final = 4 * 1024 * 1024
+"""Finding lines in a longer text would take seconds, so its diagnostics show a path instead."""
+_LOOKALIKE_SPACE: Final = re.compile("(?:^ *-?|:)([\u00a0\u2000-\u200b\u202f\u3000])")
 
 
-class Unreadable(Exception):
+class ParseError(Exception):
+    """A text could not be parsed. It carries the fault and, if known, the line and column."""
+
     def __init__(self, fault: Fault, line: int | None = None, column: int = 1) -> None:
         super().__init__(fault.message)
         self.fault = fault
@@ -29,69 +35,80 @@ class Unreadable(Exception):
 
 
 class Document:
-    """`failure` says why a text could not be read; then `value` is None."""
+    """A parsed template or environment. The source is a text, or a value that is already parsed.
+
+    If the source is invalid, `failure` says why and `value` is None.
+    """
 
     def __init__(self, source: Json, limits: Limits) -> None:
         self.text = source.removeprefix("\ufeff") if isinstance(source, str) else None
         self.value: Json = None
-        self.failure: Unreadable | None = None
-        self.duplicates: list[tuple[Path, Json, Json]] = []
-        self.spellings: dict[Path, str] = {}
+        self.failure: ParseError | None = None
+        self.duplicates: list[DuplicateKey] = []
+        self.typed_spellings: dict[DocumentPath, str] = {}
+        """The source text of unquoted scalars that would print differently, such as `no` and `0644`."""
         self._is_json = False
         try:
-            value = source if self.text is None else self._read(self.text, limits)
-            most = 4 * limits.max_request_bytes + limits.max_value_bytes
-            if weigh(value, limits, most)[0] > most:
-                raise OverLimit("the file holds too many values", "max_request_bytes", limits)
+            value = source if self.text is None else self._parse(self.text, limits)
+            max_size = 4 * limits.max_request_bytes + limits.max_value_bytes
+            if measure(value, limits, stop_at=max_size)[0] > max_size:
+                raise LimitExceeded("the file contains too many values", "max_request_bytes", limits)
             self.value = value
         except Fault as fault:
-            self.failure = Unreadable(fault.with_traceback(None))
-        except Unreadable as failure:
-            self.failure = Unreadable(failure.fault.with_traceback(None), failure.line, failure.column)
+            self.failure = ParseError(fault.with_traceback(None))
+        except ParseError as failure:
+            self.failure = ParseError(failure.fault.with_traceback(None), failure.line, failure.column)
 
-    def _read(self, text: str, limits: Limits) -> Json:
+    def _parse(self, text: str, limits: Limits) -> Json:
+        """Parse the text as JSON, or else as YAML.
+
+        If both fail and the text looks like JSON, report the JSON error.
+        """
         if len(text) > limits.max_request_bytes:
-            raise OverLimit("the file is too large", "max_request_bytes", limits)
-        if text.lstrip().startswith(("{", "//")) and "//" in text:  # comment lines, as editors allow in JSON
+            raise LimitExceeded("the file is too large", "max_request_bytes", limits)
+        if text.lstrip().startswith(("{", "//")) and "//" in text:  # JSON with comment lines
             with suppress(ValueError, RecursionError):
-                value = self._read_json(bare := re.sub(r"(?m)^[ \t]*//[^\r\n]*", "", text))
-                self.text = bare
+                value = self._parse_json(uncommented := re.sub(r"(?m)^[ \t]*//[^\r\n]*", "", text))
+                self.text = uncommented
                 return value
         try:
-            return self._read_json(text)
+            return self._parse_json(text)
         except RecursionError:
-            raise OverLimit("lists and maps are nested too deeply", "max_nesting", limits) from None
+            raise LimitExceeded("lists and maps are nested too deeply", "max_nesting", limits) from None
         except ValueError as error:
-            not_json = error
+            json_error = error
         try:
-            return self._read_yaml(text, limits)
-        except Unreadable:
-            if isinstance(not_json, json.JSONDecodeError) and re.match(r'\s*\{\s*"', text):
-                fault = Fault(f"this is not valid JSON: {not_json.msg}")
-                raise Unreadable(fault, not_json.lineno, not_json.colno) from None
+            return self._parse_yaml(text, limits)
+        except ParseError:
+            if isinstance(json_error, json.JSONDecodeError) and re.match(r'\s*\{\s*"', text):
+                fault = Fault(f"this is not valid JSON: {json_error.msg}")
+                raise ParseError(fault, json_error.lineno, json_error.colno) from None
             raise
 
-    def _read_json(self, text: str) -> Json:
-        repeated: dict[int, tuple[JsonMap, list[tuple[str, Json]]]] = {}
+    def _parse_json(self, text: str) -> Json:
+        """Parse JSON, and record its duplicate keys."""
+        maps_with_duplicates: dict[int, tuple[JsonMap, list[tuple[str, Json]]]] = {}
 
         def to_map(pairs: list[tuple[str, Json]]) -> JsonMap:
-            built = dict(pairs)
-            if len(built) < len(pairs):
-                repeated[id(built)] = (built, pairs)
-            return built
+            mapping = dict(pairs)
+            if len(mapping) < len(pairs):
+                maps_with_duplicates[id(mapping)] = (mapping, pairs)
+            return mapping
 
-        value = json.loads(text, object_pairs_hook=to_map, parse_constant=_number, parse_float=_number)
+        value = json.loads(
+            text, object_pairs_hook=to_map, parse_constant=_finite_float, parse_float=_finite_float
+        )
         self._is_json = True
-        for path, built in _maps(value, ()) if repeated else ():
-            pairs = repeated[id(built)][1] if id(built) in repeated else []
+        for path, mapping in _all_maps(value, ()) if maps_with_duplicates else ():
+            pairs = maps_with_duplicates[id(mapping)][1] if id(mapping) in maps_with_duplicates else []
             seen: JsonMap = {}
             for key, item in pairs:
                 if key in seen:
-                    self.duplicates.append(((*path, key), seen[key], item))
+                    self.duplicates.append(DuplicateKey((*path, key), seen[key], item))
                 seen[key] = item
         return value
 
-    def _read_yaml(self, text: str, limits: Limits) -> Json:
+    def _parse_yaml(self, text: str, limits: Limits) -> Json:
         import yaml
 
         from stoker_hot.syntax.yaml_reader import YamlReader
@@ -100,50 +117,58 @@ class Document:
         try:
             value = reader.read(text)
         except Fault as fault:
-            raise Unreadable(fault, reader.mark.line + 1, reader.mark.column + 1) from None
+            raise ParseError(fault, reader.mark.line + 1, reader.mark.column + 1) from None
         except yaml.MarkedYAMLError as error:
             line, column = (mark.line, mark.column) if (mark := error.problem_mark) else (0, 0)
             problem = ", ".join(filter(None, (error.problem, error.context)))
-            hint = self._unseen_cause(line + 1)
-            problem_fault = Fault(f"this is not valid YAML: {problem}", hint=hint)
-            raise Unreadable(problem_fault, line + 1, column + 1) from None
+            hint = self._invisible_character_hint(line + 1)
+            syntax_fault = Fault(f"this is not valid YAML: {problem}", hint=hint)
+            raise ParseError(syntax_fault, line + 1, column + 1) from None
         except (yaml.YAMLError, UnicodeError):
-            raise _bad_character(text) from None
-        self.duplicates, self.spellings = reader.duplicates, reader.spellings
+            raise _bad_character_error(text) from None
+        self.duplicates, self.typed_spellings = reader.duplicates, reader.typed_spellings
         return value
 
-    def _unseen_cause(self, line: int) -> str:
-        """What the excerpt of a broken line would not show. YAML often stumbles a line after the cause."""
+    def _invisible_character_hint(self, line: int) -> str:
+        """Return advice about a tab or a look-alike space, which an excerpt would not show.
+
+        The previous line is searched too, because YAML often fails one line after the cause.
+        """
         if "\t" in self.line(line):
             return "YAML is indented with spaces, never tabs."
         for number in (line, line - 1):
-            if found := _FALSE_SPACE.search(self.line(number)):
+            if found := _LOOKALIKE_SPACE.search(self.line(number)):
                 place = f"Line {number} has U+{ord(found[1]):04X} at column {found.end()}"
                 return f"{place}, which only looks like a space. Type a plain one."
         return ""
 
-    def repeats(self, resources: str | None = None) -> Iterator[Fault]:
-        """A fault for each duplicate key. It is an error only for a resource that is defined differently."""
+    def duplicate_key_faults(self, resources_key: str | None = None) -> Iterator[Fault]:
+        """Yield a warning for each duplicate key, or an error for two different resources with one name."""
         for path, first, second in self.duplicates:
-            if len(path) == 2 and path[0] == resources and not same(first, second):
+            if len(path) == 2 and path[0] == resources_key and not same(first, second):
                 hint = "Rename one of them, or remove one."
                 yield Fault("it is defined twice, differently", path, at_key=True, hint=hint)
             else:
-                message = f"the key {show(path[-1])} is given twice, and only the last counts"
+                message = f"the key {quoted(path[-1])} is given twice, and only the last counts"
                 yield Fault(message, path, at_key=True, warning=True)
 
-    def misread(self, path: Path, text: str) -> Fault | None:
-        """A warning, if the scalar at `path`, which has become `text`, was typed otherwise."""
-        if path not in self.spellings:
+    def unquoted_scalar_warning(self, path: DocumentPath, text: str) -> Fault | None:
+        """Return a warning if the scalar at `path` has become `text` but was typed differently."""
+        if path not in self.typed_spellings:
             return None
-        typed = self.spellings[path]
-        hint = f"Write {show(typed)}, in quotes, to keep it as typed."
-        return Fault(f"the unquoted {typed} is read as {show(text)}", path, hint=hint, warning=True)
+        typed = self.typed_spellings[path]
+        hint = f"Write {quoted(typed)}, in quotes, to keep it as typed."
+        return Fault(f"the unquoted {typed} is read as {quoted(text)}", path, hint=hint, warning=True)
 
-    def find(self, path: Path, *, at_key: bool = False) -> "Span | None":
+    def find(self, path: DocumentPath, *, at_key: bool = False) -> SourceSpan | None:
+        """Return the position of the value at `path`, or of its key.
+
+        Return None if positions are unavailable.
+        """
         return self._positions.find(path, at_key=at_key) if self._positions else None
 
     def line(self, number: int) -> str:
+        """Return the text of a line, counting from 1, or an empty string if there is no such line."""
         return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
 
     @cached_property
@@ -151,39 +176,39 @@ class Document:
         return re.split("\r\n|[\r\n\x85\u2028\u2029]", self.text or "")
 
     @cached_property
-    def _positions(self) -> "Positions | None":
-        if self.text is None or self.failure or len(self.text) > _LARGEST_INDEXED:
+    def _positions(self) -> "PositionIndex | None":
+        if self.text is None or self.failure or len(self.text) > _MAX_INDEXED_LENGTH:
             return None
-        from stoker_hot.syntax.positions import Positions
+        from stoker_hot.syntax.positions import PositionIndex
 
-        return Positions(self.text, is_json=self._is_json)
-
-
-def finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError("a number is not finite")
-    return number
+        return PositionIndex(self.text, is_json=self._is_json)
 
 
-def _number(text: str) -> float:
-    """A fault, and not a ValueError, or the text would be tried as YAML, where NaN is a string."""
+def _finite_float(text: str) -> float:
+    """Convert a JSON number, and refuse NaN and infinity.
+
+    This raises `Fault`, because after a `ValueError` the text would be parsed as YAML, in which NaN is a
+    string.
+    """
     if not math.isfinite(number := float(text)):
         raise Fault(f"{text[:20]} is not a number that JSON can hold")
     return number
 
 
-def _maps(value: Json, path: Path) -> Iterator[tuple[Path, JsonMap]]:
+def _all_maps(value: Json, path: DocumentPath) -> Iterator[tuple[DocumentPath, JsonMap]]:
+    """Yield every map inside a value, with its path."""
     if isinstance(value, dict):
         yield path, value
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _maps(item, (*path, key))
+            yield from _all_maps(item, (*path, key))
 
 
-def _bad_character(text: str) -> Unreadable:
+def _bad_character_error(text: str) -> ParseError:
+    """Locate the first character that YAML forbids."""
     found = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)
     if found is None:
-        return Unreadable(Fault("this is not valid YAML: it holds a character that is not allowed"))
-    at = found.start()
-    fault = Fault(f"the character U+{ord(text[at]):04X} is not allowed in YAML")
-    return Unreadable(fault, text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at))
+        return ParseError(Fault("this is not valid YAML: it contains a character that is not allowed"))
+    offset = found.start()
+    fault = Fault(f"the character U+{ord(text[offset]):04X} is not allowed in YAML")
+    return ParseError(fault, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))

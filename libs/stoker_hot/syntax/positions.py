@@ -1,49 +1,50 @@
-"""Where in its text each value of a document is. It is worked out only when there is something to say."""
+"""Finds the line and column of each value in a document. The index is built only when a fault needs it."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
-from stoker_hot.diagnostics.errors import Path
-from stoker_hot.syntax.yaml_reader import Loader
+from stoker_hot.diagnostics.errors import DocumentPath
+from stoker_hot.syntax.records import SourceSpan
+from stoker_hot.syntax.yaml_reader import SafeLoader
 
 
-class Span(NamedTuple):
-    line: int
-    column: int
-    width: int
+class _IndexedValue:
+    """The positions of one value and of its key. A list or a map also has `children`."""
 
+    __slots__ = ("children", "key", "value")
 
-class _Entry:
-    __slots__ = ("inner", "key", "value")
-
-    def __init__(self, key: Span | None, value: Span) -> None:
+    def __init__(self, key: SourceSpan | None, value: SourceSpan) -> None:
         self.key = key
         self.value = value
-        self.inner: dict[str | int, _Entry] | None = None
+        self.children: dict[str | int, _IndexedValue] | None = None
 
 
-class _Frame:
-    __slots__ = ("inner", "is_map", "key")
+class _IndexFrame:
+    """A list or a map that is being indexed. In a map, `key` is the key whose value comes next."""
 
-    def __init__(self, inner: dict[str | int, _Entry], is_map: bool) -> None:
-        self.inner = inner
+    __slots__ = ("children", "is_map", "key")
+
+    def __init__(self, children: dict[str | int, _IndexedValue], is_map: bool) -> None:
+        self.children = children
         self.is_map = is_map
-        self.key: tuple[str, Span] | None = None
+        self.key: tuple[str, SourceSpan] | None = None
 
 
-class Positions:
+class PositionIndex:
+    """The position of every key and value in a YAML or JSON text."""
+
     def __init__(self, text: str, *, is_json: bool) -> None:
-        if is_json:  # libyaml reads JSON, but for these; each swap keeps the columns
+        if is_json:  # libyaml rejects JSON's tabs and surrogate escapes; the replacements keep each column
             text = text.replace("\t", " ").replace("\\ud", "\\u0").replace("\\uD", "\\u0")
-        self._top: dict[str | int, _Entry] = {}
+        self._documents: dict[str | int, _IndexedValue] = {}
         with suppress(yaml.YAMLError, UnicodeError):
             self._index(text)
 
     def _index(self, text: str) -> None:
-        stack = [_Frame(self._top, False)]
-        for event in iter(Loader(text).get_event, None):
+        stack = [_IndexFrame(self._documents, is_map=False)]
+        for event in iter(SafeLoader(text).get_event, None):
             frame = stack[-1]
             if isinstance(event, yaml.CollectionEndEvent):
                 stack.pop()
@@ -52,26 +53,33 @@ class Positions:
             elif frame.is_map and frame.key is None:
                 frame.key = (getattr(event, "value", ""), _span(event))
             else:
-                name, key = frame.key or (len(frame.inner), None)
-                entry = frame.inner[name] = _Entry(key, _span(event))
+                name, key_span = frame.key or (len(frame.children), None)
+                entry = frame.children[name] = _IndexedValue(key_span, _span(event))
                 frame.key = None
                 if isinstance(event, yaml.CollectionStartEvent):
-                    entry.inner = {}
-                    stack.append(_Frame(entry.inner, isinstance(event, yaml.MappingStartEvent)))
+                    entry.children = {}
+                    stack.append(
+                        _IndexFrame(entry.children, is_map=isinstance(event, yaml.MappingStartEvent))
+                    )
 
-    def find(self, path: Path, *, at_key: bool = False) -> Span | None:
-        """The place of a scalar, or the key of a collection; failing that, of what holds it."""
-        entry = self._top.get(0)
+    def find(self, path: DocumentPath, *, at_key: bool = False) -> SourceSpan | None:
+        """Return the position of a scalar, or of the key of a list or a map.
+
+        If the path does not exist, return the position of its nearest ancestor.
+        """
+        entry = self._documents.get(0)
         if entry is None:
             return None
         for step in path:
-            if entry.inner is None or step not in entry.inner:
+            if entry.children is None or step not in entry.children:
                 at_key = False
                 break
-            entry = entry.inner[step]
-        return entry.key if entry.key and (at_key or entry.inner is not None) else entry.value
+            entry = entry.children[step]
+        return entry.key if entry.key and (at_key or entry.children is not None) else entry.value
 
 
-def _span(event: Any) -> Span:
+def _span(event: Any) -> SourceSpan:
     start, end = event.start_mark, event.end_mark
-    return Span(start.line + 1, start.column + 1, end.column - start.column if end.line == start.line else 1)
+    return SourceSpan(
+        start.line + 1, start.column + 1, end.column - start.column if end.line == start.line else 1
+    )

@@ -1,61 +1,79 @@
-"""Turns a fault into a diagnostic: its file, line and column, a suggestion, and how the file was reached."""
+"""Turns a fault into a diagnostic, with its file, position, source excerpt and suggestion."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Final, NamedTuple
 from unicodedata import normalize
 
-from stoker_hot.diagnostics.errors import Diagnostic, Fault, Miss, Path, mask, show
+from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, UnknownName, mask, quoted
 from stoker_hot.syntax.document import Document
+from stoker_hot.syntax.records import SourceSpan
 
-_SUBJECTS: Final = {"resources": "resource", "parameters": "parameter", "outputs": "output"}
-_SUBJECTS["conditions"] = "condition"
+_SUBJECTS: Final = {
+    "resources": "resource",
+    "parameters": "parameter",
+    "outputs": "output",
+    "conditions": "condition",
+}
 _EXCERPT_WIDTH: Final = 100
-_LONGEST_MESSAGE: Final = 1000
-_MOST_CHOICES: Final = 500
+_MAX_MESSAGE_LENGTH: Final = 1000
+_MAX_FUZZY_CHOICES: Final = 500
 
 
 class Inclusion(NamedTuple):
-    origin: "Origin"
-    path: Path
+    """The resource in a parent template through which a nested template is included."""
+
+    file: "SourceFile"
+    path: DocumentPath
     resource: str
 
     def __str__(self) -> str:
-        span = self.origin.document.find(self.path, at_key=True)
-        return f"{self.origin.name}{f':{span.line}' if span else ''}, resource {show(self.resource)}"
+        span = self.file.document.find(self.path, at_key=True)
+        return f"{self.file.name}{f':{span.line}' if span else ''}, resource {quoted(self.resource)}"
 
 
-class Origin(NamedTuple):
+class SourceFile(NamedTuple):
+    """A document, with the name that messages use for it."""
+
     name: str
     document: Document
-    parent: Inclusion | None = None
+    included_from: Inclusion | None = None
 
-    def explain(self, fault: Fault, secrets: Sequence[str] = (), member: str | None = None) -> Diagnostic:
+    def diagnose(self, fault: Fault, secrets: Sequence[str] = (), member: str | None = None) -> Diagnostic:
+        """Locate a fault in this file, and mask `secrets` in all its text.
+
+        `member` names the group member that the fault is about.
+        """
         path = fault.path or ()
-        span, failure = self.document.find(path, at_key=fault.at_key) if path else None, self.document.failure
+        span = self.document.find(path, at_key=fault.at_key) if path else None
+        failure = self.document.failure
         line, column, width = span or (None, None, 1)
         if failure and failure.line:
             line, column = failure.line, failure.column
-        message = _subject(path, member) + mask(fault.message, secrets)
+        message = _message_prefix(path, member) + mask(fault.message, secrets)
         suggestion = self._suggestion(fault.hint)
         if not suggestion and line and "\xa0" in self.document.line(line):
             suggestion = "There is a no-break space on this line, which YAML does not read as a space."
         return Diagnostic(
             severity="warning" if fault.warning else "error",
-            message=_printable(message[:_LONGEST_MESSAGE]),
+            message=_printable(message[:_MAX_MESSAGE_LENGTH]),
             file=_printable(self.name),
-            path=_printable(".".join(map(str, path))[:_LONGEST_MESSAGE]),
+            path=_printable(".".join(map(str, path))[:_MAX_MESSAGE_LENGTH]),
             line=line,
             column=column,
-            excerpt=self._excerpt(line, column, width, secrets) if line and column else "",
-            suggestion=_printable(mask(suggestion, secrets)[:_LONGEST_MESSAGE]),
-            included_from=tuple(map(_printable, self._trail())),
+            excerpt=self._excerpt(SourceSpan(line, column, width), secrets) if line and column else "",
+            suggestion=_printable(mask(suggestion, secrets)[:_MAX_MESSAGE_LENGTH]),
+            included_from=tuple(map(_printable, self._inclusion_chain())),
             kind=fault.kind,
         )
 
-    def _trail(self) -> list[str]:
-        return [str(self.parent), *self.parent.origin._trail()] if self.parent else []
+    def _inclusion_chain(self) -> list[str]:
+        if self.included_from is None:
+            return []
+        return [str(self.included_from), *self.included_from.file._inclusion_chain()]
 
-    def _excerpt(self, line: int, column: int, width: int, secrets: Sequence[str]) -> str:
+    def _excerpt(self, span: SourceSpan, secrets: Sequence[str]) -> str:
+        """Return the masked source line, shortened if necessary, with carets under the span."""
+        line, column, width = span
         parts = [*secrets, *(part.strip() for secret in secrets for part in secret.splitlines())]
         text = mask(self.document.line(line), parts, keep_width=True)
         start = max(0, column - _EXCERPT_WIDTH // 2) if len(text) > _EXCERPT_WIDTH else 0
@@ -65,24 +83,31 @@ class Origin(NamedTuple):
         gutter = f"{line:>5}"
         return f"{gutter} | {text}\n{' ' * len(gutter)} | {marker}" if text.strip() else ""
 
-    def _suggestion(self, hint: str | Miss) -> str:
+    def _suggestion(self, hint: str | UnknownName) -> str:
+        """Return the advice for a hint: the hint's own text, or the closest known name."""
         if isinstance(hint, str):
             return hint
         if (nearest := nearest_name(hint.name, hint.choices)) is None:
             return ""
         if nearest != hint.name and normalize("NFC", nearest) == normalize("NFC", hint.name):
-            return f"Did you mean {nearest!a}? It looks the same as {hint.name!a}, but is encoded otherwise."
+            return (
+                f"Did you mean {nearest!a}? It looks the same as {hint.name!a}, but uses other code points."
+            )
         span = self.document.find((hint.section, nearest), at_key=True) if hint.section else None
-        return f"Did you mean {show(nearest)}{f' (line {span.line})' if span else ''}?"
+        return f"Did you mean {quoted(nearest)}{f' (line {span.line})' if span else ''}?"
 
 
 def nearest_name(name: str, choices: Collection[str]) -> str | None:
+    """Return the choice that most resembles `name`, if any is close.
+
+    Among very many choices only single typos are considered, because fuzzy matching is slow.
+    """
     from difflib import get_close_matches
 
     if len(name) > _EXCERPT_WIDTH:
         return None
-    if len(choices) > _MOST_CHOICES:
-        choices = set(_one_keystroke_from(name)).intersection(choices)
+    if len(choices) > _MAX_FUZZY_CHOICES:
+        choices = set(_single_typos(name)).intersection(choices)
     folded = {_folded(choice): choice for choice in choices}
     found = get_close_matches(_folded(name), folded, n=1, cutoff=0.66 if len(name) < 8 else 0.8)
     return folded[found[0]] if found else None
@@ -92,23 +117,25 @@ def _folded(name: str) -> str:
     return normalize("NFKC", name).lower()
 
 
-def _one_keystroke_from(name: str) -> Iterator[str]:
-    for at in range(len(name) + 1):
-        start, end = name[:at], name[at:]
+def _single_typos(name: str) -> Iterator[str]:
+    """Yield each name that is one deletion, swap, insertion or replacement away."""
+    for index in range(len(name) + 1):
+        start, end = name[:index], name[index:]
         yield start + end[1:]
         yield start + end[1:2] + end[:1] + end[2:]
-        for key in "abcdefghijklmnopqrstuvwxyz0123456789_-":
-            yield from (start + key + end, start + key + end[1:])
+        for character in "abcdefghijklmnopqrstuvwxyz0123456789_-":
+            yield from (start + character + end, start + character + end[1:])
 
 
-def _subject(path: Path, member: str | None) -> str:
+def _message_prefix(path: DocumentPath, member: str | None) -> str:
+    """Return a prefix such as `resource "web": ` for a path inside a named item."""
     if len(path) < 2 or (noun := _SUBJECTS.get(str(path[0]).lower())) is None:
         return ""
-    return f"{noun} {show(path[1])}{'' if member is None else f', member {show(member)}'}: "
+    return f"{noun} {quoted(path[1])}{'' if member is None else f', member {quoted(member)}'}: "
 
 
 def _printable(text: str) -> str:
-    """Control characters would act on a terminal, and a lone surrogate cannot be encoded."""
+    """Replace control characters, which act on a terminal, and lone surrogates, which cannot be encoded."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " if char.isspace() else "\ufffd" for char in text)

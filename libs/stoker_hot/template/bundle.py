@@ -12,23 +12,27 @@ _FORMAT: Final = 1
 
 @dataclass(frozen=True)
 class Bundle:
+    """Everything that a user supplied for one revision of a stack."""
+
     template: str | JsonMap
     files: dict[str, str] = field(default_factory=dict)
     environment: JsonMap = field(default_factory=dict)
-    """Merged, with the final `parameters`. The operator's environment is kept apart, under `global`."""
+    """The merged environment, with the final `parameters`. The operator's environment is under `global`."""
     name: str = "template"
     """The template's file name or URL."""
     warnings: Sequence[Diagnostic] = field(default=(), compare=False)
-    """What merging had to say. Validation passes it on, and it is not stored."""
+    """The warnings from merging the environments. Validation reports them, and they are not stored."""
     parent: JsonMap = field(default_factory=dict)
-    """In a revision sent straight to a nested stack, what it has from above: `facade` and `secrets`."""
+    """For an update sent directly to a nested stack: the `facade` and `secrets` from its parent."""
 
     def to_json(self) -> JsonMap:
+        """Return the stored form. Its keys are part of the storage format."""
         parts = {"template": self.template, "files": self.files, "environment": self.environment}
         parent = {"parent": self.parent} if self.parent else {}
         return {"format": _FORMAT, "name": self.name, **parts, **parent}
 
     @classmethod
     def from_json(cls, stored: JsonMap) -> "Bundle":
+        """Rebuild a bundle from the result of `to_json`."""
         parts = (stored["template"], stored["files"], stored["environment"], stored.get("name", "template"))
         return cls(*parts, parent=stored.get("parent", {}))

@@ -1,4 +1,7 @@
-"""The custom constraints that need no cloud. Each imports what it needs when it is first used."""
+"""The built-in custom constraints, which need no cloud.
+
+Each imports its library on first use, to keep start-up fast.
+"""
 
 import json
 import re
@@ -8,11 +11,13 @@ from typing import Final
 from stoker_hot.schema import Constraint
 from stoker_hot.values import Json
 
-_LONGEST_NAME: Final = 255
+_MAX_NAME_LENGTH: Final = 255
 
 
-def _of_text(what: str, accept: Callable[[str], object], *, allow_empty: bool = False) -> Constraint:
-    """`accept` refuses a text by giving False or by raising."""
+def _string_constraint(
+    description: str, accept: Callable[[str], object], *, allow_empty: bool = False
+) -> Constraint:
+    """Build a constraint on strings. `accept` rejects a string by returning False or by raising."""
 
     def check(value: Json) -> str | None:
         if allow_empty and not value:
@@ -21,73 +26,82 @@ def _of_text(what: str, accept: Callable[[str], object], *, allow_empty: bool = 
             valid = isinstance(value, str) and accept(value) is not False
         except (ValueError, LookupError, OSError, RecursionError):
             valid = False
-        return None if valid else f"it is not {what}"
+        return None if valid else f"it is not {description}"
 
-    check.__doc__ = what
+    check.__doc__ = description  # the manual's table of constraints shows this
     return check
 
 
-def _address(text: str) -> object:
+def _ip_address(text: str) -> object:
     import ipaddress
 
     return "%" not in text and ipaddress.ip_address(text)
 
 
-def _network(text: str) -> object:
+def _cidr_network(text: str) -> object:
     import ipaddress
 
     return "/" in text and ipaddress.ip_network(text, strict=False)
 
 
-def _mac(text: str) -> bool:
+def _is_mac_address(text: str) -> bool:
+    # Each x is one hexadecimal digit.
     forms = r"x{1,2}([:-])x{1,2}(\1x{1,2}){4}|x{1,4}([:.-])x{1,4}\3x{1,4}|x{5,6}[:-]x{5,6}|x{11,12}"
     return bool(re.fullmatch(forms.replace("x", "[0-9a-fA-F]"), text))
 
 
-def _time(text: str) -> object:
+def _iso_time(text: str) -> object:
     from datetime import datetime
 
     return bool(re.fullmatch(r"\d{4}(-(0?[1-9]|1[0-2]))?", text)) or datetime.fromisoformat(text.strip())
 
 
-def _cron(text: str) -> bool:
+def _is_cron_expression(text: str) -> bool:
     from croniter import croniter
 
     return len(text) < 1000 and croniter.is_valid(text)
 
 
-def _zone(text: str) -> object:
+def _time_zone(text: str) -> object:
     from zoneinfo import ZoneInfo
 
     return ZoneInfo(text)
 
 
-def _dns_name(text: str) -> bool:
+def _is_dns_name(text: str) -> bool:
     labels = text.removesuffix(".").split(".")
     numeric_top = text.endswith(".") and len(labels) > 1 and labels[-1].isdigit()
     label = r"(?!-)[a-zA-Z0-9-]{1,63}(?<!-)"
-    return len(text) <= _LONGEST_NAME and not numeric_top and all(re.fullmatch(label, it) for it in labels)
+    return (
+        len(text) <= _MAX_NAME_LENGTH
+        and not numeric_top
+        and all(re.fullmatch(label, text) for text in labels)
+    )
 
 
-def _relative_name(text: str) -> bool:
-    return not text.endswith(".") and len(text) <= _LONGEST_NAME - 3 and _dns_name(text)
+def _is_relative_dns_name(text: str) -> bool:
+    return not text.endswith(".") and len(text) <= _MAX_NAME_LENGTH - 3 and _is_dns_name(text)
 
 
 BUILT_IN_CONSTRAINTS: Final[Mapping[str, Constraint]] = {
-    "ip_addr": _of_text("an IPv4 or IPv6 address", _address),
-    "net_cidr": _of_text("a network in CIDR notation", _network),
-    "ip_or_cidr": _of_text(
-        "an IP address or a network", lambda it: (_network if "/" in it else _address)(it)
+    "ip_addr": _string_constraint("an IPv4 or IPv6 address", _ip_address),
+    "net_cidr": _string_constraint("a network in CIDR notation", _cidr_network),
+    "ip_or_cidr": _string_constraint(
+        "an IP address or a network", lambda text: (_cidr_network if "/" in text else _ip_address)(text)
     ),
-    "mac_addr": _of_text("a MAC address", _mac),
-    "iso_8601": _of_text("an ISO 8601 date or time", _time),
-    "expiration": _of_text("an ISO 8601 date or time", _time, allow_empty=True),
-    "cron_expression": _of_text("a cron expression", _cron, allow_empty=True),
-    "timezone": _of_text("the name of a time zone", _zone, allow_empty=True),
-    "dns_name": _of_text("a DNS name", _dns_name, allow_empty=True),
-    "rel_dns_name": _of_text("a DNS name with no final dot", _relative_name, allow_empty=True),
-    "dns_domain": _of_text(
-        "a DNS name with a final dot", lambda it: it.endswith(".") and _dns_name(it), allow_empty=True
+    "mac_addr": _string_constraint("a MAC address", _is_mac_address),
+    "iso_8601": _string_constraint("an ISO 8601 date or time", _iso_time),
+    "expiration": _string_constraint("an ISO 8601 date or time", _iso_time, allow_empty=True),
+    "cron_expression": _string_constraint("a cron expression", _is_cron_expression, allow_empty=True),
+    "timezone": _string_constraint("the name of a time zone", _time_zone, allow_empty=True),
+    "dns_name": _string_constraint("a DNS name", _is_dns_name, allow_empty=True),
+    "rel_dns_name": _string_constraint(
+        "a DNS name with no final dot", _is_relative_dns_name, allow_empty=True
     ),
-    "json_string": _of_text("JSON text", lambda it: [json.loads(it)], allow_empty=True),
+    "dns_domain": _string_constraint(
+        "a DNS name with a final dot",
+        lambda text: text.endswith(".") and _is_dns_name(text),
+        allow_empty=True,
+    ),
+    "json_string": _string_constraint("JSON text", lambda text: [json.loads(text)], allow_empty=True),
 }

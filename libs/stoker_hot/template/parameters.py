@@ -1,17 +1,13 @@
-"""Parameters: how they are declared, and how a given value becomes theirs."""
+"""Reads parameter declarations, and converts parameter values for nested stacks, the API and masking."""
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 
-from stoker_hot.diagnostics.errors import Fault, Miss, Path, listing, show
-from stoker_hot.expressions.conversions import to_number, to_truth
-from stoker_hot.syntax.document import finite
+from stoker_hot.diagnostics.errors import DocumentPath, Fault, UnknownName, comma_list, quoted
+from stoker_hot.expressions.versions import TemplateVersion
 from stoker_hot.template.constraints import APPLIES_TO, read_rule
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
-
-if TYPE_CHECKING:
-    from stoker_hot.expressions.versions import Version
 
 CFN_TYPES: Final = {
     "String": "string",
@@ -25,10 +21,12 @@ _CFN_RULES: Final = {"allowed_values": "AllowedValues", "allowed_pattern": "Allo
 
 
 class Parameter(NamedTuple):
+    """A parameter's declaration, from either syntax."""
+
     name: str
     type: str
-    """As HOT names it; empty if the declaration is broken."""
-    path: Path
+    """The type's name in HOT, or an empty string if the declaration is invalid."""
+    path: DocumentPath
     default: Json = None
     description: Json = ""
     label: Json = None
@@ -38,26 +36,35 @@ class Parameter(NamedTuple):
     constraints: Sequence[JsonMap] = ()
 
 
-def unknown_keys(body: JsonMap, allowed: Sequence[str], path: Path, what: str) -> Iterator[Fault]:
+def unknown_key_faults(
+    body: JsonMap, allowed: Sequence[str], path: DocumentPath, what: str
+) -> Iterator[Fault]:
+    """Yield a fault for each key of `body` that is not allowed.
+
+    `what` names such a key, as in "a section".
+    """
     for key in body:
         if key not in allowed:
-            message = f"{show(key)} is not {what}; use {listing(allowed)}"
-            yield Fault(message, (*path, key), at_key=True, hint=Miss(key, allowed))
+            message = f"{quoted(key)} is not {what}; use {comma_list(allowed)}"
+            yield Fault(message, (*path, key), at_key=True, hint=UnknownName(key, allowed))
 
 
-def declare(name: str, body: Json, version: "Version", faults: list[Fault]) -> Parameter:
-    path: Path = (version.word("parameters"), name)
+def read_parameter(name: str, body: Json, version: TemplateVersion, faults: list[Fault]) -> Parameter:
+    """Read one parameter's declaration, and append its faults to `faults`."""
+    path: DocumentPath = (version.keyword("parameters"), name)
     if not isinstance(body, dict):
-        faults.append(Fault(f"its declaration must be a map with a type, not {show(body)}", path))
+        faults.append(Fault(f"its declaration must be a map with a type, not {quoted(body)}", path))
         return Parameter(name, "", path)
-    faults += unknown_keys(body, version.parameter_keys, path, "a key of a parameter")
+    faults += unknown_key_faults(body, version.parameter_keys, path, "a key of a parameter")
     types = CFN_TYPES if version.cfn else {kind: kind for kind in CFN_TYPES.values()}
-    written = body.get(version.word("type"))
-    kind = types.get(written, "") if isinstance(written, str) else ""
+    type_name = body.get(version.keyword("type"))
+    kind = types.get(type_name, "") if isinstance(type_name, str) else ""
     if not kind:
-        problem = "it has no type" if written is None else f"{show(written)} is not a type"
-        hint = Miss(str(written), types)
-        faults.append(Fault(f"{problem}; use {listing(types)}", (*path, version.word("type")), hint=hint))
+        problem = "it has no type" if type_name is None else f"{quoted(type_name)} is not a type"
+        hint = UnknownName(str(type_name), types)
+        faults.append(
+            Fault(f"{problem}; use {comma_list(types)}", (*path, version.keyword("type")), hint=hint)
+        )
     tags = body.get("tags") or []
     if not isinstance(tags, list):
         faults.append(Fault("tags must be a list", (*path, "tags")))
@@ -66,57 +73,68 @@ def declare(name: str, body: Json, version: "Version", faults: list[Fault]) -> P
         name,
         kind,
         path,
-        default=body.get(version.word("default")),
-        description=body.get(version.word("description")) or "",
-        label=body.get(version.word("label")),
+        default=body.get(version.keyword("default")),
+        description=body.get(version.keyword("description")) or "",
+        label=body.get(version.keyword("label")),
         hidden=str(body.get("NoEcho")).lower() == "true" if version.cfn else bool(body.get("hidden")),
         immutable=bool(body.get("immutable")),
         tags=tags,
-        constraints=list(_checked(rules, kind, faults)),
+        constraints=list(_valid_constraints(rules, kind, faults)),
     )
 
 
-class _Rule(NamedTuple):
+class _DeclaredRule(NamedTuple):
+    """One constraint as a template declares it, before its argument is checked."""
+
     name: str
     argument: Json
     description: Json
-    path: Path
+    path: DocumentPath
 
 
-def _hot_rules(body: JsonMap, path: Path, version: "Version", faults: list[Fault]) -> Iterator[_Rule]:
+def _hot_rules(
+    body: JsonMap, path: DocumentPath, version: TemplateVersion, faults: list[Fault]
+) -> Iterator[_DeclaredRule]:
+    """Yield the rules in a HOT parameter's `constraints` list."""
     items = body.get("constraints") or []
     if not isinstance(items, list):
         faults.append(Fault("constraints must be a list", (*path, "constraints")))
         return
-    names = [name for name in APPLIES_TO if name != "modulo" or version.since("2017-02-24")]
+    names = [name for name in APPLIES_TO if name != "modulo" or version.is_hot_since("2017-02-24")]
     for index, item in enumerate(items):
-        at = (*path, "constraints", index)
+        item_path = (*path, "constraints", index)
         if not isinstance(item, dict) or not item.keys() - {"description"}:
-            faults.append(Fault(f"a constraint must be a map with one of {listing(names)}", at))
+            faults.append(Fault(f"a constraint must be a map with one of {comma_list(names)}", item_path))
             continue
         present = [name for name in names if name in item]
-        faults += unknown_keys(item, [*names, "description", *(["modulo"] if present else [])], at, "a rule")
+        faults += unknown_key_faults(
+            item, [*names, "description", *(["modulo"] if present else [])], item_path, "a rule"
+        )
         for extra in present[1:]:
             message = f"{extra} is ignored, because the same item has {present[0]}"
             faults.append(
-                Fault(message, (*at, extra), at_key=True, warning=True, hint="Give it its own item.")
+                Fault(message, (*item_path, extra), at_key=True, warning=True, hint="Give it its own item.")
             )
         if present:
-            yield _Rule(present[0], item[present[0]], item.get("description"), (*at, present[0]))
+            yield _DeclaredRule(
+                present[0], item[present[0]], item.get("description"), (*item_path, present[0])
+            )
 
 
-def _cfn_rules(body: JsonMap, path: Path) -> Iterator[_Rule]:
+def _cfn_rules(body: JsonMap, path: DocumentPath) -> Iterator[_DeclaredRule]:
+    """Yield the rules of a CloudFormation parameter, under their HOT names."""
     description = body.get("ConstraintDescription")
     for name, (low, high) in _CFN_BOUNDS.items():
         if low in body or high in body:
             bounds = {"min": body.get(low), "max": body.get(high)}
-            yield _Rule(name, bounds, description, (*path, low if low in body else high))
+            yield _DeclaredRule(name, bounds, description, (*path, low if low in body else high))
     for name, key in _CFN_RULES.items():
         if key in body:
-            yield _Rule(name, body[key], description, (*path, key))
+            yield _DeclaredRule(name, body[key], description, (*path, key))
 
 
-def _checked(rules: Iterator[_Rule], kind: str, faults: list[Fault]) -> Iterator[JsonMap]:
+def _valid_constraints(rules: Iterator[_DeclaredRule], kind: str, faults: list[Fault]) -> Iterator[JsonMap]:
+    """Yield each valid rule as a constraint, and append a fault for each invalid rule."""
     for rule in rules:
         try:
             if kind and kind not in APPLIES_TO[rule.name]:
@@ -127,51 +145,27 @@ def _checked(rules: Iterator[_Rule], kind: str, faults: list[Fault]) -> Iterator
             faults.append(fault.at(rule.path))
 
 
-def convert(kind: str, value: Json) -> Json:
-    if value is UNKNOWN or not kind:
-        return UNKNOWN
-    if kind == "string":
-        return value if type(value) is str else _text(value)
-    if kind == "json":
-        return _parsed(value) if isinstance(value, str) and value else value
-    if kind != "comma_delimited_list":
-        return to_number(value) if kind == "number" else to_truth(value)
-    if isinstance(value, list):
-        return [_text(item) for item in value]
-    if not isinstance(value, str):
-        raise Fault(f"{show(value)} is neither a list nor a text with commas")
-    return value.split(",") if value else []
-
-
-def _text(value: Json) -> Json:
-    return UNKNOWN if has_unknown(value) else str(value)
-
-
-def _parsed(text: str) -> Json:
-    try:
-        return json.loads(text, parse_constant=finite, parse_float=finite)
-    except ValueError as error:
-        raise Fault(f"the value is not valid JSON: {error}") from None
-    except RecursionError:
-        raise Fault("the value's JSON is nested too deeply") from None
-
-
 def from_property(kind: str, value: Json) -> Json:
-    """What a template resource's property gives its parameter. As in Heat, null is the empty value."""
+    """Convert a template resource's property into input for a parameter.
+
+    As in Heat, null becomes the type's empty value.
+    """
     if value is None:
         return {"string": "", "number": 0, "boolean": False, "json": {}}.get(kind, [])
     if kind == "string" and isinstance(value, dict | list):
-        raise Fault(f"it must be a string, not {show(value)}")
+        raise Fault(f"it must be a string, not {quoted(value)}")
     if kind != "comma_delimited_list" or not isinstance(value, list):
         return value
     if value and all(isinstance(item, dict) for item in value):  # the form that Fn::MemberListToMap reads
         pairs = ((index, *pair) for index, item in enumerate(value) for pair in item.items())
-        return UNKNOWN if has_unknown(value) else [f".member.{n}.{key}={item}" for n, key, item in pairs]
+        return (
+            UNKNOWN if has_unknown(value) else [f".member.{index}.{key}={item}" for index, key, item in pairs]
+        )
     return ["" if item is None else item for item in value]
 
 
-def as_text(kind: str, value: Json) -> str:
-    """How the API shows a parameter's value."""
+def display_value(kind: str, value: Json) -> str:
+    """Return a parameter's value as the string that the API shows."""
     if has_unknown(value):
         return ""
     if kind == "comma_delimited_list":
@@ -180,6 +174,7 @@ def as_text(kind: str, value: Json) -> str:
 
 
 def secret_texts(value: Json) -> Iterator[str]:
+    """Yield the strings to mask for a hidden value: the value itself, or the strings nested inside it."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             if isinstance(item, str | dict | list):

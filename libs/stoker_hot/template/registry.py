@@ -1,48 +1,75 @@
-"""The resource registry, as one stack sees it: what each type stands for, and each resource's hooks."""
+"""The resource registry of one stack: what each type name maps to, and each resource's hooks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
-from stoker_hot.diagnostics.errors import Fault, show
+from stoker_hot.diagnostics.errors import Fault, quoted
 from stoker_hot.schema import Catalog, TypeSchema
 from stoker_hot.values import JsonMap
 
-GATES: Final = {
+RESOURCE_OPTIONS: Final = {
     "hooks": tuple(f"{when}-{verb}" for when in ("pre", "post") for verb in ("create", "update", "delete")),
     "restricted_actions": ("update", "replace"),
 }
-NO_GATES: Final[frozenset[str]] = frozenset()
-_BUILT_IN: Final = {"OS::Quantum*": "OS::Neutron*"}
-_MOST_STEPS: Final = 100
+"""The keys under `resource_registry.resources.NAME` that are not type mappings, with their allowed values."""
+NO_NAMES: Final[frozenset[str]] = frozenset()
+STACK_LAYER: Final = 0
+"""The index of the stack's own environment among the layers. The global environment follows it."""
+_BUILT_IN_MAPPINGS: Final = {"OS::Quantum*": "OS::Neutron*"}
+_MAX_MAPPING_STEPS: Final = 100
 
 
 def is_template_file(name: str) -> bool:
+    """Return whether a resource type or a file name refers to a nested template."""
     return name.endswith((".yaml", ".template"))
 
 
-class Entry(NamedTuple):
-    """One mapping: in the stack's own environment or the operator's, for all resources or for one."""
+class RegistryEntry(NamedTuple):
+    """Identifies one mapping in the registry."""
 
     layer: int
     key: str
     resource: str | None = None
+    """The only resource that the mapping applies to, or None if it applies to all resources."""
 
 
-class Target(NamedTuple):
-    schema: TypeSchema | None
-    file: str | None
-    entry: Entry | None = None
+class TypeMapping(NamedTuple):
+    """A mapping that matches a type name, and the type or template that it maps the name to."""
+
+    entry: RegistryEntry
+    target: str
+
+
+class TypeTarget(NamedTuple):
+    """What a type name resolves to: the `schema` of an installed type, or a template `file`."""
+
+    schema: TypeSchema | None = None
+    file: str | None = None
+    entry: RegistryEntry | None = None
     """The mapping that names the file."""
 
 
-class Registry:
+class _Candidate(NamedTuple):
+    """A name that is still to be resolved, with the mappings that led to it."""
+
+    name: str
+    chain: tuple[RegistryEntry, ...]
+
+
+class ResourceRegistry:
+    """Resolves type names through the stack's environment, and then the operator's global environment.
+
+    Each environment is a layer. A nested stack has the same layers as its parent, but its own part of each
+    `resources` section, and without the `removed` mappings.
+    """
+
     def __init__(
         self,
         layers: Sequence[JsonMap],
         catalog: Catalog,
         resources: Sequence[JsonMap] | None = None,
-        removed: frozenset[Entry] = frozenset(),
+        removed: frozenset[RegistryEntry] = frozenset(),
     ) -> None:
         self._layers = layers
         self._catalog = catalog
@@ -50,102 +77,132 @@ class Registry:
             [layer.get("resources") or {} for layer in layers] if resources is None else resources
         )
         self._removed = removed
-        self._globs = [[key for key in layer if key.endswith("*")] for layer in layers]
-        self._patterns = [[key for key in table if {*key} & {*"*?["}] for table in self._resources]
+        self._type_wildcards = [[key for key in layer if key.endswith("*")] for layer in layers]
+        self._resource_globs = [[key for key in table if set(key) & set("*?[")] for table in self._resources]
         self._has_resources = any(self._resources)
-        self.wildcards = sum(map(len, (*self._globs, *self._patterns)))
-        """Each resource may be compared with all of them."""
-        self._targets: dict[str, Target | None] = {}
-        self._children: dict[object, Registry] = {}
+        self.wildcard_count = sum(map(len, (*self._type_wildcards, *self._resource_globs)))
+        """The number of patterns that each resource may be matched against."""
+        self._target_cache: dict[str, TypeTarget | None] = {}
+        self._nested_cache: dict[Hashable, ResourceRegistry] = {}
 
     @classmethod
-    def of(cls, environment: JsonMap, catalog: Catalog) -> "Registry":
-        site = environment.get("global", {}).get("resource_registry", {})
-        return cls([environment.get("resource_registry") or {}, _BUILT_IN | site], catalog)
+    def from_environment(cls, environment: JsonMap, catalog: Catalog) -> "ResourceRegistry":
+        """Return the registry of a root stack, given the environment of its bundle."""
+        global_layer = environment.get("global", {}).get("resource_registry", {})
+        return cls([environment.get("resource_registry") or {}, _BUILT_IN_MAPPINGS | global_layer], catalog)
 
-    def names(self) -> list[str]:
+    def type_names(self) -> list[str]:
+        """Return the names of all installed and mapped types, without wildcards."""
         mapped = (key for layer in self._layers for key in layer if key != "resources" and key[-1:] != "*")
         return [*self._catalog, *mapped]
 
-    def find(self, kind: str, resource: str) -> Target | None:
+    def find(self, type_name: str, resource: str) -> TypeTarget | None:
+        """Return what a type resolves to for one resource, or None if the type is unknown."""
         if self._has_resources and any(resource in table for table in self._resources):
-            return next(self.targets(kind, resource), None)
-        if kind not in self._targets:
-            self._targets[kind] = next(self.targets(kind, None), None)
-        return self._targets[kind]
+            return next(self.targets(type_name, resource), None)
+        if type_name not in self._target_cache:
+            self._target_cache[type_name] = next(self.targets(type_name, None), None)
+        return self._target_cache[type_name]
 
-    def targets(self, kind: str, resource: str | None) -> Iterator[Target]:
-        """All that a type could stand for, the winner first. A mapping that leads nowhere is passed over."""
-        pending: list[tuple[str, tuple[Entry, ...]]] = [(kind, ())]
-        for _ in range(_MOST_STEPS):
+    def targets(self, type_name: str, resource: str | None) -> Iterator[TypeTarget]:
+        """Yield everything that a type could resolve to, in order of precedence.
+
+        The search is depth first. A name's mappings come before the installed type of that name, and a
+        mapping to an unknown type yields nothing.
+        """
+        pending: list[_Candidate | TypeTarget] = [_Candidate(type_name, ())]
+        for _ in range(_MAX_MAPPING_STEPS):
             if not pending:
                 return
-            name, chain = pending.pop()
-            if is_template_file(name):
-                yield Target(None, name, chain[-1] if chain else None)
-            elif chain and chain[-1].layer < 0:
-                yield Target(self._catalog[name], None)
+            item = pending.pop()
+            if isinstance(item, TypeTarget):
+                yield item
+            elif is_template_file(item.name):
+                yield TypeTarget(file=item.name, entry=item.chain[-1] if item.chain else None)
             else:
-                if name in self._catalog:
-                    pending.append((name, (*chain, Entry(-1, name))))
-                steps = [(new, (*chain, it)) for it, new in self.mappings(name, resource) if it not in chain]
-                pending += reversed(steps)
-        raise Fault(f"the resource registry maps {show(kind)} through more than {_MOST_STEPS} steps")
+                if item.name in self._catalog:
+                    pending.append(TypeTarget(schema=self._catalog[item.name]))
+                mapped = [
+                    _Candidate(mapping.target, (*item.chain, mapping.entry))
+                    for mapping in self.mappings(item.name, resource)
+                    if mapping.entry not in item.chain
+                ]
+                pending += reversed(mapped)
+        raise Fault(
+            f"the resource registry maps {quoted(type_name)} through more than {_MAX_MAPPING_STEPS} steps"
+        )
 
-    def mappings(self, name: str, resource: str | None) -> Iterator[tuple[Entry, str]]:
-        """In Heat's order: by the text of the key, which puts a wildcard before an exact name."""
+    def mappings(self, name: str, resource: str | None) -> Iterator[TypeMapping]:
+        """Yield the mappings that match a type name, in Heat's order.
+
+        Within a layer, a mapping for this one resource comes first. The others are sorted by key, which
+        puts a wildcard before an exact name.
+        """
         for number, layer in enumerate(self._layers):
             own = self._resources[number].get(resource) if resource is not None else None
-            if isinstance(own, dict) and isinstance(own.get(name), str) and name not in GATES:
-                yield Entry(number, name, resource), own[name]
-            globs = [key for key in self._globs[number] if name.startswith(key[:-1]) and layer[key] != name]
-            for key in sorted({name, *globs}):
-                entry, new = Entry(number, key), layer.get(key)
-                if isinstance(new, str) and entry not in self._removed:
-                    swaps_prefix = key.endswith("*") and new.endswith("*")
-                    yield entry, new[:-1] + name[len(key) - 1 :] if swaps_prefix else new
+            if isinstance(own, dict) and isinstance(own.get(name), str) and name not in RESOURCE_OPTIONS:
+                yield TypeMapping(RegistryEntry(number, name, resource), own[name])
+            wildcards = [
+                key
+                for key in self._type_wildcards[number]
+                if name.startswith(key[:-1]) and layer[key] != name
+            ]
+            for key in sorted({name, *wildcards}):
+                entry, target = RegistryEntry(number, key), layer.get(key)
+                if isinstance(target, str) and entry not in self._removed:
+                    swaps_prefix = key.endswith("*") and target.endswith("*")
+                    yield TypeMapping(entry, target[:-1] + name[len(key) - 1 :] if swaps_prefix else target)
 
-    def _matching(self, layer: int, resource: str) -> list[str]:
+    def _matching_keys(self, layer: int, resource: str) -> list[str]:
+        """Return the keys of a layer's `resources` section that match a resource, the exact name last."""
         table = self._resources[layer]
-        keys = [key for key in self._patterns[layer] if key != resource and fnmatchcase(resource, key)]
+        keys = [key for key in self._resource_globs[layer] if key != resource and fnmatchcase(resource, key)]
         return [key for key in (*keys, resource) if isinstance(table.get(key), dict)]
 
-    def gates(self, resource: str, kind: str) -> frozenset[str]:
-        """A resource's `hooks` or `restricted_actions`."""
+    def resource_option(self, resource: str, option: str) -> frozenset[str]:
+        """Return a resource's `hooks` or `restricted_actions`, combined from all matching keys."""
         if not self._has_resources:
-            return NO_GATES
+            return NO_NAMES
         found: set[str] = set()
         for layer, table in enumerate(self._resources):
-            for key in self._matching(layer, resource):
-                names = table[key].get(kind) or []
+            for key in self._matching_keys(layer, resource):
+                names = table[key].get(option) or []
                 found.update([names] if isinstance(names, str) else names)
         return frozenset(found)
 
-    def child(self, resource: str, chosen: Entry | None) -> "Registry":
-        """A template does not inherit the mapping that chose it, so it can wrap the type it stands for."""
-        chosen = chosen if chosen and chosen.resource is None else None
-        if chosen is None and not self._has_resources:
+    def for_nested_stack(self, resource: str, selected_by: RegistryEntry | None) -> "ResourceRegistry":
+        """Return the registry of the stack inside a resource.
+
+        The mapping that selected the nested template is removed, so the template can wrap the mapped type.
+        """
+        to_remove = selected_by if selected_by and selected_by.resource is None else None
+        if to_remove is None and not self._has_resources:
             return self
-        matched = tuple(tuple(self._matching(layer, resource)) for layer in range(len(self._layers)))
-        if (matched, chosen) not in self._children:
+        matched = tuple(tuple(self._matching_keys(layer, resource)) for layer in range(len(self._layers)))
+        if (matched, to_remove) not in self._nested_cache:
             resources = [
                 {name: inner for key in keys for name, inner in table[key].items() if isinstance(inner, dict)}
                 for table, keys in zip(self._resources, matched, strict=True)
             ]
-            removed = self._removed | {chosen} if chosen else self._removed
-            self._children[matched, chosen] = Registry(self._layers, self._catalog, resources, removed)
-        return self._children[matched, chosen]
+            removed = self._removed | {to_remove} if to_remove else self._removed
+            self._nested_cache[matched, to_remove] = ResourceRegistry(
+                self._layers, self._catalog, resources, removed
+            )
+        return self._nested_cache[matched, to_remove]
 
     def overrides(self) -> JsonMap:
-        """How this differs from the root's registry."""
+        """Return the stored form of the differences between this registry and the root stack's."""
         return {
             "resources": list(self._resources),
-            "removed": sorted([it.layer, it.key] for it in self._removed),
+            "removed": sorted([entry.layer, entry.key] for entry in self._removed),
         }
 
-    def with_view(self, view: JsonMap) -> "Registry":
-        key = repr(view)
-        if key not in self._children:
-            removed = frozenset(Entry(*entry) for entry in view["removed"])
-            self._children[key] = Registry(self._layers, self._catalog, view["resources"], removed)
-        return self._children[key]
+    def with_overrides(self, overrides: JsonMap) -> "ResourceRegistry":
+        """Rebuild a nested stack's registry from the root's registry and the result of `overrides`."""
+        key = repr(overrides)
+        if key not in self._nested_cache:
+            removed = frozenset(RegistryEntry(*entry) for entry in overrides["removed"])
+            self._nested_cache[key] = ResourceRegistry(
+                self._layers, self._catalog, overrides["resources"], removed
+            )
+        return self._nested_cache[key]

@@ -1,69 +1,82 @@
-"""What `get_attr` may read from a resource, as far as that is known before it exists."""
+"""Checks that each `get_attr` names an attribute that its resource will have."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Final, NamedTuple
 
-from stoker_hot.diagnostics.errors import Fault, Miss, listing, show
+from stoker_hot.diagnostics.errors import INVALID_ATTRIBUTE, Fault, UnknownName, comma_list, quoted
 from stoker_hot.schema import Sample
-from stoker_hot.stack.evaluation import NothingYet
+from stoker_hot.stack.evaluation import UnknownResolver
 from stoker_hot.values import UNKNOWN, Json
 
-_INNER: Final = "resource."
-_KIND: Final = "InvalidTemplateAttribute"
+_NESTED_PREFIX: Final = "resource."
+"""`resource.NAME.ATTRIBUTE` reads a resource inside a nested stack or a group."""
 
 
 class AttributeSet(NamedTuple):
+    """The attributes that `get_attr` may read from a resource, as far as they are known before it exists."""
+
     names: Collection[str] | None = None
     """None allows any attribute."""
     resources: "Mapping[str, AttributeSet] | None" = None
-    """Those of a nested template."""
+    """For a nested template: the attributes of each resource inside it."""
     sample: Sample | None = None
+    """For a group: the sample of its members."""
     members: "Sequence[AttributeSet]" = ()
+    """For a group: the attributes of each sampled member."""
 
-    def refusal(self, owner: str, attribute: Json, path: Sequence[Json]) -> Fault | None:
-        """Heat lets an output read anything of a nested template, so those faults are not `certain`."""
+    def check(self, owner: str, attribute: Json, path: Sequence[Json]) -> Fault | None:
+        """Return a fault if the attribute does not exist. `owner` names the resource in the message.
+
+        A fault about a nested template is not unconditional, because Heat accepts such a read in an output.
+        """
         if self.names is None or not isinstance(attribute, str) or attribute == "show":
             return None
         if self.sample and attribute in self.sample.member_attributes and path:
-            return self._of_members(owner, path[0], path[1:])
+            return self._check_members(owner, path[0], path[1:])
         if attribute in self.names:
             return None
-        if attribute.startswith(_INNER) and (self.sample or self.resources is not None):
+        if attribute.startswith(_NESTED_PREFIX) and (self.sample or self.resources is not None):
             _, name, *rest = attribute.split(".", 2)
-            return self._inner(owner, name, [*rest, *path])
+            return self._check_nested_resource(owner, name, [*rest, *path])
         if self.sample and self.sample.forwards:
-            return self._of_members(owner, attribute, path)
-        has = f"it has {listing(sorted(self.names))}" if self.names else "it has none"
-        message = f"{owner} has no attribute {show(attribute)}; {has}"
-        return Fault(message, hint=Miss(attribute, self.names), certain=self.resources is None, kind=_KIND)
+            return self._check_members(owner, attribute, path)
+        available = f"it has {comma_list(sorted(self.names))}" if self.names else "it has none"
+        return Fault(
+            f"{owner} has no attribute {quoted(attribute)}; {available}",
+            hint=UnknownName(attribute, self.names),
+            unconditional=self.resources is None,
+            kind=INVALID_ATTRIBUTE,
+        )
 
-    def _inner(self, owner: str, name: str, path: Sequence[Json]) -> Fault | None:
+    def _check_nested_resource(self, owner: str, name: str, path: Sequence[Json]) -> Fault | None:
+        """Check a read of `resource.NAME`. The first item of `path` is that resource's attribute."""
         if self.resources is None:
-            return self._of_members(owner, path[0], path[1:]) if path else None
+            return self._check_members(owner, path[0], path[1:]) if path else None
         if name not in self.resources:
-            message = f"{owner} holds no resource {show(name)}"
-            return Fault(message, hint=Miss(name, self.resources), kind=_KIND)
-        return self.resources[name].refusal(f"{show(name)} in {owner}", path[0], path[1:]) if path else None
+            message = f"{owner} contains no resource {quoted(name)}"
+            return Fault(message, hint=UnknownName(name, self.resources), kind=INVALID_ATTRIBUTE)
+        return self.resources[name].check(f"{quoted(name)} in {owner}", path[0], path[1:]) if path else None
 
-    def _of_members(self, owner: str, attribute: Json, path: Sequence[Json]) -> Fault | None:
-        """The members of a chain differ, so one that has the attribute is enough."""
-        refusals = [member.refusal(f"a member of {owner}", attribute, path) for member in self.members]
-        return refusals[0] if refusals and all(refusals) else None
-
-
-ANYTHING: Final = AttributeSet()
+    def _check_members(self, owner: str, attribute: Json, path: Sequence[Json]) -> Fault | None:
+        """Return a fault only if no member has the attribute, because a chain's members differ in type."""
+        faults = [member.check(f"a member of {owner}", attribute, path) for member in self.members]
+        return faults[0] if faults and all(faults) else None
 
 
-class ValidationResolver(NothingYet):
-    """The facts of a validation: every value is unknown, but an attribute must exist."""
+ANY_ATTRIBUTE: Final = AttributeSet()
+
+
+class ValidationResolver(UnknownResolver):
+    """The resolver for validation: every value is UNKNOWN, but reading a missing attribute raises."""
 
     def __init__(self) -> None:
-        self.by_name: dict[str, AttributeSet] = {}
+        self.attribute_sets: dict[str, AttributeSet] = {}
+        """By resource name. Validation adds each resource before it evaluates that resource's dependents."""
 
     def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> Json:
-        offer = self.by_name.get(name, ANYTHING)
-        if offer.sample is None and attribute in (offer.names or ()):
+        attributes = self.attribute_sets.get(name, ANY_ATTRIBUTE)
+        if attributes.sample is None and attribute in (attributes.names or ()):  # the common case, kept fast
             return UNKNOWN
-        if fault := offer.refusal(show(name), attribute, path):
+        if fault := attributes.check(quoted(name), attribute, path):
             raise fault
         return UNKNOWN

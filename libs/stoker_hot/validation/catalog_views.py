@@ -1,40 +1,42 @@
-"""What Heat's API says of resource types and template versions."""
+"""Builds the views of resource types and template versions that Heat's API returns."""
 
 from typing import Final
 
-from stoker_hot.expressions.versions import BY_NAME, HEAT_CFN, HOT, VERSIONS
+from stoker_hot.expressions.versions import HEAT_CFN_VERSION_KEY, HOT_VERSION_KEY, VERSIONS, VERSIONS_BY_NAME
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.template.parameters import CFN_TYPES
-from stoker_hot.validation.facade import PARAMETER_TYPES
-from stoker_hot.validation.heat_views import cfn_rules
+from stoker_hot.validation.heat_views import cfn_constraint_keys
+from stoker_hot.validation.type_mappings import PARAMETER_TYPES
 from stoker_hot.values import UNKNOWN, JsonMap
 
-_SHOW: Final = Attribute("map", "All that is known of the resource.")
+_SHOW_ATTRIBUTE: Final = Attribute("map", "All that is known of the resource.")
 _GENERATED_VERSION: Final = "2016-10-14"
 
 
 def type_schema(schema: TypeSchema, with_description: bool = False) -> JsonMap:
-    attributes = {**schema.attributes, "show": _SHOW}
+    """Describe a resource type's properties and attributes."""
+    attributes = {**schema.attributes, "show": _SHOW_ATTRIBUTE}
     status = {"message": None, "version": None, "previous_status": None}
-    answer: JsonMap = {
+    view: JsonMap = {
         "resource_type": schema.name,
-        "properties": {name: _property(it) for name, it in schema.properties.items()},
+        "properties": {name: _property_view(field) for name, field in schema.properties.items()},
         "attributes": {
-            name: {"description": it.description} | ({} if it.kind == "any" else {"type": it.kind})
-            for name, it in attributes.items()
+            name: {"description": attribute.description}
+            | ({} if attribute.kind == "any" else {"type": attribute.kind})
+            for name, attribute in attributes.items()
         },
         "support_status": {"status": "DEPRECATED" if schema.deprecated else "SUPPORTED", **status},
     }
-    return answer | ({"description": schema.description} if with_description else {})
+    return view | ({"description": schema.description} if with_description else {})
 
 
-def _property(field: Property) -> JsonMap:
+def _property_view(field: Property) -> JsonMap:
     inner = {"*": field.item} if field.item else field.fields
     optional = {
         "description": field.description or None,
         "default": field.default,
         "constraints": list(field.constraints) or None,
-        "schema": {name: _property(it) for name, it in inner.items()} if inner else None,
+        "schema": {name: _property_view(child) for name, child in inner.items()} if inner else None,
     }
     return {
         "type": field.kind,
@@ -46,68 +48,84 @@ def _property(field: Property) -> JsonMap:
 
 
 def generated_template(schema: TypeSchema, syntax: str = "cfn") -> JsonMap:
-    """A template that wraps the type: a parameter for each property, and an output for each attribute."""
+    """Return a template that wraps a type, with a parameter for each property and an output for each
+    attribute.
+    """
     cfn = syntax == "cfn"
-    version = BY_NAME[f"{HEAT_CFN}.2012-12-12" if cfn else f"{HOT}.{_GENERATED_VERSION}"]
-    word, name = version.word, schema.name.rpartition(":")[2]
-    param, attr = ("Ref", "Fn::GetAtt") if cfn else ("get_param", "get_attr")
+    version = VERSIONS_BY_NAME[
+        f"{HEAT_CFN_VERSION_KEY}.2012-12-12" if cfn else f"{HOT_VERSION_KEY}.{_GENERATED_VERSION}"
+    ]
+    keyword, name = version.keyword, schema.name.rpartition(":")[2]
+    get_param, get_attr = ("Ref", "Fn::GetAtt") if cfn else ("get_param", "get_attr")
     outputs = {
-        key: {word("description"): it.description, word("value"): {attr: [name, key]}}
-        for key, it in {**schema.attributes, "show": _SHOW}.items()
+        key: {keyword("description"): attribute.description, keyword("value"): {get_attr: [name, key]}}
+        for key, attribute in {**schema.attributes, "show": _SHOW_ATTRIBUTE}.items()
     }
     if not cfn:
         outputs["OS::stack_id"] = {"value": {"get_resource": name}}
-    fields = _usable(schema)
-    properties = {key: {param: key} for key in fields}
+    fields = _usable_properties(schema)
+    properties = {key: {get_param: key} for key in fields}
     return {
         version.key: version.date,
-        word("description"): f"A template that wraps {schema.name}",
-        word("parameters"): {key: _parameter(it, cfn) for key, it in fields.items()},
-        word("resources"): {name: {word("type"): schema.name, word("properties"): properties}},
-        word("outputs"): outputs,
+        keyword("description"): f"A template that wraps {schema.name}",
+        keyword("parameters"): {key: _parameter_for(field, cfn=cfn) for key, field in fields.items()},
+        keyword("resources"): {name: {keyword("type"): schema.name, keyword("properties"): properties}},
+        keyword("outputs"): outputs,
     }
 
 
-def _usable(schema: TypeSchema) -> dict[str, Property]:
-    """Leaves out each property that the type refuses whatever its value is."""
+def _usable_properties(schema: TypeSchema) -> dict[str, Property]:
+    """Return a type's properties, without those that its `check` refuses whatever their values are.
 
-    def problems(without: str | None) -> int:
+    Such a property is recognised because leaving it out reduces the number of problems.
+    """
+
+    def count_problems(without: str | None) -> int:
         given = {name: UNKNOWN for name in schema.properties if name != without}
         return len(list(schema.check(given))) if schema.check else 0
 
-    found = problems(None)
+    baseline = count_problems(None)
     fields = schema.properties.items()
-    return {name: it for name, it in fields if not found or it.required or problems(name) >= found}
+    return {
+        name: field
+        for name, field in fields
+        if not baseline or field.required or count_problems(name) >= baseline
+    }
 
 
-def _parameter(field: Property, cfn: bool) -> JsonMap:
+def _parameter_for(field: Property, *, cfn: bool) -> JsonMap:
+    """Return the declaration of a parameter that supplies a property."""
     kind = PARAMETER_TYPES.get(field.kind, "string" if isinstance(field.default, str) else "json")
     if field.item and field.item.kind in ("map", "list"):
         kind = "json"
     parameter: JsonMap = {"type": kind, "description": field.description}
     if field.default is not None:
         parameter["default"] = field.default
-    portable = [it for it in field.constraints if not it.keys() & {"custom_constraint", "modulo"}]
+    portable = [rule for rule in field.constraints if not rule.keys() & {"custom_constraint", "modulo"}]
     if not cfn:
         return parameter | ({"constraints": portable} if portable else {})
-    parameter["type"] = next(name for name, it in CFN_TYPES.items() if it == kind)
-    rules = {key: rule for constraint in portable for key, rule in cfn_rules(constraint).items()}
+    parameter["type"] = next(name for name, hot_type in CFN_TYPES.items() if hot_type == kind)
+    rules = {key: rule for constraint in portable for key, rule in cfn_constraint_keys(constraint).items()}
     return {key.title(): value for key, value in parameter.items()} | rules
 
 
 def template_versions() -> list[JsonMap]:
+    """List every template version with its aliases."""
     return [
         {
-            "version": f"{it.key}.{it.date}",
-            "type": "cfn" if it.cfn else "hot",
-            "aliases": [f"{it.key}.{it.alias}"] if it.alias else [],
+            "version": f"{version.key}.{version.date}",
+            "type": "cfn" if version.cfn else "hot",
+            "aliases": [f"{version.key}.{version.alias}"] if version.alias else [],
         }
-        for it in VERSIONS
+        for version in VERSIONS
     ]
 
 
 def template_functions(version: str, with_conditions: bool = False) -> list[JsonMap] | None:
-    if (found := BY_NAME.get(version)) is None:
+    """List the functions of a version, or return None if there is no such version."""
+    if (found := VERSIONS_BY_NAME.get(version)) is None:
         return None
     table = {**(found.condition_functions if with_conditions else {}), **found.functions}
-    return [{"functions": name, "description": it.summary} for name, it in table.items() if it]
+    return [
+        {"functions": name, "description": function.summary} for name, function in table.items() if function
+    ]

@@ -1,22 +1,22 @@
-"""What Heat's API says of a template and its environment."""
+"""Builds the views of a template and its environment that Heat's API returns."""
 
 from collections.abc import Collection, Mapping
 from typing import Final
 
-from stoker_hot.diagnostics.errors import TemplateError, listing, mask, raise_errors
+from stoker_hot.diagnostics.errors import TYPE_UNAVAILABLE, TemplateError, comma_list, mask, raise_errors
 from stoker_hot.schema import Members
-from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.environment import empty_environment
 from stoker_hot.template.parameters import CFN_TYPES, Parameter, secret_texts
 from stoker_hot.template.registry import is_template_file
-from stoker_hot.validation.validate import Subtree, Validation
+from stoker_hot.validation.validate import NO_IDENTITY, TreeValidator, ValidatedSubtree
 from stoker_hot.values import MASK, Json, JsonMap, has_unknown
 
-_IGNORABLE: Final = {"99001": "ResourceTypeUnavailable"}
-_TYPE_NAMES: Final = {kind: name for name, kind in CFN_TYPES.items()}
-_RULE_NAMES: Final[JsonMap] = {
+_IGNORABLE_CODES: Final = {"99001": TYPE_UNAVAILABLE}
+"""Heat's error codes that `ignore_errors` accepts, and the kind of fault that each ignores."""
+_CFN_TYPE_NAMES: Final = {kind: name for name, kind in CFN_TYPES.items()}
+_CFN_RULE_KEYS: Final[JsonMap] = {
     "range": {"min": "MinValue", "max": "MaxValue"},
     "length": {"min": "MinLength", "max": "MaxLength"},
     "modulo": {"step": "Step", "offset": "Offset"},
@@ -27,84 +27,104 @@ _RULE_NAMES: Final[JsonMap] = {
 
 
 def validation_response(
-    library: TemplateSet, members: Members, show_nested: bool = False, ignore_errors: Collection[str] = ()
+    template_set: TemplateSet,
+    sample_members: Members,
+    show_nested: bool = False,
+    ignore_errors: Collection[str] = (),
 ) -> JsonMap:
-    """Parameters need no values here. The code 99001 in `ignore_errors` excuses a missing cloud type."""
-    if unknown := sorted(set(ignore_errors) - _IGNORABLE.keys()):
-        raise TemplateError(f"ignore_errors takes {listing(_IGNORABLE)}, not {listing(unknown)}")
-    validation = Validation(library, members, [_IGNORABLE[code] for code in ignore_errors])
-    warnings = raise_errors(validation.run(StackIdentity("", "", ""), partial=True))
-    answer = _stack(validation.tree, show_nested)
-    answer["Environment"] = masked_environment(library)
-    del answer["Environment"]["encrypted_param_names"]
-    return answer | ({"Warnings": [warning.to_json() for warning in warnings]} if warnings else {})
+    """Validate a template, and return the body of the response to `POST /validate`.
+
+    Parameters need no values. The code 99001 in `ignore_errors` allows a cloud type that is not installed.
+    """
+    if unknown := sorted(set(ignore_errors) - _IGNORABLE_CODES.keys()):
+        raise TemplateError(f"ignore_errors takes {comma_list(_IGNORABLE_CODES)}, not {comma_list(unknown)}")
+    validator = TreeValidator(
+        template_set, sample_members, [_IGNORABLE_CODES[code] for code in ignore_errors]
+    )
+    warnings = raise_errors(validator.run(NO_IDENTITY, partial=True))
+    view = _stack_view(validator.tree, show_nested)
+    view["Environment"] = masked_environment(template_set)
+    del view["Environment"]["encrypted_param_names"]
+    return view | ({"Warnings": [warning.to_json() for warning in warnings]} if warnings else {})
 
 
-def _stack(subtree: Subtree, show_nested: bool) -> JsonMap:
+def _stack_view(subtree: ValidatedSubtree, show_nested: bool) -> JsonMap:
+    """Describe a stack's parameters, and with `show_nested` those of its nested stacks too."""
     scope = subtree.scope
     assert scope is not None
-    answer: JsonMap = {"Description": scope.description, "Parameters": {}}
-    if scope.members_path is None:
+    view: JsonMap = {"Description": scope.description, "Parameters": {}}
+    if not scope.is_group:
         template = scope.template
-        answer["Parameters"] = {name: _parameter(it, scope) for name, it in template.parameters.items()}
+        view["Parameters"] = {
+            name: _parameter_view(parameter, scope) for name, parameter in template.parameters.items()
+        }
         if template.parameter_groups:
-            answer["ParameterGroups"] = template.parameter_groups
+            view["ParameterGroups"] = template.parameter_groups
     if show_nested and subtree.nested:
         nested = subtree.nested.items()
-        answer["NestedParameters"] = {name: {"Type": kind, **_stack(it, True)} for name, (kind, it) in nested}
-    return answer
+        view["NestedParameters"] = {
+            name: {"Type": child.type, **_stack_view(child.subtree, show_nested)} for name, child in nested
+        }
+    return view
 
 
-def _parameter(parameter: Parameter, scope: Scope) -> JsonMap:
+def _parameter_view(parameter: Parameter, scope: Scope) -> JsonMap:
+    """Describe a parameter with CloudFormation's keys. A hidden value, or one with a secret, is masked."""
     name = parameter.name
-    answer: JsonMap = {
-        "Type": _TYPE_NAMES[parameter.type],
+    view: JsonMap = {
+        "Type": _CFN_TYPE_NAMES[parameter.type],
         "Description": parameter.description,
         "NoEcho": str(parameter.hidden).lower(),
         "Label": parameter.label or name,
     }
-    if (default := scope.library.defaults.get(name, parameter.default)) is not None:
-        answer["Default"] = MASK if parameter.hidden and name in scope.library.defaults else default
+    if (default := scope.template_set.parameter_defaults.get(name, parameter.default)) is not None:
+        view["Default"] = (
+            MASK if parameter.hidden and name in scope.template_set.parameter_defaults else default
+        )
     if (given := scope.given_parameters.get(name)) and not has_unknown(given):
-        handed_down = any(mask(text, scope.secrets) != text for text in secret_texts(given))
-        answer["Value"] = MASK if parameter.hidden or handed_down else given
+        contains_secret = any(mask(text, scope.secrets) != text for text in secret_texts(given))
+        view["Value"] = MASK if parameter.hidden or contains_secret else given
     if parameter.tags:
-        answer["Tags"] = parameter.tags
+        view["Tags"] = parameter.tags
     for constraint in parameter.constraints:
-        answer |= cfn_rules(constraint)
-    if described := [str(it["description"]) for it in parameter.constraints if "description" in it]:
-        answer["ConstraintDescription"] = " ".join(described)
-    return answer
+        view |= cfn_constraint_keys(constraint)
+    if described := [str(rule["description"]) for rule in parameter.constraints if "description" in rule]:
+        view["ConstraintDescription"] = " ".join(described)
+    return view
 
 
-def cfn_rules(constraint: Mapping[str, Json]) -> JsonMap:
-    """A constraint, in the keys of CloudFormation's parameters."""
+def cfn_constraint_keys(constraint: Mapping[str, Json]) -> JsonMap:
+    """Return a constraint as the keys of a CloudFormation parameter, such as `MinValue`."""
     rules: JsonMap = {}
     for name, rule in constraint.items():
-        if isinstance(key := _RULE_NAMES.get(name), dict):
+        if isinstance(key := _CFN_RULE_KEYS.get(name), dict):
             rules |= {key[bound]: number for bound, number in rule.items() if number is not None}
         elif key:
             rules[key] = rule
     return rules
 
 
-def template_as_json(library: TemplateSet, file: str | None = None) -> JsonMap:
-    return dict(library.template(file).document.value or {})
+def template_as_json(template_set: TemplateSet, file: str | None = None) -> JsonMap:
+    """Return the root template, or the template in `file`, as a parsed value."""
+    return dict(template_set.template(file).document.value or {})
 
 
-def masked_environment(library: TemplateSet) -> JsonMap:
-    """The stack's own environment, with the values of hidden parameters masked."""
-    environment = empty_environment() | library.bundle.environment
+def masked_environment(template_set: TemplateSet) -> JsonMap:
+    """Return the stack's environment without the global one, and with hidden parameters masked."""
+    environment = empty_environment() | template_set.bundle.environment
     environment.pop("global", None)
-    nested = filter(is_template_file, library.bundle.files) if environment["parameter_defaults"] else ()
-    templates = map(library.template, [None, *nested])
-    hidden = {name for template in templates for name, it in template.parameters.items() if it.hidden}
+    nested = filter(is_template_file, template_set.bundle.files) if environment["parameter_defaults"] else ()
+    templates = map(template_set.template, [None, *nested])
+    hidden = {
+        name for template in templates for name, parameter in template.parameters.items() if parameter.hidden
+    }
     for section in ("parameters", "parameter_defaults"):
         environment[section] = {
-            name: MASK if name in hidden else it for name, it in environment[section].items()
+            name: MASK if name in hidden else value for name, value in environment[section].items()
         }
     return environment
 
 
-def bundle_files(library: TemplateSet) -> dict[str, str]:
-    return dict(library.bundle.files)
+def bundle_files(template_set: TemplateSet) -> dict[str, str]:
+    """Return the files of the revision, unmasked."""
+    return dict(template_set.bundle.files)

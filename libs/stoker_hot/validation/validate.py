@@ -1,310 +1,387 @@
-"""Checks a whole tree of templates before anything starts, and finds all its faults at once."""
+"""Validates a whole tree of templates before an operation starts, and reports all its faults together."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Final, NamedTuple
 
-from stoker_hot.diagnostics.errors import Diagnostic, Fault, NotKnownYet, TemplateError
-from stoker_hot.diagnostics.limits import OverLimit, no_collection
+from stoker_hot.diagnostics.errors import (
+    IMMUTABLE_PARAMETER,
+    INVALID_REFERENCE,
+    MISSING_PARAMETER,
+    Diagnostic,
+    Fault,
+    NotKnownYet,
+    TemplateError,
+)
+from stoker_hot.diagnostics.limits import LimitExceeded, gc_paused
 from stoker_hot.schema import Members, Sample
-from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition, Survey, resolve
+from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition, resolve_resource
+from stoker_hot.stack.dependencies import DependencyAnalysis
 from stoker_hot.stack.evaluation import Evaluation
 from stoker_hot.stack.identity import StackIdentity
-from stoker_hot.stack.ordering import cycle_fault, in_order
+from stoker_hot.stack.ordering import cycle_fault, topological_order
 from stoker_hot.stack.scope import STACK_TYPE, Scope
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.template import Template
-from stoker_hot.validation.attribute_sets import ANYTHING, AttributeSet, ValidationResolver
-from stoker_hot.validation.facade import facade_faults, type_warnings
+from stoker_hot.validation.attribute_sets import ANY_ATTRIBUTE, AttributeSet, ValidationResolver
 from stoker_hot.validation.resource_counter import ResourceCounter
+from stoker_hot.validation.type_mappings import compatibility_faults, type_warnings
 from stoker_hot.values import UNKNOWN, same
 
-_MOST_DIAGNOSTICS: Final = 50
-_NO_IDENTITY: Final = StackIdentity("", "", "")
+NO_IDENTITY: Final = StackIdentity(stack_id="", stack_name="", project="")
+_MAX_DIAGNOSTICS: Final = 50
 
 
-class Subtree(NamedTuple):
-    """What was learnt of one resource, or of the root."""
+class ValidatedSubtree(NamedTuple):
+    """What validation learned about the root stack, or about one resource and all that it contains."""
 
-    offer: AttributeSet = ANYTHING
-    size: int = 0
-    """The number of resources inside it."""
+    attributes: AttributeSet = ANY_ATTRIBUTE
+    resource_count: int = 0
+    """The number of resources inside, at every depth."""
     scope: Scope | None = None
-    nested: "Mapping[str, tuple[str, Subtree]]" = MappingProxyType({})
-    """The nested stacks and groups in it, by name, each with its type."""
+    """None unless this is a stack or a group."""
+    nested: "Mapping[str, NestedSubtree]" = MappingProxyType({})
+    """The nested stacks and groups directly inside, by resource name."""
 
 
-class _Enough(Exception):
-    """A limit was passed, or there are as many errors as anyone will read."""
+class NestedSubtree(NamedTuple):
+    """A nested stack or a group, with the type of the resource that contains it."""
+
+    type: str
+    subtree: ValidatedSubtree
 
 
-class _Finding(NamedTuple):
-    scope: Scope
+class _StopValidation(Exception):
+    """Ends validation early, because a limit is exceeded or enough errors have been found."""
+
+
+class _RecordedFault(NamedTuple):
+    """A fault, with what is needed to turn it into a diagnostic."""
+
     fault: Fault
+    scope: Scope
+    """The scope whose template contains the fault."""
     member: str | None
-    holder: Scope
-    """The scope whose hidden values the message might hold."""
+    secrets_from: Scope
+    """The scope whose hidden values the message might contain."""
 
 
-class Validation:
-    def __init__(self, library: TemplateSet, members: Members, excused: Collection[str] = ()) -> None:
-        self.tree = Subtree()
-        self._excused = excused
-        self._library = library
-        self._members = members
-        self._errors: dict[object, _Finding] = {}
-        self._warnings: dict[object, _Finding] = {}
-        self._templates: set[Template] = set()
-        self._facades: set[object] = set()
-        self._subtrees: dict[object, Subtree | None] = {}
-        self._census = ResourceCounter(library)
-        self._plain: dict[str, Subtree] = {}
-        self._resources = 0
+class TreeValidator:
+    """Evaluates each stack of a tree with unknown resource values, and collects the faults.
+
+    A part of the tree is "speculative" if a condition that guards it is unknown. That part may never be
+    created, so only its unconditional faults are reported.
+    """
+
+    def __init__(
+        self, template_set: TemplateSet, sample_members: Members, ignored_kinds: Collection[str] = ()
+    ) -> None:
+        self.tree = ValidatedSubtree()
+        """The result for the root stack, once `run` has returned."""
+        self._template_set = template_set
+        self._sample_members = sample_members
+        self._ignored_kinds = ignored_kinds
+        self._counter = ResourceCounter(template_set)
+        self._errors: dict[Hashable, _RecordedFault] = {}
+        self._warnings: dict[Hashable, _RecordedFault] = {}
+        self._reported_templates: set[Template] = set()
+        self._checked_mappings: set[Hashable] = set()
+        self._stacks_in_progress: set[Hashable] = set()
+        self._validated_stacks: dict[Hashable, ValidatedSubtree] = {}
+        self._leaves_by_type: dict[str, ValidatedSubtree] = {}
+        self._resource_count = 0
         self._work = 0
 
     def run(self, identity: StackIdentity, *, partial: bool = False) -> list[Diagnostic]:
-        """With `partial`, a parameter of the root may lack a value."""
-        library = self._library
-        root = Scope(library, library.template(None), identity, library.registry)
-        given = library.bundle.environment.get("parameters") or {}
-        root.bind(given, partial=partial, plugged=library.constraints)
-        try:
-            self._note_binding(root)
-            with no_collection():
-                self.tree = self._stack(root, doubtful=False)
-        except _Enough:
-            pass
-        errors, warnings = (
-            [self._explain(it) for it in found.values()] for found in (self._errors, self._warnings)
+        """Return the errors, then the warnings. With `partial`, a root parameter may lack a value."""
+        template_set = self._template_set
+        root = Scope.unchecked_root(
+            template_set, identity, partial=partial, plugin_constraints=template_set.constraints
         )
-        return [*_by_place(errors), *library.bundle.warnings, *_by_place(warnings)]
+        with suppress(_StopValidation):
+            self._record_scope_faults(root)
+            with gc_paused():
+                self.tree = self._validate_stack(root, speculative=False)
+        errors, warnings = _diagnostics(self._errors.values()), _diagnostics(self._warnings.values())
+        return [*errors, *template_set.bundle.warnings, *warnings]
 
-    def _explain(self, finding: _Finding) -> Diagnostic:
-        return finding.scope.origin.explain(finding.fault, finding.holder.secrets, finding.member)
-
-    def _note(
-        self, scope: Scope, faults: Iterable[Fault], member: str | None = None, holder: Scope | None = None
+    def _record(
+        self,
+        scope: Scope,
+        faults: Iterable[Fault],
+        member: str | None = None,
+        *,
+        secrets_from: Scope | None = None,
     ) -> None:
-        """A template that is used many times reports each of its faults once."""
+        """Record faults. A template that is used many times reports each of its faults once."""
         for fault in faults:
-            if fault.kind in self._excused:
+            if fault.kind in self._ignored_kinds:
                 continue
-            found = self._warnings if fault.warning else self._errors
-            once = fault.warning and fault.message.startswith("the constraint")
-            key = (
-                fault.message
-                if once
-                else (scope.template, fault.path, fault.message if member is None else "")
-            )
-            if len(found) < _MOST_DIAGNOSTICS:
-                found.setdefault(key, _Finding(scope, fault, member, holder or scope))
-            if isinstance(fault, OverLimit) or len(self._errors) >= _MOST_DIAGNOSTICS:
-                raise _Enough
+            recorded = self._warnings if fault.warning else self._errors
+            key: Hashable = fault.message
+            if not fault.once_per_tree:  # for a group, one member's fault at a path represents all members
+                key = (scope.template, fault.path, fault.message if member is None else "")
+            if len(recorded) < _MAX_DIAGNOSTICS:
+                recorded.setdefault(key, _RecordedFault(fault, scope, member, secrets_from or scope))
+            if isinstance(fault, LimitExceeded) or len(self._errors) >= _MAX_DIAGNOSTICS:
+                raise _StopValidation
 
-    def _note_binding(self, scope: Scope, *, doubtful: bool = False, member: str | None = None) -> None:
-        if scope.template not in self._templates:
-            self._templates.add(scope.template)
-            self._note(scope, scope.template.faults)
-        for place, fault in scope.found:
-            if fault.certain or not doubtful or isinstance(fault, OverLimit):
-                self._note(place, [fault], None if place is scope else member, scope)
-
-    def _spend(
-        self, scope: Scope, work: int, resources: int = 0, at: ResourceDefinition | None = None
+    def _record_scope_faults(
+        self, scope: Scope, *, speculative: bool = False, member: str | None = None
     ) -> None:
-        limits = self._library.limits
-        self._work += work
-        self._resources += resources
-        path = at.declaration.path if at else ()
-        if self._resources > limits.max_resources:
-            self._note(
-                scope, [OverLimit("the tree has too many resources", "max_resources", limits).at(path)]
-            )
-        if self._work > limits.max_tree_bytes:
-            self._note(
-                scope, [OverLimit("the tree's values are too large", "max_tree_bytes", limits).at(path)]
-            )
+        """Record the faults that were found when a scope's template was compiled and its parameters bound."""
+        if scope.template not in self._reported_templates:
+            self._reported_templates.add(scope.template)
+            self._record(scope, scope.template.faults)
+        for located_in, fault in scope.parameter_faults:
+            if fault.unconditional or not speculative or isinstance(fault, LimitExceeded):
+                self._record(located_in, [fault], None if located_in is scope else member, secrets_from=scope)
 
-    def _stack(self, scope: Scope, *, doubtful: bool) -> Subtree:
+    def _count(
+        self, scope: Scope, *, work: int = 0, resources: int = 0, at: ResourceDefinition | None = None
+    ) -> None:
+        """Add to the tree's totals, and stop validation if a total exceeds its limit."""
+        limits = self._template_set.limits
+        self._work += work
+        self._resource_count += resources
+        if self._resource_count > limits.max_resources:
+            exceeded = LimitExceeded("the tree has too many resources", "max_resources", limits)
+        elif self._work > limits.max_tree_bytes:
+            exceeded = LimitExceeded("the tree's values are too large", "max_tree_bytes", limits)
+        else:
+            return
+        self._record(scope, [exceeded.at(at.declaration.path if at else ())])
+
+    def _validate_stack(self, scope: Scope, *, speculative: bool) -> ValidatedSubtree:
         if not scope.template.readable:
-            return Subtree()
+            return ValidatedSubtree()
         try:
-            return self._readable_stack(scope, doubtful)
-        except OverLimit as limit:
-            self._note(scope, [limit])
+            return self._validate_sections(scope, speculative=speculative)
+        except LimitExceeded as exceeded:
+            self._record(scope, [exceeded])
             raise
 
-    def _readable_stack(self, scope: Scope, doubtful: bool) -> Subtree:
-        before, survey, offers = self._resources, Survey(scope), ValidationResolver()
-        survey.take()
-        self._spend(scope, scope.work + survey.work, len(survey.definitions))
-        self._note(scope, (fault for fault in survey.on.faults if fault.certain or not doubtful))
-        order, cycles = in_order(survey.definitions)
-        self._note(scope, (cycle_fault(cycle, survey.definitions) for cycle in cycles))
+    def _validate_sections(self, scope: Scope, *, speculative: bool) -> ValidatedSubtree:
+        """Validate a stack's resources in dependency order, and then its outputs and conditions."""
+        count_before, analysis, resolver = (
+            self._resource_count,
+            DependencyAnalysis(scope),
+            ValidationResolver(),
+        )
+        analysis.run()
+        self._count(scope, work=scope.work + analysis.work, resources=len(analysis.definitions))
+        faults = analysis.evaluation.faults
+        self._record(scope, (fault for fault in faults if fault.unconditional or not speculative))
+        order, cycles = topological_order(analysis.definitions)
+        self._record(scope, (cycle_fault(cycle, analysis.definitions) for cycle in cycles))
         nested = {}
         for definition in order:
-            on = Evaluation(scope, offers, self._library.constraints)
-            on.doubtful = doubtful or scope.enabled(definition.name) is UNKNOWN
-            subtree = self._resource(definition, on)
-            offers.by_name[definition.name] = subtree.offer
+            evaluation = Evaluation(
+                scope,
+                resolver,
+                plugin_constraints=self._template_set.constraints,
+                speculative=speculative or scope.is_enabled(definition.name) is UNKNOWN,
+            )
+            subtree = self._validate_resource(scope, definition, evaluation)
+            resolver.attribute_sets[definition.name] = subtree.attributes
             if subtree.scope is not None:
-                nested[definition.name] = (definition.type, subtree)
-        self._outputs(scope, offers, doubtful)
-        self._note(scope, scope.condition_faults)
-        self._unused_conditions(scope)
-        resources = dict.fromkeys(scope.template.resources, ANYTHING) | offers.by_name
-        return Subtree(
-            AttributeSet(scope.template.outputs, resources), self._resources - before, scope, nested
+                nested[definition.name] = NestedSubtree(definition.type, subtree)
+        self._validate_outputs(scope, Evaluation(scope, resolver, speculative=speculative))
+        self._record(scope, scope.condition_faults)
+        self._validate_unused_conditions(scope)
+        resources = dict.fromkeys(scope.template.resources, ANY_ATTRIBUTE) | resolver.attribute_sets
+        return ValidatedSubtree(
+            attributes=AttributeSet(scope.template.outputs, resources=resources),
+            resource_count=self._resource_count - count_before,
+            scope=scope,
+            nested=nested,
         )
 
-    def _outputs(self, scope: Scope, offers: ValidationResolver, doubtful: bool) -> None:
-        """A stack completes with a broken output, so only what could never work is an error."""
-        on = Evaluation(scope, offers)
-        on.doubtful = doubtful
+    def _validate_outputs(self, scope: Scope, evaluation: Evaluation) -> None:
+        """Validate a stack's outputs.
+
+        A failing output does not fail its stack, so only an output that can never work is an error. A
+        missing parameter in an output of the root stack is a warning too.
+        """
         for output in scope.template.outputs.values():
-            on.meter.yaql_steps = 0
-            scope.output(output, on)
-        for fault in on.faults:
-            of_root = fault.kind == "UserParameterMissing" and scope.depth == 0
-            fault.warning = of_root or not (fault.certain or fault.kind.endswith("Reference"))
-        self._note(scope, on.faults + on.warnings)
-        self._spend(scope, on.meter.spent)
+            evaluation.meter.yaql_steps = 0
+            scope.evaluate_output(output, evaluation)
+        for fault in evaluation.faults:
+            can_never_work = fault.unconditional or fault.kind == INVALID_REFERENCE
+            fault.warning = not can_never_work or (fault.kind == MISSING_PARAMETER and scope.depth == 0)
+        self._record(scope, evaluation.faults + evaluation.warnings)
+        self._count(scope, work=evaluation.meter.spent)
 
-    def _unused_conditions(self, scope: Scope) -> None:
-        on, used = Evaluation(scope), len(scope.condition_faults)
+    def _validate_unused_conditions(self, scope: Scope) -> None:
+        """Evaluate the conditions that nothing has used. Their faults are mostly warnings."""
+        evaluation, faults_before = Evaluation(scope), len(scope.condition_faults)
         for name in scope.template.conditions:
-            on.meter.yaql_steps = 0
-            on.decide(name, (scope.template.version.word("conditions"), name))
-        for fault in scope.condition_faults[used:]:
-            fault.warning = not fault.certain or fault.kind == "UserParameterMissing"
-        self._note(scope, scope.condition_faults[used:])
-        self._spend(scope, on.meter.spent)
+            evaluation.meter.yaql_steps = 0
+            evaluation.evaluate_condition(name, (scope.template.version.keyword("conditions"), name))
+        faults = scope.condition_faults[faults_before:]
+        for fault in faults:
+            fault.warning = not fault.unconditional or fault.kind == MISSING_PARAMETER
+        self._record(scope, faults)
+        self._count(scope, work=evaluation.meter.spent)
 
-    def _resource(self, definition: ResourceDefinition, on: Evaluation) -> Subtree:
-        scope, schema = on.scope, definition.schema
-        member = None if scope.members_path is None else definition.name
-        resolved = resolve(definition, on)
-        if on.faults or on.warnings:
-            self._note(scope, on.faults + on.warnings, member)
-        self._spend(scope, on.meter.spent, at=definition)
-        self._mapping(scope, definition, member)
-        if "external_id" in definition.declaration.fields and self._is_container(definition):
-            path = (*definition.declaration.path, "external_id")
-            self._note(
-                scope, [Fault("a nested stack or a group cannot have an external_id", path, at_key=True)]
-            )
-            return Subtree()
+    def _validate_resource(
+        self, scope: Scope, definition: ResourceDefinition, evaluation: Evaluation
+    ) -> ValidatedSubtree:
+        """Validate a resource's fields, and the stack or group that the resource contains, if any."""
+        schema, member = definition.schema, _member_name(scope, definition)
+        resolved = resolve_resource(definition, evaluation)
+        if evaluation.faults or evaluation.warnings:
+            self._record(scope, evaluation.faults + evaluation.warnings, member)
+        self._count(scope, work=evaluation.meter.spent, at=definition)
+        self._validate_type_mapping(scope, definition)
+        if definition.declaration.is_external and self._is_stack_or_group(definition):
+            message = "a nested stack or a group cannot have an external_id"
+            self._record(scope, [Fault(message, (*definition.declaration.path, "external_id"), at_key=True)])
+            return ValidatedSubtree()
         if schema is None or schema.name == STACK_TYPE:
-            subtree = self._child(definition, resolved, on, member)
-            return subtree if schema is None else subtree._replace(offer=AttributeSet(schema.attributes))
-        if (sample := self._members(schema, resolved.properties)) is not None:
-            return self._group(definition, sample, on)
-        if schema.name not in self._plain:
-            self._plain[schema.name] = Subtree(
-                AttributeSet(None if schema.any_attributes else schema.attributes)
+            subtree = self._validate_nested_stack(
+                scope, definition, resolved, speculative=evaluation.speculative
             )
-        return self._plain[schema.name]
+            return subtree if schema is None else subtree._replace(attributes=AttributeSet(schema.attributes))
+        if (sample := self._sample_members(schema, resolved.properties)) is not None:
+            return self._validate_group(scope, definition, sample, speculative=evaluation.speculative)
+        if schema.name not in self._leaves_by_type:
+            attributes = AttributeSet(None if schema.any_attributes else schema.attributes)
+            self._leaves_by_type[schema.name] = ValidatedSubtree(attributes)
+        return self._leaves_by_type[schema.name]
 
-    def _is_container(self, definition: ResourceDefinition) -> bool:
+    def _is_stack_or_group(self, definition: ResourceDefinition) -> bool:
         if (schema := definition.schema) is None or schema.name == STACK_TYPE:
             return True
-        return self._members(schema, dict.fromkeys(schema.properties, UNKNOWN)) is not None
+        return self._sample_members(schema, dict.fromkeys(schema.properties, UNKNOWN)) is not None
 
-    def _mapping(self, scope: Scope, definition: ResourceDefinition, member: str | None) -> None:
-        """Checks what the registry made of a type, once for each way of mapping it."""
-        key = (scope.registry, definition.type, definition.template_file, definition.entry)
-        if key in self._facades:
+    def _validate_type_mapping(self, scope: Scope, definition: ResourceDefinition) -> None:
+        """Check how the registry maps a resource's type, once for each distinct mapping."""
+        key = (scope.registry, definition.type, definition.template_file, definition.registry_entry)
+        if key in self._checked_mappings:
             return
-        self._facades.add(key)
-        path = (*definition.declaration.path, scope.template.version.word("type"))
+        self._checked_mappings.add(key)
+        path = (*definition.declaration.path, scope.template.version.keyword("type"))
         try:
-            faults = [*facade_faults(scope, definition), *type_warnings(scope, definition)]
+            faults = [*compatibility_faults(scope, definition), *type_warnings(scope, definition)]
         except Fault as fault:
             faults = [fault]
-        self._note(scope, [fault.at(path) for fault in faults], member)
+        self._record(scope, [fault.at(path) for fault in faults], _member_name(scope, definition))
 
-    def _child(
-        self, definition: ResourceDefinition, resolved: ResolvedResource, on: Evaluation, member: str | None
-    ) -> Subtree:
-        scope, path = on.scope, definition.declaration.path
-        identity = _NO_IDENTITY._replace(project=scope.identity.project)
-        registry = scope.registry.child(definition.name, definition.entry)
-        key = (definition.template_file, scope.base_file, hash(repr(resolved)), on.doubtful, registry)
-        if key in self._subtrees and self._subtrees[key] is None:
-            if not on.doubtful:
-                name = scope.library.file_name(definition.template_file)
-                self._note(scope, [Fault(f"{name} includes itself, without end", path)], member)
-            return Subtree()
-        if known := self._subtrees.get((key, scope.depth)):
-            self._spend(scope, 0, known.size, definition)
-            return known
-        if definition.template_file and not on.doubtful:
-            least = self._census.least(definition.template_file, registry)
-            self._spend(scope, 0, least, definition)
-            self._resources -= least  # they are counted again as they are checked
-        if on.doubtful and scope.depth >= self._library.limits.max_depth:
-            return Subtree()
+    def _validate_nested_stack(
+        self, scope: Scope, definition: ResourceDefinition, resolved: ResolvedResource, *, speculative: bool
+    ) -> ValidatedSubtree:
+        """Validate a nested stack, or reuse the result for a stack with the same template and inputs."""
+        template_set, file, member = (
+            self._template_set,
+            definition.template_file,
+            _member_name(scope, definition),
+        )
+        registry = scope.registry.for_nested_stack(definition.name, definition.registry_entry)
+        inputs = (file, scope.base_file, hash(repr(resolved)), speculative, registry)
+        if inputs in self._stacks_in_progress:
+            if not speculative:
+                message = f"{template_set.file_name(file)} includes itself, and the recursion never ends"
+                self._record(scope, [Fault(message, definition.declaration.path)], member)
+            return ValidatedSubtree()
+        if cached := self._validated_stacks.get((inputs, scope.depth)):
+            self._count(scope, resources=cached.resource_count, at=definition)
+            return cached
+        if file and not speculative:
+            lower_bound = self._counter.lower_bound(file, registry)
+            self._count(scope, resources=lower_bound, at=definition)
+            self._resource_count -= lower_bound  # these resources are counted again as they are validated
+        if speculative and scope.depth >= template_set.limits.max_depth:
+            return ValidatedSubtree()
         try:
-            child = scope.unchecked_child(definition, resolved, identity, self._library.constraints)
+            child = scope.unchecked_nested_scope(
+                definition, resolved, _nested_identity(scope), plugin_constraints=template_set.constraints
+            )
         except NotKnownYet:
-            return Subtree()
-        self._note_binding(child, doubtful=on.doubtful, member=member)
-        self._subtrees[key] = None
-        subtree = self._stack(child, doubtful=on.doubtful)
-        del self._subtrees[key]
-        if not child.found:  # else each use has faults of its own to show
-            self._subtrees[key, scope.depth] = subtree
+            return ValidatedSubtree()
+        self._record_scope_faults(child, speculative=speculative, member=member)
+        self._stacks_in_progress.add(inputs)
+        subtree = self._validate_stack(child, speculative=speculative)
+        self._stacks_in_progress.remove(inputs)
+        if not child.parameter_faults:  # parameter faults must be reported again at each use
+            self._validated_stacks[inputs, scope.depth] = subtree
         return subtree
 
-    def _group(self, definition: ResourceDefinition, sample: Sample, on: Evaluation) -> Subtree:
-        assert definition.schema is not None
-        scope, limits, before = on.scope, self._library.limits, self._resources
-        if scope.depth >= limits.max_depth:
-            raise OverLimit("stacks are nested too deeply", "max_depth", limits).at(
-                definition.declaration.path
-            )
-        group = scope.group_scope(definition, _NO_IDENTITY._replace(project=scope.identity.project))
-        self._spend(scope, 0, sample.count or 0, definition)
-        members, start = {}, self._resources
+    def _validate_group(
+        self, scope: Scope, definition: ResourceDefinition, sample: Sample, *, speculative: bool
+    ) -> ValidatedSubtree:
+        """Validate a sample of a group's members, and estimate the size of the other members from it."""
+        schema, size, count_before = definition.schema, sample.count or 0, self._resource_count
+        assert schema is not None
+        scope.check_depth(definition)
+        group = scope.group_scope(definition, _nested_identity(scope))
+        self._count(scope, resources=size, at=definition)
+        members, count_before_members = {}, self._resource_count
         for name, snippet in sample.snippets.items():
-            inner = Evaluation(group, plugged=self._library.constraints)
-            inner.doubtful = on.doubtful
-            member = group.unchecked_member(name, snippet, inner)
-            members[name] = (member.type, self._resource(member, inner))
-        unsampled = max((sample.count or 0) - len(members), 0)
-        self._spend(scope, 0, unsampled * (self._resources - start) // max(len(members), 1), definition)
-        names = (
-            None if definition.schema.any_attributes and not sample.forwards else definition.schema.attributes
+            evaluation = Evaluation(
+                group, plugin_constraints=self._template_set.constraints, speculative=speculative
+            )
+            member = group.unchecked_member(name, snippet, evaluation)
+            members[name] = NestedSubtree(member.type, self._validate_resource(group, member, evaluation))
+        unsampled, inside_sample = max(size - len(members), 0), self._resource_count - count_before_members
+        self._count(scope, resources=unsampled * inside_sample // max(len(members), 1), at=definition)
+        attributes = AttributeSet(
+            None if schema.any_attributes and not sample.forwards else schema.attributes,
+            sample=sample,
+            members=[sampled.subtree.attributes for sampled in members.values()],
         )
-        offer = AttributeSet(names, None, sample, [subtree.offer for _, subtree in members.values()])
-        nested = {name: it for name, it in members.items() if it[1].scope is not None}
-        return Subtree(offer, self._resources - before, group, nested)
+        return ValidatedSubtree(
+            attributes=attributes,
+            resource_count=self._resource_count - count_before,
+            scope=group,
+            nested={name: sampled for name, sampled in members.items() if sampled.subtree.scope is not None},
+        )
 
 
-def _by_place(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    files = list(dict.fromkeys(it.file for it in diagnostics))
-    return sorted(diagnostics, key=lambda it: (files.index(it.file), it.line or 0, it.column or 0))
+def _member_name(scope: Scope, definition: ResourceDefinition) -> str | None:
+    return definition.name if scope.is_group else None
+
+
+def _nested_identity(parent: Scope) -> StackIdentity:
+    """Return the identity of a nested stack that does not exist yet. Only its project is known."""
+    return NO_IDENTITY._replace(project=parent.identity.project)
+
+
+def _diagnostics(recorded: Iterable[_RecordedFault]) -> list[Diagnostic]:
+    """Turn faults into diagnostics, grouped by file and sorted by position within each file."""
+    diagnostics = [
+        found.scope.source_file.diagnose(found.fault, found.secrets_from.secrets, found.member)
+        for found in recorded
+    ]
+    files = list(dict.fromkeys(diagnostic.file for diagnostic in diagnostics))
+    return sorted(
+        diagnostics, key=lambda found: (files.index(found.file), found.line or 0, found.column or 0)
+    )
 
 
 def validate(
-    library: TemplateSet, identity: StackIdentity, members: Members, *, partial: bool = False
+    template_set: TemplateSet, identity: StackIdentity, sample_members: Members, *, partial: bool = False
 ) -> list[Diagnostic]:
-    """Errors first, then warnings. With `partial`, a parameter of the root may lack a value."""
-    return Validation(library, members).run(identity, partial=partial)
+    """Return a tree's errors, then its warnings. With `partial`, a root parameter may lack a value."""
+    return TreeValidator(template_set, sample_members).run(identity, partial=partial)
 
 
 def check_immutable(old: TemplateSet, new: TemplateSet) -> None:
-    """Raises if an update changes a parameter that its template marks immutable."""
-    fixed = [it for it in new.template(None).parameters.values() if it.immutable]
-    if not fixed:
+    """Raise `TemplateError` if an update changes a parameter that the new template marks as immutable."""
+    immutable = [parameter for parameter in new.template(None).parameters.values() if parameter.immutable]
+    if not immutable:
         return
-    before, after = (Scope.unchecked_root(library, _NO_IDENTITY, partial=True) for library in (old, new))
-    message, kind = "it is immutable, so an update cannot change its value", "ImmutableParameterModified"
-    faults = [
-        Fault(message, parameter.path, kind=kind)
-        for parameter in fixed
-        for values in [(before.parameters.get(parameter.name, UNKNOWN), after.parameters[parameter.name])]
-        if all(value is not UNKNOWN for value in values) and not same(*values)
-    ]
+    before = Scope.unchecked_root(old, NO_IDENTITY, partial=True)
+    after = Scope.unchecked_root(new, NO_IDENTITY, partial=True)
+    faults = []
+    for parameter in immutable:
+        old_value, new_value = (
+            before.parameters.get(parameter.name, UNKNOWN),
+            after.parameters[parameter.name],
+        )
+        if old_value is not UNKNOWN and new_value is not UNKNOWN and not same(old_value, new_value):
+            message = "it is immutable, so an update cannot change its value"
+            faults.append(Fault(message, parameter.path, kind=IMMUTABLE_PARAMETER))
     if faults:
-        raise TemplateError(map(after.explain, faults))
+        raise TemplateError(map(after.diagnose, faults))

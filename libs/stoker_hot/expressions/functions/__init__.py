@@ -1,1 +1,1 @@
-"""The intrinsic functions. `versions` says which template has which."""
+"""The intrinsic functions. `stoker_hot.expressions.versions` lists the functions of each version."""

@@ -1,7 +1,7 @@
-"""Runs the yaql library within bounds. Its own options limit one collection or value, but not time.
+"""Runs the yaql library within limits. The library's own options limit sizes, but not time.
 
-Every function of its standard library is wrapped: a call counts as a step, its result is weighed, and
-the few that can be slow in a single step are checked first.
+Every function of yaql's standard library is wrapped: each call counts as a step, and its result is measured.
+The few functions that can be slow in one step are replaced by versions that check first.
 """
 
 import math
@@ -14,27 +14,32 @@ from typing import Any, Final
 import yaql
 from yaql.language import exceptions, specs, yaqltypes
 
-from stoker_hot.diagnostics.errors import Fault, show
-from stoker_hot.diagnostics.limits import VALUE_BYTES, Limits, OverLimit, WorkMeter
+from stoker_hot.diagnostics.errors import LIMIT_EXCEEDED, Fault, quoted
+from stoker_hot.diagnostics.limits import VALUE_BYTES, LimitExceeded, Limits, WorkMeter
 from stoker_hot.expressions import patterns
 from stoker_hot.values import Json
 
-_LONGEST_EXPRESSION: Final = 20_000
+_MAX_EXPRESSION_LENGTH: Final = 20_000
 _ARGUMENTS_PER_VALUE: Final = 4
 """A call's arguments together may be this many times the largest value."""
 _STEP_WORK: Final = 8192
-_LARGEST_NUMBER_BITS: Final = 4096
-_PARSERS: Final[list[Any]] = []
-"""The idle ones. A parser has state, so no two threads may use the same."""
+_MAX_NUMBER_BITS: Final = 4096
+_IDLE_PARSERS: Final[list[Any]] = []
+"""A parser has state, so each thread takes one from this pool while it parses."""
 
 
-class _Run:
+class _YaqlBudget:
+    """Tracks the steps and the value sizes of one yaql evaluation."""
+
     def __init__(self, meter: WorkMeter) -> None:
         self.meter = meter
         self._sizes: dict[int, tuple[int, object]] = {}
 
     def size(self, value: Any) -> int:
-        """Remembered by identity, so that a value built from copies of itself is weighed without a walk."""
+        """Return the size of a value.
+
+        Sizes are cached by identity, so a value built from many copies of itself is measured quickly.
+        """
         if isinstance(value, str):
             return VALUE_BYTES + len(value)
         if not isinstance(value, Mapping | Set | list | tuple):
@@ -45,39 +50,42 @@ class _Run:
             self._sizes[id(value)] = (VALUE_BYTES + sum(map(self.size, inner)), value)
         return self._sizes[id(value)][0]
 
-    def allow(self, size: float) -> None:
+    def check_size(self, size: float) -> None:
+        """Raise `LimitExceeded` if a value of this size is too large."""
         if size > self.meter.limits.max_yaql_bytes:
-            raise OverLimit(
+            raise LimitExceeded(
                 "a value in the yaql expression is too large", "max_yaql_bytes", self.meter.limits
             )
 
     def step(self) -> None:
+        """Count one function call."""
         meter = self.meter
         meter.yaql_steps += 1
         meter.spend(_STEP_WORK)
         if meter.yaql_steps > meter.limits.max_yaql_steps:
-            raise OverLimit("the yaql expression takes too many steps", "max_yaql_steps", meter.limits)
+            raise LimitExceeded("the yaql expression takes too many steps", "max_yaql_steps", meter.limits)
 
     def items(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        """Wrap a lazy sequence, so that each item is charged when it is produced."""
         total = 0
         for item in iterator:
             size = self.size(item)
             self.meter.spend(8 * VALUE_BYTES + size)
-            self.allow(total := total + size)
+            self.check_size(total := total + size)
             yield item
 
 
-_RUN: Final[ContextVar[_Run]] = ContextVar("yaql_run")
+_BUDGET: Final[ContextVar[_YaqlBudget]] = ContextVar("yaql_run")
 
 
-class _Pattern:
-    """Stands in for a compiled pattern of `re`, which cannot be interrupted."""
+class _TimedPattern:
+    """Takes the place of a compiled `re` pattern, which cannot be interrupted, and matches with a timeout."""
 
     def __init__(self, pattern: str, flags: int = 0) -> None:
-        self._compiled = patterns.compile_pattern(pattern, _RUN.get().meter, int(flags))
+        self._compiled = patterns.compile_pattern(pattern, _BUDGET.get().meter, int(flags))
 
     def _timed(self, run: Callable[..., Any]) -> Any:
-        return patterns.run_with_timeout(run, _RUN.get().meter)
+        return patterns.run_with_timeout(run, _BUDGET.get().meter)
 
     def search(self, text: str) -> Any:
         return self._timed(lambda **limit: self._compiled.search(text, **limit))
@@ -85,52 +93,53 @@ class _Pattern:
     def finditer(self, text: str) -> Any:
         return self._timed(lambda **limit: list(self._compiled.finditer(text, **limit)))
 
-    def split(self, text: str, most: int) -> Any:
-        return self._timed(lambda **limit: self._compiled.split(text, most, **limit))
+    def split(self, text: str, max_splits: int) -> Any:
+        return self._timed(lambda **limit: self._compiled.split(text, max_splits, **limit))
 
     def sub(self, new: Any, text: str, count: int) -> str:
-        run, parts, end, size = _RUN.get(), [], 0, len(text)
+        """Replace matches as `re.Pattern.sub` does, and check the result's size as it grows."""
+        budget, parts, end, size = _BUDGET.get(), [], 0, len(text)
         for found in self.finditer(text)[: count or None]:
             if not callable(new):
-                run.allow(new.count("\\") * len(found[0]))
+                budget.check_size(new.count("\\") * len(found[0]))
             parts += [text[end : found.start()], new(found) if callable(new) else found.expand(new)]
-            run.meter.spend(len(parts[-1]) + 32 * VALUE_BYTES)
-            run.allow(size := size + len(parts[-1]))
+            budget.meter.spend(len(parts[-1]) + 32 * VALUE_BYTES)
+            budget.check_size(size := size + len(parts[-1]))
             end = found.end()
         return "".join([*parts, text[end:]])
 
 
 def _regex(
     pattern: str, ignore_case: bool = False, multi_line: bool = False, dot_all: bool = False
-) -> _Pattern:
-    return _Pattern(pattern, re.I * bool(ignore_case) | re.M * bool(multi_line) | re.S * bool(dot_all))
+) -> _TimedPattern:
+    return _TimedPattern(pattern, re.I * bool(ignore_case) | re.M * bool(multi_line) | re.S * bool(dot_all))
 
 
-def _bits(bits: float) -> None:
-    if bits > _LARGEST_NUMBER_BITS:
-        raise Fault("a number in the yaql expression is too large", kind="RequestLimitExceeded")
+def _check_bits(bits: float) -> None:
+    if bits > _MAX_NUMBER_BITS:
+        raise Fault("a number in the yaql expression is too large", kind=LIMIT_EXCEEDED)
 
 
 def _pow(a: Any, b: Any, c: Any = None) -> Any:
     if c is None and isinstance(a, int) and isinstance(b, int):
-        _bits((a.bit_length() - 1) * b)
+        _check_bits((a.bit_length() - 1) * b)
     elif isinstance(c, int):
-        _RUN.get().meter.spend(c.bit_length() ** 2)
+        _BUDGET.get().meter.spend(c.bit_length() ** 2)
     return pow(a, b, c)
 
 
 def _shift(value: int, bits_number: int) -> int:
-    _bits(bits_number)
+    _check_bits(bits_number)
     return value << bits_number
 
 
 def _round(number: Any, ndigits: int = 0) -> Any:
-    _bits(abs(ndigits))
+    _check_bits(abs(ndigits))
     return round(number, ndigits)
 
 
 def _replace(string: str, old: str, new: str, count: int = -1) -> str:
-    _RUN.get().allow(min(string.count(old), count if count >= 0 else math.inf) * len(new))
+    _BUDGET.get().check_size(min(string.count(old), count if count >= 0 else math.inf) * len(new))
     return string.replace(old, new, count)
 
 
@@ -141,29 +150,38 @@ def _replace_many(string: str, str_func: Callable[[Any], str], replacements: Any
 
 
 def _join(sequence: Any, separator: str, str_delegate: Callable[[Any], str]) -> str:
-    texts = list(_RUN.get().items(map(str_delegate, sequence)))
-    _RUN.get().allow(len(separator) * len(texts))
+    texts = list(_BUDGET.get().items(map(str_delegate, sequence)))
+    _BUDGET.get().check_size(len(separator) * len(texts))
     return separator.join(texts)
 
 
 def _repeated(items: Any, times: int) -> Any:
-    """The library's own check compares a tuple's size with a list's, and so lets this through."""
-    _RUN.get().allow(VALUE_BYTES * len(items) * times)
+    """Repeat a list after checking the size.
+
+    The library's own check misses this case, because it compares a tuple's size with a list's.
+    """
+    _BUDGET.get().check_size(VALUE_BYTES * len(items) * times)
     return items * times
 
 
 def _format_time(dt: Any, format__: str) -> str:
-    _RUN.get().allow(256 * len(format__))
+    _BUDGET.get().check_size(256 * len(format__))
     return str(dt.strftime(format__))
 
 
 _TRIMS: Final = {f"strings.{name}" for name in ("trim", "trim_left", "trim_right", "norm", "is_empty")}
-_SAFER: Final[dict[str, Callable[..., Any]]] = {
+# Bounded replacements for the library's functions, by module and name. Their parameters must keep the
+# library's names, because yaql can pass arguments by keyword.
+_BOUNDED_FUNCTIONS: Final[dict[str, Callable[..., Any]]] = {
     "regex.regex": _regex,
-    "regex.is_regex": lambda value: isinstance(value, _Pattern),
-    "regex.matches_": lambda string, regexp: _Pattern(regexp).search(string) is not None,
-    "regex.matches_operator_string": lambda string, pattern: _Pattern(pattern).search(string) is not None,
-    "regex.not_matches_operator_string": lambda string, pattern: _Pattern(pattern).search(string) is None,
+    "regex.is_regex": lambda value: isinstance(value, _TimedPattern),
+    "regex.matches_": lambda string, regexp: _TimedPattern(regexp).search(string) is not None,
+    "regex.matches_operator_string": lambda string, pattern: (
+        _TimedPattern(pattern).search(string) is not None
+    ),
+    "regex.not_matches_operator_string": lambda string, pattern: (
+        _TimedPattern(pattern).search(string) is None
+    ),
     "collections.list_by_int": lambda left, right, engine: _repeated(left, right),
     "collections.int_by_list": lambda left, right, engine: _repeated(right, left),
     "date_time.format_": _format_time,
@@ -178,91 +196,99 @@ _SAFER: Final[dict[str, Callable[..., Any]]] = {
 
 
 def _metered(name: str, payload: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a library function, so that each call is counted and its arguments and result are measured."""
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        run = _RUN.get()
-        run.step()
-        given = (*args, *kwargs.values())
-        run.allow(sum(map(run.size, given)) / _ARGUMENTS_PER_VALUE)
-        if name in _TRIMS:  # each character is sought among those to trim
-            run.meter.spend(math.prod(len(it) for it in given if isinstance(it, str)) // 64)
+        budget = _BUDGET.get()
+        budget.step()
+        arguments = (*args, *kwargs.values())
+        budget.check_size(sum(map(budget.size, arguments)) / _ARGUMENTS_PER_VALUE)
+        if name in _TRIMS:  # trimming compares each character with each one to remove
+            budget.meter.spend(
+                math.prod(len(argument) for argument in arguments if isinstance(argument, str)) // 64
+            )
         result = payload(*args, **kwargs)
         if isinstance(result, Iterator):
-            return run.items(result)
+            return budget.items(result)
         if isinstance(result, int):
-            _bits(result.bit_length())
-        run.allow(size := run.size(result))
-        run.meter.spend(size // 8)
+            _check_bits(result.bit_length())
+        budget.check_size(size := budget.size(result))
+        budget.meter.spend(size // 8)
         return result
 
     return call
 
 
-class _Context(yaql.language.contexts.Context):  # type: ignore[misc]
+class _MeteredContext(yaql.language.contexts.Context):  # type: ignore[misc]
+    """A yaql context that meters every function as it is registered."""
+
     def register_function(self, spec: Any, *args: Any, **kwargs: Any) -> None:
         exclusive = kwargs.pop("exclusive", False)
         if not isinstance(spec, specs.FunctionDefinition):
             spec = specs.get_function_definition(spec, *args, convention=self.convention, **kwargs)
         spec = spec.clone()
         name = f"{spec.payload.__module__.rpartition('.')[2]}.{spec.payload.__name__}"
-        spec.payload = _metered(name, _SAFER.get(name, spec.payload))
+        spec.payload = _metered(name, _BOUNDED_FUNCTIONS.get(name, spec.payload))
         for parameter in spec.parameters.values():
             if getattr(parameter.value_type, "python_type", None) is re.Pattern:
-                parameter.value_type = yaqltypes.PythonType(_Pattern, nullable=False)
+                parameter.value_type = yaqltypes.PythonType(_TimedPattern, nullable=False)
         super().register_function(spec, exclusive=exclusive)
 
 
 @cache
-def _library() -> Any:
-    root = _Context(convention=yaql.language.conventions.CamelCaseConvention())
+def _standard_library() -> Any:
+    root = _MeteredContext(convention=yaql.language.conventions.CamelCaseConvention())
     return yaql.create_context(context=root, yaqlized=False)
 
 
 @lru_cache(maxsize=512)
-def _statement(expression: str, limits: Limits) -> Any:
+def _parse_cached(expression: str, limits: Limits) -> Any:
     options = {"yaql.limitIterators": limits.max_yaql_items, "yaql.memoryQuota": limits.max_yaql_bytes}
     try:
-        parser = _PARSERS.pop()
+        parser = _IDLE_PARSERS.pop()
     except IndexError:
         parser = yaql.YaqlFactory().create()
     try:
         return parser(expression, options)
     finally:
-        _PARSERS.append(parser)
+        _IDLE_PARSERS.append(parser)
 
 
 def parse(expression: str, meter: WorkMeter) -> Any:
-    if len(expression) > _LONGEST_EXPRESSION:
-        raise Fault(f"the expression has more than {_LONGEST_EXPRESSION:,} characters", certain=True)
+    """Parse an expression into a statement for `run`, or raise `Fault`."""
+    if len(expression) > _MAX_EXPRESSION_LENGTH:
+        raise Fault(f"the expression has more than {_MAX_EXPRESSION_LENGTH:,} characters", unconditional=True)
     meter.spend(VALUE_BYTES * len(expression))
     try:
-        return _statement(expression, meter.limits)
+        return _parse_cached(expression, meter.limits)
     except (exceptions.YaqlException, ValueError) as error:
-        raise Fault(f"the expression is not valid: {error}", certain=True) from None
+        raise Fault(f"the expression is not valid: {error}", unconditional=True) from None
 
 
 def run(statement: Any, data: Json, meter: WorkMeter) -> Json:
-    token = _RUN.set(_Run(meter))
+    """Evaluate a parsed statement with `data` as `$.data`, and return a JSON value."""
+    token = _BUDGET.set(_YaqlBudget(meter))
     try:
-        return _to_json(statement.evaluate({"data": data}, _library().create_child_context()))
+        return _to_json(statement.evaluate({"data": data}, _standard_library().create_child_context()))
     except Fault:
         raise
     except exceptions.CollectionTooLargeException:
-        raise OverLimit("a yaql collection has too many items", "max_yaql_items", meter.limits) from None
+        raise LimitExceeded("a yaql collection has too many items", "max_yaql_items", meter.limits) from None
     except (exceptions.MemoryQuotaExceededException, MemoryError):
-        raise OverLimit(
+        raise LimitExceeded(
             "a value in the yaql expression is too large", "max_yaql_bytes", meter.limits
         ) from None
     except RecursionError:
-        raise OverLimit("the yaql expression nests too deeply", "max_nesting", meter.limits) from None
+        raise LimitExceeded("the yaql expression nests too deeply", "max_nesting", meter.limits) from None
     except Exception as error:  # the library lets Python's own errors through
         raise Fault(f"the expression failed: {type(error).__name__}: {error}") from None
     finally:
-        _RUN.reset(token)
+        _BUDGET.reset(token)
 
 
 def _to_json(value: Any) -> Json:
     if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else show(key): _to_json(item) for key, item in value.items()}
+        return {key if isinstance(key, str) else quoted(key): _to_json(item) for key, item in value.items()}
     if isinstance(value, Set):  # in a fixed order, or every update would see a change
         return sorted(map(_to_json, value), key=repr)
     if isinstance(value, list | tuple):

@@ -1,3 +1,5 @@
+"""Tests of the API's views of templates, resource types and template versions."""
+
 import pytest
 
 from scripts import reference_pages
@@ -5,9 +7,10 @@ from stoker_converge.groups import sample_members
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.validation import catalog_views
 from stoker_hot.validation.heat_views import validation_response
-from tests.hot.kit import CATALOG, DISK, errors, group, hot, library
+from tests.hot.helpers import CATALOG, DISK, errors, group_resource, hot_template, template_set
 
-NEEDED = {"parameter_defaults": {"create": ["true"]}}  # a local command with only its defaults is refused
+# The local command type is invalid with only its defaults, so its generated template needs this value.
+REQUIRED_DEFAULTS = {"parameter_defaults": {"create": ["true"]}}
 
 
 def test_validate_describes_the_parameters_as_heat_does():
@@ -18,8 +21,9 @@ def test_validate_describes_the_parameters_as_heat_does():
         "open": {"type": "json"},
     }
     groups = [{"label": "g", "parameters": ["size"]}]
-    answer = validation_response(
-        library(hot(parameters=parameters, parameter_groups=groups), parameters={"key": "k"}), sample_members
+    response = validation_response(
+        template_set(hot_template(parameters=parameters, parameter_groups=groups), parameters={"key": "k"}),
+        sample_members,
     )
     size = {
         "Type": "Number",
@@ -29,7 +33,7 @@ def test_validate_describes_the_parameters_as_heat_does():
         "Default": 1,
         "Tags": ["t"],
     }
-    assert answer == {
+    assert response == {
         "Description": "No description",
         "Parameters": {
             "size": size | {"MinValue": 1, "AllowedValues": [1, 2], "ConstraintDescription": "One or more."},
@@ -52,14 +56,15 @@ def test_validate_describes_the_parameters_as_heat_does():
     }
 
 
-def test_show_nested_goes_through_groups_and_templates():
-    template = hot(resources={"g": group({"type": "a.yaml", "properties": {"p": "%index%"}})})
-    stack = library(
-        template, files={"a.yaml": hot(description="inner", parameters={"p": {"type": "string"}})}
+def test_show_nested_includes_the_templates_inside_groups():
+    template = hot_template(
+        resources={"g": group_resource({"type": "a.yaml", "properties": {"p": "%index%"}})}
     )
-    member = validation_response(stack, sample_members, show_nested=True)["NestedParameters"]["g"][
-        "NestedParameters"
-    ]["0"]
+    stack = template_set(
+        template, files={"a.yaml": hot_template(description="inner", parameters={"p": {"type": "string"}})}
+    )
+    response = validation_response(stack, sample_members, show_nested=True)
+    member = response["NestedParameters"]["g"]["NestedParameters"]["0"]
     assert (member["Type"], member["Description"], member["Parameters"]["p"]["Value"]) == (
         "a.yaml",
         "inner",
@@ -68,9 +73,10 @@ def test_show_nested_goes_through_groups_and_templates():
     assert "NestedParameters" not in validation_response(stack, sample_members)
 
 
-def test_ignore_errors_excuses_only_a_missing_cloud_type():
+def test_ignore_errors_allows_only_a_missing_cloud_type():
     absent, misspelt = (
-        library(hot(resources={"a": {"type": kind}})) for kind in ("OS::Trove::Instance", "OS::Heat::Nope")
+        template_set(hot_template(resources={"a": {"type": kind}}))
+        for kind in ("OS::Trove::Instance", "OS::Heat::Nope")
     )
     assert validation_response(absent, sample_members, ignore_errors=["99001"])["Parameters"] == {}
     for stack, codes in ((absent, []), (misspelt, ["99001"]), (absent, ["1"])):
@@ -78,7 +84,7 @@ def test_ignore_errors_excuses_only_a_missing_cloud_type():
             validation_response(stack, sample_members, ignore_errors=codes)
 
 
-def test_a_types_schema_shows_its_nesting():
+def test_a_type_schema_includes_nested_properties():
     schema = catalog_views.type_schema(DISK)
     assert schema["properties"]["parts"]["schema"]["*"]["schema"]["share"]["default"] == 1
     assert schema["properties"]["size"] == {
@@ -94,17 +100,19 @@ def test_a_types_schema_shows_its_nesting():
 @pytest.mark.parametrize("syntax", ["hot", "cfn"])
 def test_the_generated_template_of_every_type_is_valid(syntax):
     found = {
-        name: errors(catalog_views.generated_template(schema, syntax), partial=True, environment=NEEDED)
+        name: errors(
+            catalog_views.generated_template(schema, syntax), partial=True, environment=REQUIRED_DEFAULTS
+        )
         for name, schema in CATALOG.items()
     }
-    assert {name: [it.message for it in faults] for name, faults in found.items() if faults} == {}
+    assert {name: [fault.message for fault in faults] for name, faults in found.items() if faults} == {}
 
 
 def test_a_version_lists_exactly_its_functions():
     def names(version, **options):
         return {
-            it["functions"]
-            for it in catalog_views.template_functions(f"heat_template_version.{version}", **options)
+            function["functions"]
+            for function in catalog_views.template_functions(f"heat_template_version.{version}", **options)
         }
 
     assert names("2014-10-16") == {
