@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
 from stoker_hot.values import Json, JsonMap
-from stoker_openstack import login
-from stoker_openstack.errors import Missing, Unsure, refusal
-from stoker_openstack.kinds import FLAVOR, SERVER, VOLUME_TYPE, Kind
+from stoker_openstack import auth
+from stoker_openstack.errors import CloudObjectNotFound, CloudOutcomeUnknown, error_for_response
+from stoker_openstack.kinds import FLAVOR, SERVER, VOLUME_TYPE, ObjectKind
 from stoker_resources.contract import ActionFailed, Call
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _VERSIONS = {
     "identity": "v3",
 }  # fmt: skip
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
-_CONNECTIONS_KEPT = 256
+_MAX_CACHED_CLIENTS = 256
 
 Result = TypeVar("Result")
 
@@ -39,19 +39,19 @@ def is_id(text: str) -> bool:
 
 
 @cache
-def _threads() -> ThreadPoolExecutor:
+def _thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(int(os.environ.get("STOKER_OPENSTACK_CALLS", "10")), "openstack")
 
 
-async def off_loop(work: Callable[[], Result], *, outlast_cancel: bool = False) -> Result:
+async def run_in_thread(work: Callable[[], Result], *, finish_before_cancel: bool = False) -> Result:
     """`outlast_cancel` holds a cancel back until the call has ended, so that a `find` after it sees it."""
-    queued = _threads().submit(work)
+    queued = _thread_pool().submit(work)
     future = asyncio.wrap_future(queued)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
         future.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-        if not queued.cancel() and outlast_cancel:
+        if not queued.cancel() and finish_before_cancel:
             await asyncio.wait([future])
         raise
 
@@ -62,30 +62,30 @@ def endpoint(region: "CloudRegion", service: str) -> str:
     The SDK's discovery is left out: when it fails it keeps the bare address, where everything is a 404,
     and a delete would take that for success.
     """
-    place: JsonMap = {
+    filters: JsonMap = {
         "interface": region.get_interface(service),
         "region_name": region.get_region_name(service) or None,
     }
-    url = region.get_endpoint(service) or region.get_session().get_endpoint(service_type=service, **place)
+    url = region.get_endpoint(service) or region.get_session().get_endpoint(service_type=service, **filters)
     url = str(url).rstrip("/")
     return url if re.search(r"/v\d[\d.]*(/|$)", urlsplit(url).path) else f"{url}/{_VERSIONS[service]}"
 
 
-class Cloud:
+class CloudClient:
     def __init__(self, region: Callable[[], "CloudRegion"]) -> None:
-        self._load = region
-        self._loaded: CloudRegion | None = None
+        self._load_region = region
+        self._cached_region: CloudRegion | None = None
         self._lock = threading.Lock()
 
     def _region(self) -> "CloudRegion":
         with self._lock:
-            if self._loaded is None:
-                loaded = self._load()
+            if self._cached_region is None:
+                loaded = self._load_region()
                 loaded.get_session()  # makes the one session that all threads share
-                self._loaded = loaded
-            return self._loaded
+                self._cached_region = loaded
+            return self._cached_region
 
-    def _guarded(self, service: str, work: Callable[[], Result]) -> Result:
+    def _call_translating_errors(self, service: str, work: Callable[[], Result]) -> Result:
         self._region()  # says how to get the extra, before its modules are needed
         from keystoneauth1 import exceptions
         from openstack.exceptions import SDKException
@@ -96,10 +96,10 @@ class Cloud:
             raise ActionFailed(f"The cloud's catalog has no {service} service: {error}") from None
         except exceptions.HttpError as error:
             if error.http_status >= 500 or error.http_status == 429:
-                raise refusal("identity", error.http_status, str(error)) from None
+                raise error_for_response("identity", error.http_status, str(error)) from None
             raise ActionFailed(f"Keystone refused the stack's credentials: {error}") from None
         except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
-            raise Unsure(f"The {service} service did not answer: {error}") from None
+            raise CloudOutcomeUnknown(f"The {service} service did not answer: {error}") from None
         except (exceptions.ClientException, SDKException) as error:
             raise ActionFailed(f"The {service} service cannot be used: {error}") from None
 
@@ -123,85 +123,99 @@ class Cloud:
             )
         )
         try:
-            answer = response.json()
+            content = response.json()
         except ValueError:
-            answer = response.text
+            content = response.text
         if response.status_code >= 400:
-            raise refusal(service, response.status_code, answer)
-        return answer
+            raise error_for_response(service, response.status_code, content)
+        return content
 
-    async def request(self, kind: Kind, method: str, path: str, body: Json = None, /, **query: Json) -> Json:
+    async def request(
+        self, kind: ObjectKind, method: str, path: str, body: Json = None, /, **query: Json
+    ) -> Json:
         send = partial(self._send, kind.service, method, path, body, query)
-        return await off_loop(partial(self._guarded, kind.service, send), outlast_cancel=method != "GET")
+        return await run_in_thread(
+            partial(self._call_translating_errors, kind.service, send), finish_before_cancel=method != "GET"
+        )
 
-    async def project(self) -> str:
-        def ask() -> str:
+    async def project_id(self) -> str:
+        def fetch() -> str:
             return str(self._region().get_session().get_project_id())
 
-        return await off_loop(partial(self._guarded, "identity", ask))
+        return await run_in_thread(partial(self._call_translating_errors, "identity", fetch))
 
-    async def get(self, kind: Kind, identifier: str, /, **query: Json) -> JsonMap:
-        answer = await self.request(kind, "GET", kind.at(identifier), **query)
-        return dict(answer[kind.one] if kind.one else answer)
+    async def get(self, kind: ObjectKind, identifier: str, /, **query: Json) -> JsonMap:
+        content = await self.request(kind, "GET", kind.object_path(identifier), **query)
+        return dict(content[kind.singular_key] if kind.singular_key else content)
 
-    async def maybe(self, kind: Kind, identifier: str, /, **query: Json) -> JsonMap | None:
+    async def get_or_none(self, kind: ObjectKind, identifier: str, /, **query: Json) -> JsonMap | None:
         try:
             return await self.get(kind, identifier, **query)
-        except Missing:
+        except CloudObjectNotFound:
             return None
 
-    async def add(self, kind: Kind, fields: JsonMap, /, **beside: Json) -> JsonMap:
-        return dict((await self.request(kind, "POST", kind.path, {kind.one: fields, **beside}))[kind.one])
+    async def create(self, kind: ObjectKind, fields: JsonMap, /, **top_level: Json) -> JsonMap:
+        return dict(
+            (await self.request(kind, "POST", kind.path, {kind.singular_key: fields, **top_level}))[
+                kind.singular_key
+            ]
+        )
 
-    async def change(self, kind: Kind, identifier: str, fields: JsonMap) -> None:
-        await self.request(kind, "PUT", kind.at(identifier), {kind.one: fields})
+    async def update(self, kind: ObjectKind, identifier: str, fields: JsonMap) -> None:
+        await self.request(kind, "PUT", kind.object_path(identifier), {kind.singular_key: fields})
 
-    async def act(self, kind: Kind, identifier: str, action: str, arguments: Json = None) -> Json:
-        return await self.request(kind, "POST", kind.at(identifier, "action"), {action: arguments})
+    async def run_action(
+        self, kind: ObjectKind, identifier: str, action: str, arguments: Json = None
+    ) -> Json:
+        return await self.request(kind, "POST", kind.object_path(identifier, "action"), {action: arguments})
 
-    async def remove(self, kind: Kind, identifier: str, /, *rest: str, **query: Json) -> None:
+    async def delete(self, kind: ObjectKind, identifier: str, /, *subpath: str, **query: Json) -> None:
         try:
-            await self.request(kind, "DELETE", kind.at(identifier, *rest), **query)
-        except Missing:
+            await self.request(kind, "DELETE", kind.object_path(identifier, *subpath), **query)
+        except CloudObjectNotFound:
             return
 
-    async def list(self, kind: Kind, /, **query: Json) -> list[JsonMap]:
+    async def list(self, kind: ObjectKind, /, **query: Json) -> list[JsonMap]:
         """All pages. Only the marker is taken from a link, whose host is often wrong behind a proxy."""
         found: list[JsonMap] = []
         while True:
-            page = await self.request(kind, "GET", kind.path + kind.listing, **query)
-            found += page[kind.many]
-            links = [link["href"] for link in page.get(f"{kind.many}_links", ()) if link["rel"] == "next"]
+            page = await self.request(kind, "GET", kind.path + kind.detail_suffix, **query)
+            found += page[kind.plural_key]
+            links = [
+                link["href"] for link in page.get(f"{kind.plural_key}_links", ()) if link["rel"] == "next"
+            ]
             marker = parse_qs(urlsplit(links[0] if links else page.get("next", "")).query).get("marker")
-            if not page[kind.many] or marker is None or marker == query.get("marker"):
+            if not page[kind.plural_key] or marker is None or marker == query.get("marker"):
                 return found
             query["marker"] = marker
 
-    async def resolve(self, kind: Kind, reference: str) -> str:
+    async def resolve_id(self, kind: ObjectKind, reference: str) -> str:
         """The id for a name or id. What looks like an id is left for the service to judge."""
         return reference if is_id(reference) else str((await self.look_up(kind, reference))["id"])
 
-    async def look_up(self, kind: Kind, reference: str) -> JsonMap:
+    async def look_up(self, kind: ObjectKind, reference: str) -> JsonMap:
         by_id = kind is FLAVOR or is_id(reference)
-        if by_id and (found := await self.maybe(kind, reference)):
+        if by_id and (found := await self.get_or_none(kind, reference)):
             return found
         exact = f"^{re.escape(reference)}$" if kind is SERVER else reference
         query = {} if kind in (FLAVOR, VOLUME_TYPE) else {"name": exact}
-        named = [one for one in await self.list(kind, **query) if one["name"] == reference]
-        if len(named) > 1:
-            project = await self.project()
-            named = [one for one in named if project in (one.get("project_id"), one.get("owner"))] or named
-        if len(named) > 1:
+        matches = [each for each in await self.list(kind, **query) if each["name"] == reference]
+        if len(matches) > 1:
+            project = await self.project_id()
+            matches = [
+                each for each in matches if project in (each.get("project_id"), each.get("owner"))
+            ] or matches
+        if len(matches) > 1:
             raise ActionFailed(f'More than one {kind.label} is named "{reference}": give its id.')
-        if not named:
-            raise Missing(f'No {kind.label} has the name or id "{reference}".')
-        return named[0]
+        if not matches:
+            raise CloudObjectNotFound(f'No {kind.label} has the name or id "{reference}".')
+        return matches[0]
 
 
-@lru_cache(_CONNECTIONS_KEPT)
-def shared_cloud(trust_id: str | None) -> Cloud:
-    return Cloud(partial(login.for_stack, os.environ, trust_id))
+@lru_cache(_MAX_CACHED_CLIENTS)
+def shared_cloud(trust_id: str | None) -> CloudClient:
+    return CloudClient(partial(auth.region_for_stack, os.environ, trust_id))
 
 
-async def cloud_for(call: Call) -> Cloud:
+async def cloud_for(call: Call) -> CloudClient:
     return shared_cloud((await call.host.credentials(call) or {}).get("trust_id"))

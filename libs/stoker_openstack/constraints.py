@@ -6,14 +6,14 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from stoker_hot.values import Json
-from stoker_openstack import kinds, login
-from stoker_openstack.errors import Busy
+from stoker_openstack import auth, kinds
+from stoker_openstack.errors import TransientCloudError
 from stoker_resources.caller import TOKEN
 from stoker_resources.contract import ActionFailed
 
 if TYPE_CHECKING:
-    from stoker_openstack.client import Cloud
-    from stoker_openstack.keystone import Keystone
+    from stoker_openstack.client import CloudClient
+    from stoker_openstack.keystone import KeystoneAuthenticator
 
 _KINDS = {
     "nova.flavor": kinds.FLAVOR,
@@ -43,15 +43,15 @@ _KINDS = {
 
 
 @lru_cache(1)
-def _keystone(entry: str) -> "Keystone":
-    from stoker_openstack.keystone import Keystone
+def _keystone(entry: str) -> "KeystoneAuthenticator":
+    from stoker_openstack.keystone import KeystoneAuthenticator
 
-    return Keystone(entry)
+    return KeystoneAuthenticator(entry)
 
 
 @lru_cache(16)
-def _cloud_of(token: str, entry: str | None) -> "Cloud | None":
-    from stoker_openstack.client import Cloud, shared_cloud
+def _client_for_token(token: str, entry: str | None) -> "CloudClient | None":
+    from stoker_openstack.client import CloudClient, shared_cloud
 
     if not entry:
         return shared_cloud(None)
@@ -59,30 +59,30 @@ def _cloud_of(token: str, entry: str | None) -> "Cloud | None":
     from keystoneauth1.identity.access import AccessInfoPlugin
 
     keystone = _keystone(entry)
-    if (described := keystone.describe(token, catalog=True)) is None:
+    if (token_info := keystone.validate_token(token, catalog=True)) is None:
         return None
-    plugin = AccessInfoPlugin(access.create(body={"token": described}, auth_token=token))
-    return Cloud(partial(login.with_plugin, keystone.region, plugin))
+    plugin = AccessInfoPlugin(access.create(body={"token": token_info}, auth_token=token))
+    return CloudClient(partial(auth.with_plugin, keystone.region, plugin))
 
 
-async def _look_up(cloud: "Cloud", kind: kinds.Kind, reference: str) -> None:
+async def _look_up(cloud: "CloudClient", kind: kinds.ObjectKind, reference: str) -> None:
     await (cloud.get(kind, reference) if kind is kinds.KEY_PAIR else cloud.look_up(kind, reference))
 
 
-def _problem(kind: kinds.Kind, value: Json) -> str | None:
+def _check_exists(kind: kinds.ObjectKind, value: Json) -> str | None:
     """With no caller or no cloud to ask, the value passes, and the action that uses it is the judge."""
     if (token := TOKEN.get()) is None:
         return None
     import asyncio
 
     try:
-        cloud = _cloud_of(token, os.environ.get(login.SERVICE_ENTRY))
+        cloud = _client_for_token(token, os.environ.get(auth.SERVICE_CLOUD_VARIABLE))
         for reference in value if isinstance(value, list) else [value]:
             if cloud and reference:
                 asyncio.run(_look_up(cloud, kind, str(reference)))
-    except login.NoCloud:
+    except auth.CloudNotConfigured:
         return None
-    except Busy as error:
+    except TransientCloudError as error:
         raise OSError(str(error)) from None
     except ActionFailed as error:
         return str(error)
@@ -90,5 +90,5 @@ def _problem(kind: kinds.Kind, value: Json) -> str | None:
 
 
 CONSTRAINTS: dict[str, Callable[[Json], str | None]] = {
-    name: partial(_problem, kind) for name, kind in _KINDS.items()
+    name: partial(_check_exists, kind) for name, kind in _KINDS.items()
 }

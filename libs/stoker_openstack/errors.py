@@ -7,31 +7,31 @@ _QUOTA_WORDS = ("quota", "limitexceeded", "maximum number of")
 _LONGEST_MESSAGE = 1000
 
 
-class Missing(ActionFailed):
+class CloudObjectNotFound(ActionFailed):
     """A 404, or a name that nothing has."""
 
 
-class Busy(ActionFailed):
+class TransientCloudError(ActionFailed):
     """The call changed nothing, and may pass later."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, retry=True)
 
 
-class Unsure(Busy):
+class CloudOutcomeUnknown(TransientCloudError):
     """The call may or may not have taken effect."""
 
 
-def refusal(service: str, status: int, body: Json) -> ActionFailed:
+def error_for_response(service: str, status: int, body: Json) -> ActionFailed:
     message = _message(body)[:_LONGEST_MESSAGE]
     reason = f"The {service} service answered {status}: {message}"
     if status in (403, 409, 413) and any(word in message.lower() for word in _QUOTA_WORDS):
         return ActionFailed(reason)
     if status == 404:
-        return Missing(reason)
+        return CloudObjectNotFound(reason)
     if status in (409, 429):
-        return Busy(reason)
-    return Unsure(reason) if status >= 500 else ActionFailed(reason)
+        return TransientCloudError(reason)
+    return CloudOutcomeUnknown(reason) if status >= 500 else ActionFailed(reason)
 
 
 def _message(body: Json) -> str:

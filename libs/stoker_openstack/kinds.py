@@ -3,30 +3,41 @@
 from typing import NamedTuple
 
 
-class Kind(NamedTuple):
+class ObjectKind(NamedTuple):
     service: str
     path: str
-    one: str
+    singular_key: str
     """The key that wraps one object; Glance has none."""
-    many: str
+    plural_key: str
     label: str
-    listing: str = ""
+    detail_suffix: str = ""
     """What is added to the path for a list with all fields."""
 
-    def at(self, identifier: str, *rest: str) -> str:
+    def object_path(self, identifier: str, *subpath: str) -> str:
         from urllib.parse import quote
 
         # A step of dots alone would be folded away, and the call would go to the parent.
-        steps = (quote(step, safe="") if step.strip(".") else "-" for step in (identifier, *rest))
-        return "/".join((self.path, *steps))
+        segments = (
+            quote(segment, safe="") if segment.strip(".") else "-" for segment in (identifier, *subpath)
+        )
+        return "/".join((self.path, *segments))
 
 
-def _neutron(one: str, label: str = "") -> Kind:
-    return Kind("network", f"/{one.replace('_', '-')}s", one, f"{one}s", label or one.replace("_", " "))
+def _neutron(singular: str, label: str = "") -> ObjectKind:
+    path = f"/{singular.replace('_', '-')}s"
+    return ObjectKind(
+        "network",
+        path,
+        singular_key=singular,
+        plural_key=f"{singular}s",
+        label=label or singular.replace("_", " "),
+    )
 
 
-def _octavia(one: str, label: str) -> Kind:
-    return Kind("load-balancer", f"/lbaas/{one}s", one, f"{one}s", label)
+def _octavia(singular: str, label: str) -> ObjectKind:
+    return ObjectKind(
+        "load-balancer", f"/lbaas/{singular}s", singular_key=singular, plural_key=f"{singular}s", label=label
+    )
 
 
 NETWORK = _neutron("network")
@@ -38,19 +49,56 @@ ROUTER = _neutron("router")
 FLOATING_IP = _neutron("floatingip", "floating IP")
 SECURITY_GROUP = _neutron("security_group")
 SECURITY_RULE = _neutron("security_group_rule")
-QOS_POLICY = Kind("network", "/qos/policies", "policy", "policies", "QoS policy")
+QOS_POLICY = ObjectKind(
+    "network", "/qos/policies", singular_key="policy", plural_key="policies", label="QoS policy"
+)
 
-SERVER = Kind("compute", "/servers", "server", "servers", "server", "/detail")
-FLAVOR = Kind("compute", "/flavors", "flavor", "flavors", "flavor", "/detail")
-KEY_PAIR = Kind("compute", "/os-keypairs", "keypair", "keypairs", "key pair")
-SERVER_GROUP = Kind("compute", "/os-server-groups", "server_group", "server_groups", "server group")
+SERVER = ObjectKind(
+    "compute",
+    "/servers",
+    singular_key="server",
+    plural_key="servers",
+    label="server",
+    detail_suffix="/detail",
+)
+FLAVOR = ObjectKind(
+    "compute",
+    "/flavors",
+    singular_key="flavor",
+    plural_key="flavors",
+    label="flavor",
+    detail_suffix="/detail",
+)
+KEY_PAIR = ObjectKind(
+    "compute", "/os-keypairs", singular_key="keypair", plural_key="keypairs", label="key pair"
+)
+SERVER_GROUP = ObjectKind(
+    "compute",
+    "/os-server-groups",
+    singular_key="server_group",
+    plural_key="server_groups",
+    label="server group",
+)
 
-IMAGE = Kind("image", "/images", "", "images", "image")
+IMAGE = ObjectKind("image", "/images", singular_key="", plural_key="images", label="image")
 
-VOLUME = Kind("block-storage", "/volumes", "volume", "volumes", "volume", "/detail")
-VOLUME_SNAPSHOT = Kind("block-storage", "/snapshots", "snapshot", "snapshots", "volume snapshot")
-VOLUME_BACKUP = Kind("block-storage", "/backups", "backup", "backups", "volume backup")
-VOLUME_TYPE = Kind("block-storage", "/types", "volume_type", "volume_types", "volume type")
+VOLUME = ObjectKind(
+    "block-storage",
+    "/volumes",
+    singular_key="volume",
+    plural_key="volumes",
+    label="volume",
+    detail_suffix="/detail",
+)
+VOLUME_SNAPSHOT = ObjectKind(
+    "block-storage", "/snapshots", singular_key="snapshot", plural_key="snapshots", label="volume snapshot"
+)
+VOLUME_BACKUP = ObjectKind(
+    "block-storage", "/backups", singular_key="backup", plural_key="backups", label="volume backup"
+)
+VOLUME_TYPE = ObjectKind(
+    "block-storage", "/types", singular_key="volume_type", plural_key="volume_types", label="volume type"
+)
 
 LOAD_BALANCER = _octavia("loadbalancer", "load balancer")
 LISTENER = _octavia("listener", "listener")
@@ -58,5 +106,5 @@ POOL = _octavia("pool", "pool")
 HEALTH_MONITOR = _octavia("healthmonitor", "health monitor")
 BALANCER_FLAVOR = _octavia("flavor", "load balancer flavor")
 
-PROJECT = Kind("identity", "/projects", "project", "projects", "project")
-USER = Kind("identity", "/users", "user", "users", "user")
+PROJECT = ObjectKind("identity", "/projects", singular_key="project", plural_key="projects", label="project")
+USER = ObjectKind("identity", "/users", singular_key="user", plural_key="users", label="user")

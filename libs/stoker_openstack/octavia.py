@@ -9,8 +9,10 @@ from typing import ClassVar
 from stoker_hot.schema import Attribute, Property
 from stoker_hot.values import UNKNOWN, JsonMap
 from stoker_openstack import kinds
-from stoker_openstack.errors import Busy, Missing
-from stoker_openstack.fields import (
+from stoker_openstack.errors import CloudObjectNotFound, TransientCloudError
+from stoker_openstack.field_mapping import ApiField, FieldMapping
+from stoker_openstack.rest_resource import RestResource
+from stoker_openstack.schema_helpers import (
     CIDR,
     ENABLED,
     IP,
@@ -19,48 +21,46 @@ from stoker_openstack.fields import (
     TAGS,
     at_least_one,
     between,
-    fixed,
+    immutable,
     live,
     mutable,
     one_of,
     schema,
 )
-from stoker_openstack.objects import CloudObject
-from stoker_openstack.stages import Job, Later
-from stoker_openstack.wire import Field, Fields
+from stoker_openstack.stages import NotReady, StageContext
 from stoker_resources.contract import Gone
 
 _PORT = between(1, 65535)
 _PROTOCOLS = one_of("TCP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROXY", "UDP")
 _DESCRIPTION = mutable("string", "What it is for.", default="")
-_POOL = fixed("string", "Its pool, by name or id.", required=True)
-_FIELDS: Fields = {
-    "tenant_id": Field("project_id", kinds.PROJECT),
-    "vip_subnet": Field("vip_subnet_id", kinds.SUBNET),
-    "subnet": Field("subnet_id", kinds.SUBNET),
-    "flavor": Field("flavor_id", kinds.BALANCER_FLAVOR),
-    "loadbalancer": Field("loadbalancer_id", kinds.LOAD_BALANCER),
-    "listener": Field("listener_id", kinds.LISTENER),
-    "default_pool": Field("default_pool_id", kinds.POOL),
-    "pool": Field("pool_id", kinds.POOL),
+_POOL = immutable("string", "Its pool, by name or id.", required=True)
+_FIELDS: FieldMapping = {
+    "tenant_id": ApiField("project_id", kinds.PROJECT),
+    "vip_subnet": ApiField("vip_subnet_id", kinds.SUBNET),
+    "subnet": ApiField("subnet_id", kinds.SUBNET),
+    "flavor": ApiField("flavor_id", kinds.BALANCER_FLAVOR),
+    "loadbalancer": ApiField("loadbalancer_id", kinds.LOAD_BALANCER),
+    "listener": ApiField("listener_id", kinds.LISTENER),
+    "default_pool": ApiField("default_pool_id", kinds.POOL),
+    "pool": ApiField("pool_id", kinds.POOL),
     "tags": None,
 }
 
 
-async def _in_turn(change: Awaitable[None]) -> None:
+async def _wait_if_immutable(change: Awaitable[None]) -> None:
     try:
         await change
-    except Busy as error:
+    except TransientCloudError as error:
         if "immutable" in str(error) or "PENDING_" in str(error):
-            raise Later from None
+            raise NotReady from None
         raise
 
 
-class OctaviaObject(CloudObject):
+class OctaviaResource(RestResource):
     fields = _FIELDS
     status_field = "provisioning_status"
-    working = ("PENDING_CREATE", "PENDING_UPDATE", "PENDING_DELETE")
-    cleared: ClassVar[JsonMap] = dict.fromkeys(
+    busy_statuses = ("PENDING_CREATE", "PENDING_UPDATE", "PENDING_DELETE")
+    reset_values: ClassVar[JsonMap] = dict.fromkeys(
         (
             "default_pool",
             "default_tls_container_ref",
@@ -71,58 +71,63 @@ class OctaviaObject(CloudObject):
         )
     )
 
-    async def marked(self, job: Job) -> list[str]:
+    async def find_marked(self, context: StageContext) -> list[str]:
         try:
-            found = await job.cloud.list(await self.collection(job), tags=job.mark)
-        except Missing:
+            found = await context.cloud.list(await self.collection(context), tags=context.token_mark)
+        except CloudObjectNotFound:
             return []
-        return [one["id"] for one in found if job.mark in one["tags"]]
+        return [each["id"] for each in found if context.token_mark in each["tags"]]
 
-    async def real(self, job: Job) -> JsonMap:
-        real = await super().real(job)
-        if real[self.status_field] == "DELETED":
-            raise Gone(f"The {self.kind.label} {job.id} has been deleted.")
-        return real
+    async def fetch(self, context: StageContext) -> JsonMap:
+        actual = await super().fetch(context)
+        if actual[self.status_field] == "DELETED":
+            raise Gone(f"The {self.kind.label} {context.physical_id} has been deleted.")
+        return actual
 
-    async def send(self, job: Job, body: JsonMap) -> JsonMap:
-        return await job.cloud.add(
-            await self.collection(job), body | {"tags": [*job.want.get("tags", ()), job.mark]}
+    async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
+        return await context.cloud.create(
+            await self.collection(context),
+            body | {"tags": [*context.desired.get("tags", ()), context.token_mark]},
         )
 
-    async def amended(self, job: Job, body: JsonMap) -> JsonMap:
-        return body | ({"tags": [*job.want.get("tags", ()), job.mark]} if job.changed("tags") else {})
+    async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
+        return body | (
+            {"tags": [*context.desired.get("tags", ()), context.token_mark]}
+            if context.changed("tags")
+            else {}
+        )
 
-    async def make(self, job: Job) -> None:
-        await _in_turn(super().make(job))
+    async def create_object(self, context: StageContext) -> None:
+        await _wait_if_immutable(super().create_object(context))
 
-    async def amend(self, job: Job) -> None:
-        await _in_turn(super().amend(job))
+    async def update_object(self, context: StageContext) -> None:
+        await _wait_if_immutable(super().update_object(context))
 
-    async def remove(self, job: Job) -> None:
-        await _in_turn(super().remove(job))
+    async def delete_object(self, context: StageContext) -> None:
+        await _wait_if_immutable(super().delete_object(context))
 
-    async def vanish(self, job: Job) -> None:
+    async def wait_deleted(self, context: StageContext) -> None:
         try:
-            self.refuse_dead(await self.real(job))
+            self.raise_if_failed(await self.fetch(context))
         except Gone:
             return
-        raise Later
+        raise NotReady
 
 
-class LoadBalancer(OctaviaObject):
+class LoadBalancer(OctaviaResource):
     kind = kinds.LOAD_BALANCER
     schema = schema(
         "OS::Octavia::LoadBalancer",
         "A virtual address whose traffic is spread over pools of members.",
         {
-            "vip_subnet": fixed("string", "The subnet of its address, by name or id.", required=True),
-            "vip_address": fixed("string", "The address that it wants.", IP),
+            "vip_subnet": immutable("string", "The subnet of its address, by name or id.", required=True),
+            "vip_address": immutable("string", "The address that it wants.", IP),
             "name": NAME,
             "description": _DESCRIPTION,
             "admin_state_up": ENABLED,
-            "provider": fixed("string", "The driver that implements it."),
-            "flavor": fixed("string", "Its Octavia flavor, by name or id."),
-            "availability_zone": fixed("string", "Its Octavia zone."),
+            "provider": immutable("string", "The driver that implements it."),
+            "flavor": immutable("string", "Its Octavia flavor, by name or id."),
+            "availability_zone": immutable("string", "Its Octavia zone."),
             "tenant_id": OWNER,
         },
         {
@@ -140,15 +145,15 @@ def _listener_problems(values: JsonMap) -> Iterator[str]:
         yield 'TERMINATED_HTTPS needs "default_tls_container_ref"'
 
 
-class Listener(OctaviaObject):
+class Listener(OctaviaResource):
     kind = kinds.LISTENER
     schema = schema(
         "OS::Octavia::Listener",
         "A port on which a load balancer takes connections.",
         {
-            "loadbalancer": fixed("string", "Its load balancer, by name or id.", required=True),
-            "protocol": fixed("string", "What clients speak.", _PROTOCOLS, required=True),
-            "protocol_port": fixed("integer", "The port.", _PORT, required=True),
+            "loadbalancer": immutable("string", "Its load balancer, by name or id.", required=True),
+            "protocol": immutable("string", "What clients speak.", _PROTOCOLS, required=True),
+            "protocol_port": immutable("integer", "The port.", _PORT, required=True),
             "default_pool": mutable("string", "The pool that gets its traffic, by name or id."),
             "name": NAME,
             "description": _DESCRIPTION,
@@ -165,27 +170,31 @@ class Listener(OctaviaObject):
             "loadbalancers": Attribute("list", "Its load balancer, in a list."),
             "default_pool_id": live("string", "The pool that gets its traffic."),
         },
-        _listener_problems,
+        check=_listener_problems,
     )
 
 
 def _pool_problems(values: JsonMap) -> Iterator[str]:
     yield from at_least_one(values, "listener", "loadbalancer")
-    sticky = values.get("session_persistence")
-    known = isinstance(sticky, dict) and UNKNOWN not in sticky.values()
-    if known and sticky and (sticky.get("type") == "APP_COOKIE") != bool(sticky.get("cookie_name")):
+    persistence = values.get("session_persistence")
+    known = isinstance(persistence, dict) and UNKNOWN not in persistence.values()
+    if (
+        known
+        and persistence
+        and (persistence.get("type") == "APP_COOKIE") != bool(persistence.get("cookie_name"))
+    ):
         yield 'session_persistence: "cookie_name" goes with the type APP_COOKIE, and with no other'
 
 
-class Pool(OctaviaObject):
+class Pool(OctaviaResource):
     kind = kinds.POOL
     schema = schema(
         "OS::Octavia::Pool",
         "The members among which traffic is spread.",
         {
-            "listener": fixed("string", "The listener that it serves, by name or id."),
-            "loadbalancer": fixed("string", "Its load balancer, by name or id."),
-            "protocol": fixed("string", "What members speak.", _PROTOCOLS, required=True),
+            "listener": immutable("string", "The listener that it serves, by name or id."),
+            "loadbalancer": immutable("string", "Its load balancer, by name or id."),
+            "protocol": immutable("string", "What members speak.", _PROTOCOLS, required=True),
             "lb_algorithm": mutable(
                 "string",
                 "How a member is chosen.",
@@ -196,13 +205,13 @@ class Pool(OctaviaObject):
                 "map",
                 "How a client is kept with one member.",
                 fields={
-                    "type": fixed(
+                    "type": immutable(
                         "string",
                         "What tells clients apart.",
                         one_of("SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"),
                         required=True,
                     ),
-                    "cookie_name": fixed("string", "The application's cookie."),
+                    "cookie_name": immutable("string", "The application's cookie."),
                 },
             ),
             "tls_enabled": mutable("boolean", "Whether members are reached over TLS.", default=False),
@@ -215,45 +224,47 @@ class Pool(OctaviaObject):
             "listeners": live("list", "Its listeners."),
             "members": live("list", "Its members."),
         },
-        _pool_problems,
+        check=_pool_problems,
     )
 
 
-class PoolMember(OctaviaObject):
-    kind = kinds.Kind(kinds.POOL.service, "", "member", "members", "pool member")
-    fields: ClassVar[Fields] = {**_FIELDS, "pool": None}
+class PoolMember(OctaviaResource):
+    kind = kinds.ObjectKind(
+        kinds.POOL.service, "", singular_key="member", plural_key="members", label="pool member"
+    )
+    fields: ClassVar[FieldMapping] = {**_FIELDS, "pool": None}
     schema = schema(
         "OS::Octavia::PoolMember",
         "An address and port that take a share of a pool's traffic.",
         {
             "pool": _POOL,
-            "address": fixed("string", "Its address.", IP, required=True),
-            "protocol_port": fixed("integer", "Its port.", _PORT, required=True),
-            "subnet": fixed("string", "The subnet that reaches it, by name or id."),
+            "address": immutable("string", "Its address.", IP, required=True),
+            "protocol_port": immutable("integer", "Its port.", _PORT, required=True),
+            "subnet": immutable("string", "The subnet that reaches it, by name or id."),
             "weight": mutable(
                 "integer", "Its share; 0 takes no new connections.", between(0, 256), default=1
             ),
-            "monitor_address": fixed("string", "Another address for health checks.", IP),
-            "monitor_port": fixed("integer", "Another port for health checks.", _PORT),
+            "monitor_address": immutable("string", "Another address for health checks.", IP),
+            "monitor_port": immutable("integer", "Another port for health checks.", _PORT),
             "admin_state_up": ENABLED,
             "tags": TAGS,
         },
     )
 
-    async def collection(self, job: Job) -> kinds.Kind:
-        pool = job.data.get("pool") or await job.cloud.resolve(kinds.POOL, job.want["pool"])
-        job.data["pool"] = pool
-        return self.kind._replace(path=kinds.POOL.at(pool, "members"))
+    async def collection(self, context: StageContext) -> kinds.ObjectKind:
+        pool = context.data.get("pool") or await context.cloud.resolve_id(kinds.POOL, context.desired["pool"])
+        context.data["pool"] = pool
+        return self.kind._replace(path=kinds.POOL.object_path(pool, "members"))
 
 
-class HealthMonitor(OctaviaObject):
+class HealthMonitor(OctaviaResource):
     kind = kinds.HEALTH_MONITOR
     schema = schema(
         "OS::Octavia::HealthMonitor",
         "Checks a pool's members, so that a dead one gets no traffic.",
         {
             "pool": _POOL,
-            "type": fixed(
+            "type": immutable(
                 "string",
                 "The kind of check.",
                 one_of("PING", "TCP", "HTTP", "HTTPS", "UDP-CONNECT"),

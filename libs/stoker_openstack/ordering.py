@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 from stoker_hot.schema import Neighbours, Ref, Sketch
 from stoker_hot.values import UNKNOWN, Json
-from stoker_openstack.fields import maps
+from stoker_openstack.schema_helpers import map_items
 
 
-def _alike(left: Json, right: Json) -> bool:
+def _same_known_value(left: Json, right: Json) -> bool:
     return left is not UNKNOWN and bool(left) and bool(left == right)
 
 
 def _subnets_of(network: Json, neighbours: Neighbours) -> Iterator[str]:
     for subnet in neighbours("OS::Neutron::Subnet"):
-        if _alike(network, subnet.properties.get("network")):
+        if _same_known_value(network, subnet.properties.get("network")):
             yield subnet.name
 
 
-def _named(reference: Json, type_name: str, neighbours: Neighbours) -> list[Sketch]:
-    return [one for one in neighbours(type_name) if Ref(one.name) == reference]
+def _referenced(reference: Json, type_name: str, neighbours: Neighbours) -> list[Sketch]:
+    return [each for each in neighbours(type_name) if Ref(each.name) == reference]
 
 
 def _gateway_network(router: Sketch) -> Json:
@@ -26,43 +26,45 @@ def _gateway_network(router: Sketch) -> Json:
     return gateway.get("network") if isinstance(gateway, dict) else None
 
 
-def port(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+def port_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
     return _subnets_of(sketch.properties.get("network"), neighbours)
 
 
-def router(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+def router_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
     return _subnets_of(_gateway_network(sketch), neighbours)
 
 
-def router_gateway(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
-    yield from port(sketch, neighbours)
+def router_gateway_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    yield from port_dependencies(sketch, neighbours)
     for interface in neighbours("OS::Neutron::RouterInterface"):
-        if _alike(sketch.properties.get("router_id"), interface.properties.get("router")):
+        if _same_known_value(sketch.properties.get("router_id"), interface.properties.get("router")):
             yield interface.name
 
 
-def server(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+def server_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
     """A port of the stack already follows its subnets; a network that is not known yet may be any."""
-    for nic in maps(sketch.properties, "networks"):
+    for nic in map_items(sketch.properties, "networks"):
         if nic.get("network") is UNKNOWN:
             yield from (subnet.name for subnet in neighbours("OS::Neutron::Subnet"))
         yield from _subnets_of(nic.get("network"), neighbours)
 
 
-def floating_ip(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+def floating_ip_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
     """An address is bound only to a port whose subnet has a router, and that router a gateway."""
     values = sketch.properties
-    outside = values.get("floating_network") or values.get("pool")
-    yield from _subnets_of(outside, neighbours)
+    external_network = values.get("floating_network") or values.get("pool")
+    yield from _subnets_of(external_network, neighbours)
     yield from (
-        one.name for one in neighbours("OS::Neutron::Router") if _alike(outside, _gateway_network(one))
+        each.name
+        for each in neighbours("OS::Neutron::Router")
+        if _same_known_value(external_network, _gateway_network(each))
     )
-    binds = "port_id" in values or "server_id" in values
+    has_target = "port_id" in values or "server_id" in values
     for gateway in neighbours("OS::Neutron::RouterGateway"):
-        if binds or _alike(outside, gateway.properties.get("network")):
+        if has_target or _same_known_value(external_network, gateway.properties.get("network")):
             yield gateway.name
-    if binds:
-        ports = _named(values.get("port_id"), "OS::Neutron::Port", neighbours)
+    if has_target:
+        ports = _referenced(values.get("port_id"), "OS::Neutron::Port", neighbours)
         for interface in neighbours("OS::Neutron::RouterInterface"):
             if not ports or _may_route(interface, ports[0], neighbours):
                 yield interface.name
@@ -70,7 +72,7 @@ def floating_ip(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
 
 def _may_route(interface: Sketch, port: Sketch, neighbours: Neighbours) -> bool:
     """False only where the interface is known to be on another network."""
-    ends = _named(interface.properties.get("subnet"), "OS::Neutron::Subnet", neighbours)
-    ends += _named(interface.properties.get("port"), "OS::Neutron::Port", neighbours)
-    networks = [one.properties.get("network") for one in (*ends, port)]
-    return not (ends and all(isinstance(one, Ref) for one in networks) and networks[0] != networks[1])
+    ends = _referenced(interface.properties.get("subnet"), "OS::Neutron::Subnet", neighbours)
+    ends += _referenced(interface.properties.get("port"), "OS::Neutron::Port", neighbours)
+    networks = [each.properties.get("network") for each in (*ends, port)]
+    return not (ends and all(isinstance(each, Ref) for each in networks) and networks[0] != networks[1])

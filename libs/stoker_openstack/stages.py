@@ -1,138 +1,193 @@
-"""An action as a list of stages, each of which is safe to repeat.
+"""Runs an action as a sequence of stages, each of which is safe to repeat.
 
-A stage that must wait raises `Later`. The checkpoint names that stage, so any executor can go on from it,
-and no back-off ever holds a thread.
+A stage that must wait raises `NotReady`. The checkpoint holds that stage's stored name, so any executor can
+resume from it, and no back-off holds a thread.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from stoker_hot.values import JsonMap, same
-from stoker_openstack.errors import Busy
+from stoker_openstack.checkpoints import StageCheckpoint
+from stoker_openstack.errors import TransientCloudError
 from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, ResourceType, Step
 from stoker_resources.naming import derived_id
 
 if TYPE_CHECKING:
-    from stoker_openstack.client import Cloud
+    from stoker_openstack.client import CloudClient
 
 BACK_OFF_SECONDS = (0.5, 1, 2, 4, 8, 16, 30)
-_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.5, 10.0
+"""The delay after each transient error in a row. One more error fails the action."""
+_FIRST_POLL_SECONDS, _MAX_POLL_SECONDS = 0.5, 10.0
+_VERBS_WITHOUT_ATTRIBUTES = ("delete", "delete_snapshot", "prepare_replace", "snapshot")
 
 
-class Later(Exception):
-    """The cloud is still working."""
+@dataclass(frozen=True)
+class Stage:
+    """One step of an action."""
+
+    method: str
+    """The name of the type's method that runs the stage. It can be renamed freely."""
+    _: KW_ONLY
+    stored_as: str
+    """The stage's name in checkpoints. It must never change once it is released."""
 
 
-class Job:
-    """One half of an action, and what it carries to the next."""
+Plans: TypeAlias = Mapping[str, Sequence[Stage]]
+"""The stages of each verb, in order."""
 
-    def __init__(self, call: Call, cloud: "Cloud", at: Checkpoint | None = None) -> None:
-        state = at.state if at else {}
-        self.call, self.cloud = call, cloud
-        self.want, self.had = call.properties, call.previous or {}
-        self.id: str = (at and at.physical_id) or call.physical_id or ""
+OBSERVE = Stage("observe", stored_as="observe")
+READ_ATTRIBUTES = Stage("_read_attributes", stored_as="_report")
+
+
+class NotReady(Exception):
+    """The cloud is still working: store a checkpoint, and run the same stage again after a delay."""
+
+
+class StageContext:
+    """What a stage works with: the call, a client for the cloud, and the state kept in checkpoints."""
+
+    def __init__(self, call: Call, cloud: "CloudClient", at: Checkpoint | None = None) -> None:
+        stored = StageCheckpoint.from_checkpoint(at)
+        self.call = call
+        self.cloud = cloud
+        self.desired = call.properties
+        self.previous = call.previous or {}
+        """The properties before an update; empty in a create."""
+        self.physical_id: str = (at and at.physical_id) or call.physical_id or ""
         self.resumed = at is not None or call.attempt > 1
-        self.notes: JsonMap = dict(state.get("notes", {}))
-        self.data: JsonMap = dict(state.get("data", call.data))
-        self.mark = f"stoker:{call.token}"
+        """Whether an earlier request of this action may have reached the cloud."""
+        self.notes = stored.notes
+        """Lasts until the action ends."""
+        self.data: JsonMap = dict(call.data if stored.data is None else stored.data)
+        """Lasts as long as the resource. Its keys are a stored format."""
+        self.attributes: JsonMap | None = None
+        self.token_mark = f"stoker:{call.token}"
+        """Marks a cloud object as this generation's, so that `find` can locate the object."""
 
     @property
-    def lineage(self) -> str:
-        """What all generations of the resource share, so that one knows its own replacement."""
+    def lineage_mark(self) -> str:
+        """The mark that all generations of the resource share, by which one finds its replacement."""
         return f"stoker-of:{derived_id(self.call.stack_id, self.call.name)[-12:]}"
 
     def changed(self, *names: str) -> bool:
-        return any(not same(self.had.get(name), self.want.get(name)) for name in names)
-
-    def first_time(self, note: str) -> bool:
-        """True until a checkpoint has recorded that this was asked."""
-        first = note not in self.notes
-        self.notes[note] = True
-        return first
+        """Return whether any of the named properties differs from its previous value."""
+        return any(not same(self.previous.get(name), self.desired.get(name)) for name in names)
 
 
-async def start(call: Call, at: Checkpoint | None = None) -> Job:
+async def build_context(call: Call, at: Checkpoint | None = None) -> StageContext:
+    """Return the context for a call, with a client that uses the stack's credentials."""
     from stoker_openstack.client import cloud_for
 
-    return Job(call, await cloud_for(call), at)
+    return StageContext(call, await cloud_for(call), at)
 
 
-Plans: TypeAlias = Mapping[str, Sequence[str]]
+class StagedResource(ResourceType):
+    """A resource type whose actions are declared in `plans`. A verb with no plan does nothing."""
 
-
-class Staged(ResourceType):
     plans: ClassVar[Plans] = {}
-    """For each verb, the names of the methods that are its stages. Checkpoints store these names."""
 
-    async def attributes(self, job: Job) -> JsonMap:
+    @classmethod
+    def stages(cls, verb: str) -> list[Stage]:
+        """Return all stages of a verb: its plan, and then the reading of attributes."""
+        return [*cls.plans[verb], READ_ATTRIBUTES] if verb in cls.plans else []
+
+    async def attributes(self, context: StageContext) -> JsonMap:
+        """Return the resource's attributes at the end of an action."""
         return {}
 
-    async def poll(self, call: Call, at: Checkpoint | None) -> Step:
-        return await self._follow(call.verb, call, at)
+    async def _read_attributes(self, context: StageContext) -> None:
+        if context.call.verb not in _VERBS_WITHOUT_ATTRIBUTES:
+            context.attributes = await self.attributes(context)
 
-    async def _follow(self, verb: str, call: Call, at: Checkpoint | None = None) -> Step:
-        state = at.state if at else {}
-        verb = state.get("verb", verb)
-        if verb not in self.plans:
+    def _remaining_stages(self, verb: str, stored_name: str | None, physical_id: str | None) -> list[Stage]:
+        """Return the stages from the checkpoint's stage on. Fail if this release has no such stage."""
+        stages = self.stages(verb)
+        if stored_name is None:
+            return stages
+        for index, stage in enumerate(stages):
+            if stage.stored_as == stored_name:
+                return stages[index:]
+        raise ActionFailed(
+            f"The {verb} of this {self.schema.name} cannot resume: its checkpoint names the unknown stage "
+            f'"{stored_name}". A newer release of Stoker may have written it; upgrade all executors.',
+            physical_id=physical_id,
+        )
+
+    async def _run_plan(self, verb: str, call: Call, at: Checkpoint | None = None) -> Step:
+        """Run the verb's stages, from the checkpoint if there is one, until one must wait or all are done."""
+        stored = StageCheckpoint.from_checkpoint(at)
+        verb = stored.verb or verb
+        stages = self._remaining_stages(verb, stored.stage, at.physical_id if at else None)
+        if not stages:
             return Done()
-        job = await start(call, at)
-        plan = [*self.plans[verb], "_report"]
-        for name in plan[plan.index(state.get("stage", plan[0])) :]:
-            counts = state if name == state.get("stage") else {}
-            waits, refusals = counts.get("waits", 0), counts.get("refusals", 0)
+        context = await build_context(call, at)
+        waits, errors = stored.waits, stored.transient_errors
+        for stage in stages:
             try:
-                if name == "_report":
-                    return await self._report(verb, job)
-                await getattr(self, name)(job)
-                continue
-            except Later:
-                delay = min(_FIRST_POLL_SECONDS * 1.3 ** min(waits, 20), _LONGEST_POLL_SECONDS)
-                waits, refusals = waits + 1, 0
-            except Busy as error:
-                if refusals == len(BACK_OFF_SECONDS):
-                    raise ActionFailed(str(error), physical_id=job.id or None) from None
-                delay, refusals = BACK_OFF_SECONDS[refusals], refusals + 1
+                await getattr(self, stage.method)(context)
+            except NotReady:
+                delay = min(_FIRST_POLL_SECONDS * 1.3 ** min(waits, 20), _MAX_POLL_SECONDS)
+                waits, errors = waits + 1, 0
+            except TransientCloudError as error:
+                if errors >= len(BACK_OFF_SECONDS):
+                    raise ActionFailed(str(error), physical_id=context.physical_id or None) from None
+                delay, errors = BACK_OFF_SECONDS[errors], errors + 1
             except ActionFailed as error:
-                error.physical_id = job.id or None
+                error.physical_id = context.physical_id or None
                 raise
-            place = {"verb": verb, "stage": name, "waits": waits, "refusals": refusals}
-            return Checkpoint(place | {"notes": job.notes, "data": job.data}, job.id or None, delay)
-        raise AssertionError("every plan ends with a report")
+            else:
+                waits = errors = 0
+                continue
+            waiting = StageCheckpoint(
+                verb=verb,
+                stage=stage.stored_as,
+                waits=waits,
+                transient_errors=errors,
+                notes=context.notes,
+                data=context.data,
+            )
+            return Checkpoint(waiting.to_state(), physical_id=context.physical_id or None, delay=delay)
+        return Done(
+            physical_id=context.physical_id or None,
+            attributes=context.attributes,
+            data=context.data,
+            observed=context.notes.observed,
+        )
 
-    async def _report(self, verb: str, job: Job) -> Done:
-        describes = verb not in ("delete", "delete_snapshot", "prepare_replace", "snapshot")
-        attributes = await self.attributes(job) if describes else None
-        return Done(job.id or None, attributes, job.data, job.notes.get("observed"))
+    async def poll(self, call: Call, at: Checkpoint | None) -> Step:
+        return await self._run_plan(call.verb, call, at)
 
     async def create(self, call: Call) -> Step:
-        return await self._follow("create", call)
+        return await self._run_plan("create", call)
 
     async def update(self, call: Call) -> Step:
-        return await self._follow("update", call)
+        return await self._run_plan("update", call)
 
     async def delete(self, call: Call) -> Step:
-        return await self._follow("delete", call) if call.physical_id else Done()
+        return await self._run_plan("delete", call) if call.physical_id else Done()
 
     async def read(self, call: Call) -> Step:
-        return await self._follow("read", call)
+        return await self._run_plan("read", call)
 
     async def adopt(self, call: Call) -> Step:
-        return await self._follow("adopt" if "adopt" in self.plans else "read", call)
+        return await self._run_plan("adopt" if "adopt" in self.plans else "read", call)
 
     async def suspend(self, call: Call) -> Step:
-        return await self._follow("suspend", call)
+        return await self._run_plan("suspend", call)
 
     async def resume(self, call: Call) -> Step:
-        return await self._follow("resume", call)
+        return await self._run_plan("resume", call)
 
     async def snapshot(self, call: Call) -> Step:
-        return await self._follow("snapshot", call)
+        return await self._run_plan("snapshot", call)
 
     async def delete_snapshot(self, call: Call) -> Step:
-        return await self._follow("delete_snapshot", call)
+        return await self._run_plan("delete_snapshot", call)
 
     async def prepare_replace(self, call: Call) -> Step:
-        return await self._follow("prepare_replace", call) if call.physical_id else Done()
+        return await self._run_plan("prepare_replace", call) if call.physical_id else Done()
 
     async def undo_prepare(self, call: Call) -> Step:
-        return await self._follow("undo_prepare", call) if call.physical_id else Done()
+        return await self._run_plan("undo_prepare", call) if call.physical_id else Done()

@@ -5,7 +5,7 @@ from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 from urllib.parse import unquote
 
-from stoker_openstack.nova.user_data import build
+from stoker_openstack.nova.user_data import build_user_data
 
 
 def parts(text):
@@ -21,13 +21,13 @@ def boot(text, root):
 
 
 def test_raw_user_data_is_untouched():
-    assert build("RAW", "#cloud-config\n", {"a": 1}) == "#cloud-config\n"
+    assert build_user_data("RAW", "#cloud-config\n", {"a": 1}) == "#cloud-config\n"
 
 
 def test_a_cfntools_script_runs_as_written_beside_its_metadata(tmp_path):
     script = "#!/bin/sh\ncat <<'EOF'\n$HOME `id` é\nEOF\n"
     metadata = {"note": "it's $(here)\nEOF"}
-    assert boot(build("HEAT_CFNTOOLS", script, metadata), tmp_path) == "$HOME `id` é\n"
+    assert boot(build_user_data("HEAT_CFNTOOLS", script, metadata), tmp_path) == "$HOME `id` é\n"
     assert json.loads((tmp_path / "heat-cfntools/cfn-init-data").read_text()) == metadata
 
 
@@ -35,7 +35,7 @@ def test_a_software_configs_own_parts_are_kept_in_order():
     own = MIMEMultipart(
         _subparts=[MIMEText("é: 1", "cloud-config", "utf-8"), MIMEText("#!/bin/sh", "x-shellscript")]
     )
-    built = parts(build("SOFTWARE_CONFIG", own.as_string(), {"os-collect-config": {}}, "ops"))
+    built = parts(build_user_data("SOFTWARE_CONFIG", own.as_string(), {"os-collect-config": {}}, "ops"))
     assert built[1:] == [
         ("cloud-config", 'user: "ops"\n'),
         ("cloud-config", "é: 1"),
@@ -44,5 +44,5 @@ def test_a_software_configs_own_parts_are_kept_in_order():
 
 
 def test_an_ignition_config_gets_the_metadata_as_files():
-    built = json.loads(build("SOFTWARE_CONFIG", '{"ignition": {"version": "3.0.0"}}', {"a": 1}))
+    built = json.loads(build_user_data("SOFTWARE_CONFIG", '{"ignition": {"version": "3.0.0"}}', {"a": 1}))
     assert {unquote(file["contents"]["source"]) for file in built["storage"]["files"]} == {'data:,{"a": 1}'}

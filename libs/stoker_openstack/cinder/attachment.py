@@ -3,26 +3,26 @@
 from typing import ClassVar
 
 from stoker_hot.values import JsonMap
-from stoker_openstack.errors import Missing
-from stoker_openstack.fields import mutable, schema
+from stoker_openstack.errors import CloudObjectNotFound
 from stoker_openstack.kinds import SERVER, VOLUME
-from stoker_openstack.links import Link
-from stoker_openstack.stages import Job, Later, Plans
+from stoker_openstack.link_resource import CREATE_LINK, DELETE_LINK, LinkResource
+from stoker_openstack.schema_helpers import mutable, schema
+from stoker_openstack.stages import OBSERVE, NotReady, Plans, Stage, StageContext
 from stoker_resources.contract import ActionFailed, Gone
 
-_MOVING = ("reserved", "attaching", "detaching")
-_DETACH_TRIES = 8
+_TRANSITIONAL_STATUSES = ("reserved", "attaching", "detaching")
+_MAX_DETACH_REQUESTS = 8
 
 
-class VolumeAttachment(Link):
+class VolumeAttachment(LinkResource):
     """`data` names the pair that is joined now, which an update moves away from."""
 
     plans: ClassVar[Plans] = {
-        **Link.plans,
-        "update": ("leave", "join"),
-        "adopt": ("aim", "observe"),
-        "prepare_replace": ("part",),
-        "undo_prepare": ("join",),
+        **LinkResource.plans,
+        "update": (Stage("detach_if_changed", stored_as="leave"), CREATE_LINK),
+        "adopt": (Stage("record_target", stored_as="aim"), OBSERVE),
+        "prepare_replace": (DELETE_LINK,),
+        "undo_prepare": (CREATE_LINK,),
     }
     schema = schema(
         "OS::Cinder::VolumeAttachment",
@@ -37,64 +37,71 @@ class VolumeAttachment(Link):
         prepares_replacement=True,
     )
 
-    async def aim(self, job: Job) -> None:
-        volume = await job.cloud.resolve(VOLUME, job.want["volume_id"])
-        job.data = {"server": job.want["instance_uuid"], "volume": volume}
+    async def record_target(self, context: StageContext) -> None:
+        volume = await context.cloud.resolve_id(VOLUME, context.desired["volume_id"])
+        context.data = {"server": context.desired["instance_uuid"], "volume": volume}
 
-    async def note_absence(self, job: Job) -> None:
-        await self.aim(job)
-        await super().note_absence(job)
+    async def record_absence(self, context: StageContext) -> None:
+        await self.record_target(context)
+        await super().record_absence(context)
 
-    async def existing(self, job: Job) -> JsonMap | None:
-        if not job.data:
+    async def find_link(self, context: StageContext) -> JsonMap | None:
+        if not context.data:
             return None
-        path = SERVER.at(job.data["server"], "os-volume_attachments", job.data["volume"])
+        path = SERVER.object_path(context.data["server"], "os-volume_attachments", context.data["volume"])
         try:
-            return dict((await job.cloud.request(SERVER, "GET", path))["volumeAttachment"])
-        except Missing:
+            return dict((await context.cloud.request(SERVER, "GET", path))["volumeAttachment"])
+        except CloudObjectNotFound:
             return None
 
-    async def _in_cinder(self, job: Job) -> tuple[str, bool]:
+    async def _volume_state(self, context: StageContext) -> tuple[str, bool]:
         """The volume's status, and whether it is attached to the server."""
-        volume = await job.cloud.maybe(VOLUME, job.data["volume"]) or {"status": "", "attachments": ()}
-        return volume["status"], any(one["server_id"] == job.data["server"] for one in volume["attachments"])
+        volume = await context.cloud.get_or_none(VOLUME, context.data["volume"]) or {
+            "status": "",
+            "attachments": (),
+        }
+        return volume["status"], any(
+            each["server_id"] == context.data["server"] for each in volume["attachments"]
+        )
 
-    async def join(self, job: Job) -> None:
-        await self.aim(job)
-        status, attached = await self._in_cinder(job)
+    async def create_link(self, context: StageContext) -> None:
+        await self.record_target(context)
+        status, attached = await self._volume_state(context)
         if attached and status == "in-use":
-            job.id = job.data["volume"]
+            context.physical_id = context.data["volume"]
             return
-        if status in _MOVING or await self.existing(job):
-            raise Later
-        if "attached" in job.notes:
+        if status in _TRANSITIONAL_STATUSES or await self.find_link(context):
+            raise NotReady
+        if context.notes.attach_requested:
             raise ActionFailed(f"Nova could not attach the volume, which is now in status {status}.")
-        request = {"volumeId": job.data["volume"], "device": job.want.get("mountpoint") or None}
-        path = SERVER.at(job.data["server"], "os-volume_attachments")
-        await job.cloud.request(SERVER, "POST", path, {"volumeAttachment": request})
-        job.notes["attached"] = True
-        raise Later
+        request = {"volumeId": context.data["volume"], "device": context.desired.get("mountpoint") or None}
+        path = SERVER.object_path(context.data["server"], "os-volume_attachments")
+        await context.cloud.request(SERVER, "POST", path, {"volumeAttachment": request})
+        context.notes.attach_requested = True
+        raise NotReady
 
-    async def leave(self, job: Job) -> None:
-        if job.changed(*self.schema.properties):
-            await self.part(job)
+    async def detach_if_changed(self, context: StageContext) -> None:
+        if context.changed(*self.schema.properties):
+            await self.delete_link(context)
 
-    async def part(self, job: Job) -> None:
-        if not job.data:
+    async def delete_link(self, context: StageContext) -> None:
+        if not context.data:
             return
-        status, attached = await self._in_cinder(job)
-        if not await self.existing(job):
-            job.data = {}
+        status, attached = await self._volume_state(context)
+        if not await self.find_link(context):
+            context.data = {}
             return
         if status == "in-use" and attached:
-            job.notes["detaches"] = job.notes.get("detaches", 0) + 1
-            if job.notes["detaches"] > _DETACH_TRIES:
+            context.notes.detach_requests += 1
+            if context.notes.detach_requests > _MAX_DETACH_REQUESTS:
                 raise ActionFailed("Nova could not detach the volume; the guest may still be using it.")
-            await job.cloud.remove(SERVER, job.data["server"], "os-volume_attachments", job.data["volume"])
+            await context.cloud.delete(
+                SERVER, context.data["server"], "os-volume_attachments", context.data["volume"]
+            )
         elif status.startswith("error"):
             raise ActionFailed(f"The volume is in status {status}.")
-        raise Later
+        raise NotReady
 
-    async def observe(self, job: Job) -> None:
-        if not await self.existing(job):
-            raise Gone(f"The volume {job.id} is no longer attached to the server.")
+    async def observe(self, context: StageContext) -> None:
+        if not await self.find_link(context):
+            raise Gone(f"The volume {context.physical_id} is no longer attached to the server.")

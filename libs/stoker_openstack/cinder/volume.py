@@ -1,33 +1,34 @@
 """Volumes. The token is a key of their metadata."""
 
+import json
 from collections.abc import Iterator
 from typing import ClassVar
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds
-from stoker_openstack.errors import Busy
-from stoker_openstack.fields import (
+from stoker_openstack.errors import TransientCloudError
+from stoker_openstack.field_mapping import ApiField, FieldMapping, text_values
+from stoker_openstack.rest_resource import CHECK_UPDATABLE, CONFIGURE, UPDATE_OBJECT, RestResource
+from stoker_openstack.schema_helpers import (
     NAME,
     at_least_one,
     at_most_one,
     between,
-    fixed,
+    immutable,
     live,
     mutable,
-    refused,
     schema,
+    unsupported,
 )
-from stoker_openstack.objects import CloudObject
-from stoker_openstack.stages import Job, Later, Plans
-from stoker_openstack.wire import Field, Fields, as_text
+from stoker_openstack.stages import NotReady, Plans, Stage, StageContext
 from stoker_resources.contract import ActionFailed
 from stoker_resources.naming import physical_name
 
 _TOKEN_KEY = "stoker_token"
-_CINDERS_KEYS = ("readonly", "attached_mode")
+_CINDER_MANAGED_KEYS = ("readonly", "attached_mode")
 _SOURCES = ("image", "snapshot_id", "source_volid")
-_AS_TEXT = {
+_TEXT_ATTRIBUTES = {
     "availability_zone": "Its zone.",
     "size": "Its size, in GiB.",
     "snapshot_id": "The snapshot that it was made from.",
@@ -44,30 +45,39 @@ def _problems(values: JsonMap) -> Iterator[str]:
     yield from at_least_one(values, "size", "snapshot_id", "source_volid", "backup_id")
 
 
-def _users_metadata(real: JsonMap) -> JsonMap:
-    return {key: value for key, value in real["metadata"].items() if key != _TOKEN_KEY}
+def _metadata_without_token(actual: JsonMap) -> JsonMap:
+    return {key: value for key, value in actual["metadata"].items() if key != _TOKEN_KEY}
 
 
-class Volume(CloudObject):
+class Volume(RestResource):
     kind = kinds.VOLUME
-    working = (
+    busy_statuses = (
         "creating", "downloading", "restoring-backup", "extending", "retyping", "backing-up", "attaching",
         "detaching", "uploading",
     )  # fmt: skip
-    dead = ("error", "error_restoring", "error_managing")
-    cleared: ClassVar[JsonMap] = {"description": ""}
-    fields: ClassVar[Fields] = {
-        "image": Field("imageRef", kinds.IMAGE),
-        "snapshot_id": Field("snapshot_id", kinds.VOLUME_SNAPSHOT),
-        "source_volid": Field("source_volid", kinds.VOLUME),
-        "backup_id": Field("backup_id", kinds.VOLUME_BACKUP),
+    failed_statuses = ("error", "error_restoring", "error_managing")
+    reset_values: ClassVar[JsonMap] = {"description": ""}
+    fields: ClassVar[FieldMapping] = {
+        "image": ApiField("imageRef", kinds.IMAGE),
+        "snapshot_id": ApiField("snapshot_id", kinds.VOLUME_SNAPSHOT),
+        "source_volid": ApiField("source_volid", kinds.VOLUME),
+        "backup_id": ApiField("backup_id", kinds.VOLUME_BACKUP),
         **dict.fromkeys(("size", "volume_type", "metadata", "read_only", "scheduler_hints", "multiattach")),
     }
     plans: ClassVar[Plans] = {
-        **CloudObject.plans,
-        "update": ("check_alive", "extend", "retype", "amend", "furnish"),
-        "snapshot": ("back_up", "await_backup"),
-        "delete_snapshot": ("remove_backup",),
+        **RestResource.plans,
+        "update": (
+            CHECK_UPDATABLE,
+            Stage("extend", stored_as="extend"),
+            Stage("retype", stored_as="retype"),
+            UPDATE_OBJECT,
+            CONFIGURE,
+        ),
+        "snapshot": (
+            Stage("create_backup", stored_as="back_up"),
+            Stage("wait_for_backup", stored_as="await_backup"),
+        ),
+        "delete_snapshot": (Stage("delete_backup", stored_as="remove_backup"),),
     }
     schema = schema(
         "OS::Cinder::Volume",
@@ -77,18 +87,18 @@ class Volume(CloudObject):
             "name": NAME,
             "description": mutable("string", "What it is for."),
             "volume_type": mutable("string", "Its type, by name or id."),
-            "availability_zone": fixed("string", "Its zone."),
-            "image": fixed("string", "An image to fill it from, by name or id.", old_names=["imageRef"]),
-            "snapshot_id": fixed("string", "A snapshot to fill it from."),
-            "source_volid": fixed("string", "A volume to copy."),
-            "backup_id": fixed("string", "A backup to fill it from, in place of any other source."),
+            "availability_zone": immutable("string", "Its zone."),
+            "image": immutable("string", "An image to fill it from, by name or id.", old_names=["imageRef"]),
+            "snapshot_id": immutable("string", "A snapshot to fill it from."),
+            "source_volid": immutable("string", "A volume to copy."),
+            "backup_id": immutable("string", "A backup to fill it from, in place of any other source."),
             "metadata": mutable("map", "Keys and values.", default={}),
             "read_only": mutable("boolean", "Whether it is attached read-only; changed only while detached."),
-            "scheduler_hints": fixed("map", "Hints for Cinder's scheduler."),
-            "multiattach": refused("boolean", "choose a volume type that allows several attachments."),
+            "scheduler_hints": immutable("map", "Hints for Cinder's scheduler."),
+            "multiattach": unsupported("boolean", "choose a volume type that allows several attachments."),
         },
         {
-            **{key: Attribute("string", text) for key, text in _AS_TEXT.items()},
+            **{key: Attribute("string", text) for key, text in _TEXT_ATTRIBUTES.items()},
             "display_name": Attribute("string", "Its name."),
             "display_description": Attribute("string", "Its description."),
             "status": live("string", "Its status."),
@@ -98,118 +108,130 @@ class Volume(CloudObject):
             "attachments_list": live("list", "Where it is attached."),
             "multiattach": Attribute("boolean", "Whether several servers may attach it."),
         },
-        _problems,
+        check=_problems,
     )
 
-    async def marked(self, job: Job) -> list[str]:
-        found = await job.cloud.list(self.kind, metadata=repr({_TOKEN_KEY: job.call.token}))
-        return [one["id"] for one in found if one["metadata"].get(_TOKEN_KEY) == job.call.token]
+    async def find_marked(self, context: StageContext) -> list[str]:
+        found = await context.cloud.list(self.kind, metadata=repr({_TOKEN_KEY: context.call.token}))
+        return [each["id"] for each in found if each["metadata"].get(_TOKEN_KEY) == context.call.token]
 
-    def _metadata(self, job: Job) -> JsonMap:
-        return as_text(job.want["metadata"]) | {_TOKEN_KEY: job.call.token}
+    def _metadata(self, context: StageContext) -> JsonMap:
+        return text_values(context.desired["metadata"]) | {_TOKEN_KEY: context.call.token}
 
-    async def body(self, job: Job, values: JsonMap) -> JsonMap:
+    async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
         overridden = _SOURCES if values.get("backup_id") else ()
-        return await super().body(job, {key: value for key, value in values.items() if key not in overridden})
+        return await super().request_body(
+            context, {key: value for key, value in values.items() if key not in overridden}
+        )
 
-    async def send(self, job: Job, body: JsonMap) -> JsonMap:
-        body |= {key: job.want.get(key) for key in ("size", "volume_type")} | {
-            "metadata": self._metadata(job)
+    async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
+        body |= {key: context.desired.get(key) for key in ("size", "volume_type")} | {
+            "metadata": self._metadata(context)
         }
-        hints = job.want.get("scheduler_hints")
-        beside = {"OS-SCH-HNT:scheduler_hints": hints} if hints else {}
-        return await job.cloud.add(self.kind, {key: value for key, value in body.items() if value}, **beside)
+        hints = context.desired.get("scheduler_hints")
+        top_level = {"OS-SCH-HNT:scheduler_hints": hints} if hints else {}
+        return await context.cloud.create(
+            self.kind, {key: value for key, value in body.items() if value}, **top_level
+        )
 
-    async def _ask_once(self, job: Job, action: str, arguments: JsonMap, otherwise: str) -> None:
-        if action in job.notes:
-            raise ActionFailed(otherwise)
-        await job.cloud.act(self.kind, job.id, action, arguments)
-        job.notes[action] = True
-        raise Later
+    async def extend(self, context: StageContext) -> None:
+        actual = await self.fetch(context)
+        self.check_ready(actual)
+        size = context.desired.get("size", actual["size"]) if context.changed("size") else actual["size"]
+        if size < actual["size"]:
+            raise ActionFailed(f"A volume cannot shrink, and this one has {actual['size']} GiB.")
+        if size > actual["size"]:
+            if context.notes.extend_requested:
+                raise ActionFailed("Cinder could not extend the volume.")
+            await context.cloud.run_action(self.kind, context.physical_id, "os-extend", {"new_size": size})
+            context.notes.extend_requested = True
+            raise NotReady
 
-    async def extend(self, job: Job) -> None:
-        real = await self.real(job)
-        self.judge(real)
-        size = job.want.get("size", real["size"]) if job.changed("size") else real["size"]
-        if size < real["size"]:
-            raise ActionFailed(f"A volume cannot shrink, and this one has {real['size']} GiB.")
-        if size > real["size"]:
-            await self._ask_once(job, "os-extend", {"new_size": size}, "Cinder could not extend the volume.")
-
-    async def retype(self, job: Job) -> None:
-        if not (job.changed("volume_type") and job.want.get("volume_type")):
+    async def retype(self, context: StageContext) -> None:
+        if not (context.changed("volume_type") and context.desired.get("volume_type")):
             return
-        real = await self.real(job)
-        self.judge(real)
-        wanted = await job.cloud.look_up(kinds.VOLUME_TYPE, job.want["volume_type"])
-        if real["volume_type"] not in (wanted["name"], wanted["id"]):
+        actual = await self.fetch(context)
+        self.check_ready(actual)
+        wanted = await context.cloud.look_up(kinds.VOLUME_TYPE, context.desired["volume_type"])
+        if actual["volume_type"] not in (wanted["name"], wanted["id"]):
+            if context.notes.retype_requested:
+                raise ActionFailed("Cinder could not retype the volume without migrating it.")
             request = {"new_type": wanted["id"], "migration_policy": "never"}
-            await self._ask_once(job, "os-retype", request, "Cinder could not retype the volume where it is.")
+            await context.cloud.run_action(self.kind, context.physical_id, "os-retype", request)
+            context.notes.retype_requested = True
+            raise NotReady
 
-    async def furnish(self, job: Job) -> None:
-        if job.had and job.changed("metadata"):
+    async def configure(self, context: StageContext) -> None:
+        if context.previous and context.changed("metadata"):
             kept = {
                 key: value
-                for key, value in (await self.real(job))["metadata"].items()
-                if key in _CINDERS_KEYS
+                for key, value in (await self.fetch(context))["metadata"].items()
+                if key in _CINDER_MANAGED_KEYS
             }
-            path = self.kind.at(job.id, "metadata")
-            await job.cloud.request(self.kind, "PUT", path, {"metadata": kept | self._metadata(job)})
-        if job.want.get("read_only", False) != job.had.get("read_only", False):
-            flag = {"readonly": job.want.get("read_only", False)}
-            await job.cloud.act(self.kind, job.id, "os-update_readonly_flag", flag)
+            path = self.kind.object_path(context.physical_id, "metadata")
+            await context.cloud.request(self.kind, "PUT", path, {"metadata": kept | self._metadata(context)})
+        if context.desired.get("read_only", False) != context.previous.get("read_only", False):
+            flag = {"readonly": context.desired.get("read_only", False)}
+            await context.cloud.run_action(self.kind, context.physical_id, "os-update_readonly_flag", flag)
 
-    async def remove(self, job: Job) -> None:
-        status = (await job.cloud.maybe(self.kind, job.id) or {}).get("status", "deleting")
-        if status in self.working:
-            raise Later
+    async def delete_object(self, context: StageContext) -> None:
+        status = (await context.cloud.get_or_none(self.kind, context.physical_id) or {}).get(
+            "status", "deleting"
+        )
+        if status in self.busy_statuses:
+            raise NotReady
         if status in ("in-use", "reserved"):
-            raise Busy(f"The volume {job.id} is still attached to a server.")
+            raise TransientCloudError(f"The volume {context.physical_id} is still attached to a server.")
         if status != "deleting":
-            await super().remove(job)
+            await super().delete_object(context)
 
-    async def vanish(self, job: Job) -> None:
-        if real := await job.cloud.maybe(self.kind, job.id):
+    async def wait_deleted(self, context: StageContext) -> None:
+        if actual := await context.cloud.get_or_none(self.kind, context.physical_id):
             raise (
-                Later
-                if real["status"] == "deleting"
-                else ActionFailed(f"The volume is in status {real['status']}.")
+                NotReady
+                if actual["status"] == "deleting"
+                else ActionFailed(f"The volume is in status {actual['status']}.")
             )
 
-    async def back_up(self, job: Job) -> None:
-        name = f"{physical_name(job.call)[-200:]}-{job.call.action_id[-36:]}"
-        earlier = await job.cloud.list(kinds.VOLUME_BACKUP, name=name)
-        request = {"volume_id": job.id, "name": name, "force": True}
-        made = earlier[0] if earlier else await job.cloud.add(kinds.VOLUME_BACKUP, request)
-        job.notes["observed"] = {"backup_id": made["id"]}
+    async def create_backup(self, context: StageContext) -> None:
+        name = f"{physical_name(context.call)[-200:]}-{context.call.action_id[-36:]}"
+        earlier = await context.cloud.list(kinds.VOLUME_BACKUP, name=name)
+        request = {"volume_id": context.physical_id, "name": name, "force": True}
+        created = earlier[0] if earlier else await context.cloud.create(kinds.VOLUME_BACKUP, request)
+        context.notes.observed = {"backup_id": created["id"]}
 
-    async def await_backup(self, job: Job) -> None:
-        backup = await job.cloud.get(kinds.VOLUME_BACKUP, job.notes["observed"]["backup_id"])
+    async def wait_for_backup(self, context: StageContext) -> None:
+        assert context.notes.observed is not None
+        backup = await context.cloud.get(kinds.VOLUME_BACKUP, context.notes.observed["backup_id"])
         if backup["status"] == "creating":
-            raise Later
+            raise NotReady
         if backup["status"] != "available":
             raise ActionFailed(f"The volume's backup failed: {backup.get('fail_reason')}")
 
-    async def remove_backup(self, job: Job) -> None:
-        backup = await job.cloud.maybe(kinds.VOLUME_BACKUP, job.had["backup_id"])
+    async def delete_backup(self, context: StageContext) -> None:
+        backup = await context.cloud.get_or_none(kinds.VOLUME_BACKUP, context.previous["backup_id"])
         if backup and backup["status"] != "deleting":
-            await job.cloud.remove(kinds.VOLUME_BACKUP, backup["id"])
+            await context.cloud.delete(kinds.VOLUME_BACKUP, backup["id"])
 
-    async def observe_more(self, job: Job, real: JsonMap) -> JsonMap:
-        observed = {"size": real["size"]} if "size" in job.want else {}
-        metadata = {key: value for key, value in _users_metadata(real).items() if key not in _CINDERS_KEYS}
-        asked = {
-            key: value for key, value in as_text(job.want["metadata"]).items() if key not in _CINDERS_KEYS
+    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        observed = {"size": actual["size"]} if "size" in context.desired else {}
+        metadata = {
+            key: value
+            for key, value in _metadata_without_token(actual).items()
+            if key not in _CINDER_MANAGED_KEYS
         }
-        return observed | ({} if metadata == asked else {"metadata": metadata})
+        requested = {
+            key: value
+            for key, value in text_values(context.desired["metadata"]).items()
+            if key not in _CINDER_MANAGED_KEYS
+        }
+        return observed | ({} if metadata == requested else {"metadata": metadata})
 
-    async def derived(self, job: Job, real: JsonMap) -> JsonMap:
-        import json
-
-        return {key: str(real.get(key)) for key in (*_AS_TEXT, "attachments")} | {
-            "display_name": real["name"],
-            "display_description": real["description"],
-            "metadata": json.dumps(_users_metadata(real)),
-            "metadata_values": _users_metadata(real),
-            "attachments_list": real["attachments"],
+    async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        return {key: str(actual.get(key)) for key in (*_TEXT_ATTRIBUTES, "attachments")} | {
+            "display_name": actual["name"],
+            "display_description": actual["description"],
+            "metadata": json.dumps(_metadata_without_token(actual)),
+            "metadata_values": _metadata_without_token(actual),
+            "attachments_list": actual["attachments"],
         }

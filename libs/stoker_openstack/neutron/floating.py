@@ -6,48 +6,51 @@ from typing import ClassVar
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds, ordering
-from stoker_openstack.errors import Missing
-from stoker_openstack.fields import IP, fixed, given, live, mutable, schema
-from stoker_openstack.neutron.base import COMMON, NeutronObject, extra_field_problems
-from stoker_openstack.stages import Job, Plans, Staged
-from stoker_openstack.wire import Field, Fields
+from stoker_openstack.errors import CloudObjectNotFound
+from stoker_openstack.field_mapping import ApiField, FieldMapping
+from stoker_openstack.neutron.base import COMMON_FIELDS, NeutronResource, value_specs_problems
+from stoker_openstack.neutron.ports import server_ports
+from stoker_openstack.schema_helpers import IP, immutable, live, mutable, schema, set_properties
+from stoker_openstack.stages import OBSERVE, Plans, Stage, StageContext, StagedResource
 from stoker_resources.contract import ActionFailed, Gone
 
+_ASSOCIATE = Stage("associate", stored_as="bind")
+_DISASSOCIATE = Stage("disassociate", stored_as="unbind")
 _FIXED_ADDRESS = mutable("string", "Which of the port's addresses it leads to.", IP)
 
 
 def _problems(values: JsonMap) -> Iterator[str]:
-    if given(values, "fixed_ip_address") and "port_id" not in values:
+    if set_properties(values, "fixed_ip_address") and "port_id" not in values:
         yield '"fixed_ip_address" needs "port_id"'
-    yield from extra_field_problems(values)
+    yield from value_specs_problems(values)
 
 
-class FloatingIP(NeutronObject):
+class FloatingIP(NeutronResource):
     kind = kinds.FLOATING_IP
-    cleared: ClassVar[JsonMap] = {**NeutronObject.cleared, "port_id": None}
-    fields: ClassVar[Fields] = {
-        **COMMON,
-        "floating_network": Field("floating_network_id", kinds.NETWORK),
-        "floating_subnet": Field("subnet_id", kinds.SUBNET),
-        "port_id": Field("port_id", kinds.PORT),
+    reset_values: ClassVar[JsonMap] = {**NeutronResource.reset_values, "port_id": None}
+    fields: ClassVar[FieldMapping] = {
+        **COMMON_FIELDS,
+        "floating_network": ApiField("floating_network_id", kinds.NETWORK),
+        "floating_subnet": ApiField("subnet_id", kinds.SUBNET),
+        "port_id": ApiField("port_id", kinds.PORT),
     }
     schema = schema(
         "OS::Neutron::FloatingIP",
         "An address on an external network that leads to a port.",
         {
-            "floating_network": fixed(
+            "floating_network": immutable(
                 "string",
                 "The external network, by name or id.",
                 required=True,
                 old_names=["floating_network_id"],
             ),
-            "floating_subnet": fixed("string", "The external subnet, by name or id."),
-            "floating_ip_address": fixed("string", "The address that it wants.", IP),
+            "floating_subnet": immutable("string", "The external subnet, by name or id."),
+            "floating_ip_address": immutable("string", "The address that it wants.", IP),
             "port_id": mutable("string", "The port that it leads to."),
             "fixed_ip_address": _FIXED_ADDRESS,
             "dns_name": mutable("string", "Its host name."),
             "dns_domain": mutable("string", "Its DNS domain."),
-            "value_specs": fixed("map", "More fields for Neutron, sent as they are.", default={}),
+            "value_specs": immutable("map", "More fields for Neutron, sent as they are.", default={}),
         },
         {
             "floating_ip_address": Attribute("string", "The address."),
@@ -57,57 +60,57 @@ class FloatingIP(NeutronObject):
             "router_id": live("string", "The router that translates it."),
             "tenant_id": Attribute("string", "Its project."),
         },
-        _problems,
-        after=ordering.floating_ip,
+        check=_problems,
+        after=ordering.floating_ip_dependencies,
     )
 
-    async def amended(self, job: Job, body: JsonMap) -> JsonMap:
-        if job.changed("port_id", "fixed_ip_address"):  # Neutron takes the two only together
-            both = {key: job.want.get(key) for key in ("port_id", "fixed_ip_address")}
-            body |= await self.body(job, both)
+    async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
+        if context.changed("port_id", "fixed_ip_address"):  # Neutron takes the two only together
+            both = {key: context.desired.get(key) for key in ("port_id", "fixed_ip_address")}
+            body |= await self.request_body(context, both)
         return body
 
-    async def holds(self, job: Job, key: str, real: object) -> bool:
-        return not job.want[key] or await super().holds(job, key, real)
+    async def matches_desired(self, context: StageContext, key: str, actual: object) -> bool:
+        return not context.desired[key] or await super().matches_desired(context, key, actual)
 
 
-class NovaFloatingIP(NeutronObject):
+class NovaFloatingIP(NeutronResource):
     kind = kinds.FLOATING_IP
     schema = schema(
         "OS::Nova::FloatingIP",
         "The old form of `OS::Neutron::FloatingIP`.",
-        {"pool": fixed("string", "The external network, by name or id; needed if there are several.")},
+        {"pool": immutable("string", "The external network, by name or id; needed if there are several.")},
         {"ip": Attribute("string", "The address."), "pool": Attribute("string", "Its external network.")},
         deprecated=True,
-        after=ordering.floating_ip,
+        after=ordering.floating_ip_dependencies,
     )
 
-    async def body(self, job: Job, values: JsonMap) -> JsonMap:
-        if job.id:
+    async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
+        if context.physical_id:
             return {}
         if pool := values.get("pool"):
-            return {"floating_network_id": await job.cloud.resolve(kinds.NETWORK, pool)}
-        external = await job.cloud.list(kinds.NETWORK, **{"router:external": True})
+            return {"floating_network_id": await context.cloud.resolve_id(kinds.NETWORK, pool)}
+        external = await context.cloud.list(kinds.NETWORK, **{"router:external": True})
         if len(external) != 1:
             raise ActionFailed(f'The cloud has {len(external)} external networks: name one in "pool".')
         return {"floating_network_id": external[0]["id"]}
 
-    async def derived(self, job: Job, real: JsonMap) -> JsonMap:
-        return {"ip": real["floating_ip_address"], "pool": real["floating_network_id"]}
+    async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        return {"ip": actual["floating_ip_address"], "pool": actual["floating_network_id"]}
 
 
-class FloatingIPAssociation(Staged):
+class FloatingIPAssociation(StagedResource):
     """It only sets a field of the address, so repeating it can leave no twin."""
 
     address_key, target_key = "floatingip_id", "port_id"
     plans: ClassVar[Plans] = {
-        "create": ("bind",),
-        "update": ("move",),
-        "delete": ("unbind",),
-        "read": ("observe",),
-        "adopt": ("take_over",),
-        "prepare_replace": ("unbind",),
-        "undo_prepare": ("bind",),
+        "create": (_ASSOCIATE,),
+        "update": (Stage("reassociate", stored_as="move"),),
+        "delete": (_DISASSOCIATE,),
+        "read": (OBSERVE,),
+        "adopt": (Stage("record_adopted", stored_as="take_over"),),
+        "prepare_replace": (_DISASSOCIATE,),
+        "undo_prepare": (_ASSOCIATE,),
     }
     schema = schema(
         "OS::Neutron::FloatingIPAssociation",
@@ -118,47 +121,53 @@ class FloatingIPAssociation(Staged):
             "fixed_ip_address": _FIXED_ADDRESS,
         },
         prepares_replacement=True,
-        after=ordering.floating_ip,
+        after=ordering.floating_ip_dependencies,
     )
 
-    async def target(self, job: Job) -> JsonMap:
-        port = await job.cloud.resolve(kinds.PORT, job.want["port_id"])
-        return {"port_id": port, "fixed_ip_address": job.want.get("fixed_ip_address") or None}
+    async def target(self, context: StageContext) -> JsonMap:
+        port = await context.cloud.resolve_id(kinds.PORT, context.desired["port_id"])
+        return {"port_id": port, "fixed_ip_address": context.desired.get("fixed_ip_address") or None}
 
-    async def bind(self, job: Job) -> None:
-        address, target = job.want[self.address_key], await self.target(job)
-        await job.cloud.change(kinds.FLOATING_IP, address, target)
-        job.id, job.data = job.id or job.call.token, {"address": address, "port": target["port_id"]}
+    async def associate(self, context: StageContext) -> None:
+        address, target = context.desired[self.address_key], await self.target(context)
+        await context.cloud.update(kinds.FLOATING_IP, address, target)
+        context.physical_id, context.data = (
+            context.physical_id or context.call.token,
+            {"address": address, "port": target["port_id"]},
+        )
 
-    async def unbind(self, job: Job) -> None:
+    async def disassociate(self, context: StageContext) -> None:
         """Leaves alone an address that has been led elsewhere since."""
-        if "address" in job.data:
-            real = await job.cloud.maybe(kinds.FLOATING_IP, job.data["address"])
-            if real and real["port_id"] == job.data["port"]:
-                await job.cloud.change(kinds.FLOATING_IP, real["id"], {"port_id": None})
-        job.data = {}
+        if "address" in context.data:
+            actual = await context.cloud.get_or_none(kinds.FLOATING_IP, context.data["address"])
+            if actual and actual["port_id"] == context.data["port"]:
+                await context.cloud.update(kinds.FLOATING_IP, actual["id"], {"port_id": None})
+        context.data = {}
 
-    async def move(self, job: Job) -> None:
-        if job.data.get("address") != job.want[self.address_key]:
-            await self.unbind(job)
-        await self.bind(job)
+    async def reassociate(self, context: StageContext) -> None:
+        if context.data.get("address") != context.desired[self.address_key]:
+            await self.disassociate(context)
+        await self.associate(context)
 
-    async def _address(self, job: Job) -> JsonMap:
+    async def _address(self, context: StageContext) -> JsonMap:
         try:
-            return await job.cloud.get(kinds.FLOATING_IP, job.want[self.address_key])
-        except Missing:
-            raise Gone(f"The floating IP {job.want[self.address_key]} no longer exists.") from None
+            return await context.cloud.get(kinds.FLOATING_IP, context.desired[self.address_key])
+        except CloudObjectNotFound:
+            raise Gone(f"The floating IP {context.desired[self.address_key]} no longer exists.") from None
 
-    async def observe(self, job: Job) -> None:
-        port = (await self._address(job))["port_id"]
-        job.notes["observed"] = {} if port == job.data.get("port") else {self.target_key: port}
+    async def observe(self, context: StageContext) -> None:
+        port = (await self._address(context))["port_id"]
+        context.notes.observed = {} if port == context.data.get("port") else {self.target_key: port}
 
-    async def take_over(self, job: Job) -> None:
-        job.data = {"address": job.want[self.address_key], "port": (await self.target(job))["port_id"]}
-        await self.observe(job)
+    async def record_adopted(self, context: StageContext) -> None:
+        context.data = {
+            "address": context.desired[self.address_key],
+            "port": (await self.target(context))["port_id"],
+        }
+        await self.observe(context)
 
-    async def attributes(self, job: Job) -> JsonMap:
-        return {"show": await self._address(job)}
+    async def attributes(self, context: StageContext) -> JsonMap:
+        return {"show": await self._address(context)}
 
 
 class NovaFloatingIPAssociation(FloatingIPAssociation):
@@ -172,14 +181,12 @@ class NovaFloatingIPAssociation(FloatingIPAssociation):
         },
         deprecated=True,
         prepares_replacement=True,
-        after=ordering.floating_ip,
+        after=ordering.floating_ip_dependencies,
     )
 
-    async def target(self, job: Job) -> JsonMap:
-        from stoker_openstack.nova.addresses import ports_of
-
-        server = await job.cloud.look_up(kinds.SERVER, job.want["server_id"])
-        for port in await ports_of(job, server):
+    async def target(self, context: StageContext) -> JsonMap:
+        server = await context.cloud.look_up(kinds.SERVER, context.desired["server_id"])
+        for port in await server_ports(context, server):
             for address in port["fixed_ips"]:
                 if ":" not in address["ip_address"]:
                     return {"port_id": port["id"], "fixed_ip_address": address["ip_address"]}

@@ -6,8 +6,17 @@ from typing import ClassVar
 from stoker_hot.schema import Attribute
 from stoker_hot.values import Json, JsonMap
 from stoker_openstack import kinds
-from stoker_openstack.errors import Missing
-from stoker_openstack.fields import (
+from stoker_openstack.errors import CloudObjectNotFound
+from stoker_openstack.field_mapping import ApiField, FieldMapping
+from stoker_openstack.neutron.base import (
+    COMMON_FIELDS,
+    PORT_SECURITY,
+    QOS,
+    VALUE_SPECS,
+    NeutronResource,
+    value_specs_problems,
+)
+from stoker_openstack.schema_helpers import (
     CIDR,
     ENABLED,
     IP,
@@ -16,33 +25,24 @@ from stoker_openstack.fields import (
     TAGS,
     at_most_one,
     between,
-    entry,
     exactly_one,
-    fixed,
-    given,
+    immutable,
     live,
+    map_of,
     mutable,
     one_of,
-    refused,
     schema,
+    set_properties,
+    unsupported,
 )
-from stoker_openstack.neutron.base import (
-    COMMON,
-    EXTRA_FIELDS,
-    PORT_SECURITY,
-    QOS,
-    NeutronObject,
-    extra_field_problems,
-)
-from stoker_openstack.stages import Job
-from stoker_openstack.wire import Field, Fields
+from stoker_openstack.stages import StageContext
 
 _IPV6_MODES = one_of("dhcpv6-stateful", "dhcpv6-stateless", "slaac")
 
 
-class Net(NeutronObject):
+class Net(NeutronResource):
     kind = kinds.NETWORK
-    fields: ClassVar[Fields] = {**COMMON, "dhcp_agent_ids": None}
+    fields: ClassVar[FieldMapping] = {**COMMON_FIELDS, "dhcp_agent_ids": None}
     schema = schema(
         "OS::Neutron::Net",
         "A layer 2 network.",
@@ -53,11 +53,11 @@ class Net(NeutronObject):
             "port_security_enabled": PORT_SECURITY,
             "qos_policy": QOS,
             "dns_domain": mutable("string", "The DNS domain of its ports."),
-            "availability_zone_hints": fixed("list", "The zones that should host it."),
+            "availability_zone_hints": immutable("list", "The zones that should host it."),
             "tenant_id": OWNER,
             "tags": TAGS,
-            "value_specs": EXTRA_FIELDS,
-            "dhcp_agent_ids": refused("list", "Neutron's scheduler chooses the agents."),
+            "value_specs": VALUE_SPECS,
+            "dhcp_agent_ids": unsupported("list", "Neutron's scheduler chooses the agents."),
         },
         {
             "name": Attribute("string", "Its name."),
@@ -71,75 +71,75 @@ class Net(NeutronObject):
             "l2_adjacency": Attribute("boolean", "Whether all its ports share one segment."),
             "segments": Attribute("list", "Its segments, where Neutron shows them."),
         },
-        extra_field_problems,
+        check=value_specs_problems,
     )
 
-    async def derived(self, job: Job, real: JsonMap) -> JsonMap:
-        if "l2_adjacency" not in real:  # which comes with the segments plug-in
-            return {"segments": real.get("segments", [])}
+    async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        if "l2_adjacency" not in actual:  # which comes with the segments plug-in
+            return {"segments": actual.get("segments", [])}
         try:
-            return {"segments": await job.cloud.list(kinds.SEGMENT, network_id=job.id)}
-        except Missing:
+            return {"segments": await context.cloud.list(kinds.SEGMENT, network_id=context.physical_id)}
+        except CloudObjectNotFound:
             return {"segments": []}
 
 
 def _subnet_problems(values: JsonMap) -> Iterator[str]:
     yield from exactly_one(values, "cidr", "subnetpool")
     yield from at_most_one(values, "cidr", "prefixlen")
-    yield from extra_field_problems(values)
-    modes = given(values, "ipv6_ra_mode", "ipv6_address_mode")
+    yield from value_specs_problems(values)
+    modes = set_properties(values, "ipv6_ra_mode", "ipv6_address_mode")
     if modes and values.get("ip_version") == 4:
         yield f'"{modes[0]}" needs "ip_version: 6"'
     if len({values[mode] for mode in modes}) > 1:
         yield '"ipv6_ra_mode" and "ipv6_address_mode" must be equal'
 
 
-class Subnet(NeutronObject):
+class Subnet(NeutronResource):
     kind = kinds.SUBNET
-    kept = ("allocation_pools",)
-    fields: ClassVar[Fields] = {
-        **COMMON,
-        "network": Field("network_id", kinds.NETWORK),
-        "subnetpool": Field("subnetpool_id", kinds.SUBNET_POOL),
-        "segment": Field("segment_id", kinds.SEGMENT),
+    lists_kept_when_unset = ("allocation_pools",)
+    fields: ClassVar[FieldMapping] = {
+        **COMMON_FIELDS,
+        "network": ApiField("network_id", kinds.NETWORK),
+        "subnetpool": ApiField("subnetpool_id", kinds.SUBNET_POOL),
+        "segment": ApiField("segment_id", kinds.SEGMENT),
     }
     schema = schema(
         "OS::Neutron::Subnet",
         "A range of addresses on a network.",
         {
-            "network": fixed(
+            "network": immutable(
                 "string", "Its network, by name or id.", required=True, old_names=["network_id"]
             ),
             "name": NAME,
-            "cidr": fixed("string", "Its address range.", CIDR),
-            "subnetpool": fixed("string", "The pool to take a range from, by name or id."),
-            "prefixlen": fixed("integer", "The prefix length to take from the pool.", between(0)),
-            "ip_version": fixed("integer", "The version of IP.", one_of(4, 6), default=4),
+            "cidr": immutable("string", "Its address range.", CIDR),
+            "subnetpool": immutable("string", "The pool to take a range from, by name or id."),
+            "prefixlen": immutable("integer", "The prefix length to take from the pool.", between(0)),
+            "ip_version": immutable("integer", "The version of IP.", one_of(4, 6), default=4),
             "gateway_ip": mutable("string", "The gateway: by default the first address; if empty, none."),
             "enable_dhcp": mutable("boolean", "Whether it has DHCP.", default=True),
             "dns_nameservers": mutable("list", "The name servers that DHCP announces.", default=[]),
             "allocation_pools": mutable(
                 "list",
                 "The ranges from which ports get addresses.",
-                item=entry(
-                    start=fixed("string", "The first address.", IP, required=True),
-                    end=fixed("string", "The last address.", IP, required=True),
+                item=map_of(
+                    start=immutable("string", "The first address.", IP, required=True),
+                    end=immutable("string", "The last address.", IP, required=True),
                 ),
             ),
             "host_routes": mutable(
                 "list",
                 "The routes that DHCP announces.",
-                item=entry(
-                    destination=fixed("string", "The range to reach.", CIDR, required=True),
-                    nexthop=fixed("string", "The router that reaches it.", IP, required=True),
+                item=map_of(
+                    destination=immutable("string", "The range to reach.", CIDR, required=True),
+                    nexthop=immutable("string", "The router that reaches it.", IP, required=True),
                 ),
             ),
-            "ipv6_ra_mode": fixed("string", "What router advertisements say.", _IPV6_MODES),
-            "ipv6_address_mode": fixed("string", "How ports get IPv6 addresses.", _IPV6_MODES),
+            "ipv6_ra_mode": immutable("string", "What router advertisements say.", _IPV6_MODES),
+            "ipv6_address_mode": immutable("string", "How ports get IPv6 addresses.", _IPV6_MODES),
             "segment": mutable("string", "The network segment, by name or id."),
             "tenant_id": OWNER,
             "tags": TAGS,
-            "value_specs": EXTRA_FIELDS,
+            "value_specs": VALUE_SPECS,
         },
         {
             "name": Attribute("string", "Its name."),
@@ -153,11 +153,11 @@ class Subnet(NeutronObject):
             "allocation_pools": Attribute("list", "The ranges from which ports get addresses."),
             "host_routes": Attribute("list", "The routes that DHCP announces."),
         },
-        _subnet_problems,
+        check=_subnet_problems,
     )
 
-    async def body(self, job: Job, values: JsonMap) -> JsonMap:
-        body = await super().body(job, values)
+    async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
+        body = await super().request_body(context, values)
         if body.get("gateway_ip") == "auto":
             del body["gateway_ip"]
         elif body.get("gateway_ip") in ("", "~"):
@@ -166,7 +166,9 @@ class Subnet(NeutronObject):
             del body["cidr"]
         return body
 
-    async def holds(self, job: Job, key: str, real: Json) -> bool:
-        if key == "gateway_ip" and job.want[key] in ("auto", "~"):
-            return bool((real is None) == (job.want[key] == "~"))
-        return (key == "allocation_pools" and not job.want[key]) or await super().holds(job, key, real)
+    async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
+        if key == "gateway_ip" and context.desired[key] in ("auto", "~"):
+            return bool((actual is None) == (context.desired[key] == "~"))
+        return (key == "allocation_pools" and not context.desired[key]) or await super().matches_desired(
+            context, key, actual
+        )

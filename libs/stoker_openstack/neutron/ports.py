@@ -6,7 +6,16 @@ from typing import ClassVar
 from stoker_hot.schema import Attribute, ReplaceRule
 from stoker_hot.values import Json, JsonMap
 from stoker_openstack import kinds, ordering
-from stoker_openstack.fields import (
+from stoker_openstack.field_mapping import ApiField, FieldMapping, includes, to_api
+from stoker_openstack.neutron.base import (
+    COMMON_FIELDS,
+    PORT_SECURITY,
+    QOS,
+    VALUE_SPECS,
+    NeutronResource,
+    value_specs_problems,
+)
+from stoker_openstack.schema_helpers import (
     ENABLED,
     IP,
     MAC,
@@ -14,41 +23,33 @@ from stoker_openstack.fields import (
     TAGS,
     TEXT,
     at_most_one,
-    entry,
-    fixed,
+    immutable,
     live,
+    map_of,
     mutable,
     one_of,
     schema,
 )
-from stoker_openstack.neutron.base import (
-    COMMON,
-    EXTRA_FIELDS,
-    PORT_SECURITY,
-    QOS,
-    NeutronObject,
-    extra_field_problems,
-)
-from stoker_openstack.stages import Job, Later, Plans
-from stoker_openstack.wire import Field, Fields, covers, to_wire
+from stoker_openstack.stages import NotReady, Plans, Stage, StageContext
 
+NOVA_MAC_FIELD = "OS-EXT-IPS-MAC:mac_addr"
 _VNIC_TYPES = ("normal", "direct", "macvtap", "direct-physical", "baremetal", "virtio-forwarder", "smart-nic")
 
-ADDRESS_REQUEST = entry(
-    subnet=fixed("string", "The subnet, by name or id.", old_names=["subnet_id"]),
-    ip_address=fixed("string", "The address.", IP),
+ADDRESS_REQUEST = map_of(
+    subnet=immutable("string", "The subnet, by name or id.", old_names=["subnet_id"]),
+    ip_address=immutable("string", "The address.", IP),
 )
 PORT_OPTIONS = {
     "admin_state_up": ENABLED,
-    "mac_address": fixed("string", "Its MAC address.", MAC),
+    "mac_address": immutable("string", "Its MAC address.", MAC),
     "allowed_address_pairs": mutable(
         "list",
         "Other addresses that it may send from.",
-        item=entry(
-            ip_address=fixed(
+        item=map_of(
+            ip_address=immutable(
                 "string", "An address or range.", {"custom_constraint": "ip_or_cidr"}, required=True
             ),
-            mac_address=fixed("string", "A MAC address, if not the port's.", MAC),
+            mac_address=immutable("string", "A MAC address, if not the port's.", MAC),
         ),
     ),
     "binding:vnic_type": mutable("string", "How it is plugged in.", one_of(*_VNIC_TYPES), default="normal"),
@@ -56,54 +57,68 @@ PORT_OPTIONS = {
     "qos_policy": QOS,
     "propagate_uplink_status": mutable("boolean", "Whether an SR-IOV port follows its physical link."),
     "no_fixed_ips": mutable("boolean", "Whether it has no address at all.", default=False),
-    "value_specs": EXTRA_FIELDS,
+    "value_specs": VALUE_SPECS,
 }
 """The properties that a server's own ports have too."""
 
-PORT_FIELDS: Fields = {
-    **COMMON,
-    "network": Field("network_id", kinds.NETWORK),
-    "fixed_ips.subnet": Field("subnet_id", kinds.SUBNET),
-    "security_groups": Field("security_groups", kinds.SECURITY_GROUP),
+PORT_FIELDS: FieldMapping = {
+    **COMMON_FIELDS,
+    "network": ApiField("network_id", kinds.NETWORK),
+    "fixed_ips.subnet": ApiField("subnet_id", kinds.SUBNET),
+    "security_groups": ApiField("security_groups", kinds.SECURITY_GROUP),
     "no_fixed_ips": None,
     "replacement_policy": None,
 }
 
 
-async def port_body(job: Job, values: JsonMap) -> JsonMap:
-    body = dict(await to_wire(job.cloud, PORT_FIELDS, values))
-    requests = [{key: value for key, value in one.items() if value} for one in body.pop("fixed_ips", ())]
+async def port_body(context: StageContext, values: JsonMap) -> JsonMap:
+    body = dict(await to_api(context.cloud, PORT_FIELDS, values))
+    requests = [{key: value for key, value in each.items() if value} for each in body.pop("fixed_ips", ())]
     if values.get("no_fixed_ips") or any(requests):
         body["fixed_ips"] = list(filter(None, requests))
     return body | dict(values.get("value_specs", {}))
 
 
-async def surroundings(job: Job, port: JsonMap) -> JsonMap:
+async def network_and_subnets(context: StageContext, port: JsonMap) -> JsonMap:
     """A port's network and subnets, where the project may see them."""
-    subnets = [await job.cloud.maybe(kinds.SUBNET, address["subnet_id"]) for address in port["fixed_ips"]]
-    network = await job.cloud.maybe(kinds.NETWORK, port["network_id"])
+    subnets = [
+        await context.cloud.get_or_none(kinds.SUBNET, address["subnet_id"]) for address in port["fixed_ips"]
+    ]
+    network = await context.cloud.get_or_none(kinds.NETWORK, port["network_id"])
     return {"subnets": list(filter(None, subnets)), "network": network}
+
+
+async def server_ports(context: StageContext, server: JsonMap) -> list[JsonMap]:
+    """In the order of the server's interfaces, which only Nova knows."""
+    macs = [
+        address.get(NOVA_MAC_FIELD) for addresses in server["addresses"].values() for address in addresses
+    ]
+    ports = await context.cloud.list(kinds.PORT, device_id=server["id"])
+    return sorted(ports, key=lambda port: [*macs, port["mac_address"]].index(port["mac_address"]))
 
 
 def _problems(values: JsonMap) -> Iterator[str]:
     yield from at_most_one(values, "fixed_ips", "no_fixed_ips")
-    yield from extra_field_problems(values)
+    yield from value_specs_problems(values)
 
 
-class Port(NeutronObject):
+class Port(NeutronResource):
     kind = kinds.PORT
     fields = PORT_FIELDS
-    kept = ("fixed_ips",)
+    lists_kept_when_unset = ("fixed_ips",)
     plans: ClassVar[Plans] = {
-        **NeutronObject.plans,
-        "prepare_replace": ("note_addresses", "release_addresses"),
-        "undo_prepare": ("reclaim_addresses",),
+        **NeutronResource.plans,
+        "prepare_replace": (
+            Stage("record_addresses", stored_as="note_addresses"),
+            Stage("release_addresses", stored_as="release_addresses"),
+        ),
+        "undo_prepare": (Stage("reclaim_addresses", stored_as="reclaim_addresses"),),
     }
     schema = schema(
         "OS::Neutron::Port",
         "A point of attachment to a network, with its addresses.",
         {
-            "network": fixed(
+            "network": immutable(
                 "string", "Its network, by name or id.", required=True, old_names=["network_id"]
             ),
             "name": NAME,
@@ -140,68 +155,72 @@ class Port(NeutronObject):
             "propagate_uplink_status": Attribute("boolean", "Whether it follows its physical link."),
             "tenant_id": Attribute("string", "Its project."),
         },
-        _problems,
+        check=_problems,
         replace_rules=[ReplaceRule({"replacement_policy": "REPLACE_ALWAYS"})],
         prepares_replacement=True,
-        after=ordering.port,
+        after=ordering.port_dependencies,
     )
 
-    async def body(self, job: Job, values: JsonMap) -> JsonMap:
-        return await port_body(job, values)
+    async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
+        return await port_body(context, values)
 
-    async def amended(self, job: Job, body: JsonMap) -> JsonMap:
-        if "security_groups" in body and "security_groups" not in job.want:
-            secured = job.want.get("port_security_enabled") is not False
-            default = [await job.cloud.resolve(kinds.SECURITY_GROUP, "default")] if secured else []
+    async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
+        if "security_groups" in body and "security_groups" not in context.desired:
+            secured = context.desired.get("port_security_enabled") is not False
+            default = [await context.cloud.resolve_id(kinds.SECURITY_GROUP, "default")] if secured else []
             body["security_groups"] = default
-        return await super().amended(job, body)
+        return await super().adjust_update_body(context, body)
 
-    async def holds(self, job: Job, key: str, real: Json) -> bool:
-        if key in ("device_id", "device_owner", "fixed_ips") and not job.want[key]:
+    async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
+        if key in ("device_id", "device_owner", "fixed_ips") and not context.desired[key]:
             return True  # left to Nova and Neutron
         if key == "fixed_ips":
-            asked = (await port_body(job, {key: job.want[key]})).get(key, ())
-            return all(any(covers(address, one) for address in real) for one in asked)
-        return await super().holds(job, key, real)
+            requested = (await port_body(context, {key: context.desired[key]})).get(key, ())
+            return all(any(includes(address, each) for address in actual) for each in requested)
+        return await super().matches_desired(context, key, actual)
 
-    async def derived(self, job: Job, real: JsonMap) -> JsonMap:
-        return await surroundings(job, real)
+    async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        return await network_and_subnets(context, actual)
 
-    async def note_addresses(self, job: Job) -> None:
-        if "noted" not in job.notes and (real := await job.cloud.maybe(self.kind, job.id)):
-            floating = await job.cloud.list(kinds.FLOATING_IP, port_id=job.id)
-            job.data["floating"] = {one["id"]: one["fixed_ip_address"] for one in floating}
-            job.data["released"] = real["fixed_ips"]
-            job.notes["noted"] = True
-            raise Later  # so that they are stored before they are given up
+    async def record_addresses(self, context: StageContext) -> None:
+        if not context.notes.addresses_recorded and (
+            actual := await context.cloud.get_or_none(self.kind, context.physical_id)
+        ):
+            floating = await context.cloud.list(kinds.FLOATING_IP, port_id=context.physical_id)
+            context.data["floating"] = {each["id"]: each["fixed_ip_address"] for each in floating}
+            context.data["released"] = actual["fixed_ips"]
+            context.notes.addresses_recorded = True
+            raise NotReady  # so that they are stored before they are given up
 
-    async def release_addresses(self, job: Job) -> None:
-        if job.data.get("released") and await job.cloud.maybe(self.kind, job.id):
-            await self._strip(job, job.id)
+    async def release_addresses(self, context: StageContext) -> None:
+        if context.data.get("released") and await context.cloud.get_or_none(self.kind, context.physical_id):
+            await self._clear_addresses(context, context.physical_id)
 
-    async def _strip(self, job: Job, port: str) -> None:
+    async def _clear_addresses(self, context: StageContext, port: str) -> None:
         """Neutron takes no address from a port while a floating IP leads to it."""
-        for floating in await job.cloud.list(kinds.FLOATING_IP, port_id=port):
-            await job.cloud.change(kinds.FLOATING_IP, floating["id"], {"port_id": None})
-        await job.cloud.change(self.kind, port, {"fixed_ips": []})
+        for floating in await context.cloud.list(kinds.FLOATING_IP, port_id=port):
+            await context.cloud.update(kinds.FLOATING_IP, floating["id"], {"port_id": None})
+        await context.cloud.update(self.kind, port, {"fixed_ips": []})
 
-    async def reclaim_addresses(self, job: Job) -> None:
+    async def reclaim_addresses(self, context: StageContext) -> None:
         """Takes them back from the replacement, which is deleted only later; never from a stranger."""
-        addresses = job.data.get("released", [])
-        network = (await self.real(job))["network_id"]
+        addresses = context.data.get("released", [])
+        network = (await self.fetch(context))["network_id"]
         for address in addresses:
-            holding = f"ip_address={address['ip_address']}"
-            for other in await job.cloud.list(self.kind, network_id=network, fixed_ips=holding):
-                if other["id"] != job.id and job.lineage in other["description"]:
-                    await self._strip(job, other["id"])
+            address_filter = f"ip_address={address['ip_address']}"
+            for other in await context.cloud.list(self.kind, network_id=network, fixed_ips=address_filter):
+                if other["id"] != context.physical_id and context.lineage_mark in other["description"]:
+                    await self._clear_addresses(context, other["id"])
         if addresses:
-            await job.cloud.change(self.kind, job.id, {"fixed_ips": addresses})
-        for floating, address in job.data.get("floating", {}).items():
-            if (real := await job.cloud.maybe(kinds.FLOATING_IP, floating)) and not real["port_id"]:
-                target = {"port_id": job.id, "fixed_ip_address": address}
-                await job.cloud.change(kinds.FLOATING_IP, floating, target)
-        job.data = {}
+            await context.cloud.update(self.kind, context.physical_id, {"fixed_ips": addresses})
+        for floating, address in context.data.get("floating", {}).items():
+            if (actual := await context.cloud.get_or_none(kinds.FLOATING_IP, floating)) and not actual[
+                "port_id"
+            ]:
+                target = {"port_id": context.physical_id, "fixed_ip_address": address}
+                await context.cloud.update(kinds.FLOATING_IP, floating, target)
+        context.data = {}
 
-    async def send(self, job: Job, body: JsonMap) -> JsonMap:
-        description = f"{body.get('description', '')[:160]} {job.lineage}".lstrip()
-        return await super().send(job, body | {"description": description})
+    async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
+        description = f"{body.get('description', '')[:160]} {context.lineage_mark}".lstrip()
+        return await super().send_create(context, body | {"description": description})

@@ -1,39 +1,39 @@
 """Routers, and what joins them to networks."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds, ordering
-from stoker_openstack.errors import Missing
-from stoker_openstack.fields import (
+from stoker_openstack.errors import CloudObjectNotFound
+from stoker_openstack.field_mapping import ApiField, FieldMapping
+from stoker_openstack.link_resource import CREATE_LINK, LinkResource
+from stoker_openstack.neutron.base import COMMON_FIELDS, VALUE_SPECS, NeutronResource, value_specs_problems
+from stoker_openstack.neutron.ports import ADDRESS_REQUEST
+from stoker_openstack.schema_helpers import (
     ENABLED,
     NAME,
     OWNER,
     TAGS,
     exactly_one,
-    fixed,
+    immutable,
     live,
     mutable,
-    refused,
     schema,
+    unsupported,
 )
-from stoker_openstack.links import Link
-from stoker_openstack.neutron.base import COMMON, EXTRA_FIELDS, NeutronObject, extra_field_problems
-from stoker_openstack.neutron.ports import ADDRESS_REQUEST
-from stoker_openstack.stages import Job, Plans
-from stoker_openstack.wire import Field, Fields
+from stoker_openstack.stages import Plans, Stage, StageContext
 from stoker_resources.contract import Gone
 
 
-class Router(NeutronObject):
+class Router(NeutronResource):
     kind = kinds.ROUTER
-    working = ("BUILD", "ALLOCATING")
-    cleared: ClassVar[JsonMap] = {"external_gateway_info": {}}
-    fields: ClassVar[Fields] = {
-        **COMMON,
-        "external_gateway_info.network": Field("network_id", kinds.NETWORK),
-        "external_gateway_info.external_fixed_ips.subnet": Field("subnet_id", kinds.SUBNET),
+    busy_statuses = ("BUILD", "ALLOCATING")
+    reset_values: ClassVar[JsonMap] = {"external_gateway_info": {}}
+    fields: ClassVar[FieldMapping] = {
+        **COMMON_FIELDS,
+        "external_gateway_info.network": ApiField("network_id", kinds.NETWORK),
+        "external_gateway_info.external_fixed_ips.subnet": ApiField("subnet_id", kinds.SUBNET),
         "l3_agent_id": None,
         "l3_agent_ids": None,
     }
@@ -52,14 +52,14 @@ class Router(NeutronObject):
                     "external_fixed_ips": mutable("list", "Its external addresses.", item=ADDRESS_REQUEST),
                 },
             ),
-            "distributed": fixed("boolean", "Whether it runs on every compute host; for administrators."),
-            "ha": fixed("boolean", "Whether it has standby copies; for administrators."),
+            "distributed": immutable("boolean", "Whether it runs on every compute host; for administrators."),
+            "ha": immutable("boolean", "Whether it has standby copies; for administrators."),
             "availability_zone_hints": mutable("list", "The zones that should host it."),
             "tenant_id": OWNER,
             "tags": TAGS,
-            "value_specs": EXTRA_FIELDS,
-            "l3_agent_id": refused("string", "Neutron's scheduler chooses the agent."),
-            "l3_agent_ids": refused("list", "Neutron's scheduler chooses the agents."),
+            "value_specs": VALUE_SPECS,
+            "l3_agent_id": unsupported("string", "Neutron's scheduler chooses the agent."),
+            "l3_agent_ids": unsupported("list", "Neutron's scheduler chooses the agents."),
         },
         {
             "name": Attribute("string", "Its name."),
@@ -68,108 +68,123 @@ class Router(NeutronObject):
             "admin_state_up": Attribute("boolean", "Whether it is administratively up."),
             "tenant_id": Attribute("string", "Its project."),
         },
-        extra_field_problems,
-        after=ordering.router,
+        check=value_specs_problems,
+        after=ordering.router_dependencies,
     )
 
 
-class RouterInterface(Link):
+class _InterfaceEnds(NamedTuple):
+    router_id: str
+    other_field: str
+    """`subnet_id` or `port_id`."""
+    other_id: str
+
+
+class RouterInterface(LinkResource):
     schema = schema(
         "OS::Neutron::RouterInterface",
         "Joins a router to a subnet, directly or through a port.",
         {
-            "router": fixed("string", "The router, by name or id.", required=True, old_names=["router_id"]),
-            "subnet": fixed("string", "The subnet, by name or id.", old_names=["subnet_id"]),
-            "port": fixed("string", "The port, by name or id.", old_names=["port_id"]),
+            "router": immutable(
+                "string", "The router, by name or id.", required=True, old_names=["router_id"]
+            ),
+            "subnet": immutable("string", "The subnet, by name or id.", old_names=["subnet_id"]),
+            "port": immutable("string", "The port, by name or id.", old_names=["port_id"]),
         },
         check=lambda values: exactly_one(values, "subnet", "port"),
     )
 
-    async def _ends(self, job: Job) -> tuple[str, str, str]:
+    async def _ends(self, context: StageContext) -> _InterfaceEnds:
         """The router, and the field and id of the other end. The physical id holds all three."""
-        if job.id:
-            router, _, other = job.id.partition(":")
+        if context.physical_id:
+            router, _, other = context.physical_id.partition(":")
             field, _, identifier = other.rpartition("=")
-            return router, field or "subnet_id", identifier
-        key, kind = ("subnet", kinds.SUBNET) if job.want.get("subnet") else ("port", kinds.PORT)
-        router = await job.cloud.resolve(kinds.ROUTER, job.want["router"])
-        return router, f"{key}_id", await job.cloud.resolve(kind, job.want[key])
+            return _InterfaceEnds(router, field or "subnet_id", identifier)
+        key, kind = ("subnet", kinds.SUBNET) if context.desired.get("subnet") else ("port", kinds.PORT)
+        router = await context.cloud.resolve_id(kinds.ROUTER, context.desired["router"])
+        return _InterfaceEnds(router, f"{key}_id", await context.cloud.resolve_id(kind, context.desired[key]))
 
-    async def existing(self, job: Job) -> JsonMap | None:
-        router, field, other = await self._ends(job)
+    async def find_link(self, context: StageContext) -> JsonMap | None:
+        router, field, other = await self._ends(context)
         query = {"id": other} if field == "port_id" else {"fixed_ips": f"subnet_id={other}"}
-        ports = await job.cloud.list(kinds.PORT, device_id=router, **query)
+        ports = await context.cloud.list(kinds.PORT, device_id=router, **query)
         return next((port for port in ports if "interface" in port["device_owner"]), None)
 
-    async def _ask(self, job: Job, action: str) -> JsonMap:
-        router, field, other = await self._ends(job)
+    async def _router_action(self, context: StageContext, action: str) -> JsonMap:
+        router, field, other = await self._ends(context)
         return dict(
-            await job.cloud.request(kinds.ROUTER, "PUT", kinds.ROUTER.at(router, action), {field: other})
+            await context.cloud.request(
+                kinds.ROUTER, "PUT", kinds.ROUTER.object_path(router, action), {field: other}
+            )
         )
 
-    async def join(self, job: Job) -> None:
-        port = await self.existing(job)
-        job.data["port"] = port["id"] if port else (await self._ask(job, "add_router_interface"))["port_id"]
-        job.id = "{}:{}={}".format(*await self._ends(job))
+    async def create_link(self, context: StageContext) -> None:
+        port = await self.find_link(context)
+        context.data["port"] = (
+            port["id"] if port else (await self._router_action(context, "add_router_interface"))["port_id"]
+        )
+        context.physical_id = "{}:{}={}".format(*await self._ends(context))
 
-    async def _own_port(self, job: Job) -> JsonMap | None:
+    async def _own_port(self, context: StageContext) -> JsonMap | None:
         """A replacement joins the same two ends, through another port."""
-        port = await self.existing(job)
-        return port if port and job.data.get("port", port["id"]) == port["id"] else None
+        port = await self.find_link(context)
+        return port if port and context.data.get("port", port["id"]) == port["id"] else None
 
-    async def part(self, job: Job) -> None:
+    async def delete_link(self, context: StageContext) -> None:
         try:
-            if await self._own_port(job):
-                await self._ask(job, "remove_router_interface")
-        except Missing:
+            if await self._own_port(context):
+                await self._router_action(context, "remove_router_interface")
+        except CloudObjectNotFound:
             return
 
-    async def observe(self, job: Job) -> None:
-        if not (port := await self.existing(job)):
-            raise Gone(f"The router interface {job.id} no longer exists.")
-        job.data["port"] = port["id"]
+    async def observe(self, context: StageContext) -> None:
+        if not (port := await self.find_link(context)):
+            raise Gone(f"The router interface {context.physical_id} no longer exists.")
+        context.data["port"] = port["id"]
 
 
-class RouterGateway(Link):
+class RouterGateway(LinkResource):
     plans: ClassVar[Plans] = {
-        **Link.plans,
-        "create": ("join",),
-        "prepare_replace": ("step_aside",),
-        "undo_prepare": ("join",),
+        **LinkResource.plans,
+        "create": (CREATE_LINK,),
+        "prepare_replace": (Stage("record_if_missing", stored_as="step_aside"),),
+        "undo_prepare": (CREATE_LINK,),
     }
     schema = schema(
         "OS::Neutron::RouterGateway",
         "Sets a router's external network. The router's `external_gateway_info` does the same.",
         {
-            "router_id": fixed("string", "The router, by name or id.", required=True),
-            "network": fixed(
+            "router_id": immutable("string", "The router, by name or id.", required=True),
+            "network": immutable(
                 "string", "The network, by name or id.", required=True, old_names=["network_id"]
             ),
         },
         deprecated=True,
         prepares_replacement=True,
-        after=ordering.router_gateway,
+        after=ordering.router_gateway_dependencies,
     )
 
-    async def existing(self, job: Job) -> JsonMap | None:
-        router, _, network = job.id.partition(":")
-        gateway = (await job.cloud.maybe(kinds.ROUTER, router) or {}).get("external_gateway_info")
+    async def find_link(self, context: StageContext) -> JsonMap | None:
+        router, _, network = context.physical_id.partition(":")
+        gateway = (await context.cloud.get_or_none(kinds.ROUTER, router) or {}).get("external_gateway_info")
         return gateway if gateway and gateway["network_id"] == network else None
 
-    async def join(self, job: Job) -> None:
-        router = await job.cloud.resolve(kinds.ROUTER, job.want["router_id"])
-        network = await job.cloud.resolve(kinds.NETWORK, job.want["network"])
-        await job.cloud.change(kinds.ROUTER, router, {"external_gateway_info": {"network_id": network}})
-        job.id, job.data = f"{router}:{network}", {}
+    async def create_link(self, context: StageContext) -> None:
+        router = await context.cloud.resolve_id(kinds.ROUTER, context.desired["router_id"])
+        network = await context.cloud.resolve_id(kinds.NETWORK, context.desired["network"])
+        await context.cloud.update(kinds.ROUTER, router, {"external_gateway_info": {"network_id": network}})
+        context.physical_id, context.data = f"{router}:{network}", {}
 
-    async def step_aside(self, job: Job) -> None:
+    async def record_if_missing(self, context: StageContext) -> None:
         """A gateway that is already missing must not be cleared once the replacement has set it."""
-        job.data["released"] = not await self.existing(job)
+        context.data["released"] = not await self.find_link(context)
 
-    async def part(self, job: Job) -> None:
-        if not job.data.get("released") and await self.existing(job):
-            await job.cloud.change(kinds.ROUTER, job.id.partition(":")[0], {"external_gateway_info": {}})
+    async def delete_link(self, context: StageContext) -> None:
+        if not context.data.get("released") and await self.find_link(context):
+            await context.cloud.update(
+                kinds.ROUTER, context.physical_id.partition(":")[0], {"external_gateway_info": {}}
+            )
 
-    async def observe(self, job: Job) -> None:
-        if not await self.existing(job):
-            raise Gone(f"The router gateway {job.id} no longer exists.")
+    async def observe(self, context: StageContext) -> None:
+        if not await self.find_link(context):
+            raise Gone(f"The router gateway {context.physical_id} no longer exists.")

@@ -2,20 +2,20 @@
 
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds
-from stoker_openstack.stages import Job
+from stoker_openstack.stages import StageContext
 from stoker_resources.contract import ActionFailed
 
 _PROTOCOLS = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmks": "mks"}
 
 
-async def console_urls(job: Job) -> JsonMap:
+async def console_urls(context: StageContext) -> JsonMap:
     """A console that the cloud does not offer, or not now, is null: it is no reason to fail the server."""
     urls: JsonMap = dict.fromkeys(_PROTOCOLS)
-    path = kinds.SERVER.at(job.id, "remote-consoles")
+    path = kinds.SERVER.object_path(context.physical_id, "remote-consoles")
     for name, protocol in _PROTOCOLS.items():
         wanted = {"remote_console": {"protocol": protocol, "type": name}}
         try:
-            answer = await job.cloud.request(kinds.SERVER, "POST", path, wanted)
+            answer = await context.cloud.request(kinds.SERVER, "POST", path, wanted)
         except ActionFailed:
             continue
         urls[name] = answer["remote_console"]["url"]

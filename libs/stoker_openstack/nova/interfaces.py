@@ -2,42 +2,43 @@
 
 from stoker_hot.values import JsonMap, same
 from stoker_openstack import kinds
-from stoker_openstack.errors import Missing
-from stoker_openstack.neutron.ports import port_body
-from stoker_openstack.nova.addresses import ports_of
-from stoker_openstack.stages import Job, Later
-from stoker_openstack.wire import Field, to_wire
+from stoker_openstack.errors import CloudObjectNotFound
+from stoker_openstack.field_mapping import ApiField, to_api
+from stoker_openstack.neutron.ports import port_body, server_ports
+from stoker_openstack.stages import NotReady, StageContext
 from stoker_resources.contract import ActionFailed
 
-_IDS = {
-    "network": Field("network", kinds.NETWORK),
-    "subnet": Field("subnet", kinds.SUBNET),
-    "port": Field("port", kinds.PORT),
+_NIC_FIELDS = {
+    "network": ApiField("network", kinds.NETWORK),
+    "subnet": ApiField("subnet", kinds.SUBNET),
+    "port": ApiField("port", kinds.PORT),
     "port_extra_properties": None,
 }
 
 
-async def _resolved(job: Job, values: JsonMap) -> list[JsonMap]:
+async def _resolve_nics(context: StageContext, values: JsonMap) -> list[JsonMap]:
     found = []
     for entry in values.get("networks", ()):
-        nic = {key: value for key, value in (await to_wire(job.cloud, _IDS, entry)).items() if value}
+        nic = {
+            key: value for key, value in (await to_api(context.cloud, _NIC_FIELDS, entry)).items() if value
+        }
         found.append(nic | {"extra": entry.get("port_extra_properties", {})})
     return [nic for nic in found if "allocate_network" not in nic]
 
 
-async def _still_known(job: Job, values: JsonMap) -> list[JsonMap]:
+async def _resolvable_nics(context: StageContext, values: JsonMap) -> list[JsonMap]:
     """For stored properties: a name that no longer leads to one object must not block every update."""
     found = []
     for entry in values.get("networks", ()):
         try:
-            found += await _resolved(job, {"networks": [entry]})
+            found += await _resolve_nics(context, {"networks": [entry]})
         except ActionFailed as error:
             if error.retry:
                 raise
     return found
 
 
-def _allocation(values: JsonMap) -> str | None:
+def _allocation_mode(values: JsonMap) -> str | None:
     entries = values.get("networks") or [{"allocate_network": "auto"}]
     return str(entries[0]["allocate_network"]) if entries[0].get("allocate_network") else None
 
@@ -47,191 +48,209 @@ def _needs_own_port(nic: JsonMap) -> bool:
     return "port" not in nic and bool(nic.get("subnet") or nic["extra"] or nic.get("floating_ip"))
 
 
-def _fits(nic: JsonMap, port: JsonMap) -> bool:
+def _port_matches(nic: JsonMap, port: JsonMap) -> bool:
     if "port" in nic:
         return bool(port["id"] == nic["port"])
-    asked = {"subnet_id": nic.get("subnet"), "ip_address": nic.get("fixed_ip")}
+    requested = {"subnet_id": nic.get("subnet"), "ip_address": nic.get("fixed_ip")}
     return (
         nic.get("network") in (None, port["network_id"])
         and (nic["extra"].get("mac_address") or port["mac_address"]).lower() == port["mac_address"]
-        and all(any(one[key] == value for one in port["fixed_ips"]) for key, value in asked.items() if value)
+        and all(
+            any(each[key] == value for each in port["fixed_ips"]) for key, value in requested.items() if value
+        )
     )
 
 
-def _pair(nics: list[JsonMap], ports: list[JsonMap]) -> list[JsonMap | None]:
+def _match_ports(nics: list[JsonMap], ports: list[JsonMap]) -> list[JsonMap | None]:
     """The port of each entry. The most exact entries choose first."""
     free, chosen = list(ports), {}
     exactness = [[key not in nic for key in ("port", "fixed_ip", "subnet")] for nic in nics]
     for index in sorted(range(len(nics)), key=exactness.__getitem__):
-        if port := next((port for port in free if _fits(nics[index], port)), None):
+        if port := next((port for port in free if _port_matches(nics[index], port)), None):
             free.remove(port)
             chosen[index] = port
     return [chosen.get(index) for index in range(len(nics))]
 
 
-async def own_ports(job: Job) -> list[JsonMap]:
+async def owned_ports(context: StageContext) -> list[JsonMap]:
     """Those that were made for the server, and that Nova therefore does not delete with it."""
-    ports = await job.cloud.list(kinds.PORT, description=job.mark)
-    adopted = job.data.get("ports")
-    return ports + (await job.cloud.list(kinds.PORT, id=adopted) if adopted else [])
+    ports = await context.cloud.list(kinds.PORT, description=context.token_mark)
+    adopted = context.data.get("ports")
+    return ports + (await context.cloud.list(kinds.PORT, id=adopted) if adopted else [])
 
 
-async def _with_ports(job: Job, nics: list[JsonMap]) -> list[JsonMap]:
+async def _ensure_ports(context: StageContext, nics: list[JsonMap]) -> list[JsonMap]:
     """Gives each entry that needs one a port of its own, reusing those of an attempt that was cut short."""
-    needy = [nic for nic in nics if _needs_own_port(nic)]
-    spare = [port for port in await own_ports(job) if not port["device_id"]] if needy else []
-    for number, (nic, port) in enumerate(zip(needy, _pair(needy, spare), strict=True)):
-        nic["port"] = (port or await _make_port(job, nic, number))["id"]
+    needing_port = [nic for nic in nics if _needs_own_port(nic)]
+    unattached = (
+        [port for port in await owned_ports(context) if not port["device_id"]] if needing_port else []
+    )
+    for number, (nic, port) in enumerate(
+        zip(needing_port, _match_ports(needing_port, unattached), strict=True)
+    ):
+        nic["port"] = (port or await _create_port(context, nic, number))["id"]
     return nics
 
 
-async def _make_port(job: Job, nic: JsonMap, number: int) -> JsonMap:
-    network = nic.get("network") or (await job.cloud.get(kinds.SUBNET, nic["subnet"]))["network_id"]
+async def _create_port(context: StageContext, nic: JsonMap, number: int) -> JsonMap:
+    network = nic.get("network") or (await context.cloud.get(kinds.SUBNET, nic["subnet"]))["network_id"]
     values = {
         "network": network,
         "fixed_ips": [{"subnet": nic.get("subnet"), "ip_address": nic.get("fixed_ip")}],
     }
-    if job.want.get("security_groups"):
-        values["security_groups"] = job.want["security_groups"]
-    names = {"name": f"{job.call.name[:200]}-port-{number}", "description": job.mark}
-    return await job.cloud.add(kinds.PORT, await port_body(job, values | nic["extra"]) | names)
+    if context.desired.get("security_groups"):
+        values["security_groups"] = context.desired["security_groups"]
+    names = {"name": f"{context.call.name[:200]}-port-{number}", "description": context.token_mark}
+    return await context.cloud.create(kinds.PORT, await port_body(context, values | nic["extra"]) | names)
 
 
-async def for_boot(job: Job) -> str | list[JsonMap]:
-    if allocation := _allocation(job.want):
+async def boot_networks(context: StageContext) -> str | list[JsonMap]:
+    if allocation := _allocation_mode(context.desired):
         return allocation
     requests = []
-    for nic in await _with_ports(job, await _resolved(job, job.want)):
-        asked = (
+    for nic in await _ensure_ports(context, await _resolve_nics(context, context.desired)):
+        requested = (
             {"port": nic["port"]}
             if "port" in nic
             else {"uuid": nic["network"], "fixed_ip": nic.get("fixed_ip")}
         )
-        requests.append({key: value for key, value in (asked | {"tag": nic.get("tag")}).items() if value})
+        requests.append({key: value for key, value in (requested | {"tag": nic.get("tag")}).items() if value})
     return requests
 
 
-async def _attached(job: Job) -> list[JsonMap]:
-    return await ports_of(job, await job.cloud.get(kinds.SERVER, job.id))
+async def _attached_ports(context: StageContext) -> list[JsonMap]:
+    return await server_ports(context, await context.cloud.get(kinds.SERVER, context.physical_id))
 
 
-async def _detach_all(job: Job, ports: list[JsonMap]) -> None:
+async def _detach_all(context: StageContext, ports: list[JsonMap]) -> None:
     for port in ports:
-        if (note := f"detach {port['id']}") not in job.notes:
-            await job.cloud.remove(kinds.SERVER, port["device_id"], "os-interface", port["id"])
-            job.notes[note] = True
+        if port["id"] not in context.notes.detaching_ports:
+            await context.cloud.delete(kinds.SERVER, port["device_id"], "os-interface", port["id"])
+            context.notes.detaching_ports.append(port["id"])
     if ports:
-        raise Later
+        raise NotReady
 
 
-async def detach_unwanted(job: Job) -> None:
+async def detach_unwanted(context: StageContext) -> None:
     """Only what the old `networks` asked for: an interface that someone else attached stays."""
-    ports = await _attached(job)
-    if "unwanted" not in job.notes:
-        job.notes["unwanted"] = await _unwanted(job, ports)
-        if job.notes["unwanted"]:
-            raise Later  # a second reckoning, with some of them gone, could pick others
-    await _detach_all(job, [port for port in ports if port["id"] in job.notes["unwanted"]])
-    for port in await own_ports(job):
-        if port["id"] in job.notes["unwanted"]:
-            await job.cloud.remove(kinds.PORT, port["id"])
+    ports = await _attached_ports(context)
+    if context.notes.unwanted_ports is None:
+        context.notes.unwanted_ports = await _unwanted_port_ids(context, ports)
+        if context.notes.unwanted_ports:
+            raise NotReady  # a second reckoning, with some of them gone, could pick others
+    await _detach_all(context, [port for port in ports if port["id"] in context.notes.unwanted_ports])
+    for port in await owned_ports(context):
+        if port["id"] in context.notes.unwanted_ports:
+            await context.cloud.delete(kinds.PORT, port["id"])
 
 
-async def _unwanted(job: Job, ports: list[JsonMap]) -> list[str]:
-    if _allocation(job.want) == _allocation(job.had) == "auto":
+async def _unwanted_port_ids(context: StageContext, ports: list[JsonMap]) -> list[str]:
+    if _allocation_mode(context.desired) == _allocation_mode(context.previous) == "auto":
         return []
-    before = ports if _allocation(job.had) else _pair(await _still_known(job, job.had), ports)
-    kept = _pair(await _resolved(job, job.want), ports)
+    before = (
+        ports
+        if _allocation_mode(context.previous)
+        else _match_ports(await _resolvable_nics(context, context.previous), ports)
+    )
+    kept = _match_ports(await _resolve_nics(context, context.desired), ports)
     return [port["id"] for port in before if port and port not in kept]
 
 
-async def attach_missing(job: Job) -> None:
-    nics, ports = await _resolved(job, job.want), await _attached(job)
-    path = kinds.SERVER.at(job.id, "os-interface")
-    if _allocation(job.want) == "auto" and not ports:
-        await job.cloud.request(kinds.SERVER, "POST", path, {"interfaceAttachment": {}})
-    missing = [nic for nic, port in zip(nics, _pair(nics, ports), strict=True) if not port]
-    for nic in await _with_ports(job, missing):
+async def attach_missing(context: StageContext) -> None:
+    nics, ports = await _resolve_nics(context, context.desired), await _attached_ports(context)
+    path = kinds.SERVER.object_path(context.physical_id, "os-interface")
+    if _allocation_mode(context.desired) == "auto" and not ports:
+        await context.cloud.request(kinds.SERVER, "POST", path, {"interfaceAttachment": {}})
+    missing = [nic for nic, port in zip(nics, _match_ports(nics, ports), strict=True) if not port]
+    for nic in await _ensure_ports(context, missing):
         request: JsonMap = {"port_id": nic["port"]} if "port" in nic else {"net_id": nic["network"]}
         if "port" not in nic and "fixed_ip" in nic:
             request["fixed_ips"] = [{"ip_address": nic["fixed_ip"]}]
         if "tag" in nic:
             request["tag"] = nic["tag"]
-        await job.cloud.request(kinds.SERVER, "POST", path, {"interfaceAttachment": request})
+        await context.cloud.request(kinds.SERVER, "POST", path, {"interfaceAttachment": request})
 
 
-async def furnish(job: Job) -> None:
+async def configure_ports(context: StageContext) -> None:
     """Sets the ports' options, security groups and floating IPs."""
-    nics = await _resolved(job, job.want)
-    before = job.had.get("networks", ())
-    dropped = {one.get("floating_ip") for one in before} - {nic.get("floating_ip") for nic in nics}
-    ports = await _attached(job) if job.had or any("floating_ip" in nic for nic in nics) else []
+    nics = await _resolve_nics(context, context.desired)
+    before = context.previous.get("networks", ())
+    dropped = {each.get("floating_ip") for each in before} - {nic.get("floating_ip") for nic in nics}
+    ports = (
+        await _attached_ports(context)
+        if context.previous or any("floating_ip" in nic for nic in nics)
+        else []
+    )
     for address in filter(None, dropped):
-        real = await job.cloud.maybe(kinds.FLOATING_IP, address)
-        if real and real["port_id"] in [port["id"] for port in ports]:
-            await job.cloud.change(kinds.FLOATING_IP, address, {"port_id": None})
-    for entry, nic, port in zip(job.want.get("networks", ()), nics, _pair(nics, ports), strict=False):
-        if port and job.had and "port" not in nic and not any(same(entry, old) for old in before):
+        actual = await context.cloud.get_or_none(kinds.FLOATING_IP, address)
+        if actual and actual["port_id"] in [port["id"] for port in ports]:
+            await context.cloud.update(kinds.FLOATING_IP, address, {"port_id": None})
+    for entry, nic, port in zip(
+        context.desired.get("networks", ()), nics, _match_ports(nics, ports), strict=False
+    ):
+        if port and context.previous and "port" not in nic and not any(same(entry, old) for old in before):
             options = {key: value for key, value in nic["extra"].items() if key != "mac_address"}
             groups = (
-                {"security_groups": job.want["security_groups"]} if job.want.get("security_groups") else {}
+                {"security_groups": context.desired["security_groups"]}
+                if context.desired.get("security_groups")
+                else {}
             )
-            if body := await port_body(job, groups | options):
-                await job.cloud.change(kinds.PORT, port["id"], body)
+            if body := await port_body(context, groups | options):
+                await context.cloud.update(kinds.PORT, port["id"], body)
         if port and "floating_ip" in nic:
             target = {"port_id": port["id"], "fixed_ip_address": nic.get("fixed_ip")}
-            await job.cloud.change(kinds.FLOATING_IP, nic["floating_ip"], target)
+            await context.cloud.update(kinds.FLOATING_IP, nic["floating_ip"], target)
 
 
-def _exclusive(nic: JsonMap) -> bool:
+def _is_exclusive(nic: JsonMap) -> bool:
     return bool(nic.get("port") or nic.get("fixed_ip") or nic["extra"].get("mac_address"))
 
 
-async def exclusive_ports(job: Job) -> list[JsonMap]:
-    nics = [nic for nic in await _still_known(job, job.want) if _exclusive(nic)]
-    ports = await job.cloud.list(kinds.PORT, device_id=job.id) if nics else []
-    return list(filter(None, _pair(nics, ports)))
+async def exclusive_ports(context: StageContext) -> list[JsonMap]:
+    nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
+    ports = await context.cloud.list(kinds.PORT, device_id=context.physical_id) if nics else []
+    return list(filter(None, _match_ports(nics, ports)))
 
 
-async def release(job: Job) -> None:
+async def release_ports(context: StageContext) -> None:
     """Lets go of the ports and addresses that a replacement may name. Other interfaces go on working."""
-    nics = [nic for nic in await _still_known(job, job.want) if _exclusive(nic)]
-    await _detach_all(job, await exclusive_ports(job))
-    spare = [port for port in await own_ports(job) if not port["device_id"]] if nics else []
-    for port in filter(None, _pair(nics, spare)):
-        await job.cloud.remove(kinds.PORT, port["id"])
+    nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
+    await _detach_all(context, await exclusive_ports(context))
+    unattached = [port for port in await owned_ports(context) if not port["device_id"]] if nics else []
+    for port in filter(None, _match_ports(nics, unattached)):
+        await context.cloud.delete(kinds.PORT, port["id"])
 
 
-async def take_back(job: Job) -> None:
+async def reclaim_ports(context: StageContext) -> None:
     """Takes them from the replacement, which is deleted only later; never from a stranger."""
-    nics = [nic for nic in await _still_known(job, job.want) if _exclusive(nic)]
-    for heir in await job.cloud.list(kinds.SERVER, tags=job.lineage) if nics else []:
-        if heir["id"] == job.id:
+    nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
+    for replacement in await context.cloud.list(kinds.SERVER, tags=context.lineage_mark) if nics else []:
+        if replacement["id"] == context.physical_id:
             continue
-        if heir["status"] == "BUILD":
-            raise Later
-        held = await job.cloud.list(kinds.PORT, device_id=heir["id"])
-        await _detach_all(job, list(filter(None, _pair(nics, held))))
-        marks = [tag for tag in heir["tags"] if tag.startswith("stoker:")]
-        made = await job.cloud.list(kinds.PORT, description=marks) if marks else []
-        for port in filter(None, _pair(nics, made)):
-            await job.cloud.remove(kinds.PORT, port["id"])
+        if replacement["status"] == "BUILD":
+            raise NotReady
+        attached = await context.cloud.list(kinds.PORT, device_id=replacement["id"])
+        await _detach_all(context, list(filter(None, _match_ports(nics, attached))))
+        marks = [tag for tag in replacement["tags"] if tag.startswith("stoker:")]
+        created = await context.cloud.list(kinds.PORT, description=marks) if marks else []
+        for port in filter(None, _match_ports(nics, created)):
+            await context.cloud.delete(kinds.PORT, port["id"])
 
 
-async def made_by_heat(job: Job) -> list[str]:
+async def heat_created_port_ids(context: StageContext) -> list[str]:
     """The ports that Heat made for an adopted server, which are now this resource's to delete."""
-    nics = await _resolved(job, job.want)
-    pairs = zip(nics, _pair(nics, await _attached(job)), strict=True)
+    nics = await _resolve_nics(context, context.desired)
+    pairs = zip(nics, _match_ports(nics, await _attached_ports(context)), strict=True)
     return [port["id"] for nic, port in pairs if port and _needs_own_port(nic)]
 
 
-async def observed(job: Job) -> JsonMap:
-    entries = job.want.get("networks", ())
+async def observe_networks(context: StageContext) -> JsonMap:
+    entries = context.desired.get("networks", ())
     try:
-        nics = await _resolved(job, job.want)
-    except Missing:
+        nics = await _resolve_nics(context, context.desired)
+    except CloudObjectNotFound:
         return {}
     if not nics:
         return {}
-    pairs = zip(entries, _pair(nics, await _attached(job)), strict=True)
+    pairs = zip(entries, _match_ports(nics, await _attached_ports(context)), strict=True)
     return {"networks": [entry for entry, port in pairs if port]}

@@ -4,14 +4,23 @@ from typing import ClassVar
 
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds
-from stoker_openstack.errors import Missing
+from stoker_openstack.errors import CloudObjectNotFound
+from stoker_openstack.field_mapping import text_values
 from stoker_openstack.nova import disks, interfaces
 from stoker_openstack.nova.addresses import address_attributes
 from stoker_openstack.nova.consoles import console_urls
 from stoker_openstack.nova.server_schema import SERVER
-from stoker_openstack.objects import CloudObject
-from stoker_openstack.stages import Job, Later, Plans
-from stoker_openstack.wire import as_text
+from stoker_openstack.rest_resource import (
+    CHECK_UPDATABLE,
+    CONFIGURE,
+    CREATE_OBJECT,
+    DELETE_OBJECT,
+    UPDATE_OBJECT,
+    WAIT_DELETED,
+    WAIT_READY,
+    RestResource,
+)
+from stoker_openstack.stages import OBSERVE, NotReady, Plans, Stage, StageContext
 from stoker_resources.contract import ActionFailed, Gone, NeedsReplacement
 from stoker_resources.naming import physical_name
 from stoker_resources.software.server import collector_settings
@@ -19,18 +28,18 @@ from stoker_resources.software.server import collector_settings
 _ONLY_PORTS = "ports-without-a-server"
 """What `find` gives when a create was cut short between making its ports and its server."""
 
-_TASK = "OS-EXT-STS:task_state"
-_PASSED = {
+_TASK_STATE = "OS-EXT-STS:task_state"
+_COPIED_FIELDS = {
     "key_name": "key_name", "availability_zone": "availability_zone", "config_drive": "config_drive",
     "diskConfig": "OS-DCF:diskConfig", "admin_pass": "adminPass",
 }  # fmt: skip
 
 
-class Server(CloudObject):
+class Server(RestResource):
     schema = SERVER
     kind = kinds.SERVER
-    longest_made_name = 63  # so that the suffix survives in its host name
-    working = (
+    max_generated_name_length = 63  # so that the suffix survives in its host name
+    busy_statuses = (
         "BUILD",
         "REBUILD",
         "RESIZE",
@@ -41,268 +50,322 @@ class Server(CloudObject):
         "PASSWORD",
     )
     plans: ClassVar[Plans] = {
-        "create": ("make", "settle", "furnish"),
+        "create": (CREATE_OBJECT, WAIT_READY, CONFIGURE),
         "update": (
-            "check_alive", "amend", "detach_unwanted", "attach_missing", "furnish", "resize", "rebuild",
-            "set_password", "settle",
+            CHECK_UPDATABLE,
+            UPDATE_OBJECT,
+            Stage("detach_unwanted", stored_as="detach_unwanted"),
+            Stage("attach_missing", stored_as="attach_missing"),
+            CONFIGURE,
+            Stage("resize", stored_as="resize"),
+            Stage("rebuild", stored_as="rebuild"),
+            Stage("set_password", stored_as="set_password"),
+            WAIT_READY,
         ),
-        "delete": ("remove", "vanish", "remove_ports"),
-        "read": ("observe",),
-        "adopt": ("take_over", "observe"),
-        "suspend": ("fall_asleep",),
-        "resume": ("wake",),
-        "snapshot": ("capture", "await_image"),
-        "delete_snapshot": ("remove_image",),
-        "prepare_replace": ("release",),
-        "undo_prepare": ("take_back", "reattach", "furnish"),
-    }  # fmt: skip
+        "delete": (DELETE_OBJECT, WAIT_DELETED, Stage("delete_ports", stored_as="remove_ports")),
+        "read": (OBSERVE,),
+        "adopt": (Stage("record_adopted", stored_as="take_over"), OBSERVE),
+        "suspend": (Stage("suspend_server", stored_as="fall_asleep"),),
+        "resume": (Stage("resume_server", stored_as="wake"),),
+        "snapshot": (
+            Stage("create_image", stored_as="capture"),
+            Stage("wait_for_image", stored_as="await_image"),
+        ),
+        "delete_snapshot": (Stage("delete_image", stored_as="remove_image"),),
+        "prepare_replace": (Stage("release_ports", stored_as="release"),),
+        "undo_prepare": (
+            Stage("reclaim_ports", stored_as="take_back"),
+            Stage("reattach", stored_as="reattach"),
+            CONFIGURE,
+        ),
+    }
 
-    async def marked(self, job: Job) -> list[str]:
-        if servers := await self._generation(job):
+    async def find_marked(self, context: StageContext) -> list[str]:
+        if servers := await self._marked_server_ids(context):
             return servers
-        return [_ONLY_PORTS] if await interfaces.own_ports(job) else []
+        return [_ONLY_PORTS] if await interfaces.owned_ports(context) else []
 
-    async def _generation(self, job: Job) -> list[str]:
-        return [server["id"] for server in await job.cloud.list(self.kind, tags=job.mark)]
+    async def _marked_server_ids(self, context: StageContext) -> list[str]:
+        return [server["id"] for server in await context.cloud.list(self.kind, tags=context.token_mark)]
 
-    async def real(self, job: Job) -> JsonMap:
-        real = await super().real(job)
-        if real["status"] in ("DELETED", "SOFT_DELETED"):
-            raise Gone(f"The server {job.id} has been deleted.")
-        return real
+    async def fetch(self, context: StageContext) -> JsonMap:
+        actual = await super().fetch(context)
+        if actual["status"] in ("DELETED", "SOFT_DELETED"):
+            raise Gone(f"The server {context.physical_id} has been deleted.")
+        return actual
 
-    def judge(self, real: JsonMap) -> None:
-        super().judge(real)
-        if real.get(_TASK):
-            raise Later
+    def check_ready(self, actual: JsonMap) -> None:
+        super().check_ready(actual)
+        if actual.get(_TASK_STATE):
+            raise NotReady
 
-    async def make(self, job: Job) -> None:
-        if job.id in ("", _ONLY_PORTS):
-            job.id = next(iter(await self._generation(job)), "") if job.resumed or job.id else ""
-        job.resumed = False
+    async def create_object(self, context: StageContext) -> None:
+        if context.physical_id in ("", _ONLY_PORTS):
+            context.physical_id = (
+                next(iter(await self._marked_server_ids(context)), "")
+                if context.resumed or context.physical_id
+                else ""
+            )
+        context.resumed = False
         try:
-            await super().make(job)
+            await super().create_object(context)
         except ActionFailed as error:
             if not error.retry:
-                await self.remove_ports(job)
+                await self.delete_ports(context)
             raise
 
-    async def body(self, job: Job, values: JsonMap) -> JsonMap:
-        body = {field: values[key] for key, field in _PASSED.items() if values.get(key)}
-        body |= {"name": values["name"], "metadata": as_text(values["metadata"]), "tags": self._tags(job)}
-        body["flavorRef"] = await job.cloud.resolve(kinds.FLAVOR, values["flavor"])
+    async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
+        body = {field: values[key] for key, field in _COPIED_FIELDS.items() if values.get(key)}
+        body |= {
+            "name": values["name"],
+            "metadata": text_values(values["metadata"]),
+            "tags": self._tags(context),
+        }
+        body["flavorRef"] = await context.cloud.resolve_id(kinds.FLAVOR, values["flavor"])
         if values.get("image"):
-            job.data["image"] = body["imageRef"] = await job.cloud.resolve(kinds.IMAGE, values["image"])
-        if devices := await disks.for_boot(job):
+            context.data["image"] = body["imageRef"] = await context.cloud.resolve_id(
+                kinds.IMAGE, values["image"]
+            )
+        if devices := await disks.boot_devices(context):
             body["block_device_mapping_v2"] = devices
         if groups := values["security_groups"]:
             body["security_groups"] = [
-                {"name": await job.cloud.resolve(kinds.SECURITY_GROUP, one)} for one in groups
+                {"name": await context.cloud.resolve_id(kinds.SECURITY_GROUP, each)} for each in groups
             ]
-        if user_data := await self._user_data(job):
+        if user_data := await self._user_data(context):
             body["user_data"] = user_data
-        return body | {"networks": await interfaces.for_boot(job)}
+        return body | {"networks": await interfaces.boot_networks(context)}
 
-    async def send(self, job: Job, body: JsonMap) -> JsonMap:
-        hints = {"os:scheduler_hints": job.want["scheduler_hints"]} if job.want.get("scheduler_hints") else {}
-        return await job.cloud.add(self.kind, body, **hints)
+    async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
+        hints = (
+            {"os:scheduler_hints": context.desired["scheduler_hints"]}
+            if context.desired.get("scheduler_hints")
+            else {}
+        )
+        return await context.cloud.create(self.kind, body, **hints)
 
-    def _tags(self, job: Job) -> list[str]:
-        return [*job.want.get("tags", ()), job.mark, job.lineage]
+    def _tags(self, context: StageContext) -> list[str]:
+        return [*context.desired.get("tags", ()), context.token_mark, context.lineage_mark]
 
-    def _agent_settings(self, job: Job) -> JsonMap:
-        if job.want["user_data_format"] != "SOFTWARE_CONFIG":
+    def _agent_settings(self, context: StageContext) -> JsonMap:
+        if context.desired["user_data_format"] != "SOFTWARE_CONFIG":
             return {}
-        return collector_settings(job.call, "")  # the URL is needed before the server has an id
+        return collector_settings(context.call, "")  # the URL is needed before the server has an id
 
-    async def _user_data(self, job: Job) -> str | None:
+    async def _user_data(self, context: StageContext) -> str | None:
         from base64 import b64encode
 
         from stoker_openstack.client import is_id
-        from stoker_openstack.nova.user_data import build
+        from stoker_openstack.nova.user_data import build_user_data
 
-        form, text = job.want["user_data_format"], job.want["user_data"]
-        if form != "HEAT_CFNTOOLS" and is_id(text):
-            config = await job.call.host.get_record(job.call, "config", text)
+        user_data_format, text = context.desired["user_data_format"], context.desired["user_data"]
+        if user_data_format != "HEAT_CFNTOOLS" and is_id(text):
+            config = await context.call.host.get_record(context.call, "config", text)
             text = text if config is None else config.get("config") or ""
-        metadata = dict(job.call.metadata or {})
-        if settings := self._agent_settings(job):
+        metadata = dict(context.call.metadata or {})
+        if settings := self._agent_settings(context):
             metadata |= {
                 "deployments": [],
                 "os-collect-config": metadata.get("os-collect-config", {}) | settings,
             }
-        return b64encode(build(form, text, metadata, job.want.get("admin_user")).encode()).decode() or None
+        return (
+            b64encode(
+                build_user_data(user_data_format, text, metadata, context.desired.get("admin_user")).encode()
+            ).decode()
+            or None
+        )
 
-    async def amend(self, job: Job) -> None:
-        if job.changed("image") and not (job.want.get("image") and (await self.real(job))["image"]):
+    async def update_object(self, context: StageContext) -> None:
+        if context.changed("image") and not (
+            context.desired.get("image") and (await self.fetch(context))["image"]
+        ):
             raise NeedsReplacement  # to or from a boot volume
-        if job.changed("name"):
-            await job.cloud.change(self.kind, job.id, {"name": self.name(job)})
-        for key, value in (("metadata", as_text(job.want["metadata"])), ("tags", self._tags(job))):
-            if job.changed(key):
-                await job.cloud.request(self.kind, "PUT", self.kind.at(job.id, key), {key: value})
+        if context.changed("name"):
+            await context.cloud.update(self.kind, context.physical_id, {"name": self.object_name(context)})
+        for key, value in (
+            ("metadata", text_values(context.desired["metadata"])),
+            ("tags", self._tags(context)),
+        ):
+            if context.changed(key):
+                await context.cloud.request(
+                    self.kind, "PUT", self.kind.object_path(context.physical_id, key), {key: value}
+                )
 
-    async def detach_unwanted(self, job: Job) -> None:
-        if job.changed("networks"):
-            await interfaces.detach_unwanted(job)
+    async def detach_unwanted(self, context: StageContext) -> None:
+        if context.changed("networks"):
+            await interfaces.detach_unwanted(context)
 
-    async def attach_missing(self, job: Job) -> None:
-        if job.changed("networks"):
-            await interfaces.attach_missing(job)
+    async def attach_missing(self, context: StageContext) -> None:
+        if context.changed("networks"):
+            await interfaces.attach_missing(context)
 
-    async def furnish(self, job: Job) -> None:
-        if job.changed("networks"):
-            await interfaces.furnish(job)
+    async def configure(self, context: StageContext) -> None:
+        if context.changed("networks"):
+            await interfaces.configure_ports(context)
 
-    async def resize(self, job: Job) -> None:
-        if not job.changed("flavor"):
+    async def resize(self, context: StageContext) -> None:
+        if not context.changed("flavor"):
             return
-        real = await self.real(job)
-        self.judge(real)
-        if real["status"] == "VERIFY_RESIZE":
-            if "confirmed" not in job.notes:
-                await job.cloud.act(self.kind, job.id, "confirmResize")
-                job.notes["confirmed"] = True
-            raise Later
-        flavor = await job.cloud.look_up(kinds.FLAVOR, job.want["flavor"])
-        if real["flavor"]["original_name"] == flavor["name"]:
+        actual = await self.fetch(context)
+        self.check_ready(actual)
+        if actual["status"] == "VERIFY_RESIZE":
+            if not context.notes.resize_confirmed:
+                await context.cloud.run_action(self.kind, context.physical_id, "confirmResize")
+                context.notes.resize_confirmed = True
+            raise NotReady
+        flavor = await context.cloud.look_up(kinds.FLAVOR, context.desired["flavor"])
+        if actual["flavor"]["original_name"] == flavor["name"]:
             return
-        if "resized" in job.notes:
+        if context.notes.resize_requested:
             raise ActionFailed(
                 f'Nova could not resize the server to "{flavor["name"]}", and left it as it was.'
             )
-        await job.cloud.act(self.kind, job.id, "resize", {"flavorRef": flavor["id"]})
-        job.notes["resized"] = True
-        raise Later
+        await context.cloud.run_action(self.kind, context.physical_id, "resize", {"flavorRef": flavor["id"]})
+        context.notes.resize_requested = True
+        raise NotReady
 
-    async def rebuild(self, job: Job) -> None:
-        new_user_data = job.changed("user_data") and job.want["user_data_update_policy"] == "REBUILD"
-        if not (new_user_data or job.changed("image")):
+    async def rebuild(self, context: StageContext) -> None:
+        new_user_data = (
+            context.changed("user_data") and context.desired["user_data_update_policy"] == "REBUILD"
+        )
+        if not (new_user_data or context.changed("image")):
             return
-        real = await self.real(job)
-        if real["status"] == "REBUILD":
-            job.notes["rebuilt"] = True  # by an attempt that was cut short
-        self.judge(real)
-        if not real["image"]:
+        actual = await self.fetch(context)
+        if actual["status"] == "REBUILD":
+            context.notes.rebuild_requested = True  # by an attempt that was cut short
+        self.check_ready(actual)
+        if not actual["image"]:
             raise ActionFailed("A server that boots from a volume cannot be rebuilt with new user data.")
-        image = real["image"]["id"]
-        if job.changed("image"):
-            image = await job.cloud.resolve(kinds.IMAGE, job.want["image"])
-        if "rebuilt" in job.notes or (real["image"]["id"] == image and not new_user_data):
-            if real["image"]["id"] != image:
+        image = actual["image"]["id"]
+        if context.changed("image"):
+            image = await context.cloud.resolve_id(kinds.IMAGE, context.desired["image"])
+        if context.notes.rebuild_requested or (actual["image"]["id"] == image and not new_user_data):
+            if actual["image"]["id"] != image:
                 raise ActionFailed("Nova could not rebuild the server, and left it as it was.")
-            job.data["image"] = image
+            context.data["image"] = image
             return
-        keep = job.want["image_update_policy"] == "REBUILD_PRESERVE_EPHEMERAL"
+        keep = context.desired["image_update_policy"] == "REBUILD_PRESERVE_EPHEMERAL"
         request: JsonMap = {"imageRef": image, "preserve_ephemeral": keep}
-        request |= {"user_data": await self._user_data(job)} if new_user_data else {}
-        request |= {"adminPass": job.want["admin_pass"]} if job.want.get("admin_pass") else {}
-        await job.cloud.act(self.kind, job.id, "rebuild", request)
-        job.notes["rebuilt"] = True
-        raise Later
+        request |= {"user_data": await self._user_data(context)} if new_user_data else {}
+        request |= {"adminPass": context.desired["admin_pass"]} if context.desired.get("admin_pass") else {}
+        await context.cloud.run_action(self.kind, context.physical_id, "rebuild", request)
+        context.notes.rebuild_requested = True
+        raise NotReady
 
-    async def set_password(self, job: Job) -> None:
-        if job.changed("admin_pass") and job.want.get("admin_pass") and "rebuilt" not in job.notes:
-            await job.cloud.act(self.kind, job.id, "changePassword", {"adminPass": job.want["admin_pass"]})
+    async def set_password(self, context: StageContext) -> None:
+        if (
+            context.changed("admin_pass")
+            and context.desired.get("admin_pass")
+            and not context.notes.rebuild_requested
+        ):
+            await context.cloud.run_action(
+                self.kind, context.physical_id, "changePassword", {"adminPass": context.desired["admin_pass"]}
+            )
 
-    async def vanish(self, job: Job) -> None:
+    async def wait_deleted(self, context: StageContext) -> None:
         try:
-            real = await self.real(job)
+            actual = await self.fetch(context)
         except Gone:
             return
-        if not real.get(_TASK) and job.notes.get("deleting"):
-            self.refuse_dead(real)
-        job.notes["deleting"] = True
-        raise Later
+        if not actual.get(_TASK_STATE) and context.notes.delete_polled:
+            self.raise_if_failed(actual)
+        context.notes.delete_polled = True
+        raise NotReady
 
-    async def remove_ports(self, job: Job) -> None:
+    async def delete_ports(self, context: StageContext) -> None:
         """A twin shares its token, and so its ports, with the server that is kept."""
-        ports = await interfaces.own_ports(job)
-        if ports and not set(await self._generation(job)) - {job.id}:
+        ports = await interfaces.owned_ports(context)
+        if ports and not set(await self._marked_server_ids(context)) - {context.physical_id}:
             for port in ports:
-                await job.cloud.remove(kinds.PORT, port["id"])
+                await context.cloud.delete(kinds.PORT, port["id"])
 
-    async def release(self, job: Job) -> None:
-        real = await job.cloud.maybe(self.kind, job.id)
-        if real and real["status"] == "ERROR":  # Nova detaches nothing from such a server, but deletes it
-            if await interfaces.exclusive_ports(job):
-                await self.remove(job)
-                raise Later
-        elif real:
-            self.judge(real)
-        await interfaces.release(job)
+    async def release_ports(self, context: StageContext) -> None:
+        actual = await context.cloud.get_or_none(self.kind, context.physical_id)
+        if actual and actual["status"] == "ERROR":  # Nova detaches nothing from such a server, but deletes it
+            if await interfaces.exclusive_ports(context):
+                await self.delete_object(context)
+                raise NotReady
+        elif actual:
+            self.check_ready(actual)
+        await interfaces.release_ports(context)
 
-    async def take_back(self, job: Job) -> None:
-        await interfaces.take_back(job)
+    async def reclaim_ports(self, context: StageContext) -> None:
+        await interfaces.reclaim_ports(context)
 
-    async def reattach(self, job: Job) -> None:
-        await self.real(job)
-        await interfaces.attach_missing(job)
+    async def reattach(self, context: StageContext) -> None:
+        await self.fetch(context)
+        await interfaces.attach_missing(context)
 
-    async def _reach(self, job: Job, status: str, action: str) -> None:
-        real = await self.real(job)
-        self.judge(real)
-        if real["status"] != status:
-            await job.cloud.act(self.kind, job.id, action)
-            raise Later
+    async def _change_status(self, context: StageContext, status: str, action: str) -> None:
+        actual = await self.fetch(context)
+        self.check_ready(actual)
+        if actual["status"] != status:
+            await context.cloud.run_action(self.kind, context.physical_id, action)
+            raise NotReady
 
-    async def fall_asleep(self, job: Job) -> None:
-        await self._reach(job, "SUSPENDED", "suspend")
+    async def suspend_server(self, context: StageContext) -> None:
+        await self._change_status(context, "SUSPENDED", "suspend")
 
-    async def wake(self, job: Job) -> None:
-        await self._reach(job, "ACTIVE", "resume")
+    async def resume_server(self, context: StageContext) -> None:
+        await self._change_status(context, "ACTIVE", "resume")
 
-    async def capture(self, job: Job) -> None:
-        name = f"{physical_name(job.call)[-200:]}-{job.call.action_id[-36:]}"
-        earlier = await job.cloud.list(kinds.IMAGE, name=name)
-        made = (
-            earlier[0] if earlier else await job.cloud.act(self.kind, job.id, "createImage", {"name": name})
+    async def create_image(self, context: StageContext) -> None:
+        name = f"{physical_name(context.call)[-200:]}-{context.call.action_id[-36:]}"
+        earlier = await context.cloud.list(kinds.IMAGE, name=name)
+        created = (
+            earlier[0]
+            if earlier
+            else await context.cloud.run_action(self.kind, context.physical_id, "createImage", {"name": name})
         )
-        job.notes["observed"] = {"image": made.get("image_id") or made["id"]}
+        context.notes.observed = {"image": created.get("image_id") or created["id"]}
 
-    async def await_image(self, job: Job) -> None:
-        status = (await job.cloud.get(kinds.IMAGE, job.notes["observed"]["image"]))["status"]
+    async def wait_for_image(self, context: StageContext) -> None:
+        assert context.notes.observed is not None
+        status = (await context.cloud.get(kinds.IMAGE, context.notes.observed["image"]))["status"]
         if status in ("killed", "deleted"):
             raise ActionFailed(f"The server's image is in status {status}.")
         if status != "active":
-            raise Later
-        await self.settle(job)
+            raise NotReady
+        await self.wait_ready(context)
 
-    async def remove_image(self, job: Job) -> None:
-        await job.cloud.remove(kinds.IMAGE, job.had["image"])
+    async def delete_image(self, context: StageContext) -> None:
+        await context.cloud.delete(kinds.IMAGE, context.previous["image"])
 
-    async def take_over(self, job: Job) -> None:
-        real = await self.real(job)
-        job.data = {"ports": await interfaces.made_by_heat(job), "image": (real["image"] or {}).get("id")}
+    async def record_adopted(self, context: StageContext) -> None:
+        actual = await self.fetch(context)
+        context.data = {
+            "ports": await interfaces.heat_created_port_ids(context),
+            "image": (actual["image"] or {}).get("id"),
+        }
 
-    async def observe(self, job: Job) -> None:
-        real = await self.living(job)
-        observed = job.notes["observed"] = await interfaces.observed(job)
-        if job.want.get("name"):
-            observed["name"] = real["name"]
-        if real["metadata"] != as_text(job.want["metadata"]):
-            observed["metadata"] = real["metadata"]
-        if "tags" in job.want and set(_users_tags(real)) != set(job.want["tags"]):
-            observed["tags"] = _users_tags(real)
+    async def observe(self, context: StageContext) -> None:
+        actual = await self.fetch_healthy(context)
+        observed = context.notes.observed = await interfaces.observe_networks(context)
+        if context.desired.get("name"):
+            observed["name"] = actual["name"]
+        if actual["metadata"] != text_values(context.desired["metadata"]):
+            observed["metadata"] = actual["metadata"]
+        if "tags" in context.desired and set(_template_tags(actual)) != set(context.desired["tags"]):
+            observed["tags"] = _template_tags(actual)
         # An image's name often moves on to a newer image, so the id that it had then is what counts.
-        if real["image"] and job.data.get("image", real["image"]["id"]) != real["image"]["id"]:
-            observed["image"] = real["image"]["id"]
+        if actual["image"] and context.data.get("image", actual["image"]["id"]) != actual["image"]["id"]:
+            observed["image"] = actual["image"]["id"]
         try:
-            asked = await job.cloud.look_up(kinds.FLAVOR, job.want["flavor"])
-        except Missing:
+            requested = await context.cloud.look_up(kinds.FLAVOR, context.desired["flavor"])
+        except CloudObjectNotFound:
             return
-        if asked["name"] != real["flavor"]["original_name"]:
-            observed["flavor"] = real["flavor"]["original_name"]
+        if requested["name"] != actual["flavor"]["original_name"]:
+            observed["flavor"] = actual["flavor"]["original_name"]
 
-    async def derived(self, job: Job, real: JsonMap) -> JsonMap:
-        return await address_attributes(job, real) | {
-            "instance_name": real.get("OS-EXT-SRV-ATTR:instance_name"),
-            "tags": _users_tags(real),
-            "console_urls": await console_urls(job) if "console_urls" in job.call.asked else None,
-            "os_collect_config": self._agent_settings(job),
-            "show": {key: value for key, value in real.items() if key != "OS-EXT-SRV-ATTR:user_data"},
+    async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        return await address_attributes(context, actual) | {
+            "instance_name": actual.get("OS-EXT-SRV-ATTR:instance_name"),
+            "tags": _template_tags(actual),
+            "console_urls": await console_urls(context) if "console_urls" in context.call.asked else None,
+            "os_collect_config": self._agent_settings(context),
+            "show": {key: value for key, value in actual.items() if key != "OS-EXT-SRV-ATTR:user_data"},
         }
 
 
-def _users_tags(real: JsonMap) -> list[str]:
-    return [tag for tag in real.get("tags", ()) if not tag.startswith(("stoker:", "stoker-of:"))]
+def _template_tags(actual: JsonMap) -> list[str]:
+    return [tag for tag in actual.get("tags", ()) if not tag.startswith(("stoker:", "stoker-of:"))]

@@ -5,34 +5,34 @@ from collections.abc import Iterator
 from stoker_hot.schema import Attribute, ReplaceRule
 from stoker_hot.values import JsonMap
 from stoker_openstack import ordering
-from stoker_openstack.fields import (
+from stoker_openstack.neutron.ports import PORT_OPTIONS
+from stoker_openstack.nova import disks
+from stoker_openstack.schema_helpers import (
     IP,
     NAME,
     TAGS,
     TEXT,
     at_least_one,
     at_most_one,
-    entry,
-    fixed,
-    given,
+    immutable,
     live,
-    maps,
+    map_items,
+    map_of,
     mutable,
     one_of,
-    refused,
     schema,
+    set_properties,
+    unsupported,
 )
-from stoker_openstack.neutron.ports import PORT_OPTIONS
-from stoker_openstack.nova import disks
 
-_INTERFACE = entry(
-    network=fixed("string", "A network, by name or id.", old_names=["uuid"]),
-    subnet=fixed("string", "A subnet, by name or id."),
-    port=fixed("string", "An existing port, by name or id."),
-    fixed_ip=fixed("string", "The address that it wants.", IP),
-    floating_ip=fixed("string", "The id of a floating IP to lead to it."),
+_INTERFACE = map_of(
+    network=immutable("string", "A network, by name or id.", old_names=["uuid"]),
+    subnet=immutable("string", "A subnet, by name or id."),
+    port=immutable("string", "An existing port, by name or id."),
+    fixed_ip=immutable("string", "The address that it wants.", IP),
+    floating_ip=immutable("string", "The id of a floating IP to lead to it."),
     port_extra_properties=mutable("map", "Options of the port that is made for it.", fields=PORT_OPTIONS),
-    tag=fixed("string", "A name by which the guest knows the device."),
+    tag=immutable("string", "A name by which the guest knows the device."),
     allocate_network=mutable("string", "No network, or one that Nova chooses.", one_of("none", "auto")),
 )
 _TRANSPORTS = ("POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_MESSAGE")
@@ -40,14 +40,14 @@ _TRANSPORTS = ("POLL_SERVER_CFN", "POLL_SERVER_HEAT", "POLL_TEMP_URL", "ZAQAR_ME
 
 def _problems(values: JsonMap) -> Iterator[str]:
     yield from disks.problems(values)
-    nics = maps(values, "networks")
+    nics = map_items(values, "networks")
     for nic in nics:
         found = [*at_least_one(nic, "network", "subnet", "port", "allocate_network")]
         found += [*at_most_one(nic, "port", "fixed_ip"), *at_most_one(nic, "port", "port_extra_properties")]
-        if given(nic, "allocate_network") and (len(nics) > 1 or len(given(nic, *nic)) > 1):
+        if set_properties(nic, "allocate_network") and (len(nics) > 1 or len(set_properties(nic, *nic)) > 1):
             found.append('"allocate_network" must stand alone')
         yield from (f"networks: {text}" for text in found)
-    if given(values, "security_groups") and any(nic.get("port") for nic in nics):
+    if set_properties(values, "security_groups") and any(nic.get("port") for nic in nics):
         yield '"security_groups" does not apply to an existing port: set them on the port'
 
 
@@ -68,21 +68,21 @@ SERVER = schema(
             default="REBUILD",
         ),
         "networks": mutable("list", "Its interfaces, in order.", item=_INTERFACE),
-        "security_groups": fixed("list", "For the ports that are made for it.", default=[], item=TEXT),
+        "security_groups": immutable("list", "For the ports that are made for it.", default=[], item=TEXT),
         **disks.PROPERTIES,
-        "key_name": fixed("string", "The key pair that may log in."),
+        "key_name": immutable("string", "The key pair that may log in."),
         "admin_pass": mutable("string", "The administrator's password.", sensitive=True),
-        "admin_user": fixed("string", "The name of cloud-init's default user; not for `RAW` user data."),
-        "availability_zone": fixed("string", "The zone to run in."),
-        "scheduler_hints": fixed("map", "Hints for Nova's scheduler, such as `group`."),
+        "admin_user": immutable("string", "The name of cloud-init's default user; not for `RAW` user data."),
+        "availability_zone": immutable("string", "The zone to run in."),
+        "scheduler_hints": immutable("map", "Hints for Nova's scheduler, such as `group`."),
         "metadata": mutable("map", "Keys and values; what is not text is stored as JSON.", default={}),
         "tags": TAGS,
-        "config_drive": fixed("boolean", "Whether it gets a configuration drive."),
-        "diskConfig": fixed("string", "Whether its root disk is grown to fit.", one_of("AUTO", "MANUAL")),
+        "config_drive": immutable("boolean", "Whether it gets a configuration drive."),
+        "diskConfig": immutable("string", "Whether its root disk is grown to fit.", one_of("AUTO", "MANUAL")),
         "user_data": mutable(
             "string", "What it is told at boot, or the id of a software config.", default=""
         ),
-        "user_data_format": fixed(
+        "user_data_format": immutable(
             "string",
             "`RAW` passes it on, `HEAT_CFNTOOLS` runs it, and `SOFTWARE_CONFIG` adds deployments.",
             one_of("HEAT_CFNTOOLS", "RAW", "SOFTWARE_CONFIG"),
@@ -97,9 +97,9 @@ SERVER = schema(
             one_of(*_TRANSPORTS),
             default="POLL_SERVER_CFN",
         ),
-        "personality": refused("map", "Nova no longer injects files; write them from user_data."),
-        "reservation_id": refused("string", "Nova chooses the reservation."),
-        "deployment_swift_data": refused("map", "deployments are served by Stoker, not from Swift."),
+        "personality": unsupported("map", "Nova no longer injects files; write them from user_data."),
+        "reservation_id": unsupported("string", "Nova chooses the reservation."),
+        "deployment_swift_data": unsupported("map", "deployments are served by Stoker, not from Swift."),
     },
     {
         "name": Attribute("string", "Its name."),
@@ -119,11 +119,11 @@ SERVER = schema(
         ),
         "os_collect_config": Attribute("map", "The settings of its deployment agent.", sensitive=True),
     },
-    _problems,
+    check=_problems,
     replace_rules=[
         ReplaceRule({f"{key}_update_policy": "REPLACE"}, (key,)) for key in ("flavor", "image", "user_data")
     ],
     may_replace=("image",),
     prepares_replacement=True,
-    after=ordering.server,
+    after=ordering.server_dependencies,
 )

@@ -20,20 +20,22 @@ exec {AGENT_FOLDERS[0]}/cfn-userdata
 """
 
 
-def build(form: str, text: str, metadata: JsonMap, admin_user: str | None = None) -> str:
-    if form == "RAW":
+def build_user_data(
+    user_data_format: str, text: str, metadata: JsonMap, admin_user: str | None = None
+) -> str:
+    if user_data_format == "RAW":
         return text
-    if form == "SOFTWARE_CONFIG" and (ignition := _ignition(text)):
+    if user_data_format == "SOFTWARE_CONFIG" and (ignition := _parse_ignition(text)):
         return _with_ignition_files(ignition, metadata)
     files = {"cfn-init-data": json.dumps(metadata)} if metadata else {}
     parts = [_part(f"user: {json.dumps(admin_user)}\n", "cloud-config", "admin-user")] if admin_user else []
-    if text and form == "HEAT_CFNTOOLS":
+    if text and user_data_format == "HEAT_CFNTOOLS":
         files["cfn-userdata"] = text
         parts.append(_part(_RUN_USER_DATA, "x-shellscript", "run-user-data.sh"))
     elif text:
-        parts += _users_parts(text)
+        parts += _template_parts(text)
     if files:
-        parts.insert(0, _part(_writing(files), "cloud-boothook", "agent-files.sh"))
+        parts.insert(0, _part(_write_files_script(files), "cloud-boothook", "agent-files.sh"))
     return MIMEMultipart(_subparts=parts).as_string() if parts else ""
 
 
@@ -43,7 +45,7 @@ def _part(text: str, subtype: str, name: str) -> Message:
     return part
 
 
-def _users_parts(text: str) -> list[Message]:
+def _template_parts(text: str) -> list[Message]:
     """cloud-init tells the kind of a `text/plain` part from its first line."""
     message = message_from_string(text)
     if message.is_multipart():
@@ -51,7 +53,7 @@ def _users_parts(text: str) -> list[Message]:
     return [_part(text, "plain", "user-data")]
 
 
-def _writing(files: dict[str, str]) -> str:
+def _write_files_script(files: dict[str, str]) -> str:
     """A boot hook, because a `write_files` list in the user's cloud-config would override ours."""
     first, second = AGENT_FOLDERS
     lines = ["#!/bin/sh", "umask 077", f"mkdir -p {first} {second}"]
@@ -66,7 +68,7 @@ def _writing(files: dict[str, str]) -> str:
     return "\n".join([*lines, ""])
 
 
-def _ignition(text: str) -> JsonMap | None:
+def _parse_ignition(text: str) -> JsonMap | None:
     try:
         config = json.loads(text)
         return dict(config) if config["ignition"]["version"] else None

@@ -1,29 +1,35 @@
 """Short ways to write schemas, and the rules between properties that several types share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from stoker_hot.schema import Attribute, Kind, Property, TypeSchema
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
-_REFUSED = "Not supported: "
+
+@dataclass(frozen=True, slots=True)
+class UnsupportedProperty(Property):
+    """A property of Heat's that Stoker does not implement. Validation accepts only an empty value."""
+
+    reason: str = ""
 
 
-def fixed(kind: Kind, description: str, *constraints: JsonMap, **more: Any) -> Property:
+def immutable(kind: Kind, description: str, *constraints: JsonMap, **options: Any) -> Property:
     """A change replaces the resource."""
-    return Property(kind, description, constraints=constraints, **more)
+    return Property(kind, description, constraints=constraints, **options)
 
 
-def mutable(kind: Kind, description: str, *constraints: JsonMap, **more: Any) -> Property:
-    return Property(kind, description, constraints=constraints, on_change="in_place", **more)
+def mutable(kind: Kind, description: str, *constraints: JsonMap, **options: Any) -> Property:
+    return Property(kind, description, constraints=constraints, on_change="in_place", **options)
 
 
-def refused(kind: Kind, reason: str) -> Property:
+def unsupported(kind: Kind, reason: str) -> Property:
     """A property of Heat's that is accepted only while it asks for nothing."""
-    return mutable(kind, _REFUSED + reason)
+    return UnsupportedProperty(kind, f"Not supported: {reason}", on_change="in_place", reason=reason)
 
 
-def entry(**fields: Property) -> Property:
+def map_of(**fields: Property) -> Property:
     return Property("map", fields=fields)
 
 
@@ -31,8 +37,8 @@ def one_of(*values: Json) -> JsonMap:
     return {"allowed_values": list(values)}
 
 
-def between(least: int, most: int | None = None) -> JsonMap:
-    return {"range": {"min": least} if most is None else {"min": least, "max": most}}
+def between(minimum: int, maximum: int | None = None) -> JsonMap:
+    return {"range": {"min": minimum} if maximum is None else {"min": minimum, "max": maximum}}
 
 
 def live(kind: Kind, description: str) -> Attribute:
@@ -47,7 +53,7 @@ TEXT = Property("string")
 NAME = mutable("string", "Its name; by default one is made from the stack's and the resource's.")
 ENABLED = mutable("boolean", "Whether it is administratively up.", default=True)
 TAGS = mutable("list", "Its tags.", item=TEXT)
-OWNER = fixed("string", "The project that owns it, if not the stack's; for administrators.")
+OWNER = immutable("string", "The project that owns it, if not the stack's; for administrators.")
 
 
 def schema(
@@ -55,27 +61,30 @@ def schema(
     description: str,
     properties: Mapping[str, Property],
     attributes: Mapping[str, Attribute] | None = None,
+    *,
     check: Callable[[JsonMap], Iterable[str]] | None = None,
-    **more: Any,
+    **options: Any,
 ) -> TypeSchema:
     def problems(values: JsonMap) -> Iterator[str]:
         for key, value in values.items():
-            reason = properties[key].description if key in properties else ""
-            if reason.startswith(_REFUSED) and value is not UNKNOWN and value:
-                yield f'"{key}" is not supported: {reason.removeprefix(_REFUSED)}'
+            declared = properties.get(key)
+            if isinstance(declared, UnsupportedProperty) and value is not UNKNOWN and value:
+                yield f'"{key}" is not supported: {declared.reason}'
         yield from check(values) if check else ()
 
     shown = {**(attributes or {}), "show": live("map", "The whole object, as its service gives it.")}
-    return TypeSchema(name, description, properties, shown, check=problems, repairs=True, **more)
+    return TypeSchema(
+        name, description, properties=properties, attributes=shown, check=problems, repairs=True, **options
+    )
 
 
-def given(values: JsonMap, *names: str) -> list[str]:
+def set_properties(values: JsonMap, *names: str) -> list[str]:
     """Those of `names` that surely have a value."""
     return [name for name in names if values.get(name) is not UNKNOWN and values.get(name)]
 
 
 def at_most_one(values: JsonMap, *names: str) -> Iterator[str]:
-    if len(found := given(values, *names)) > 1:
+    if len(found := set_properties(values, *names)) > 1:
         yield f"{_listed(found, 'and')} cannot be given together"
 
 
@@ -89,7 +98,7 @@ def exactly_one(values: JsonMap, *names: str) -> Iterator[str]:
     yield from at_least_one(values, *names)
 
 
-def maps(values: JsonMap, name: str) -> list[JsonMap]:
+def map_items(values: JsonMap, name: str) -> list[JsonMap]:
     """The known entries of a list property."""
     items = values.get(name)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

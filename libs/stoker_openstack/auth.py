@@ -8,54 +8,58 @@ from stoker_resources.contract import ActionFailed
 if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
 
-SERVICE_ENTRY = "STOKER_KEYSTONE_CLOUD"
+SERVICE_CLOUD_VARIABLE = "STOKER_KEYSTONE_CLOUD"
 """Names the `clouds.yaml` entry of Stoker's own Keystone user, which is the trustee of every trust."""
 
 _CALL_TIMEOUT_SECONDS = 120
 _SCOPE_KEYS = ("project_", "tenant_", "domain_", "system_scope")
 
 
-class NoCloud(ActionFailed):
+class CloudNotConfigured(ActionFailed):
     """Stoker has not been given a way to reach a cloud."""
 
 
-def entry(name: str | None) -> "CloudRegion":
+def load_region(name: str | None) -> "CloudRegion":
     """An entry of `clouds.yaml`; with no name, the one that the `openstack` command would use."""
     try:
         from keystoneauth1.exceptions import ClientException
         from openstack.config import OpenStackConfig
         from openstack.exceptions import SDKException
     except ImportError:
-        raise NoCloud("OpenStack types need the openstack extra: install `stoker[openstack]`.") from None
+        raise CloudNotConfigured(
+            "OpenStack types need the openstack extra: install `stoker[openstack]`."
+        ) from None
     try:
         region = OpenStackConfig(app_name="stoker").get_one(name)
     except (SDKException, ClientException) as error:
-        raise NoCloud(
+        raise CloudNotConfigured(
             f"There are no usable OpenStack credentials ({error}). Start Stoker with OS_CLOUD set to an "
-            f"entry of clouds.yaml, or with {SERVICE_ENTRY} to act for Keystone's users."
+            f"entry of clouds.yaml, or with {SERVICE_CLOUD_VARIABLE} to act for Keystone's users."
         ) from None
     region.config["api_timeout"] = region.config.get("api_timeout") or _CALL_TIMEOUT_SECONDS
     return region
 
 
-def for_stack(options: Mapping[str, str], trust_id: str | None) -> "CloudRegion":
+def region_for_stack(options: Mapping[str, str], trust_id: str | None) -> "CloudRegion":
     """Where Stoker acts for Keystone's users, a stack never borrows the executor's own credentials."""
-    service = options.get(SERVICE_ENTRY)
+    service = options.get(SERVICE_CLOUD_VARIABLE)
     if trust_id and service:
-        return _as_trustee(entry(service), trust_id)
+        return _as_trustee(load_region(service), trust_id)
     if trust_id:
-        raise NoCloud(f"This stack belongs to a Keystone user: set {SERVICE_ENTRY} for the executors too.")
+        raise CloudNotConfigured(
+            f"This stack belongs to a Keystone user: set {SERVICE_CLOUD_VARIABLE} for the executors too."
+        )
     if service:
-        raise NoCloud("This stack has no OpenStack credentials: update it with a Keystone token.")
-    return entry(None)
+        raise CloudNotConfigured("This stack has no OpenStack credentials: update it with a Keystone token.")
+    return load_region(None)
 
 
 def _as_trustee(service: "CloudRegion", trust_id: str) -> "CloudRegion":
     from keystoneauth1.loading import get_plugin_loader
 
-    login = {key: value for key, value in service.auth.items() if not key.startswith(_SCOPE_KEYS)}
+    options = {key: value for key, value in service.auth.items() if not key.startswith(_SCOPE_KEYS)}
     loader: Any = get_plugin_loader(service.config["auth_type"])
-    return with_plugin(service, loader.load_from_options(**login, trust_id=trust_id))
+    return with_plugin(service, loader.load_from_options(**options, trust_id=trust_id))
 
 
 def with_plugin(region: "CloudRegion", plugin: Any) -> "CloudRegion":
