@@ -9,11 +9,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from stoker_hot.values import JsonMap, same
-from stoker_openstack.checkpoints import StageCheckpoint
 from stoker_openstack.errors import TransientCloudError
 from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, ResourceType, Step
 from stoker_resources.naming import derived_id
 
+# The checkpoint record and the client are imported when an action runs, so that the catalog loads quickly.
 if TYPE_CHECKING:
     from stoker_openstack.client import CloudClient
 
@@ -49,6 +49,8 @@ class StageContext:
     """What a stage works with: the call, a client for the cloud, and the state kept in checkpoints."""
 
     def __init__(self, call: Call, cloud: "CloudClient", at: Checkpoint | None = None) -> None:
+        from stoker_openstack.checkpoints import StageCheckpoint
+
         stored = StageCheckpoint.from_checkpoint(at)
         self.call = call
         self.cloud = cloud
@@ -117,6 +119,8 @@ class StagedResource(ResourceType):
 
     async def _run_plan(self, verb: str, call: Call, at: Checkpoint | None = None) -> Step:
         """Run the verb's stages, from the checkpoint if there is one, until one must wait or all are done."""
+        from stoker_openstack.checkpoints import StageCheckpoint
+
         stored = StageCheckpoint.from_checkpoint(at)
         verb = stored.verb or verb
         stages = self._remaining_stages(verb, stored.stage, at.physical_id if at else None)

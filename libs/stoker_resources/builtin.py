@@ -1,24 +1,24 @@
-"""The types that come with Stoker, as the `stoker.types` entry point lists them."""
+"""The `stoker.types` entry point: the resource types that come with Stoker."""
 
 from stoker_resources import scaling
-from stoker_resources.basic.nothing import Nothing
+from stoker_resources.basic.none import NoneResource
 from stoker_resources.basic.random_string import RandomString
-from stoker_resources.basic.simulated import Simulated
+from stoker_resources.basic.simulated import SimulatedResource
 from stoker_resources.basic.value import Value
 from stoker_resources.contract import ResourceType
-from stoker_resources.local import types as local
+from stoker_resources.local import resource_types as local
 from stoker_resources.software import configs, deployments, server
 from stoker_resources.waits import conditions, delay
 
 TYPES: tuple[type[ResourceType], ...] = (
-    Nothing,
+    NoneResource,
     RandomString,
-    Simulated,
+    SimulatedResource,
     Value,
-    local.Command,
-    local.Directory,
-    local.File,
-    local.Process,
+    local.LocalCommand,
+    local.LocalDirectory,
+    local.LocalFile,
+    local.LocalProcess,
     scaling.AwsScalingPolicy,
     scaling.LaunchConfiguration,
     scaling.ScalingPolicy,

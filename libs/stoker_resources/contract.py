@@ -1,7 +1,14 @@
-"""The plug-in contract. A type knows its provider, and nothing of rows, leases or Kafka.
+"""The plug-in contract: what a resource type implements, receives and returns.
 
-Every action has two halves. The first starts the work, and the second, `poll`, goes on from a
-checkpoint, perhaps in another process. Either may run again after a crash, and neither may block.
+To write a type, subclass `ResourceType`, set `schema`, implement at least `create`, and list the class under
+the `stoker.types` entry point.
+
+An action is one verb, such as create or delete, on one resource. The method named after the verb starts the
+action. It returns `Done` if the work is finished, or a `Checkpoint` if it is not. Stoker stores the
+checkpoint and calls `poll` with it, perhaps in another process, until `poll` returns `Done`.
+
+Any method may run again after a crash, so each must be safe to repeat. The methods share the executor's event
+loop, so none may block.
 """
 
 from collections.abc import Sequence
@@ -14,31 +21,48 @@ from stoker_hot.values import Json, JsonMap
 
 @dataclass(frozen=True, slots=True)
 class Done:
-    """The action has ended. A field left at None keeps what is stored."""
+    """The result of a finished action. A field that is None keeps the stored value."""
 
     physical_id: str | None = None
+    """The provider's id of the object. `get_resource` returns it, unless the schema names a `reference`."""
     attributes: JsonMap | None = None
+    """The values for `get_attr`. They replace all stored attributes."""
     data: JsonMap | None = None
+    """Private values that the type needs in later actions; they come back as `Call.data`."""
     observed: JsonMap | None = None
-    """Of `read`: the real values of the properties. Of `snapshot`: the properties that restore it."""
+    """From `read`: the actual values of the properties.
+
+    From `snapshot`: the properties that restore the snapshot.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """The action goes on: store this, and call `poll` with it after `delay` seconds."""
+    """The result of an unfinished action: Stoker stores it, and calls `poll` with it after `delay` seconds."""
 
     state: JsonMap = field(default_factory=dict)
+    """The JSON values that `poll` needs. A later release of the type must still be able to read them."""
     physical_id: str | None = None
+    """The object's id. Set it as soon as it is known, so that a failed create can be deleted."""
     delay: float = 1.0
     channel: str | None = None
-    """Park, holding no executor, until this channel has more than `seen` signals or `delay` is over."""
+    """If set, the action is parked: it holds no executor until this signal channel has more than `seen`
+    signals, or until `delay` is over.
+    """
     seen: int = 0
+    """How many of the channel's signals the action has already read."""
 
 
 Step: TypeAlias = Done | Checkpoint
 
 
 class ActionFailed(Exception):
+    """Raise this to fail an action.
+
+    `reason` is shown to users. Pass `retry=True` if the error is transient, so that Stoker makes another
+    attempt. Pass `physical_id` if the object exists despite the failure, so that Stoker can delete it.
+    """
+
     def __init__(self, reason: str, *, retry: bool = False, physical_id: str | None = None) -> None:
         super().__init__(reason)
         self.retry = retry
@@ -46,123 +70,181 @@ class ActionFailed(Exception):
 
 
 class NeedsReplacement(Exception):
-    """Raised by `update`, before it has changed anything."""
+    """Raise this from `update`, before changing anything, to have the resource replaced instead."""
 
 
 class Gone(Exception):
-    """The object does not exist. That completes a delete, is drift in a read, and fails the rest."""
+    """Raise this if the object does not exist.
+
+    It completes a delete, counts as drift in a read, and fails any other action.
+    """
 
 
 class Host(Protocol):
-    """What the executor offers to a type, within the project of the resource."""
+    """The executor's services for a type, available as `Call.host`.
+
+    Each is limited to the resource's project.
+    """
 
     def signal_url(self, call: "Call") -> str:
-        """A signed URL; a POST to it adds a signal to the channel `call.token`, or scales."""
+        """Return the resource's signed signal URL.
+
+        A POST to the URL adds a signal to the channel `call.token`, or scales a group, as the schema's
+        `signals` says.
+        """
 
     def metadata_url(self, call: "Call", server: str) -> str:
-        """A signed URL that gives the resource's metadata, and the deployments of `server`."""
+        """Return a signed URL that serves the resource's metadata and the deployments of `server`."""
 
     async def signals(self, call: "Call", channel: str) -> list[Json]:
-        """The bodies of the channel's signals, oldest first."""
+        """Return the bodies of the channel's signals, oldest first."""
 
     async def put_record(self, call: "Call", kind: str, id: str, body: JsonMap, key: str = "") -> None:
-        """Stores a software config or deployment, which the API serves; `key` is a deployment's server."""
+        """Store a record, such as a software config or deployment, which the API then serves.
 
-    async def get_record(self, call: "Call", kind: str, id: str) -> JsonMap | None: ...
+        For a deployment, `key` is its server.
+        """
 
-    async def delete_record(self, call: "Call", kind: str, id: str) -> None: ...
+    async def get_record(self, call: "Call", kind: str, id: str) -> JsonMap | None:
+        """Return the body of a record, or None if there is no such record."""
+
+    async def delete_record(self, call: "Call", kind: str, id: str) -> None:
+        """Delete a record, if it exists."""
 
     async def credentials(self, call: "Call") -> JsonMap | None:
-        """What the API stored so that this stack's work can go on without the user's token."""
+        """Return the credentials that the API stored for the stack, or None.
+
+        They let the stack's work continue after the user's token has expired.
+        """
 
 
 @dataclass(slots=True)
 class Call:
-    """One action on one generation of a resource."""
+    """The input of every method of a type: one action on one generation of a resource.
+
+    A generation lasts from a create to the matching delete. A replacement is a new generation.
+    """
 
     verb: str
+    """The action: the name of the `ResourceType` method that starts it, such as `create`."""
     token: str
-    """The create token: the same in every attempt and every action of this generation."""
+    """The create token, which is the same in every attempt and every action of this generation.
+
+    Attach it to the object in the create request, so that `find` can locate the object after a crash.
+    """
     action_id: str
-    """The same in every attempt of this action, and new for each action."""
+    """An id that is the same in every attempt of this action, and new for each action."""
     project: str
     root_id: str
+    """The id of the top-level stack."""
     resource_id: int
     stack_id: str
+    """The id of the stack, perhaps a nested one, that holds the resource."""
     stack_name: str
     name: str
+    """The resource's name in its template."""
     properties: JsonMap
-    """Checked and coerced, with defaults; a property with no value is absent."""
+    """The desired properties: checked, coerced and with defaults. A property with no value is absent."""
     host: Host
     now: float
-    """Seconds since the epoch, as this half of the action starts."""
+    """The time at which this method was called, in seconds since the epoch."""
     previous: JsonMap | None = None
+    """In `update`, the properties before the change. In `delete_snapshot`, those of the snapshot."""
     physical_id: str | None = None
+    """The object's id, if the type has reported one."""
     attributes: JsonMap = field(default_factory=dict)
+    """The stored attributes, from the last `Done` that had any."""
     data: JsonMap = field(default_factory=dict)
+    """The stored private values, from the last `Done` that had any."""
     metadata: Json = None
+    """The resource's `metadata` in its template."""
     attempt: int = 1
+    """The number of this attempt of the action, from 1."""
     asked: Sequence[str] = ()
-    """The `on_request` attributes to give."""
+    """The `on_request` attributes that a template uses, and that the type must therefore return."""
 
 
 class ResourceType:
-    """One instance serves all resources of the type in an executor."""
+    """The base class of every resource type.
+
+    One instance serves all resources of the type in an executor, so keep per-resource state in checkpoints
+    and in `Done.data`, never on `self`.
+    """
 
     schema: ClassVar[TypeSchema]
+    """The type's name, properties and attributes."""
 
     async def create(self, call: Call) -> Step:
+        """Start creating the object from `call.properties`."""
         raise NotImplementedError
 
     async def update(self, call: Call) -> Step:
-        """Takes the object from `call.previous` to `call.properties`. Only metadata may have changed."""
+        """Start changing the object from `call.previous` to `call.properties`.
+
+        The two may be equal, if only the resource's metadata has changed.
+        """
         return Done()
 
     async def delete(self, call: Call) -> Step:
+        """Start deleting the object `call.physical_id`. An object that is already gone is a success."""
         return Done()
 
     async def poll(self, call: Call, at: Checkpoint) -> Step:
-        """Goes on with the action `call.verb`."""
+        """Continue the action `call.verb` from the checkpoint `at`.
+
+        Required if any method returns a checkpoint.
+        """
         raise NotImplementedError
 
     async def find(self, call: Call) -> Sequence[str]:
-        """The ids of all objects that were made with `call.token`."""
+        """Return the ids of all objects that were created with `call.token`.
+
+        Stoker calls this when a create may have reached the provider without its result being stored. It
+        keeps one of the objects, and deletes the duplicates.
+        """
         return ()
 
     async def recover(self, call: Call) -> Step:
-        """Goes on with a create whose object, `call.physical_id`, was found but has no checkpoint.
+        """Continue a create whose object, `call.physical_id`, was found but has no checkpoint.
 
-        This default suits a type whose `create` can safely be repeated with the same token.
+        The default suits a type whose `create` can safely be repeated with the same token.
         """
         return await self.create(call)
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:
-        """Stops the action, as far as the provider allows."""
+        """Stop the action that reached the checkpoint `at`, as far as the provider allows."""
 
     async def read(self, call: Call) -> Step:
-        """Gives fresh attributes and the `observed` properties, or raises `Gone`."""
+        """Return fresh attributes and the `observed` properties, or raise `Gone`."""
         return Done()
 
     async def adopt(self, call: Call) -> Step:
-        """Takes over the object `call.physical_id`, with `call.data` from an export."""
+        """Start managing the existing object `call.physical_id`. `call.data` comes from an export."""
         return await self.read(call)
 
     async def suspend(self, call: Call) -> Step:
+        """Start suspending the object."""
         return Done()
 
     async def resume(self, call: Call) -> Step:
+        """Start resuming the suspended object."""
         return Done()
 
     async def snapshot(self, call: Call) -> Step:
+        """Start a snapshot of the object. Return the properties that restore it as `Done.observed`."""
         return Done()
 
     async def delete_snapshot(self, call: Call) -> Step:
-        """Deletes the snapshot whose `observed` properties are in `call.previous`."""
+        """Delete the snapshot whose `observed` properties are in `call.previous`."""
         return Done()
 
     async def prepare_replace(self, call: Call) -> Step:
-        """Gives up what the replacement needs; called if the schema has `prepares_replacement`."""
+        """Release what the replacement needs, such as an address or a unique name.
+
+        Stoker calls this before it creates the replacement, if the schema sets `prepares_replacement`.
+        """
         return Done()
 
     async def undo_prepare(self, call: Call) -> Step:
+        """Take back what `prepare_replace` released, because the replacement is rolled back."""
         return Done()

@@ -8,10 +8,15 @@ from stoker_resources.contract import ActionFailed, Call, Done, ResourceType, St
 from stoker_resources.naming import physical_name
 
 _NOT_NEGATIVE = [{"range": {"min": 0}}]
-_A_URL = Attribute("string", "A signed URL. A POST to it applies the policy, with no token.")
+_SIGNED_URL = Attribute("string", "A signed URL. A POST to it applies the policy, with no token.")
 
 
 def _policy_properties(names: list[str], adjustment_types: list[str], number: Kind) -> dict[str, Property]:
+    """Return a scaling policy's properties, under Heat's names or CloudFormation's.
+
+    `names` lists, in order: the group, the adjustment, the adjustment's type, the cooldown and the minimum
+    step.
+    """
     properties = [
         Property("string", "The group to resize, from `get_resource`.", required=True),
         Property(number, "The change, the new size or the percentage.", required=True, on_change="in_place"),
@@ -34,6 +39,8 @@ def _policy_properties(names: list[str], adjustment_types: list[str], number: Ki
 
 
 def _step_needs_percentage(step: str, kind: str, percentage: str) -> Callable[[JsonMap], Iterator[str]]:
+    """Return a check that a minimum step is set only for a percentage adjustment."""
+
     def problems(properties: JsonMap) -> Iterator[str]:
         if properties.get(step, UNKNOWN) is not UNKNOWN and properties.get(kind) not in (percentage, UNKNOWN):
             yield f"{step} applies only when {kind} is {percentage}"
@@ -42,6 +49,8 @@ def _step_needs_percentage(step: str, kind: str, percentage: str) -> Callable[[J
 
 
 class ScalingPolicy(ResourceType):
+    """A signed URL that resizes a group. The API and the planner handle its signals."""
+
     schema = TypeSchema(
         "OS::Heat::ScalingPolicy",
         "Resizes a group each time that it is signalled.",
@@ -56,7 +65,7 @@ class ScalingPolicy(ResourceType):
             ["change_in_capacity", "exact_capacity", "percent_change_in_capacity"],
             "number",
         ),
-        attributes={"alarm_url": _A_URL, "signal_url": _A_URL},
+        attributes={"alarm_url": _SIGNED_URL, "signal_url": _SIGNED_URL},
         signals="scale",
         check=_step_needs_percentage("min_adjustment_step", "adjustment_type", "percent_change_in_capacity"),
     )
@@ -69,6 +78,8 @@ class ScalingPolicy(ResourceType):
 
 
 class AwsScalingPolicy(ScalingPolicy):
+    """A scaling policy with CloudFormation's property names."""
+
     schema = TypeSchema(
         "AWS::AutoScaling::ScalingPolicy",
         "A scaling policy in CloudFormation's spelling. `get_resource` gives its URL.",
@@ -77,7 +88,7 @@ class AwsScalingPolicy(ScalingPolicy):
             ["ChangeInCapacity", "ExactCapacity", "PercentChangeInCapacity"],
             "integer",
         ),
-        attributes={"AlarmUrl": _A_URL},
+        attributes={"AlarmUrl": _SIGNED_URL},
         reference="AlarmUrl",
         signals="scale",
         check=_step_needs_percentage("MinAdjustmentStep", "AdjustmentType", "PercentChangeInCapacity"),
@@ -107,6 +118,8 @@ _HINT = {
 
 
 class LaunchConfiguration(ResourceType):
+    """The settings that a group reads for its members. It creates no object."""
+
     schema = TypeSchema(
         "AWS::AutoScaling::LaunchConfiguration",
         "The properties that a group gives each of its instances. Any change makes a new one.",

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from stoker_resources.contract import ActionFailed, Gone
-from stoker_resources.local.keeper import fingerprint
+from stoker_resources.local.shim import fingerprint
 
 PROCESS = "Stoker::Local::Process"
 COMMAND = "Stoker::Local::Command"

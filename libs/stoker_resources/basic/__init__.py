@@ -1,1 +1,1 @@
-"""Types that need no provider: they only hold values."""
+"""Resource types that need no provider: they only hold values."""

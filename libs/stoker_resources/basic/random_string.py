@@ -1,6 +1,7 @@
-"""OS::Heat::RandomString."""
+"""The `OS::Heat::RandomString` type."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import JsonMap, has_unknown
@@ -18,21 +19,30 @@ CLASSES = {
     "hexdigits": _DIGITS + "ABCDEF",
     "octdigits": _DIGITS[:8],
 }
-_A_CLASS = [{"allowed_values": list(CLASSES)}]
-_A_LENGTH = [{"range": {"min": 1, "max": 512}}]
+_CLASS_CONSTRAINTS = [{"allowed_values": list(CLASSES)}]
+_LENGTH_CONSTRAINTS = [{"range": {"min": 1, "max": 512}}]
 _DEFAULT_CLASSES = [{"class": "lettersdigits", "min": 1}]
-_MINIMUM = Property("integer", "How many of them the string has at least.", default=1, constraints=_A_LENGTH)
+_MINIMUM = Property(
+    "integer", "How many of them the string has at least.", default=1, constraints=_LENGTH_CONSTRAINTS
+)
 
 
-def _alphabets(properties: JsonMap) -> list[tuple[str, int]]:
-    """Each set of characters that the string draws on, with the least number that it must supply."""
+class _Alphabet(NamedTuple):
+    """A set of characters, and how many of them the string must have."""
+
+    characters: str
+    minimum: int
+
+
+def _alphabets(properties: JsonMap) -> list[_Alphabet]:
+    """Return each set of characters that the properties select."""
     classes = properties.get("character_classes") or []
     if shorthand := properties.get("sequence"):
         classes = [*([] if classes == _DEFAULT_CLASSES else classes), {"class": shorthand}]
     sequences = properties.get("character_sequences") or []
-    return [(CLASSES[each.get("class", "lettersdigits")], each.get("min", 1)) for each in classes] + [
-        (each.get("sequence", ""), each.get("min", 1)) for each in sequences
-    ]
+    return [
+        _Alphabet(CLASSES[each.get("class", "lettersdigits")], each.get("min", 1)) for each in classes
+    ] + [_Alphabet(each.get("sequence", ""), each.get("min", 1)) for each in sequences]
 
 
 def _problems(properties: JsonMap) -> Iterator[str]:
@@ -41,17 +51,21 @@ def _problems(properties: JsonMap) -> Iterator[str]:
     alphabets = _alphabets(properties)
     if not alphabets or not all(characters for characters, _ in alphabets):
         yield "there are no characters to choose from: give a character class, and no empty sequence"
-    needed, length = sum(least for _, least in alphabets), properties.get("length", 32)
+    needed, length = sum(minimum for _, minimum in alphabets), properties.get("length", 32)
     if needed > length:
         yield f"length is {length}, but the minimums of the classes and sequences add up to {needed}"
 
 
 class RandomString(ResourceType):
+    """A random string. It is also kept in the resource's data, so that an export carries it."""
+
     schema = TypeSchema(
         "OS::Heat::RandomString",
         "A random string, such as a password. It stays the same until a property changes.",
         properties={
-            "length": Property("integer", "How many characters it has.", default=32, constraints=_A_LENGTH),
+            "length": Property(
+                "integer", "How many characters it has.", default=32, constraints=_LENGTH_CONSTRAINTS
+            ),
             "character_classes": Property(
                 "list",
                 "The named sets of characters to draw on.",
@@ -60,7 +74,10 @@ class RandomString(ResourceType):
                     "map",
                     fields={
                         "class": Property(
-                            "string", "The name of the set.", default="lettersdigits", constraints=_A_CLASS
+                            "string",
+                            "The name of the set.",
+                            default="lettersdigits",
+                            constraints=_CLASS_CONSTRAINTS,
                         ),
                         "min": _MINIMUM,
                     },
@@ -77,7 +94,9 @@ class RandomString(ResourceType):
                     },
                 ),
             ),
-            "sequence": Property("string", "An old way to name one character class.", constraints=_A_CLASS),
+            "sequence": Property(
+                "string", "An old way to name one character class.", constraints=_CLASS_CONSTRAINTS
+            ),
             "salt": Property("string", "Change this to get a new string. It is not used to make one."),
         },
         attributes={"value": Attribute("string", "The string; `get_resource` gives it too.", sensitive=True)},
@@ -89,18 +108,21 @@ class RandomString(ResourceType):
         for problem in _problems(call.properties):
             raise ActionFailed(problem)
         value = {"value": _generate(_alphabets(call.properties), call.properties.get("length", 32))}
-        return Done(physical_name(call), value, value)
+        return Done(physical_name(call), attributes=value, data=value)
 
     async def adopt(self, call: Call) -> Step:
         return Done(attributes={"value": call.data.get("value")})
 
 
-def _generate(alphabets: list[tuple[str, int]], length: int) -> str:
+def _generate(alphabets: list[_Alphabet], length: int) -> str:
+    """Return a random string of `length` characters that meets each alphabet's minimum."""
     from random import SystemRandom
 
     source = SystemRandom()
-    chosen = [c for characters, least in alphabets for c in source.choices(list(set(characters)), k=least)]
-    everything = list({c for characters, _ in alphabets for c in characters})
-    chosen += source.choices(everything, k=length - len(chosen))
+    chosen = [
+        c for characters, minimum in alphabets for c in source.choices(list(set(characters)), k=minimum)
+    ]
+    all_characters = list({c for characters, _ in alphabets for c in characters})
+    chosen += source.choices(all_characters, k=length - len(chosen))
     source.shuffle(chosen)
     return "".join(chosen)

@@ -1,20 +1,22 @@
-"""OS::Heat::TestResource: a resource that is as slow, and fails as often, as a template tells it to."""
+"""The `OS::Heat::TestResource` type."""
 
 from stoker_hot.schema import Attribute, Property, ReplaceRule, TypeSchema
 from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, ResourceType, Step
 from stoker_resources.naming import physical_name
 
-_LONGEST_SLEEP_SECONDS = 60.0
+_MAX_POLL_SECONDS = 60.0
 
 
-def _unused(kind: str) -> Property:
+def _ignored_property(kind: str) -> Property:
     description = "Accepted so that existing templates load; it has no effect."
     if kind == "number":
         return Property("number", description, default=0, on_change="in_place")
     return Property("string", description, default="", on_change="in_place")
 
 
-class Simulated(ResourceType):
+class SimulatedResource(ResourceType):
+    """A resource that takes as long as its properties say, and fails on request."""
+
     schema = TypeSchema(
         "OS::Heat::TestResource",
         "Holds a string, and can be told to be slow, to fail or to be replaced. For trying things out.",
@@ -42,10 +44,10 @@ class Simulated(ResourceType):
                     for verb in ("create", "update", "delete")
                 },
             ),
-            "attr_wait_secs": _unused("number"),
-            "constraint_prop_secs": _unused("number"),
-            "client_name": _unused("string"),
-            "entity_name": _unused("string"),
+            "attr_wait_secs": _ignored_property("number"),
+            "constraint_prop_secs": _ignored_property("number"),
+            "client_name": _ignored_property("string"),
+            "entity_name": _ignored_property("string"),
         },
         attributes={"output": Attribute("string", "The string that it holds.")},
         replace_rules=[ReplaceRule({"update_replace": True}, ("value",))],
@@ -59,11 +61,13 @@ class Simulated(ResourceType):
         return _begin(call) if changed else _finish(call)
 
     async def delete(self, call: Call) -> Step:
-        # As with a real provider, what was never made takes no time to delete.
+        # As with a real provider, what was never created takes no time to delete.
         return _begin(call) if call.physical_id else Done()
 
     async def poll(self, call: Call, at: Checkpoint) -> Step:
-        return _wait(call, at.state["until"])
+        from stoker_resources.checkpoints import SimulatedCheckpoint
+
+        return _wait(call, SimulatedCheckpoint.from_checkpoint(at).deadline)
 
     async def adopt(self, call: Call) -> Step:
         value = call.data.get("value", call.properties.get("value"))
@@ -71,18 +75,26 @@ class Simulated(ResourceType):
 
 
 def _begin(call: Call) -> Step:
+    """Start the wait that the properties set for this verb."""
     seconds = (call.properties.get("action_wait_secs") or {}).get(call.verb)
     if seconds is None:
         seconds = call.properties.get("wait_secs", 0)
     return _wait(call, None if seconds < 0 else call.now + seconds)
 
 
-def _wait(call: Call, until: float | None) -> Step:
-    if until is not None and call.now >= until:
+def _wait(call: Call, deadline: float | None) -> Step:
+    """Finish the action if the deadline has passed, and otherwise return a checkpoint."""
+    if deadline is not None and call.now >= deadline:
         return _finish(call)
-    delay = _LONGEST_SLEEP_SECONDS if until is None else min(until - call.now, _LONGEST_SLEEP_SECONDS)
-    made = call.verb == "create" and not call.properties.get("fail")
-    return Checkpoint({"until": until}, physical_name(call) if made else None, delay)
+    from stoker_resources.checkpoints import SimulatedCheckpoint
+
+    delay = _MAX_POLL_SECONDS if deadline is None else min(deadline - call.now, _MAX_POLL_SECONDS)
+    has_object = call.verb == "create" and not call.properties.get("fail")
+    return Checkpoint(
+        SimulatedCheckpoint(deadline).to_state(),
+        physical_id=physical_name(call) if has_object else None,
+        delay=delay,
+    )
 
 
 def _finish(call: Call) -> Done:
@@ -91,4 +103,4 @@ def _finish(call: Call) -> Done:
     if call.properties.get("fail"):
         raise ActionFailed(f"Test Resource failed {call.name}")
     value = call.properties.get("value")
-    return Done(call.physical_id or physical_name(call), {"output": value}, {"value": value})
+    return Done(call.physical_id or physical_name(call), attributes={"output": value}, data={"value": value})

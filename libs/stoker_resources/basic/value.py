@@ -1,7 +1,8 @@
-"""OS::Heat::Value."""
+"""The `OS::Heat::Value` type."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import UNKNOWN, Json, JsonMap
@@ -28,17 +29,30 @@ def _as_boolean(value: Json) -> Json:
     return value if isinstance(value, bool) else None
 
 
-_TYPES: dict[str, tuple[Callable[[], Json], Callable[[Json], Json], str]] = {
-    "string": (str, _as_string, "a string"),
-    "number": (int, _as_number, "a number"),
-    "boolean": (bool, _as_boolean, "true or false"),
-    "comma_delimited_list": (list, lambda value: value if isinstance(value, list) else None, "a list"),
-    "json": (dict, lambda value: value if isinstance(value, dict) else None, "a map"),
+class _Conversion(NamedTuple):
+    """How a value is converted to one `type`."""
+
+    empty: Callable[[], Json]
+    """Returns what a null becomes."""
+    convert: Callable[[Json], Json]
+    """Returns None if the value cannot be converted."""
+    expected: str
+    """What the value must be, for the error message."""
+
+
+_TYPES = {
+    "string": _Conversion(str, _as_string, "a string"),
+    "number": _Conversion(int, _as_number, "a number"),
+    "boolean": _Conversion(bool, _as_boolean, "true or false"),
+    "comma_delimited_list": _Conversion(
+        list, lambda value: value if isinstance(value, list) else None, "a list"
+    ),
+    "json": _Conversion(dict, lambda value: value if isinstance(value, dict) else None, "a map"),
 }
-"""For each type: what a null becomes, a conversion that gives None if it cannot, and what it expects."""
 
 
 def _converted(properties: JsonMap) -> Json:
+    """Return `value` converted to `type`, or raise `ActionFailed` if it cannot be converted."""
     value, kind = properties.get("value"), properties.get("type")
     if kind not in _TYPES or value is UNKNOWN:
         return value
@@ -57,6 +71,8 @@ def _problems(properties: JsonMap) -> Iterator[str]:
 
 
 class Value(ResourceType):
+    """A resource whose one attribute is the value of an expression."""
+
     schema = TypeSchema(
         "OS::Heat::Value",
         "Gives a name to the result of an expression, so that a template can use it in several places.",

@@ -1,4 +1,4 @@
-"""What is wrong with a local type's properties. Pure, so that validation finds it before anything runs."""
+"""Checks of the local types' properties. They do no I/O, so validation can run them."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,17 @@ from stoker_hot.values import UNKNOWN, Json, JsonMap
 
 
 def parse_mode(mode: Json) -> int | None:
-    """YAML reads 0644 as the number 420, so a number is taken as it is, and text as octal."""
+    """Return a mode as a number, or None if it is invalid.
+
+    Text is read as octal. A number is taken as it is, because YAML reads 0644 as 420.
+    """
     if isinstance(mode, str) and 3 <= len(mode) <= 4 and set(mode) <= set("01234567"):
         return int(mode, 8)
     return mode if type(mode) is int and 0 <= mode <= 0o777 else None
 
 
-def _unfit(place: str, text: Json) -> Iterator[str]:
+def _invalid_text(place: str, text: Json) -> Iterator[str]:
+    """Yield a problem if the text cannot be passed to the operating system."""
     if isinstance(text, str) and ("\0" in text or _has_surrogate(text)):
         yield f"{place} has a NUL or a lone surrogate in it"
 
@@ -26,8 +30,9 @@ def _has_surrogate(text: str) -> bool:
 
 
 def path_problems(properties: JsonMap) -> Iterator[str]:
+    """Yield what is wrong with the properties of a file or directory."""
     path, mode, content = properties.get("path"), properties.get("mode", UNKNOWN), properties.get("content")
-    yield from _unfit("path", path)
+    yield from _invalid_text("path", path)
     if path is None or (isinstance(path, str) and path.rstrip("/").rpartition("/")[2] in ("", ".", "..")):
         yield "path must end in a name"
     if mode is not UNKNOWN and parse_mode(mode) is None:
@@ -37,27 +42,30 @@ def path_problems(properties: JsonMap) -> Iterator[str]:
 
 
 def _program_problems(properties: JsonMap, *commands: str) -> Iterator[str]:
+    """Yield what is wrong with the named commands, their directory and their environment."""
     for name in commands:
-        words = properties.get(name)
-        for index, word in enumerate(words if isinstance(words, list) else ()):
-            yield from _unfit(f"{name}[{index}]", word)
-            if word is None:
+        arguments = properties.get(name)
+        for index, argument in enumerate(arguments if isinstance(arguments, list) else ()):
+            yield from _invalid_text(f"{name}[{index}]", argument)
+            if argument is None:
                 yield f"{name}[{index}] is null"
-    yield from _unfit("directory", properties.get("directory"))
+    yield from _invalid_text("directory", properties.get("directory"))
     environment = properties.get("environment")
     for name, value in environment.items() if isinstance(environment, dict) else ():
         if not name or "=" in str(name) or not str(name).isprintable():
             yield f"environment has {name!r}, which cannot be a variable's name"
-        yield from _unfit(f"environment.{name}", value)
+        yield from _invalid_text(f"environment.{name}", value)
 
 
 def command_problems(properties: JsonMap) -> Iterator[str]:
+    """Yield what is wrong with the properties of a command."""
     yield from _program_problems(properties, "create", "update", "delete")
     if not any(properties.get(verb) for verb in ("create", "update", "delete")):
         yield "give at least one of create, update and delete"
 
 
 def process_problems(properties: JsonMap) -> Iterator[str]:
+    """Yield what is wrong with the properties of a process."""
     yield from _program_problems(properties, "command")
     if not properties.get("command"):
         yield "command must name a program"

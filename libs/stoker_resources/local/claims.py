@@ -1,12 +1,11 @@
-"""Who holds a path, so that a file or directory is changed or deleted only by the stack that made it.
+"""Tracks who owns a path, so that only the stack that created a file or directory changes or deletes it.
 
-A replacement at the same path exists beside the old generation until clean-up, and either may be the
-one that stays. So a path has a list of holders, all of one tree of stacks, each with the properties
-that it wants. The last one's are on disk, and the object goes when the list is empty.
+A replacement at the same path exists beside the old generation until clean-up, and either may be the one that
+stays. So a path has a list of owners, all in one tree of stacks, each with its desired properties. The last
+owner's properties are on disk, and the path is deleted when the list becomes empty.
 """
 
 import hashlib
-import json
 import os
 import stat
 from dataclasses import dataclass
@@ -17,131 +16,149 @@ from stoker_hot.values import Json, JsonMap
 from stoker_resources.contract import ActionFailed, Call, Done, Gone
 from stoker_resources.local import state
 from stoker_resources.local.checks import parse_mode
+from stoker_resources.local.records import ClaimRecord, encode_record, read_record
 
-FORMAT = 1
 
-
-class Shape(Protocol):
-    """What differs between a file and a directory."""
+class PathKind(Protocol):
+    """The operations that differ between a file and a directory."""
 
     noun: str
 
-    def is_one(self, mode: int) -> bool: ...
-    def put(self, path: Path, wanted: JsonMap, token: str, exists: bool) -> None: ...
-    def remove(self, path: Path, wanted: JsonMap) -> None: ...
-    def observe(self, path: Path, wanted: JsonMap) -> JsonMap: ...
-    def attributes(self, path: Path, properties: JsonMap) -> JsonMap: ...
+    def matches_mode(self, mode: int) -> bool:
+        """Return whether an `st_mode` is that of this kind."""
+
+    def write(self, path: Path, desired: JsonMap, token: str, exists: bool) -> None:
+        """Create the path, or update the existing one, to match the properties."""
+
+    def remove(self, path: Path, desired: JsonMap) -> None:
+        """Delete the path."""
+
+    def observe(self, path: Path, desired: JsonMap) -> JsonMap:
+        """Return the properties as they are on disk."""
+
+    def attributes(self, path: Path, properties: JsonMap) -> JsonMap:
+        """Return the resource's attributes."""
 
 
 @dataclass
-class Claim:
+class PathClaim:
+    """The owners of one path."""
+
     path: Path
     root_id: str
-    holders: dict[str, JsonMap]
-    """By create token, oldest first."""
+    owners: dict[str, JsonMap]
+    """The properties of each owner, by create token, oldest first."""
 
     @classmethod
-    def load(cls, path: Path) -> "Claim":
-        try:
-            stored = json.loads(_record(path).read_bytes())
-        except FileNotFoundError:
-            return cls(path, "", {})
-        return cls(path, stored["root_id"], stored["holders"])
+    def load(cls, path: Path) -> "PathClaim":
+        """Return the stored claim on a path, or an empty claim."""
+        stored = read_record(_claim_file(path), ClaimRecord)
+        return cls(path, stored.root_id, stored.owners) if stored else cls(path, root_id="", owners={})
 
     def save(self) -> None:
-        if not self.holders:
-            _record(self.path).unlink(missing_ok=True)
+        """Store the claim, or delete its file if no owner is left."""
+        if not self.owners:
+            _claim_file(self.path).unlink(missing_ok=True)
             return
-        body = {"format": FORMAT, "path": str(self.path), "root_id": self.root_id, "holders": self.holders}
-        state.write_atomically(_record(self.path), json.dumps(body).encode(), 0o600, scratch="claim")
+        record = ClaimRecord(path=str(self.path), root_id=self.root_id, owners=self.owners)
+        state.write_atomically(_claim_file(self.path), encode_record(record), 0o600, temporary_id="claim")
 
 
-def _record(path: Path) -> Path:
+def _claim_file(path: Path) -> Path:
     return state.folder("claims") / hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
 @dataclass(frozen=True)
-class Claimed:
+class PathActions:
     """The actions of a type whose object is a path."""
 
-    shape: Shape
+    kind: PathKind
 
-    def put(self, call: Call) -> Done:
+    def write(self, call: Call) -> Done:
+        """Create or update the path.
+
+        The claim is stored first, so that `find` sees the path after a crash.
+        """
         path = _path(call)
         with state.locked():
-            claim, exists = Claim.load(path), os.path.lexists(path)
-            before = Claim(path, claim.root_id, dict(claim.holders))
+            claim, exists = PathClaim.load(path), os.path.lexists(path)
+            before = PathClaim(path, claim.root_id, dict(claim.owners))
             if exists and (claim.root_id != call.root_id or not self._present(path)):
-                raise ActionFailed(f"{path} exists, and is not a {self.shape.noun} that this stack made")
-            others = claim.holders if claim.root_id == call.root_id else {}
+                raise ActionFailed(f"{path} exists, and is not a {self.kind.noun} that this stack made")
+            others = claim.owners if claim.root_id == call.root_id else {}
             others.pop(call.token, None)
-            Claim(path, call.root_id, {**others, call.token: call.properties}).save()
+            PathClaim(path, call.root_id, {**others, call.token: call.properties}).save()
             try:
-                state.enter(call)
+                state.acquire_stack_folder(call)
                 if not path.parent.is_dir():
-                    raise ActionFailed(f"{path} cannot be made: there is no directory {path.parent}")
-                self.shape.put(path, call.properties, call.token, exists)
+                    raise ActionFailed(f"{path} cannot be created: there is no directory {path.parent}")
+                self.kind.write(path, call.properties, call.token, exists)
             except (OSError, ActionFailed):
                 before.save()
-                if call.token not in before.holders:
-                    state.leave(call)
+                if call.token not in before.owners:
+                    state.release_stack_folder(call)
                 raise
-        return Done(str(path), self.shape.attributes(path, call.properties), {"holder": call.token})
+        return Done(
+            str(path), attributes=self.kind.attributes(path, call.properties), data={"holder": call.token}
+        )
 
     def delete(self, call: Call) -> Done:
+        """Remove this generation from the path's owners, and bring the disk in line with those that are left."""
         path = _path(call)
         with state.locked():
-            claim = Claim.load(path)
-            if call.token in claim.holders:
-                was_on_disk = call.token == list(claim.holders)[-1]
-                wanted = claim.holders.pop(call.token)
+            claim = PathClaim.load(path)
+            if call.token in claim.owners:
+                was_on_disk = call.token == list(claim.owners)[-1]
+                desired = claim.owners.pop(call.token)
                 if path.parent.is_dir():
-                    state.draft_of(path, call.token).unlink(missing_ok=True)
+                    state.temporary_path(path, call.token).unlink(missing_ok=True)
                 if was_on_disk and self._present(path):
-                    self._hand_over(claim, wanted, call.token)
+                    self._restore_or_remove(claim, desired, call.token)
                 claim.save()
-            state.leave(call)
+            state.release_stack_folder(call)
         return Done()
 
-    def _hand_over(self, claim: Claim, wanted: JsonMap, token: str) -> None:
-        if claim.holders:
-            self.shape.put(claim.path, list(claim.holders.values())[-1], token, exists=True)
+    def _restore_or_remove(self, claim: PathClaim, desired: JsonMap, token: str) -> None:
+        """Write the last remaining owner's properties, or delete the path if it has no owner."""
+        if claim.owners:
+            self.kind.write(claim.path, list(claim.owners.values())[-1], token, exists=True)
         else:
-            self.shape.remove(claim.path, wanted)
+            self.kind.remove(claim.path, desired)
 
     def find(self, call: Call) -> list[str]:
         path = _path(call)
-        return [str(path)] if call.token in Claim.load(path).holders else []
+        return [str(path)] if call.token in PathClaim.load(path).owners else []
 
     def read(self, call: Call) -> Done:
         path = _path(call)
         if not self._present(path):
-            raise Gone(f"there is no {self.shape.noun} at {path}")
-        observed = self.shape.observe(path, call.properties)
-        return Done(attributes=self.shape.attributes(path, observed), observed=observed)
+            raise Gone(f"there is no {self.kind.noun} at {path}")
+        observed = self.kind.observe(path, call.properties)
+        return Done(attributes=self.kind.attributes(path, observed), observed=observed)
 
     def adopt(self, call: Call) -> Done:
-        """Only an export names the last holder. Without one, the path is read but stays its owner's."""
+        """Read the path, and become its owner if `call.data` names a current owner, as an export does."""
         path, found = _path(call), self.read(call)
         with state.locked():
-            if Claim.load(path).holders.keys().isdisjoint({call.data.get("holder"), call.token}):
+            if PathClaim.load(path).owners.keys().isdisjoint({call.data.get("holder"), call.token}):
                 return Done(attributes=found.attributes)
-            Claim(path, call.root_id, {call.token: call.properties}).save()
+            PathClaim(path, call.root_id, {call.token: call.properties}).save()
         return Done(attributes=found.attributes, data={"holder": call.token})
 
     def _present(self, path: Path) -> bool:
-        return os.path.lexists(path) and self.shape.is_one(path.lstat().st_mode)
+        return os.path.lexists(path) and self.kind.matches_mode(path.lstat().st_mode)
 
 
 def _path(call: Call) -> Path:
-    return state.locate(call, call.physical_id or call.properties["path"])
+    return state.resolve_path(call, call.physical_id or call.properties["path"])
 
 
-def wanted_mode(wanted: JsonMap) -> int:
-    return parse_mode(wanted.get("mode")) or 0
+def desired_mode(desired: JsonMap) -> int:
+    """Return the mode that the properties ask for."""
+    return parse_mode(desired.get("mode")) or 0
 
 
-def observed_mode(path: Path, wanted: JsonMap) -> Json:
-    """A mode that is as wanted keeps the template's spelling, or it would show as drift."""
+def observed_mode(path: Path, desired: JsonMap) -> Json:
+    """Return the mode on disk. A matching mode keeps the template's spelling, so that it shows no drift."""
     mode = stat.S_IMODE(path.lstat().st_mode)
-    return wanted.get("mode") if mode == wanted_mode(wanted) else f"{mode:04o}"
+    return desired.get("mode") if mode == desired_mode(desired) else f"{mode:04o}"

@@ -1,4 +1,4 @@
-"""The actions of Stoker::Local::Command. Each action has a run of its own, which all its attempts share."""
+"""The actions of `Stoker::Local::Command`. Each action has its own run, which all its attempts share."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ import time
 
 from stoker_hot.values import JsonMap, same
 from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, Step
-from stoker_resources.local.runs import Run, find, forget, home_of, poll_delay
+from stoker_resources.local.runs import Run, delete_runs, find, poll_delay, runs_folder
 from stoker_resources.naming import derived_id
 
 __all__ = ["cancel", "create", "delete", "find", "poll", "read", "update"]
@@ -16,6 +16,10 @@ _MAX_OUTPUTS_BYTES = 1024 * 1024
 
 
 def create(call: Call) -> Step:
+    """Start the command for `call.verb`, unless it has been started.
+
+    Runs of earlier actions are stopped and deleted.
+    """
     run, command = _run(call), call.properties.get(call.verb)
     for earlier in run.folder.parent.glob("*"):
         if earlier != run.folder:
@@ -23,20 +27,21 @@ def create(call: Call) -> Step:
             shutil.rmtree(earlier, ignore_errors=True)
     if not command:
         return _finish(call, None)
-    if run.started() is None:
+    if run.start_record() is None:
         variables = {
             "STOKER_ACTION": call.verb.upper(),
             "STOKER_OUTPUTS": str(run.folder / "outputs"),
             "STOKER_PREVIOUS_OUTPUTS": call.attributes.get("outputs") or {},
         }
-        run.start(call, command, variables, {}, stderr="errors")
-    return Checkpoint(physical_id=home_of(call).name, delay=poll_delay(0))
+        run.start(call, command, variables=variables, start_fields={}, stderr="errors")
+    return Checkpoint(physical_id=runs_folder(call).name, delay=poll_delay(0))
 
 
 delete = create
 
 
 def update(call: Call) -> Step:
+    """Run the update command if it, its environment or its directory has changed."""
     before = call.previous or {}
     unchanged = all(
         same(call.properties.get(key), before.get(key)) for key in ("update", "environment", "directory")
@@ -45,18 +50,20 @@ def update(call: Call) -> Step:
 
 
 def poll(call: Call, at: Checkpoint) -> Step:
+    """Check on the command, and stop it if it has passed its timeout."""
     run = _run(call)
-    started, timeout = run.started(), call.properties.get("timeout")
+    started, timeout = run.start_record(), call.properties.get("timeout")
     if started is None and call.verb == "delete":
-        return _finish(call, None)  # It had ended well and was cleared away, but the result was lost.
+        return _finish(call, None)  # An earlier attempt succeeded and deleted the run's folder.
     if run.is_running():
-        elapsed = call.now - (started or {})["at"]
+        assert started is not None and started.started_at is not None
+        elapsed = call.now - started.started_at
         if timeout is None or elapsed < timeout:
-            return Checkpoint(physical_id=home_of(call).name, delay=poll_delay(elapsed))
+            return Checkpoint(physical_id=runs_folder(call).name, delay=poll_delay(elapsed))
         _stop(run)
         raise ActionFailed(f"the {call.verb} command was stopped after {timeout:g} s")
-    if run.status() != 0:
-        raise ActionFailed(f"the {call.verb} command {run.obituary('errors')}")
+    if run.exit_status() != 0:
+        raise ActionFailed(f"the {call.verb} command {run.describe_exit('errors')}")
     return _finish(call, run)
 
 
@@ -69,11 +76,12 @@ def read(call: Call) -> Step:
 
 
 def _run(call: Call) -> Run:
-    return Run(home_of(call) / ("create" if call.verb == "create" else derived_id(call.action_id)))
+    return Run(runs_folder(call) / ("create" if call.verb == "create" else derived_id(call.action_id)))
 
 
 def _stop(run: Run) -> None:
-    run.seal()
+    """Stop the program with SIGTERM, and then with SIGKILL."""
+    run.prevent_start()
     for name in ("TERM", "KILL"):
         run.send(name)
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -82,18 +90,21 @@ def _stop(run: Run) -> None:
 
 
 def _finish(call: Call, run: Run | None) -> Done:
+    """Return the action's result. `run` is None if there is no output to read."""
     if call.verb == "delete":
-        forget(call)
+        delete_runs(call)
         return Done()
     if run is None:
-        return Done(home_of(call).name)
+        return Done(runs_folder(call).name)
     outputs = {**(call.attributes.get("outputs") or {}), **_outputs(run)}
     return Done(
-        home_of(call).name, {"stdout": run.tail("output"), "stderr": run.tail("errors"), "outputs": outputs}
+        runs_folder(call).name,
+        {"stdout": run.tail("output"), "stderr": run.tail("errors"), "outputs": outputs},
     )
 
 
 def _outputs(run: Run) -> JsonMap:
+    """Return the JSON object that the command wrote to `STOKER_OUTPUTS`."""
     path = run.folder / "outputs"
     if not path.is_file():
         return {}

@@ -1,4 +1,7 @@
-"""One run of a program, as any executor on the host sees it through the files that its keeper writes."""
+"""Starts, watches and signals programs, through the files that their shims write.
+
+Nothing is kept in memory, so any executor on the host can take over a run.
+"""
 
 import json
 import os
@@ -12,14 +15,18 @@ from pathlib import Path
 
 from stoker_hot.values import Json, JsonMap
 from stoker_resources.contract import ActionFailed, Call, Gone
-from stoker_resources.local import keeper, state
+from stoker_resources.local import shim, state
+from stoker_resources.local.records import ExitRecord, ProcessIdentity, StartRecord, read_record
 
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR")
 _TAIL_BYTES = 64 * 1024
 
 
-def home_of(call: Call) -> Path:
-    """The folder of a resource's runs. An adopted id comes from a user, so it may not be a path."""
+def runs_folder(call: Call) -> Path:
+    """Return the folder of a resource's runs.
+
+    An adopted id comes from a user, so one that is a path is refused.
+    """
     name = call.physical_id or call.token
     if not name.replace("-", "").isalnum():
         raise Gone(f"{name!r} is not the id of anything on this host")
@@ -27,90 +34,108 @@ def home_of(call: Call) -> Path:
 
 
 def find(call: Call) -> list[str]:
+    """Return the create token if a run was ever prepared under it."""
     return [call.token] if (state.folder("runs") / call.token).exists() else []
 
 
-def forget(call: Call) -> None:
+def delete_runs(call: Call) -> None:
+    """Delete the folder of a resource's runs, and release the stack's folder."""
     with state.locked():
-        state.leave(call)
-    shutil.rmtree(home_of(call), ignore_errors=True)
+        state.release_stack_folder(call)
+    shutil.rmtree(runs_folder(call), ignore_errors=True)
 
 
 def poll_delay(elapsed: float) -> float:
-    """Quick programs are noticed quickly, and slow ones cost little."""
+    """Return the delay before the next poll: short at first, and longer as the program keeps running."""
     return min(max(elapsed / 4, 0.03), 1.0)
 
 
 @dataclass(frozen=True)
 class Run:
+    """One execution of a program, identified by the folder that holds its records and output."""
+
     folder: Path
 
-    def start(self, call: Call, command: list[str], variables: JsonMap, note: JsonMap, stderr: str) -> None:
-        """Does nothing if an earlier attempt got there first. `note` is kept in `started`."""
+    def start(
+        self, call: Call, command: list[str], *, variables: JsonMap, start_fields: JsonMap, stderr: str
+    ) -> None:
+        """Start the program under a shim, unless an earlier attempt has.
+
+        `variables` are added to its environment, `start_fields` to its start record, and `stderr` names the
+        file for its standard error.
+        """
         directory = state.stack_folder(call) / os.path.expanduser(call.properties.get("directory", ""))
         with state.locked():
-            state.enter(call)
+            state.acquire_stack_folder(call)
             if not directory.is_dir():
-                # Nothing has run, so `find` must find nothing, and no delete command is owed.
-                if not home_of(call).exists():
-                    state.leave(call)
+                # Nothing has run, so `find` must find nothing, and a delete must not run the delete command.
+                if not runs_folder(call).exists():
+                    state.release_stack_folder(call)
                 raise ActionFailed(f"there is no directory {directory} to run in")
         self.folder.mkdir(parents=True, exist_ok=True)
         given = {"STOKER_CREATE_TOKEN": call.token, **call.properties.get("environment", {}), **variables}
-        request = {
+        request: shim.ShimRequest = {
             "command": command,
             "directory": str(directory),
-            "environment": _inherited() | {name: _as_text(value) for name, value in given.items()},
+            "environment": _inherited_environment()
+            | {name: _as_text(value) for name, value in given.items()},
             "stdout": "output",
             "stderr": stderr,
-            "note": {"at": call.now, **note},
+            "start_fields": {"at": call.now, **start_fields},
         }
         launch = subprocess.run(
-            [sys.executable, "-I", keeper.__file__, str(self.folder)],
+            [sys.executable, "-I", shim.__file__, str(self.folder)],
             input=json.dumps(request).encode(),
             capture_output=True,
             cwd="/",
-            env=_inherited(),
+            env=_inherited_environment(),
             start_new_session=True,
         )
-        if self.started() is None:
-            said = launch.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise ActionFailed(f"the program could not be started: {said}", retry=True)
+        if self.start_record() is None:
+            last_error = launch.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ActionFailed(f"the program could not be started: {last_error}", retry=True)
 
-    def started(self) -> JsonMap | None:
-        return self._read(keeper.STARTED)
+    def start_record(self) -> StartRecord | None:
+        """Return the record of the start, or None if no shim has written one."""
+        return read_record(self.folder / shim.STARTED, StartRecord)
 
-    def seal(self) -> None:
-        """Makes sure that a keeper which is still on its way starts nothing."""
+    def prevent_start(self) -> None:
+        """Write an empty start record if there is none, so that a shim that is still launching starts
+        nothing.
+        """
         with suppress(FileNotFoundError):
-            keeper.record_once(str(self.folder / keeper.STARTED), {})
+            shim.record_once(str(self.folder / shim.STARTED), {})
 
     def is_running(self) -> bool:
-        """It counts as running until its keeper, if that lives, has written down the end."""
-        started = self.started() or {}
-        if self._read(keeper.ENDED) is not None:
+        """Return whether the program runs, or its shim has yet to record the exit status."""
+        started = self.start_record()
+        if started is None or self.exit_status() is not None:
             return False
-        return any(_is_alive(*started[role]) for role in ("program", "keeper") if role in started)
+        return _is_alive(started.program) or _is_alive(started.shim)
 
-    def status(self) -> int | None:
-        """The exit status, negative for a signal; None if nobody saw the end."""
-        return (self._read(keeper.ENDED) or {}).get("status")
+    def exit_status(self) -> int | None:
+        """Return the exit status, negative for a signal, or None if none was recorded."""
+        ended = read_record(self.folder / shim.ENDED, ExitRecord)
+        return ended.exit_status if ended else None
 
     def send(self, name: str) -> None:
-        """Signals the program alone, and only if its pid is still its own."""
-        pid, expected = (self.started() or {}).get("program", (0, None))
-        if not _is_alive(pid, expected):
+        """Send the signal `name`, such as `TERM`, to the program alone, unless its pid has been reused."""
+        started = self.start_record()
+        program = started.program if started else None
+        if program is None or not _is_alive(program):
             return
-        number, handle = signal.Signals[f"SIG{name}"], _pin(pid)
+        pid = program.pid
+        number, handle = signal.Signals[f"SIG{name}"], _open_pidfd(pid)
         try:
             with suppress(ProcessLookupError):
-                if _is_alive(pid, expected):
+                if _is_alive(program):
                     os.kill(pid, number) if handle is None else signal.pidfd_send_signal(handle, number)
         finally:
             if handle is not None:
                 os.close(handle)
 
     def tail(self, name: str) -> str:
+        """Return the last 64 KiB of one of the run's output files."""
         try:
             with open(self.folder / name, "rb") as file:
                 file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
@@ -118,35 +143,34 @@ class Run:
         except FileNotFoundError:
             return ""
 
-    def obituary(self, log: str) -> str:
-        status = self.status()
+    def describe_exit(self, log: str) -> str:
+        """Return how the program ended, with the last line of the output file `log`."""
+        status = self.exit_status()
         if status is None:
-            how = "vanished, as when its host restarts"
+            description = "vanished, as when its host restarts"
         else:
-            how = f"ended with status {status}" if status >= 0 else f"was ended by signal {-status}"
-        last_words = self.tail(log).strip().rpartition("\n")[2]
-        return f"{how}: {last_words}" if 0 < len(last_words) <= 1000 else how
-
-    def _read(self, name: str) -> JsonMap | None:
-        try:
-            return dict(json.loads((self.folder / name).read_bytes()))
-        except FileNotFoundError:
-            return None
+            description = f"ended with status {status}" if status >= 0 else f"was ended by signal {-status}"
+        last_line = self.tail(log).strip().rpartition("\n")[2]
+        return f"{description}: {last_line}" if 0 < len(last_line) <= 1000 else description
 
 
-def _is_alive(pid: int, expected: str | None) -> bool:
-    return expected is not None and keeper.fingerprint(pid) == expected
+def _is_alive(process: ProcessIdentity | None) -> bool:
+    if process is None or process.fingerprint is None:
+        return False
+    return shim.fingerprint(process.pid) == process.fingerprint
 
 
-def _pin(pid: int) -> int | None:
-    """Where the system has pidfds, one closes the gap between checking a pid and signalling it."""
+def _open_pidfd(pid: int) -> int | None:
+    """Return a pidfd where the system has them, so that the pid cannot be reused between a check and a
+    signal.
+    """
     try:
         return os.pidfd_open(pid)
     except (AttributeError, OSError):
         return None
 
 
-def _inherited() -> dict[str, str]:
+def _inherited_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
 

@@ -1,4 +1,8 @@
-"""The folder on this host in which the local types keep what every executor here must be able to find."""
+"""The local types' folder, which all executors on a host share.
+
+Its subfolders are a stored format: `claims` has the owners of paths, `runs` the programs, `stacks` a working
+folder for each root stack, and `users` a file for each resource that uses such a working folder.
+"""
 
 import fcntl
 import os
@@ -10,6 +14,7 @@ from stoker_resources.contract import Call
 
 
 def folder(name: str) -> Path:
+    """Return the subfolder `name`, and create it if it is missing."""
     default = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stoker/local"
     path = Path(os.environ.get("STOKER_LOCAL_DIR") or default).absolute() / name
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -19,54 +24,67 @@ def folder(name: str) -> Path:
 
 @contextmanager
 def locked() -> Iterator[None]:
-    """Keeps out every other thread and executor on the host."""
+    """Hold the lock that excludes every other thread and executor on the host."""
     with open(folder("claims") / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 def stack_folder(call: Call) -> Path:
-    """Where relative paths lead. A whole tree of stacks shares one."""
+    """Return the folder in which relative paths start. A whole tree of stacks shares one."""
     return folder("stacks").resolve() / call.root_id
 
 
-def locate(call: Call, path: str) -> Path:
-    """Links in the parents are resolved, so that one place has one name. The last part is never followed."""
-    whole = stack_folder(call) / os.path.expanduser(path)
-    return Path(os.path.realpath(whole.parent)) / whole.name
+def resolve_path(call: Call, path: str) -> Path:
+    """Return the absolute form of a path.
+
+    Links in the parents are resolved, so that one place has one name. The last part is never followed.
+    """
+    joined = stack_folder(call) / os.path.expanduser(path)
+    return Path(os.path.realpath(joined.parent)) / joined.name
 
 
-def enter(call: Call) -> None:
-    """Makes the stack's folder, and counts this resource among its users. Needs `locked`."""
-    users = folder("users") / call.root_id
-    users.mkdir(exist_ok=True)
-    (users / call.token).touch()
+def acquire_stack_folder(call: Call) -> None:
+    """Create the stack's folder, and record that this resource uses it. Call this under `locked`."""
+    references = folder("users") / call.root_id
+    references.mkdir(exist_ok=True)
+    (references / call.token).touch()
     stack_folder(call).mkdir(exist_ok=True)
 
 
-def leave(call: Call) -> None:
-    """The last user removes the stack's folder, unless something was left in it. Needs `locked`."""
-    users = folder("users") / call.root_id
-    (users / call.token).unlink(missing_ok=True)
+def release_stack_folder(call: Call) -> None:
+    """Record that this resource no longer uses the stack's folder.
+
+    The last resource removes the folder, if it is empty. Call this under `locked`.
+    """
+    references = folder("users") / call.root_id
+    (references / call.token).unlink(missing_ok=True)
     with suppress(OSError):
-        users.rmdir()
+        references.rmdir()
         stack_folder(call).rmdir()
 
 
-def write_atomically(path: Path, data: bytes, mode: int, *, scratch: str, overwrite: bool = True) -> None:
-    """`scratch` is the same in each attempt, so a retry clears away what a crash left."""
-    draft = draft_of(path, scratch)
-    draft.unlink(missing_ok=True)
+def write_atomically(
+    path: Path, data: bytes, mode: int, *, temporary_id: str, overwrite: bool = True
+) -> None:
+    """Write a file completely or not at all.
+
+    `temporary_id` must be the same in each attempt, so that a retry removes the temporary file that a crash
+    left.
+    """
+    temporary = temporary_path(path, temporary_id)
+    temporary.unlink(missing_ok=True)
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(data)
             file.flush()
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
-        (os.replace if overwrite else os.link)(draft, path)
+        (os.replace if overwrite else os.link)(temporary, path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def draft_of(path: Path, scratch: str) -> Path:
-    return path.with_name(f".stoker-{scratch}")
+def temporary_path(path: Path, temporary_id: str) -> Path:
+    """Return the path of the temporary file that is written beside `path`."""
+    return path.with_name(f".stoker-{temporary_id}")

@@ -1,4 +1,4 @@
-"""The config types. Each stores one immutable record, which deployments and servers read by its id."""
+"""The software config types. Each stores one immutable record, which deployments and servers read by id."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,11 +7,11 @@ from stoker_hot.values import Json, JsonMap, has_unknown
 from stoker_resources.contract import Call, Done, Gone, ResourceType, Step
 from stoker_resources.naming import physical_name
 
-CONFIG = "config"
+CONFIG_RECORD = "config"
 UNGROUPED = "Heat::Ungrouped"
 COMPONENT = "component"
 
-_IO = {
+_INPUT_OUTPUT_FIELDS = {
     "name": Property("string", "The name that the script knows it by.", required=True),
     "description": Property("string", "What it is for."),
     "type": Property(
@@ -22,12 +22,12 @@ _IO = {
     ),
 }
 _INPUT = {
-    **_IO,
+    **_INPUT_OUTPUT_FIELDS,
     "default": Property("any", "Its value if the deployment gives none."),
     "replace_on_change": Property("boolean", "Whether a new value replaces the deployment.", default=False),
 }
 _OUTPUT = {
-    **_IO,
+    **_INPUT_OUTPUT_FIELDS,
     "error_output": Property("boolean", "Whether the deployment fails if this is sent.", default=False),
 }
 _GROUP = Property("string", "The hook on the server that runs it, such as `script`.", default=UNGROUPED)
@@ -40,6 +40,8 @@ _CONTENT = {"config": Attribute("any", "The content of the config.")}
 
 
 class SoftwareConfig(ResourceType):
+    """A config whose content is text, and the base class of the other config types."""
+
     schema = TypeSchema(
         "OS::Heat::SoftwareConfig",
         "A script or other text for a server, with its inputs and outputs. A deployment runs it.",
@@ -48,9 +50,11 @@ class SoftwareConfig(ResourceType):
     )
 
     async def content(self, call: Call) -> Json:
+        """Return the content to store."""
         return call.properties.get("config")
 
     def group(self, call: Call) -> str:
+        """Return the name of the hook that runs the config on a server."""
         return str(call.properties.get("group", UNGROUPED))
 
     def attributes(self, content: Json) -> JsonMap:
@@ -66,24 +70,24 @@ class SoftwareConfig(ResourceType):
             "outputs": call.properties.get("outputs", []),
             "options": call.properties.get("options"),
         }
-        await call.host.put_record(call, CONFIG, config_id, body)
+        await call.host.put_record(call, CONFIG_RECORD, config_id, body)
         return Done(config_id, self.attributes(content))
 
     async def delete(self, call: Call) -> Step:
-        await call.host.delete_record(call, CONFIG, call.physical_id or call.token)
+        await call.host.delete_record(call, CONFIG_RECORD, call.physical_id or call.token)
         return Done()
 
     async def find(self, call: Call) -> Sequence[str]:
-        return [call.token] if await call.host.get_record(call, CONFIG, call.token) else []
+        return [call.token] if await call.host.get_record(call, CONFIG_RECORD, call.token) else []
 
     async def read(self, call: Call) -> Step:
-        record = await call.host.get_record(call, CONFIG, call.physical_id or call.token)
+        record = await call.host.get_record(call, CONFIG_RECORD, call.physical_id or call.token)
         if record is None:
             raise Gone(f"the software config {call.physical_id} does not exist")
         return Done(attributes=self.attributes(record.get("config")))
 
     async def adopt(self, call: Call) -> Step:
-        """A stack from another engine names a config that is stored there, so it is stored anew here."""
+        """Read the config, or store it if it is missing, as it is after an import from Heat."""
         try:
             return await self.read(call)
         except Gone:
@@ -91,12 +95,14 @@ class SoftwareConfig(ResourceType):
 
 
 def declared_input(declared: JsonMap) -> JsonMap:
-    """An input as agents and clients expect it: typed, and with no flag that is off."""
+    """Return an input as agents and clients expect it: with a type, and without nulls or a false flag."""
     kept = {k: v for k, v in declared.items() if v is not None and (v or k != "replace_on_change")}
     return {"type": "String", **kept}
 
 
 class StructuredConfig(SoftwareConfig):
+    """A config whose content is a map."""
+
     schema = TypeSchema(
         "OS::Heat::StructuredConfig",
         "A config whose content is a map. A structured deployment fills in each `get_input` in it.",
@@ -105,7 +111,8 @@ class StructuredConfig(SoftwareConfig):
     )
 
 
-def _one_config_for_an_action(properties: JsonMap) -> Iterator[str]:
+def _component_problems(properties: JsonMap) -> Iterator[str]:
+    """Yield a problem for each action that has more than one config."""
     configs = properties.get("configs")
     taken: set[str] = set()
     for config in configs if isinstance(configs, list) else ():
@@ -117,7 +124,7 @@ def _one_config_for_an_action(properties: JsonMap) -> Iterator[str]:
 
 
 _NOT_EMPTY = [{"length": {"min": 1}}]
-_STEP = {
+_COMPONENT_CONFIG = {
     "actions": Property(
         "list",
         "The actions of the deployment that run it.",
@@ -131,6 +138,8 @@ _STEP = {
 
 
 class SoftwareComponent(SoftwareConfig):
+    """A config that holds one script for each action of a deployment."""
+
     schema = TypeSchema(
         "OS::Heat::SoftwareComponent",
         "Several configs with shared inputs and outputs, each for its own actions of a deployment.",
@@ -139,13 +148,13 @@ class SoftwareComponent(SoftwareConfig):
                 "list",
                 "The configs; an action may have one at most.",
                 required=True,
-                item=Property("map", fields=_STEP),
+                item=Property("map", fields=_COMPONENT_CONFIG),
                 constraints=_NOT_EMPTY,
             ),
             **_INTERFACE,
         },
         attributes={**_CONTENT, "configs": Attribute("list", "The configs.")},
-        check=_one_config_for_an_action,
+        check=_component_problems,
     )
 
     async def content(self, call: Call) -> Json:
@@ -159,6 +168,8 @@ class SoftwareComponent(SoftwareConfig):
 
 
 class CloudConfig(SoftwareConfig):
+    """A config whose content is cloud-init's YAML."""
+
     schema = TypeSchema(
         "OS::Heat::CloudConfig",
         "Settings for cloud-init, to give to a server as its user data.",
@@ -186,6 +197,8 @@ _PART = {
 
 
 class MultipartMime(SoftwareConfig):
+    """A config that joins texts and other configs into one MIME message."""
+
     schema = TypeSchema(
         "OS::Heat::MultipartMime",
         "Joins scripts and configs into one MIME message, the form in which cloud-init takes several.",
@@ -202,7 +215,7 @@ class MultipartMime(SoftwareConfig):
         parts = []
         for part in call.properties.get("parts", []):
             text = part.get("config", "")
-            record = await call.host.get_record(call, CONFIG, text) if _could_be_id(text) else None
+            record = await call.host.get_record(call, CONFIG_RECORD, text) if _could_be_id(text) else None
             parts.append({**part, "config": text if record is None else record.get("config") or ""})
         return assemble(parts, boundary=f"=={call.token}==")
 

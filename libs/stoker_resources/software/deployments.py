@@ -1,7 +1,9 @@
-"""Deployments: each action publishes a derived config for a server's agent, and parks until it answers.
+"""Software deployments: each action publishes a derived config for a server's agent, and waits for a signal.
 
-An agent runs a config's id once. So the id is new for each action and the same in each of its
-attempts, and it also names the signal channel: a late answer to one action completes no other.
+An agent runs each config id once, so the id is new for each action and the same in each of its attempts. The
+id also names the signal channel, so a late signal for one action cannot complete another.
+
+A deployment's record is the body that the API serves, so its keys are a stored format.
 """
 
 from collections.abc import Sequence
@@ -20,11 +22,11 @@ from stoker_resources.contract import (
 )
 from stoker_resources.naming import derived_id
 from stoker_resources.software import derived
-from stoker_resources.software.configs import CONFIG
+from stoker_resources.software.configs import CONFIG_RECORD
 
-DEPLOYMENT = "deployment"
+DEPLOYMENT_RECORD = "deployment"
 _RECHECK_SECONDS = 60.0
-"""A signal wakes a deployment at once; this is for a status set through the deployments route."""
+"""How often a parked deployment checks for a status set through the API. A signal wakes it at once."""
 
 _PROPERTIES = {
     "config": Property("string", "The id of the config to run.", on_change="in_place"),
@@ -74,20 +76,26 @@ def _schema(name: str, description: str, properties: dict[str, Property]) -> Typ
 
 
 class SoftwareDeployment(ResourceType):
+    """Runs a config on a server. Every verb takes the same path, and differs only in `deploy_action`."""
+
     schema = _schema(
         "OS::Heat::SoftwareDeployment", "Runs a config on a server, and waits for the result.", _PROPERTIES
     )
 
     def derive(self, call: Call, source: JsonMap, config_id: str) -> JsonMap:
+        """Return the config that the agent runs for this action."""
         return derived.derive(call, source, config_id)
 
     async def create(self, call: Call) -> Step:
+        """Publish this action's derived config, unless an earlier attempt has, and wait for the signal."""
         config_id = _config_id(call)
-        record = await _record(call)
+        record = await _deployment_record(call)
         if record.get("config_id") != config_id:
-            previous = await _config(call, record.get("config_id"))
-            source = await _source(call, previous)
-            if call.verb == "update" and (name := derived.forces_replacement(call, source, previous or {})):
+            previous = await _config_record(call, record.get("config_id"))
+            source = await _source_config(call, previous)
+            if call.verb == "update" and (
+                name := derived.input_forcing_replacement(call, source, previous or {})
+            ):
                 raise NeedsReplacement(f'the input "{name}" has changed')
             if not derived.runs_on(call.verb.upper(), call, source):
                 return await _finish(call, record)
@@ -98,38 +106,49 @@ class SoftwareDeployment(ResourceType):
     update = delete = suspend = resume = create
 
     async def poll(self, call: Call, at: Checkpoint) -> Step:
-        record = await _record(call)
+        record = await _deployment_record(call)
         if not record:
-            raise Gone(f"the software deployment {_id(call)} was deleted")
+            raise Gone(f"the software deployment {_deployment_id(call)} was deleted")
         if signals := await call.host.signals(call, _channel(call)):
-            outputs, faults = derived.read_signal(signals[0], await _config(call, _config_id(call)) or {})
+            outputs, errors = derived.parse_signal(
+                signals[0], await _config_record(call, _config_id(call)) or {}
+            )
             record = await _save(
                 call,
                 record,
                 output_values={**(record.get("output_values") or {}), **outputs},
-                status="FAILED" if faults else "COMPLETE",
-                status_reason=", ".join(faults) or "The server has sent its outputs",
+                status="FAILED" if errors else "COMPLETE",
+                status_reason=", ".join(errors) or "The server has sent its outputs",
             )
         if record["status"] == "FAILED":
             reason = f"Deployment to server failed: {record.get('status_reason')}"
-            raise ActionFailed(reason, physical_id=_id(call))
+            raise ActionFailed(reason, physical_id=_deployment_id(call))
         return await _finish(call, record) if record["status"] == "COMPLETE" else _parked(call)
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:
-        record = await _record(call)
+        record = await _deployment_record(call)
         if record.get("status") == "IN_PROGRESS":
-            await _save(call, record, status="FAILED", status_reason="Cancelled before the server answered")
+            await _save(
+                call, record, status="FAILED", status_reason="Cancelled before the server sent its signal"
+            )
 
     async def find(self, call: Call) -> Sequence[str]:
-        traces = await _record(call) or await _config(call, _first_config_id(call))
-        return [call.token] if traces else []
+        stored = await _deployment_record(call) or await _config_record(call, _first_config_id(call))
+        return [call.token] if stored else []
 
     async def adopt(self, call: Call) -> Step:
-        """An import from Heat brings the outputs along, since there is no record of them here."""
-        return await _finish(call, await _record(call) or {"output_values": call.data.get("output_values")})
+        """Adopt the deployment.
+
+        After an import from Heat there is no record, and the outputs are in `call.data`.
+        """
+        return await _finish(
+            call, await _deployment_record(call) or {"output_values": call.data.get("output_values")}
+        )
 
 
 class StructuredDeployment(SoftwareDeployment):
+    """A deployment that substitutes its inputs into the content of a structured config."""
+
     schema = _schema(
         "OS::Heat::StructuredDeployment",
         "Runs a structured config on a server, with each `get_input` in it filled in.",
@@ -150,20 +169,24 @@ class StructuredDeployment(SoftwareDeployment):
     def derive(self, call: Call, source: JsonMap, config_id: str) -> JsonMap:
         config = super().derive(call, source, config_id)
         key, strict = call.properties["input_key"], call.properties["input_values_validate"] == "STRICT"
-        content = derived.fill_in(config["config"] or {}, key, derived.input_values(config), strict)
+        content = derived.substitute_inputs(config["config"] or {}, key, derived.input_values(config), strict)
         return {**config, "config": content}
 
 
-def _id(call: Call) -> str:
+def _deployment_id(call: Call) -> str:
     return call.physical_id or call.token
 
 
 def _first_config_id(call: Call) -> str:
-    """A create's config follows from the token alone, so that `find` and `delete` can trace it."""
+    """Return the id of the create's derived config.
+
+    It depends only on the token, so `find` and `delete` can compute it.
+    """
     return derived_id(call.token, "create")
 
 
 def _config_id(call: Call) -> str:
+    """Return the id of this action's derived config."""
     return _first_config_id(call) if call.verb == "create" else derived_id(call.token, call.action_id)
 
 
@@ -176,39 +199,49 @@ def _awaits_signal(call: Call) -> bool:
 
 
 def _parked(call: Call) -> Checkpoint:
-    return Checkpoint(physical_id=_id(call), delay=_RECHECK_SECONDS, channel=_channel(call))
+    return Checkpoint(physical_id=_deployment_id(call), delay=_RECHECK_SECONDS, channel=_channel(call))
 
 
-async def _record(call: Call) -> JsonMap:
-    return await call.host.get_record(call, DEPLOYMENT, _id(call)) or {}
+async def _deployment_record(call: Call) -> JsonMap:
+    return await call.host.get_record(call, DEPLOYMENT_RECORD, _deployment_id(call)) or {}
 
 
-async def _config(call: Call, config_id: str | None) -> JsonMap | None:
-    return await call.host.get_record(call, CONFIG, config_id) if config_id else None
+async def _config_record(call: Call, config_id: str | None) -> JsonMap | None:
+    return await call.host.get_record(call, CONFIG_RECORD, config_id) if config_id else None
 
 
-async def _source(call: Call, previous: JsonMap | None) -> JsonMap:
-    """The config to run. Only a create or an update needs it still to exist."""
+async def _source_config(call: Call, previous: JsonMap | None) -> JsonMap:
+    """Return the config to run.
+
+    Only a create or an update needs it to exist; other actions use the previous one.
+    """
     config_id = call.properties.get("config")
-    source = await _config(call, config_id)
+    source = await _config_record(call, config_id)
     if source is None and config_id and call.verb in ("create", "update"):
         raise ActionFailed(f'there is no software config with the id "{config_id}"')
     return source or (previous if config_id else None) or {}
 
 
 async def _save(call: Call, record: JsonMap, **changes: Json) -> JsonMap:
+    """Store the deployment's record with `changes` applied, and return the new record."""
     record = {**record, **changes}
-    await call.host.put_record(call, DEPLOYMENT, _id(call), record, key=call.properties["server"])
+    await call.host.put_record(
+        call, DEPLOYMENT_RECORD, _deployment_id(call), record, key=call.properties["server"]
+    )
     return record
 
 
 async def _publish(call: Call, record: JsonMap, config_id: str, config: JsonMap) -> JsonMap:
-    """`owns` lists a config before it is stored and until it is deleted, so no crash can leak one."""
+    """Store the derived config, and point the deployment's record at it.
+
+    The record's `owns` lists a config from before it is stored until after it is deleted, so a crash cannot
+    leak one.
+    """
     owns = [each for each in (record.get("config_id"), config_id) if each]
     await _delete_configs(call, set(record.get("owns", ())) - set(owns))
     if record:
         await _save(call, record, owns=owns)
-    await call.host.put_record(call, CONFIG, config_id, config)
+    await call.host.put_record(call, CONFIG_RECORD, config_id, config)
     waits = _awaits_signal(call)
     return await _save(
         call,
@@ -225,12 +258,13 @@ async def _publish(call: Call, record: JsonMap, config_id: str, config: JsonMap)
 
 async def _delete_configs(call: Call, config_ids: set[str]) -> None:
     for config_id in config_ids:
-        await call.host.delete_record(call, CONFIG, config_id)
+        await call.host.delete_record(call, CONFIG_RECORD, config_id)
 
 
 async def _finish(call: Call, record: JsonMap) -> Done:
+    """End the action: delete the records after a delete, and otherwise return the outputs as attributes."""
     if call.verb == "delete":
         await _delete_configs(call, set(record.get("owns") or [_first_config_id(call)]))
-        await call.host.delete_record(call, DEPLOYMENT, _id(call))
+        await call.host.delete_record(call, DEPLOYMENT_RECORD, _deployment_id(call))
         return Done()
-    return Done(_id(call), {**call.attributes, **(record.get("output_values") or {})})
+    return Done(_deployment_id(call), {**call.attributes, **(record.get("output_values") or {})})

@@ -15,6 +15,7 @@ _TOKEN = re.compile(r"[\w.+-]+", re.ASCII)
 
 
 def assemble(parts: list[JsonMap], boundary: str) -> str:
+    """Return one multipart MIME message that holds `parts`, in order."""
     message = MIMEMultipart(boundary=boundary)
     for part in parts:
         text = part["config"] if isinstance(part["config"], str) else json.dumps(part["config"])
@@ -28,6 +29,7 @@ def assemble(parts: list[JsonMap], boundary: str) -> str:
 
 
 def _parts_of(text: str) -> Iterator[MIMEText]:
+    """Yield the parts of an existing multipart message."""
     message = email.message_from_string(text)
     if not message.is_multipart():
         raise ActionFailed('a part of type "multipart" does not hold a multipart MIME message')
@@ -39,7 +41,7 @@ def _parts_of(text: str) -> Iterator[MIMEText]:
 
 
 def _part(text: str, subtype: str | None, filename: str | None) -> MIMEText:
-    """With no subtype, the file name's stem is one: cloud-init finds `cloud-config.yaml` that way."""
+    """Return one text part. With no subtype, the file name's stem is used, as `cloud-config.yaml` needs."""
     if subtype and not _TOKEN.fullmatch(subtype):
         raise ActionFailed(f"{subtype!r} is not a MIME subtype")
     if filename and not filename.isprintable():

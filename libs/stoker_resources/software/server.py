@@ -1,4 +1,8 @@
-"""OS::Heat::DeployedServer: a machine that Stoker did not make, but can deploy to."""
+"""The `OS::Heat::DeployedServer` type, and the agent settings that any server type can use.
+
+A plug-in's server supports software deployments if its guest runs os-collect-config with
+`collector_settings`.
+"""
 
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import JsonMap
@@ -7,11 +11,17 @@ from stoker_resources.naming import physical_name
 
 
 def collector_settings(call: Call, server: str) -> JsonMap:
-    """os-collect-config's settings for a server. They name one collector, so it asks nobody but Stoker."""
+    """Return the os-collect-config settings with which a guest fetches its deployments.
+
+    `server` is the value that deployments have in their `server` property, normally the physical id. The
+    settings name one collector, so the agent polls only Stoker.
+    """
     return {"collectors": ["request"], "request": {"metadata_url": call.host.metadata_url(call, server)}}
 
 
 class DeployedServer(ResourceType):
+    """An existing machine that Stoker does not manage, but can deploy software to."""
+
     schema = TypeSchema(
         "OS::Heat::DeployedServer",
         "Stands for an existing machine, and gives it a signed URL from which to fetch its deployments.",

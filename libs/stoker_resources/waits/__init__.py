@@ -1,1 +1,1 @@
-"""Types that hold a stack back until a time has passed, or signals have come."""
+"""Resource types that wait until a time has passed, or until signals have arrived."""

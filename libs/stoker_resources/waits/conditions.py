@@ -1,7 +1,7 @@
 """Wait conditions and their handles.
 
-A handle's signals go to the channel that is its create token. It stores a record under what
-`get_resource` gives for it, so a condition, in any stack of the project, can find that channel.
+A handle's signals go to the channel named by its create token. The handle stores that channel in a record,
+keyed by the handle's `get_resource` value, so that a condition in any stack of the project can find it.
 """
 
 from collections.abc import Sequence
@@ -11,29 +11,33 @@ from stoker_hot.values import Json, JsonMap
 from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, ResourceType, Step
 from stoker_resources.naming import derived_id
 
-HANDLE = "wait_handle"
+HANDLE_RECORD = "wait_handle"
 _FIELDS = ("status", "reason", "data", "id")
 _CLOUDFORMATION_FIELDS = dict(zip(("Status", "Reason", "Data", "UniqueId"), _FIELDS, strict=True))
 
 
 def _check_signal(body: Json, fields: Sequence[str] = _FIELDS) -> str | None:
+    """Return what is wrong with a signal's body, or None. The first of `fields` is the status."""
     if body is None:
         return None
     if not isinstance(body, dict):
         return "a wait condition's signal must be a JSON object"
-    if strangers := sorted(set(body) - set(fields)):
-        return f"a wait condition's signal takes only {', '.join(fields)}; it has {strangers[0][:80]!r}"
+    if unknown_keys := sorted(set(body) - set(fields)):
+        return f"a wait condition's signal takes only {', '.join(fields)}; it has {unknown_keys[0][:80]!r}"
     if body.get(fields[0], "SUCCESS") not in ("SUCCESS", "FAILURE"):
         return f"{fields[0]} must be SUCCESS or FAILURE"
     return None
 
 
 def _check_either_spelling(body: Json) -> str | None:
-    capitals = isinstance(body, dict) and not _CLOUDFORMATION_FIELDS.keys().isdisjoint(body)
-    return _check_signal(body, tuple(_CLOUDFORMATION_FIELDS) if capitals else _FIELDS)
+    """Check a signal that has either Heat's field names or CloudFormation's."""
+    is_cloudformation = isinstance(body, dict) and not _CLOUDFORMATION_FIELDS.keys().isdisjoint(body)
+    return _check_signal(body, tuple(_CLOUDFORMATION_FIELDS) if is_cloudformation else _FIELDS)
 
 
 class WaitConditionHandle(ResourceType):
+    """A signed URL whose signals a wait condition counts."""
+
     schema = TypeSchema(
         "OS::Heat::WaitConditionHandle",
         "A signed URL that collects signals for a wait condition.",
@@ -63,6 +67,7 @@ class WaitConditionHandle(ResourceType):
     )  # fmt: skip
 
     def reference(self, call: Call) -> str:
+        """Return the value that `get_resource` has for this handle."""
         return call.physical_id or call.token
 
     def attributes(self, url: str) -> JsonMap:
@@ -78,20 +83,24 @@ class WaitConditionHandle(ResourceType):
         }
 
     async def create(self, call: Call) -> Step:
-        await call.host.put_record(call, HANDLE, derived_id(self.reference(call)), {"channel": call.token})
+        await call.host.put_record(
+            call, HANDLE_RECORD, derived_id(self.reference(call)), {"channel": call.token}
+        )
         return Done(call.physical_id or call.token, self.attributes(call.host.signal_url(call)))
 
     adopt = create
 
     async def delete(self, call: Call) -> Step:
-        await call.host.delete_record(call, HANDLE, derived_id(self.reference(call)))
+        await call.host.delete_record(call, HANDLE_RECORD, derived_id(self.reference(call)))
         return Done()
 
     async def find(self, call: Call) -> Sequence[str]:
-        return [call.token] if await _channel(call, self.reference(call)) else []
+        return [call.token] if await _handle_channel(call, self.reference(call)) else []
 
 
 class UpdateWaitConditionHandle(WaitConditionHandle):
+    """A handle that every stack update replaces."""
+
     schema = TypeSchema(
         "OS::Heat::UpdateWaitConditionHandle",
         "A handle that every stack update replaces, so that its wait condition waits afresh each time. "
@@ -111,6 +120,8 @@ class UpdateWaitConditionHandle(WaitConditionHandle):
 
 
 class WaitCondition(ResourceType):
+    """A resource that completes when its handle has received enough success signals."""
+
     schema = TypeSchema(
         "OS::Heat::WaitCondition",
         "Completes once its handle has had enough signals of success. One failure, or the timeout, fails it.",
@@ -137,42 +148,53 @@ class WaitCondition(ResourceType):
     )
 
     async def create(self, call: Call) -> Step:
-        channel = await _channel(call, call.properties["handle"])
+        from stoker_resources.checkpoints import WaitConditionCheckpoint
+
+        channel = await _handle_channel(call, call.properties["handle"])
         if channel is None:
             raise ActionFailed('"handle" is not a wait condition handle; give it one with get_resource')
-        state = {"until": call.now + call.properties["timeout"], "channel": channel}
-        return await self.poll(call, Checkpoint(state))
+        state = WaitConditionCheckpoint(deadline=call.now + call.properties["timeout"], channel=channel)
+        return await self.poll(call, Checkpoint(state.to_state()))
 
     update = create
 
     async def poll(self, call: Call, at: Checkpoint) -> Step:
-        channel = at.state["channel"]
+        from stoker_resources.checkpoints import WaitConditionCheckpoint
+
+        state = WaitConditionCheckpoint.from_checkpoint(at)
+        channel, deadline = state.channel, state.deadline
         bodies = await call.host.signals(call, channel)
-        signals, wanted, until = _by_id(bodies), call.properties["count"], at.state["until"]
+        signals, needed = _signals_by_id(bodies), call.properties["count"]
         if failures := [str(each["reason"]) for each in signals.values() if each["status"] == "FAILURE"]:
             raise ActionFailed(f"WaitConditionFailure: {'; '.join(failures)[:1000]}")
-        if len(signals) >= wanted:
+        if len(signals) >= needed:
             return Done(call.physical_id or call.token, _attributes(signals))
-        if call.now >= until:
-            raise ActionFailed(f"WaitConditionTimeout: {len(signals)} of {wanted} received")
-        return Checkpoint(at.state, delay=until - call.now, channel=channel, seen=len(bodies))
+        if call.now >= deadline:
+            raise ActionFailed(f"WaitConditionTimeout: {len(signals)} of {needed} received")
+        return Checkpoint(at.state, delay=deadline - call.now, channel=channel, seen=len(bodies))
 
     async def read(self, call: Call) -> Step:
-        if call.data.get("data"):  # Its signals went to Heat, from which it was imported.
+        if call.data.get("data"):  # The condition was imported from Heat, which received the signals.
             return Done(attributes={"data": call.data["data"]}, data=call.data)
-        channel = await _channel(call, call.properties["handle"])
+        channel = await _handle_channel(call, call.properties["handle"])
         return Done(
-            attributes=_attributes(_by_id(await call.host.signals(call, channel))) if channel else None
+            attributes=_attributes(_signals_by_id(await call.host.signals(call, channel)))
+            if channel
+            else None
         )
 
 
-async def _channel(call: Call, reference: str) -> str | None:
-    record = await call.host.get_record(call, HANDLE, derived_id(reference))
+async def _handle_channel(call: Call, reference: str) -> str | None:
+    """Return the signal channel of the handle with this `get_resource` value, or None."""
+    record = await call.host.get_record(call, HANDLE_RECORD, derived_id(reference))
     return str(record["channel"]) if record else None
 
 
-def _by_id(bodies: list[Json]) -> dict[str, JsonMap]:
-    """A later signal with the same id takes the place of the earlier."""
+def _signals_by_id(bodies: list[Json]) -> dict[str, JsonMap]:
+    """Return the valid signals by id, with defaults filled in.
+
+    A later signal replaces one with the same id.
+    """
     signals: dict[str, JsonMap] = {}
     for body in bodies:
         if _check_either_spelling(body) is None:

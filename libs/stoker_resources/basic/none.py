@@ -1,10 +1,12 @@
-"""OS::Heat::None."""
+"""The `OS::Heat::None` type."""
 
 from stoker_hot.schema import TypeSchema
 from stoker_resources.contract import Call, Done, ResourceType, Step
 
 
-class Nothing(ResourceType):
+class NoneResource(ResourceType):
+    """A resource that accepts any properties and does nothing."""
+
     schema = TypeSchema(
         "OS::Heat::None",
         "Does nothing. It takes any properties and every attribute is null, so mapping a type to it in "

@@ -1,6 +1,6 @@
-"""The schemas of the local types, and the bridge from the executor's event loop to their blocking work.
+"""The local types' schemas, and the classes that run their blocking actions in threads.
 
-Each type's actions are plain functions in a module of its own, which is imported on first use.
+Each type's actions are plain functions in a module of their own, which is imported on first use.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,16 +14,20 @@ from stoker_resources.local.checks import command_problems, path_problems, proce
 
 POOL = "local"
 _SIGNALS = [{"allowed_values": ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "WINCH"]}]
-_POSITIVE = [{"range": {"min": 0}}]
+_NOT_NEGATIVE = [{"range": {"min": 0}}]
 
 
-class Local(ResourceType):
-    actions: ClassVar[str]
+class LocalResource(ResourceType):
+    """The base class of the local types."""
 
-    async def _run(self, action: str, call: Call, *more: Checkpoint) -> Any:
+    actions_module: ClassVar[str]
+    """The name of the module in this package that has a function for each action."""
+
+    async def _run_in_thread(self, action: str, call: Call, *more: Checkpoint) -> Any:
+        """Call the action's function in a thread, and turn an `OSError` into `ActionFailed`."""
         import asyncio
 
-        function = getattr(import_module(f"{__package__}.{self.actions}"), action)
+        function = getattr(import_module(f"{__package__}.{self.actions_module}"), action)
         try:
             return await asyncio.to_thread(function, call, *more)
         except OSError as error:
@@ -31,14 +35,14 @@ class Local(ResourceType):
             raise ActionFailed(f"{place}: {error.strerror}" if place else str(error)) from error
 
     async def _step(self, action: str, call: Call, *more: Checkpoint) -> Step:
-        step: Step = await self._run(action, call, *more)
+        step: Step = await self._run_in_thread(action, call, *more)
         return step
 
     def _problems(self, call: Call) -> Iterator[str]:
         yield from self.schema.check(call.properties) if self.schema.check else ()
 
     async def create(self, call: Call) -> Step:
-        """Values that were unknown at validation are checked here, before anything is touched."""
+        """Check the values that were unknown at validation, and then start the create or update."""
         for problem in self._problems(call):
             raise ActionFailed(problem)
         return await self._step(call.verb, call)
@@ -55,14 +59,14 @@ class Local(ResourceType):
         return await self._step("read", call)
 
     async def find(self, call: Call) -> Sequence[str]:
-        return [] if any(self._problems(call)) else list(await self._run("find", call))
+        return [] if any(self._problems(call)) else list(await self._run_in_thread("find", call))
 
 
-def _path_properties(what: str, mode: str) -> dict[str, Property]:
+def _path_properties(noun: str, mode: str) -> dict[str, Property]:
     return {
         "path": Property(
             "string",
-            f"Where the {what} goes; its parent must exist. A relative path is in the stack's own folder.",
+            f"Where the {noun} goes; its parent must exist. A relative path is in the stack's own folder.",
             required=True,
         ),
         "mode": Property(
@@ -74,13 +78,17 @@ def _path_properties(what: str, mode: str) -> dict[str, Property]:
 _PATH = Attribute("string", "The absolute path; `get_resource` gives it too.")
 
 
-class _OnDisk(Local):
+class _PathResource(LocalResource):
+    """A local type whose object is a path, which another stack can adopt."""
+
     async def adopt(self, call: Call) -> Step:
         return await self._step("adopt", call)
 
 
-class File(_OnDisk):
-    actions = "file"
+class LocalFile(_PathResource):
+    """A text file on the executor's host."""
+
+    actions_module = "file"
     schema = TypeSchema(
         "Stoker::Local::File",
         "A text file on the executor's host. It is written atomically, and never over a stranger's file.",
@@ -94,8 +102,10 @@ class File(_OnDisk):
     )
 
 
-class Directory(_OnDisk):
-    actions = "directory"
+class LocalDirectory(_PathResource):
+    """A directory on the executor's host."""
+
+    actions_module = "directory"
     schema = TypeSchema(
         "Stoker::Local::Directory",
         "A directory on the executor's host.",
@@ -114,27 +124,29 @@ class Directory(_OnDisk):
     )
 
 
-def _setting(kind: Any, description: str, **more: Any) -> Property:
+def _mutable(kind: Any, description: str, **more: Any) -> Property:
     return Property(kind, description, on_change="in_place", **more)
 
 
-_WORDS = Property("string")
+_ARGUMENT = Property("string")
 _ENVIRONMENT = "Variables for it. Of the executor's own it gets only PATH, HOME, LANG, LC_ALL, TZ and TMPDIR."
 _DIRECTORY = "Where it runs. A relative path, and the default, are in the stack's own folder."
 _READY: JsonMap = {
-    "path": _setting(
+    "path": _mutable(
         "string", "A URL path that must answer a GET with 2xx. Without it, the port must accept."
     ),
-    "contains": _setting("string", "Text that the answer must hold, such as the version of a configuration."),
-    "settle": _setting("number", "For how many seconds it must stay ready.", constraints=_POSITIVE),
-    "timeout": _setting(
-        "number", "How many seconds it has to get ready; 30 if not set.", constraints=_POSITIVE
+    "contains": _mutable("string", "Text that the answer must hold, such as the version of a configuration."),
+    "settle": _mutable("number", "For how many seconds it must stay ready.", constraints=_NOT_NEGATIVE),
+    "timeout": _mutable(
+        "number", "How many seconds it has to get ready; 30 if not set.", constraints=_NOT_NEGATIVE
     ),
 }
 
 
-class Process(Local):
-    actions = "process"
+class LocalProcess(LocalResource):
+    """A long-running program on the executor's host."""
+
+    actions_module = "process"
     schema = TypeSchema(
         "Stoker::Local::Process",
         "A program that keeps running on the executor's host, even when the executor does not.",
@@ -143,7 +155,7 @@ class Process(Local):
                 "list",
                 "The program and its arguments; no shell reads them. `%port%` stands for the port.",
                 required=True,
-                item=_WORDS,
+                item=_ARGUMENT,
             ),
             "environment": Property("map", _ENVIRONMENT),
             "directory": Property("string", _DIRECTORY),
@@ -152,15 +164,15 @@ class Process(Local):
                 "The loopback port that it listens on, also given to it as PORT. 0 picks a free one.",
                 constraints=[{"range": {"min": 0, "max": 65535}}],
             ),
-            "ready": _setting("map", "What must hold before a create or a reload completes.", fields=_READY),
-            "reload_on": _setting("any", "When this changes, the process gets `reload_signal`."),
-            "reload_signal": _setting("string", "Asks it to reload.", default="HUP", constraints=_SIGNALS),
-            "stop_signal": _setting("string", "Asks it to end.", default="TERM", constraints=_SIGNALS),
-            "stop_timeout": _setting(
+            "ready": _mutable("map", "What must hold before a create or a reload completes.", fields=_READY),
+            "reload_on": _mutable("any", "When this changes, the process gets `reload_signal`."),
+            "reload_signal": _mutable("string", "Asks it to reload.", default="HUP", constraints=_SIGNALS),
+            "stop_signal": _mutable("string", "Asks it to end.", default="TERM", constraints=_SIGNALS),
+            "stop_timeout": _mutable(
                 "number",
                 "How many seconds it has to end before it is killed.",
                 default=10,
-                constraints=_POSITIVE,
+                constraints=_NOT_NEGATIVE,
             ),
         },
         attributes={
@@ -175,27 +187,29 @@ class Process(Local):
     )
 
 
-class Command(Local):
-    actions = "command"
+class LocalCommand(LocalResource):
+    """A program that runs once for each action, on the executor's host."""
+
+    actions_module = "command"
     schema = TypeSchema(
         "Stoker::Local::Command",
         "Runs a program on the executor's host for each action, once, even if the executor dies meanwhile.",
         properties={
             "create": Property(
-                "list", "The program and arguments that a create runs.", default=[], item=_WORDS
+                "list", "The program and arguments that a create runs.", default=[], item=_ARGUMENT
             ),
-            "update": _setting(
+            "update": _mutable(
                 "list",
                 "Runs when it, `environment` or `directory` changes. Without it, those replace the resource.",
                 default=[],
-                item=_WORDS,
+                item=_ARGUMENT,
             ),
-            "delete": _setting(
-                "list", "Runs on a delete, also after a failed create.", default=[], item=_WORDS
+            "delete": _mutable(
+                "list", "Runs on a delete, also after a failed create.", default=[], item=_ARGUMENT
             ),
-            "environment": _setting("map", _ENVIRONMENT),
-            "directory": _setting("string", _DIRECTORY),
-            "timeout": _setting("number", "How many seconds each may take.", constraints=_POSITIVE),
+            "environment": _mutable("map", _ENVIRONMENT),
+            "directory": _mutable("string", _DIRECTORY),
+            "timeout": _mutable("number", "How many seconds each may take.", constraints=_NOT_NEGATIVE),
         },
         attributes={
             "stdout": Attribute("string", "What the last run printed, up to its final 64 KiB."),
@@ -208,4 +222,4 @@ class Command(Local):
     )
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:
-        await self._run("cancel", call)
+        await self._run_in_thread("cancel", call)
