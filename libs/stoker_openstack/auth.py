@@ -1,4 +1,4 @@
-"""Chooses whose credentials reach the cloud. Everything here may block."""
+"""Chooses the credentials with which a stack's requests reach the cloud. Every function here may block."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,18 +9,18 @@ if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
 
 SERVICE_CLOUD_VARIABLE = "STOKER_KEYSTONE_CLOUD"
-"""Names the `clouds.yaml` entry of Stoker's own Keystone user, which is the trustee of every trust."""
+"""The variable that names the `clouds.yaml` entry of Stoker's own user, the trustee of every trust."""
 
 _CALL_TIMEOUT_SECONDS = 120
 _SCOPE_KEYS = ("project_", "tenant_", "domain_", "system_scope")
 
 
 class CloudNotConfigured(ActionFailed):
-    """Stoker has not been given a way to reach a cloud."""
+    """Stoker has no credentials for a cloud, or the `openstack` extra is not installed."""
 
 
 def load_region(name: str | None) -> "CloudRegion":
-    """An entry of `clouds.yaml`; with no name, the one that the `openstack` command would use."""
+    """Return the named entry of `clouds.yaml`, or with no name the one that the `openstack` command uses."""
     try:
         from keystoneauth1.exceptions import ClientException
         from openstack.config import OpenStackConfig
@@ -41,7 +41,11 @@ def load_region(name: str | None) -> "CloudRegion":
 
 
 def region_for_stack(options: Mapping[str, str], trust_id: str | None) -> "CloudRegion":
-    """Where Stoker acts for Keystone's users, a stack never borrows the executor's own credentials."""
+    """Return the credentials for a stack: its trust under Keystone, and otherwise the executor's own.
+
+    When Stoker acts for Keystone's users, a stack without a trust fails, and never uses the executor's
+    credentials.
+    """
     service = options.get(SERVICE_CLOUD_VARIABLE)
     if trust_id and service:
         return _as_trustee(load_region(service), trust_id)
@@ -55,6 +59,7 @@ def region_for_stack(options: Mapping[str, str], trust_id: str | None) -> "Cloud
 
 
 def _as_trustee(service: "CloudRegion", trust_id: str) -> "CloudRegion":
+    """Return a region that logs in as Stoker's user, scoped to a trust."""
     from keystoneauth1.loading import get_plugin_loader
 
     options = {key: value for key, value in service.auth.items() if not key.startswith(_SCOPE_KEYS)}
@@ -63,7 +68,7 @@ def _as_trustee(service: "CloudRegion", trust_id: str) -> "CloudRegion":
 
 
 def with_plugin(region: "CloudRegion", plugin: Any) -> "CloudRegion":
-    """The same cloud, with its TLS and interface settings, as someone else."""
+    """Return the same cloud, with its TLS and interface settings, under another authentication plug-in."""
     from openstack.config.cloud_region import CloudRegion
 
     return CloudRegion(name=region.name, config=dict(region.config), auth_plugin=plugin, app_name="stoker")

@@ -1,4 +1,4 @@
-"""The `stoker.types` entry point."""
+"""The `stoker.types` entry point: every OpenStack resource type."""
 
 from stoker_openstack import octavia
 from stoker_openstack.cinder import attachment, volume

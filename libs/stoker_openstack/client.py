@@ -1,7 +1,7 @@
-"""Calls to one project of a cloud, off the event loop, on a bounded set of threads.
+"""An asynchronous REST client for one project of a cloud. Requests run on a bounded pool of threads.
 
-openstacksdk reads `clouds.yaml`, and keystoneauth finds endpoints and renews the token. Bodies stay as the
-services write them, because templates read them field by field.
+openstacksdk reads `clouds.yaml`, and keystoneauth finds endpoints and renews the token. Response bodies are
+not converted to SDK objects, because templates read them field by field.
 """
 
 import asyncio
@@ -35,6 +35,7 @@ Result = TypeVar("Result")
 
 
 def is_id(text: str) -> bool:
+    """Return whether the text is a UUID, with or without hyphens."""
     return _UUID.fullmatch(text) is not None
 
 
@@ -44,7 +45,11 @@ def _thread_pool() -> ThreadPoolExecutor:
 
 
 async def run_in_thread(work: Callable[[], Result], *, finish_before_cancel: bool = False) -> Result:
-    """`outlast_cancel` holds a cancel back until the call has ended, so that a `find` after it sees it."""
+    """Run blocking work on the pool, and return its result.
+
+    With `finish_before_cancel`, a cancellation waits until work that has started is over, so that a later
+    `find` sees the effect.
+    """
     queued = _thread_pool().submit(work)
     future = asyncio.wrap_future(queued)
     try:
@@ -57,10 +62,10 @@ async def run_in_thread(work: Callable[[], Result], *, finish_before_cancel: boo
 
 
 def endpoint(region: "CloudRegion", service: str) -> str:
-    """The versioned root of a service.
+    """Return the versioned root URL of a service.
 
-    The SDK's discovery is left out: when it fails it keeps the bare address, where everything is a 404,
-    and a delete would take that for success.
+    The SDK's discovery is not used. When it fails it keeps the bare address, where every path is a 404, and a
+    delete would take that for success.
     """
     filters: JsonMap = {
         "interface": region.get_interface(service),
@@ -72,6 +77,8 @@ def endpoint(region: "CloudRegion", service: str) -> str:
 
 
 class CloudClient:
+    """Sends requests with one set of credentials, which it loads on first use."""
+
     def __init__(self, region: Callable[[], "CloudRegion"]) -> None:
         self._load_region = region
         self._cached_region: CloudRegion | None = None
@@ -81,12 +88,13 @@ class CloudClient:
         with self._lock:
             if self._cached_region is None:
                 loaded = self._load_region()
-                loaded.get_session()  # makes the one session that all threads share
+                loaded.get_session()  # Create the one session that all threads share.
                 self._cached_region = loaded
             return self._cached_region
 
     def _call_translating_errors(self, service: str, work: Callable[[], Result]) -> Result:
-        self._region()  # says how to get the extra, before its modules are needed
+        """Run `work`, and raise the errors of the SDK and keystoneauth as `ActionFailed` or a subclass."""
+        self._region()  # Report a missing extra before the imports below fail.
         from keystoneauth1 import exceptions
         from openstack.exceptions import SDKException
 
@@ -99,7 +107,7 @@ class CloudClient:
                 raise error_for_response("identity", error.http_status, str(error)) from None
             raise ActionFailed(f"Keystone refused the stack's credentials: {error}") from None
         except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
-            raise CloudOutcomeUnknown(f"The {service} service did not answer: {error}") from None
+            raise CloudOutcomeUnknown(f"The {service} service did not respond: {error}") from None
         except (exceptions.ClientException, SDKException) as error:
             raise ActionFailed(f"The {service} service cannot be used: {error}") from None
 
@@ -133,28 +141,34 @@ class CloudClient:
     async def request(
         self, kind: ObjectKind, method: str, path: str, body: Json = None, /, **query: Json
     ) -> Json:
+        """Send a request to the service of `kind`, and return the decoded body. Raise on an error status."""
         send = partial(self._send, kind.service, method, path, body, query)
         return await run_in_thread(
             partial(self._call_translating_errors, kind.service, send), finish_before_cancel=method != "GET"
         )
 
     async def project_id(self) -> str:
+        """Return the id of the project that the credentials are scoped to."""
+
         def fetch() -> str:
             return str(self._region().get_session().get_project_id())
 
         return await run_in_thread(partial(self._call_translating_errors, "identity", fetch))
 
     async def get(self, kind: ObjectKind, identifier: str, /, **query: Json) -> JsonMap:
+        """Return an object by id, or raise `CloudObjectNotFound`."""
         content = await self.request(kind, "GET", kind.object_path(identifier), **query)
         return dict(content[kind.singular_key] if kind.singular_key else content)
 
     async def get_or_none(self, kind: ObjectKind, identifier: str, /, **query: Json) -> JsonMap | None:
+        """Return an object by id, or None if it does not exist."""
         try:
             return await self.get(kind, identifier, **query)
         except CloudObjectNotFound:
             return None
 
     async def create(self, kind: ObjectKind, fields: JsonMap, /, **top_level: Json) -> JsonMap:
+        """Create an object and return it. `top_level` adds keys beside the object in the request's body."""
         return dict(
             (await self.request(kind, "POST", kind.path, {kind.singular_key: fields, **top_level}))[
                 kind.singular_key
@@ -162,21 +176,27 @@ class CloudClient:
         )
 
     async def update(self, kind: ObjectKind, identifier: str, fields: JsonMap) -> None:
+        """Set some fields of an object."""
         await self.request(kind, "PUT", kind.object_path(identifier), {kind.singular_key: fields})
 
     async def run_action(
         self, kind: ObjectKind, identifier: str, action: str, arguments: Json = None
     ) -> Json:
+        """Post to an object's `action` path, as Nova and Cinder expect, and return the response's body."""
         return await self.request(kind, "POST", kind.object_path(identifier, "action"), {action: arguments})
 
     async def delete(self, kind: ObjectKind, identifier: str, /, *subpath: str, **query: Json) -> None:
+        """Delete an object, or something below it. A 404 is a success."""
         try:
             await self.request(kind, "DELETE", kind.object_path(identifier, *subpath), **query)
         except CloudObjectNotFound:
             return
 
     async def list(self, kind: ObjectKind, /, **query: Json) -> list[JsonMap]:
-        """All pages. Only the marker is taken from a link, whose host is often wrong behind a proxy."""
+        """Return the objects of all pages.
+
+        Only the marker is taken from a `next` link, because its host is often wrong behind a proxy.
+        """
         found: list[JsonMap] = []
         while True:
             page = await self.request(kind, "GET", kind.path + kind.detail_suffix, **query)
@@ -190,10 +210,11 @@ class CloudClient:
             query["marker"] = marker
 
     async def resolve_id(self, kind: ObjectKind, reference: str) -> str:
-        """The id for a name or id. What looks like an id is left for the service to judge."""
+        """Return the id for a name or id. A UUID is returned unchecked, for the service to verify."""
         return reference if is_id(reference) else str((await self.look_up(kind, reference))["id"])
 
     async def look_up(self, kind: ObjectKind, reference: str) -> JsonMap:
+        """Return the one object with this name or id. The project's own object wins over a shared one."""
         by_id = kind is FLAVOR or is_id(reference)
         if by_id and (found := await self.get_or_none(kind, reference)):
             return found
@@ -214,8 +235,10 @@ class CloudClient:
 
 @lru_cache(_MAX_CACHED_CLIENTS)
 def shared_cloud(trust_id: str | None) -> CloudClient:
+    """Return the process's client for a trust, or for the executor's own credentials."""
     return CloudClient(partial(auth.region_for_stack, os.environ, trust_id))
 
 
 async def cloud_for(call: Call) -> CloudClient:
+    """Return the client for the stack that a call belongs to."""
     return shared_cloud((await call.host.credentials(call) or {}).get("trust_id"))

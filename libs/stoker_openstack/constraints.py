@@ -1,4 +1,4 @@
-"""The `stoker.constraints` entry point: a parameter must name something in the caller's own project."""
+"""The `stoker.constraints` entry point: checks that a parameter names an object in the caller's project."""
 
 import os
 from collections.abc import Callable
@@ -51,6 +51,10 @@ def _keystone(entry: str) -> "KeystoneAuthenticator":
 
 @lru_cache(16)
 def _client_for_token(token: str, entry: str | None) -> "CloudClient | None":
+    """Return a client that acts with the caller's token, or None if the token is invalid.
+
+    `entry` names Stoker's Keystone user. Without one, the client uses the server's own credentials.
+    """
     from stoker_openstack.client import CloudClient, shared_cloud
 
     if not entry:
@@ -70,7 +74,10 @@ async def _look_up(cloud: "CloudClient", kind: kinds.ObjectKind, reference: str)
 
 
 def _check_exists(kind: kinds.ObjectKind, value: Json) -> str | None:
-    """With no caller or no cloud to ask, the value passes, and the action that uses it is the judge."""
+    """Return why the value names no object of `kind`, or None if it does.
+
+    With no caller or no cloud the value passes, and the action that uses the value reports any error.
+    """
     if (token := TOKEN.get()) is None:
         return None
     import asyncio

@@ -1,4 +1,4 @@
-"""What a cloud's refusal means for the action that met it."""
+"""Classifies a cloud's error responses by what an action should do next."""
 
 from stoker_hot.values import Json
 from stoker_resources.contract import ActionFailed
@@ -8,21 +8,22 @@ _LONGEST_MESSAGE = 1000
 
 
 class CloudObjectNotFound(ActionFailed):
-    """A 404, or a name that nothing has."""
+    """A service responded 404, or no object has the requested name."""
 
 
 class TransientCloudError(ActionFailed):
-    """The call changed nothing, and may pass later."""
+    """The request failed, and may succeed if it is repeated later."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, retry=True)
 
 
 class CloudOutcomeUnknown(TransientCloudError):
-    """The call may or may not have taken effect."""
+    """A transient error after which the request may or may not have taken effect."""
 
 
 def error_for_response(service: str, status: int, body: Json) -> ActionFailed:
+    """Return the exception for an error response. A quota error is final, whatever its status."""
     message = _message(body)[:_LONGEST_MESSAGE]
     reason = f"The {service} service answered {status}: {message}"
     if status in (403, 409, 413) and any(word in message.lower() for word in _QUOTA_WORDS):
@@ -35,7 +36,7 @@ def error_for_response(service: str, status: int, body: Json) -> ActionFailed:
 
 
 def _message(body: Json) -> str:
-    """Each service wraps its message in another key."""
+    """Return the message in an error body. Each service wraps it in a different key."""
     if isinstance(body, dict):
         for holder in (body, *body.values()):
             if isinstance(holder, dict) and (text := holder.get("message") or holder.get("faultstring")):

@@ -1,4 +1,4 @@
-"""Between a template's properties and a service's fields."""
+"""Converts between a template's properties and the fields of a service's API."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -12,16 +12,19 @@ if TYPE_CHECKING:
 
 
 class ApiField(NamedTuple):
+    """The API field that a property is sent as."""
+
     name: str
     kind: ObjectKind | None = None
-    """The collection in which a name is turned into an id."""
+    """If set, the property holds a name or id of this kind of object, and the id is sent."""
 
 
 FieldMapping: TypeAlias = Mapping[str, ApiField | None]
-"""By dotted path, the properties that are not sent as they are. None: not sent at all."""
+"""The properties that are not sent unchanged, by dotted path. None means that one is not sent at all."""
 
 
 async def to_api(cloud: "CloudClient", fields: FieldMapping, value: Json, path: str = "") -> Json:
+    """Return a property value as the API takes it: with fields renamed, names resolved and nulls left out."""
     if isinstance(value, list):
         return [await to_api(cloud, fields, item, path) for item in value]
     if isinstance(value, dict):
@@ -37,6 +40,7 @@ async def to_api(cloud: "CloudClient", fields: FieldMapping, value: Json, path: 
 
 
 def from_api(fields: FieldMapping, declared: Property, value: Json, path: str) -> Json:
+    """Return an API value in the form of the property `declared`, without the fields that it lacks."""
     if isinstance(value, list) and declared.item:
         return [from_api(fields, declared.item, item, path) for item in value]
     if not (isinstance(value, dict) and declared.fields):
@@ -50,7 +54,7 @@ def from_api(fields: FieldMapping, declared: Property, value: Json, path: str) -
 
 
 def includes(actual: Json, requested: Json) -> bool:
-    """Whether the cloud holds what was asked, allowing for the fields that it adds and for order."""
+    """Return whether the cloud's value has all that was requested, ignoring extra fields and list order."""
     if isinstance(requested, dict):
         return isinstance(actual, dict) and all(
             includes(actual.get(key), item) for key, item in requested.items()
@@ -64,7 +68,7 @@ def includes(actual: Json, requested: Json) -> bool:
 
 
 def text_values(values: JsonMap) -> dict[str, str]:
-    """For the maps in which a service takes only text."""
+    """Return the map with each non-text value as JSON, for the fields in which a service takes only text."""
     import json
 
     return {key: value if isinstance(value, str) else json.dumps(value) for key, value in values.items()}

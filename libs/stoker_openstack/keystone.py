@@ -1,4 +1,7 @@
-"""The `stoker.authenticators` entry point: Keystone's tokens, and trusts for the work that outlives them."""
+"""The `stoker.authenticators` entry point: validates Keystone tokens, and creates trusts.
+
+A trust lets executors act for a user after the user's token has expired.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,11 +17,14 @@ _LONGEST_TOKEN = 8192
 
 
 def authenticator(options: Mapping[str, str]) -> "KeystoneAuthenticator | None":
+    """Return the authenticator if the environment names Stoker's Keystone user, and otherwise None."""
     name = options.get(auth.SERVICE_CLOUD_VARIABLE)
     return KeystoneAuthenticator(name, options.get(ROLES_OPTION) or _DEFAULT_ROLES) if name else None
 
 
 class KeystoneAuthenticator:
+    """Authenticates API requests with Keystone, logged in as the `clouds.yaml` entry `entry`."""
+
     def __init__(self, entry: str, roles: str = _DEFAULT_ROLES) -> None:
         pairs = (pair.partition("=") for pair in roles.split(","))
         self._roles = {
@@ -32,7 +38,10 @@ class KeystoneAuthenticator:
         self._session: Any = self.region.get_session()
 
     def _request(self, method: str, path: str, token: str | None = None, **options: Any) -> Any:
-        """As Stoker's own user, or as the holder of `token`. Keystone being away is an `OSError`."""
+        """Send a request as Stoker's own user, or with `token`.
+
+        Raise `OSError` if Keystone is unavailable.
+        """
         from keystoneauth1.exceptions import ClientException
 
         try:
@@ -48,7 +57,7 @@ class KeystoneAuthenticator:
         return response
 
     def validate_token(self, token: str, *, catalog: bool = False) -> JsonMap | None:
-        """What Keystone says of a token, if it is valid and for a project."""
+        """Return Keystone's description of a token, or None unless it is valid and scoped to a project."""
         if not (token.isascii() and token.isprintable() and len(token) <= _LONGEST_TOKEN) or " " in token:
             return None
         path = "/auth/tokens" if catalog else "/auth/tokens?nocatalog"
@@ -61,6 +70,7 @@ class KeystoneAuthenticator:
         return token_info if "project" in token_info and not limited else None
 
     async def authenticate(self, token: str) -> JsonMap | None:
+        """Return the token's project, user and Stoker roles, or None if the token is not accepted."""
         if (token_info := await run_in_thread(lambda: self.validate_token(token))) is None:
             return None
         roles = {self._roles.get(role["name"].lower()) for role in token_info["roles"]}
@@ -68,12 +78,18 @@ class KeystoneAuthenticator:
         return {"project": token_info["project"]["id"], "user": token_info["user"]["name"], "roles": names}
 
     async def credentials(self, token: str, stored: JsonMap | None) -> JsonMap | None:
-        """Always the caller's own, so that nobody's template runs with another user's rights."""
+        """Return the credentials to store for a stack, or None if `stored` is up to date.
+
+        They are always the caller's own, so that no template runs with another user's rights.
+        """
         found = {"version": 1, "trust_id": await run_in_thread(lambda: self._find_or_create_trust(token))}
         return None if found == stored else found
 
     def _find_or_create_trust(self, token: str) -> str:
-        """One trust serves all of a user's stacks in a project, so deleted stacks leave none behind."""
+        """Return the id of a trust that delegates the token's roles to Stoker's user.
+
+        One trust serves all of a user's stacks in a project, so deleted stacks leave none behind.
+        """
         if (token_info := self.validate_token(token)) is None:
             raise ValueError("The token has expired.")
         trust_fields = {

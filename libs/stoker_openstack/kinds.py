@@ -1,22 +1,28 @@
-"""The collections of OpenStack's APIs."""
+"""The kinds of object in OpenStack's APIs: the service, path and JSON keys of each."""
 
 from typing import NamedTuple
 
 
 class ObjectKind(NamedTuple):
+    """One REST collection of a service."""
+
     service: str
+    """The service's type in Keystone's catalog."""
     path: str
     singular_key: str
-    """The key that wraps one object; Glance has none."""
+    """The JSON key that wraps one object; empty for Glance, which has none."""
     plural_key: str
+    """The JSON key that wraps a list."""
     label: str
+    """The kind's name in messages."""
     detail_suffix: str = ""
-    """What is added to the path for a list with all fields."""
+    """What is added to the path to list objects with all their fields."""
 
     def object_path(self, identifier: str, *subpath: str) -> str:
+        """Return the URL path of one object, or of something below it, with each segment quoted."""
         from urllib.parse import quote
 
-        # A step of dots alone would be folded away, and the call would go to the parent.
+        # A segment of only dots would be normalised away, and the request would go to the parent.
         segments = (
             quote(segment, safe="") if segment.strip(".") else "-" for segment in (identifier, *subpath)
         )

@@ -1,4 +1,4 @@
-"""The shared part of the types that only join two objects, and so have no field for a token."""
+"""The base class of the types that have no field for a create token, such as a link between two objects."""
 
 from typing import ClassVar
 
@@ -20,7 +20,11 @@ DELETE_LINK = Stage("delete_link", stored_as="part")
 
 
 class LinkResource(StagedResource):
-    """A checkpoint first records that the link was absent. One that exists after that is ours."""
+    """A resource that is recognised after a crash by having been absent before its create.
+
+    The create first stores a checkpoint which says that the link did not exist. A link that exists after that
+    checkpoint is taken to be this resource's.
+    """
 
     plans: ClassVar[Plans] = {
         "create": (RECORD_ABSENCE, CREATE_LINK),
@@ -29,16 +33,19 @@ class LinkResource(StagedResource):
     }
 
     async def find_link(self, context: StageContext) -> JsonMap | None:
+        """Return the link as the cloud shows it, or None if it does not exist."""
         raise NotImplementedError
 
     async def create_link(self, context: StageContext) -> None:
-        """Makes the link unless it exists, and sets the id once it is whole."""
+        """Create the link unless it exists, and set the physical id once it is complete."""
         raise NotImplementedError
 
     async def delete_link(self, context: StageContext) -> None:
+        """Delete the link if it exists."""
         raise NotImplementedError
 
     async def record_absence(self, context: StageContext) -> None:
+        """Fail if the link exists, and otherwise store a checkpoint that says that it does not."""
         if context.notes.was_absent:
             return
         if await self.find_link(context):
@@ -49,6 +56,7 @@ class LinkResource(StagedResource):
         raise NotReady
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:
+        """Delete a link that a cancelled create may have made, because `find` cannot locate one."""
         context = await build_context(call, at)
         if call.verb == "create" and context.notes.was_absent:
             try:

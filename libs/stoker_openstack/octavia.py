@@ -1,6 +1,7 @@
-"""The `OS::Octavia` types. The token is a tag.
+"""The `OS::Octavia` types. The create token is stored as a tag.
 
-A load balancer takes one change at a time, and refuses the others as immutable. That is a wait, not a fault.
+A load balancer accepts one change at a time, and rejects others as "immutable". A stage then waits, and does
+not fail.
 """
 
 from collections.abc import Awaitable, Iterator
@@ -48,6 +49,7 @@ _FIELDS: FieldMapping = {
 
 
 async def _wait_if_immutable(change: Awaitable[None]) -> None:
+    """Await a change, and raise `NotReady` if the load balancer is busy with another."""
     try:
         await change
     except TransientCloudError as error:
@@ -57,6 +59,8 @@ async def _wait_if_immutable(change: Awaitable[None]) -> None:
 
 
 class OctaviaResource(RestResource):
+    """The base class of a load balancer and its parts."""
+
     fields = _FIELDS
     status_field = "provisioning_status"
     busy_statuses = ("PENDING_CREATE", "PENDING_UPDATE", "PENDING_DELETE")
@@ -115,6 +119,8 @@ class OctaviaResource(RestResource):
 
 
 class LoadBalancer(OctaviaResource):
+    """An Octavia load balancer."""
+
     kind = kinds.LOAD_BALANCER
     schema = schema(
         "OS::Octavia::LoadBalancer",
@@ -146,6 +152,8 @@ def _listener_problems(values: JsonMap) -> Iterator[str]:
 
 
 class Listener(OctaviaResource):
+    """A protocol and port of a load balancer."""
+
     kind = kinds.LISTENER
     schema = schema(
         "OS::Octavia::Listener",
@@ -187,6 +195,8 @@ def _pool_problems(values: JsonMap) -> Iterator[str]:
 
 
 class Pool(OctaviaResource):
+    """A group of back ends of a load balancer."""
+
     kind = kinds.POOL
     schema = schema(
         "OS::Octavia::Pool",
@@ -229,6 +239,8 @@ class Pool(OctaviaResource):
 
 
 class PoolMember(OctaviaResource):
+    """One back end of a pool."""
+
     kind = kinds.ObjectKind(
         kinds.POOL.service, "", singular_key="member", plural_key="members", label="pool member"
     )
@@ -252,12 +264,15 @@ class PoolMember(OctaviaResource):
     )
 
     async def collection(self, context: StageContext) -> kinds.ObjectKind:
+        """Return the collection of the pool's members. The pool's id is kept in the data, under `pool`."""
         pool = context.data.get("pool") or await context.cloud.resolve_id(kinds.POOL, context.desired["pool"])
         context.data["pool"] = pool
         return self.kind._replace(path=kinds.POOL.object_path(pool, "members"))
 
 
 class HealthMonitor(OctaviaResource):
+    """The health check of a pool."""
+
     kind = kinds.HEALTH_MONITOR
     schema = schema(
         "OS::Octavia::HealthMonitor",

@@ -1,4 +1,8 @@
-"""The order that Neutron needs, and that templates seldom write down."""
+"""Implicit dependencies: the order that Neutron needs, and that templates seldom state.
+
+Each public function is a schema's `after` hook. It yields the names of the resources in the same stack that
+must be created first.
+"""
 
 from collections.abc import Iterator
 
@@ -18,6 +22,7 @@ def _subnets_of(network: Json, neighbours: Neighbours) -> Iterator[str]:
 
 
 def _referenced(reference: Json, type_name: str, neighbours: Neighbours) -> list[Sketch]:
+    """Return the resource of this type that a `get_resource` value refers to, as a list of one or none."""
     return [each for each in neighbours(type_name) if Ref(each.name) == reference]
 
 
@@ -27,14 +32,17 @@ def _gateway_network(router: Sketch) -> Json:
 
 
 def port_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    """Yield the subnets of the port's network."""
     return _subnets_of(sketch.properties.get("network"), neighbours)
 
 
 def router_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    """Yield the subnets of the router's external network."""
     return _subnets_of(_gateway_network(sketch), neighbours)
 
 
 def router_gateway_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    """Yield the subnets of the gateway's network, and the interfaces of its router."""
     yield from port_dependencies(sketch, neighbours)
     for interface in neighbours("OS::Neutron::RouterInterface"):
         if _same_known_value(sketch.properties.get("router_id"), interface.properties.get("router")):
@@ -42,7 +50,7 @@ def router_gateway_dependencies(sketch: Sketch, neighbours: Neighbours) -> Itera
 
 
 def server_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
-    """A port of the stack already follows its subnets; a network that is not known yet may be any."""
+    """Yield the subnets of the server's networks, or all subnets if a network is not known yet."""
     for nic in map_items(sketch.properties, "networks"):
         if nic.get("network") is UNKNOWN:
             yield from (subnet.name for subnet in neighbours("OS::Neutron::Subnet"))
@@ -50,7 +58,10 @@ def server_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]
 
 
 def floating_ip_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
-    """An address is bound only to a port whose subnet has a router, and that router a gateway."""
+    """Yield the subnets, routers, gateways and interfaces that a floating IP needs.
+
+    Neutron associates an address only with a port whose subnet has a router, and whose router has a gateway.
+    """
     values = sketch.properties
     external_network = values.get("floating_network") or values.get("pool")
     yield from _subnets_of(external_network, neighbours)
@@ -71,7 +82,7 @@ def floating_ip_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator
 
 
 def _may_route(interface: Sketch, port: Sketch, neighbours: Neighbours) -> bool:
-    """False only where the interface is known to be on another network."""
+    """Return whether the interface may serve the port: False only if it is known to be on another network."""
     ends = _referenced(interface.properties.get("subnet"), "OS::Neutron::Subnet", neighbours)
     ends += _referenced(interface.properties.get("port"), "OS::Neutron::Port", neighbours)
     networks = [each.properties.get("network") for each in (*ends, port)]

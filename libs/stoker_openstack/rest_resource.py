@@ -1,4 +1,4 @@
-"""The shared part of every type that is one object in a REST collection."""
+"""The base class of every type that is one object in a REST collection."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -30,16 +30,27 @@ WAIT_DELETED = Stage("wait_deleted", stored_as="vanish")
 
 
 class RestResource(StagedResource):
+    """A resource with the usual create, update, delete and read of one cloud object.
+
+    A subclass sets `kind` and `schema`, implements `find_marked` and `send_create`, and overrides only what
+    is special about it.
+    """
+
     kind: ClassVar[ObjectKind]
     fields: ClassVar[FieldMapping] = {}
     reset_values: ClassVar[JsonMap] = {}
-    """What is sent when an update drops a property. A list is emptied; the rest keep their values."""
+    """The value to send for each property that an update removes.
+
+    Of the properties not listed, a list is emptied, and any other keeps its value in the cloud.
+    """
     lists_kept_when_unset: ClassVar[Sequence[str]] = ()
-    """The lists that keep their values when an update drops them."""
+    """The list properties that keep their value in the cloud when an update removes them."""
     max_generated_name_length: ClassVar[int] = 255
     status_field: ClassVar[str] = "status"
     busy_statuses: ClassVar[Sequence[str]] = ("BUILD",)
+    """The statuses in which the service is still working on the object."""
     failed_statuses: ClassVar[Sequence[str]] = ("ERROR",)
+    """The statuses from which the object does not recover."""
 
     plans: ClassVar[Plans] = {
         "create": (CREATE_OBJECT, WAIT_READY, CONFIGURE),
@@ -49,24 +60,26 @@ class RestResource(StagedResource):
     }
 
     async def collection(self, context: StageContext) -> ObjectKind:
+        """Return the object's collection. Override this if the path depends on a parent object."""
         return self.kind
 
     async def find_marked(self, context: StageContext) -> list[str]:
-        """The ids of the objects that carry the job's token."""
+        """Return the ids of the objects that carry this generation's create token."""
         raise NotImplementedError
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
-        """The fields for some or all of the wanted properties."""
+        """Return the API fields for `values`, which are some or all of the desired properties."""
         return dict(await to_api(context.cloud, self.fields, values))
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
-        """Adds the token to the body, and makes the object."""
+        """Add the create token to the body, create the object, and return it."""
         raise NotImplementedError
 
     async def configure(self, context: StageContext) -> None:
-        """Sets what a service takes only in calls of its own."""
+        """Apply the settings that the service takes only in separate requests."""
 
     def object_name(self, context: StageContext) -> str:
+        """Return the `name` property, or a generated name that fits the service's limit."""
         stem, _, suffix = physical_name(context.call).rpartition("-")
         return str(
             context.desired.get("name")
@@ -79,16 +92,19 @@ class RestResource(StagedResource):
         except CloudNotConfigured:
             if await call.host.credentials(call):
                 raise
-            return ()  # or a stack that failed for want of a cloud could never be deleted
+            return ()  # Otherwise a stack that failed for lack of a cloud could never be deleted.
 
     async def fetch(self, context: StageContext) -> JsonMap:
+        """Return the object from the cloud, or raise `Gone`."""
         try:
             return await context.cloud.get(await self.collection(context), context.physical_id)
         except CloudObjectNotFound:
             raise Gone(f"The {self.kind.label} {context.physical_id} no longer exists.") from None
 
     async def fetch_healthy(self, context: StageContext) -> JsonMap:
-        """To a check, an object in error is as good as gone: the next update replaces it."""
+        """Return the object, or raise `Gone` if it is missing or has failed, so that the next update replaces
+        it.
+        """
         actual = await self.fetch(context)
         try:
             self.raise_if_failed(actual)
@@ -97,6 +113,7 @@ class RestResource(StagedResource):
         return actual
 
     async def create_object(self, context: StageContext) -> None:
+        """Create the object, unless an earlier request of this action has."""
         if not context.physical_id and context.resumed:
             context.physical_id = next(iter(await self.find_marked(context)), "")
         if context.physical_id:
@@ -106,18 +123,21 @@ class RestResource(StagedResource):
         try:
             context.physical_id = (await self.send_create(context, body))["id"]
         except CloudOutcomeUnknown as error:
-            # Ending the attempt, instead of backing off within it, has Stoker look for a late twin.
+            # End the attempt, with no back-off inside it, so that Stoker sweeps for a late duplicate.
             raise ActionFailed(str(error), retry=True) from None
 
     async def wait_ready(self, context: StageContext) -> None:
+        """Wait until the object is no longer busy."""
         self.check_ready(await self.fetch(context))
 
     def check_ready(self, actual: JsonMap) -> None:
+        """Raise `ActionFailed` if the object has failed, and `NotReady` if it is busy."""
         self.raise_if_failed(actual)
         if actual.get(self.status_field) in self.busy_statuses:
             raise NotReady
 
     def raise_if_failed(self, actual: JsonMap) -> None:
+        """Raise `ActionFailed`, with the service's reason, if the object is in a failed status."""
         if (status := actual.get(self.status_field)) in self.failed_statuses:
             cause = actual.get("fault", {}).get("message")
             raise ActionFailed(
@@ -125,6 +145,7 @@ class RestResource(StagedResource):
             )
 
     async def check_updatable(self, context: StageContext) -> None:
+        """Wait while the object is busy, and ask for a replacement if it has failed."""
         status = (await self.fetch(context)).get(self.status_field)
         if status in self.failed_statuses:
             raise NeedsReplacement
@@ -132,6 +153,7 @@ class RestResource(StagedResource):
             raise NotReady
 
     async def update_object(self, context: StageContext) -> None:
+        """Send the changed properties, and reset those that the template no longer sets."""
         changed = [key for key in self.schema.properties if context.changed(key)]
         body = await self.request_body(
             context, {key: context.desired[key] for key in changed if key in context.desired}
@@ -150,20 +172,24 @@ class RestResource(StagedResource):
             await context.cloud.update(await self.collection(context), context.physical_id, body)
 
     async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
-        """The last word on an update's body."""
+        """Return the body of an update request, with any changes that the service needs."""
         return body
 
     async def delete_object(self, context: StageContext) -> None:
+        """Request the object's deletion."""
         try:
             await context.cloud.delete(await self.collection(context), context.physical_id)
         except CloudObjectNotFound:
-            return  # its parent is gone
+            return  # The parent object is gone.
 
     async def wait_deleted(self, context: StageContext) -> None:
-        """Waits for the end of a delete that the service carries out later."""
+        """Wait until the object is gone, for services that delete asynchronously."""
 
     async def observe(self, context: StageContext) -> None:
-        """Reads only what an update can set right, so that converging never replaces a living object."""
+        """Record the actual values of the properties that can be updated in place.
+
+        Other properties are left out, so that repairing drift never replaces a healthy object.
+        """
         actual = await self.fetch_healthy(context)
         observed: JsonMap = {}
         context.notes.observed = observed
@@ -175,15 +201,17 @@ class RestResource(StagedResource):
         observed.update(await self.observe_extra(context, actual))
 
     async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
+        """Return whether the cloud's value satisfies the desired value of the property `key`."""
         if key == "name" and not context.desired[key]:
             return True
         try:
             requested = await to_api(context.cloud, self.fields, context.desired[key], key)
         except CloudObjectNotFound:
-            return True  # a name that has changed since says nothing about this object
+            return True  # A name that no longer resolves says nothing about this object.
         return includes(actual, requested)
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        """Return the observed properties that are not plain fields of the object."""
         return {}
 
     async def attributes(self, context: StageContext) -> JsonMap:
@@ -192,5 +220,5 @@ class RestResource(StagedResource):
         return plain | {"show": actual} | await self.derived_attributes(context, actual)
 
     async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
-        """The attributes that are not simply fields of the object."""
+        """Return the attributes that are not plain fields of the object."""
         return {}

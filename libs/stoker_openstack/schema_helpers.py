@@ -1,4 +1,4 @@
-"""Short ways to write schemas, and the rules between properties that several types share."""
+"""Shorthands for writing schemas, and the checks between properties that several types share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,32 +16,37 @@ class UnsupportedProperty(Property):
 
 
 def immutable(kind: Kind, description: str, *constraints: JsonMap, **options: Any) -> Property:
-    """A change replaces the resource."""
+    """Return a property whose change replaces the resource."""
     return Property(kind, description, constraints=constraints, **options)
 
 
 def mutable(kind: Kind, description: str, *constraints: JsonMap, **options: Any) -> Property:
+    """Return a property that is updated in place."""
     return Property(kind, description, constraints=constraints, on_change="in_place", **options)
 
 
 def unsupported(kind: Kind, reason: str) -> Property:
-    """A property of Heat's that is accepted only while it asks for nothing."""
+    """Return a property that validation rejects, with `reason`, unless its value is empty."""
     return UnsupportedProperty(kind, f"Not supported: {reason}", on_change="in_place", reason=reason)
 
 
 def map_of(**fields: Property) -> Property:
+    """Return a map property with the given keys, for use as the item of a list."""
     return Property("map", fields=fields)
 
 
 def one_of(*values: Json) -> JsonMap:
+    """Return a constraint that allows only these values."""
     return {"allowed_values": list(values)}
 
 
 def between(minimum: int, maximum: int | None = None) -> JsonMap:
+    """Return a constraint that allows an inclusive range."""
     return {"range": {"min": minimum} if maximum is None else {"min": minimum, "max": maximum}}
 
 
 def live(kind: Kind, description: str) -> Attribute:
+    """Return an attribute that can change without an update."""
     return Attribute(kind, description, live=True)
 
 
@@ -65,6 +70,8 @@ def schema(
     check: Callable[[JsonMap], Iterable[str]] | None = None,
     **options: Any,
 ) -> TypeSchema:
+    """Return a type's schema, with the `show` attribute and a check of unsupported properties."""
+
     def problems(values: JsonMap) -> Iterator[str]:
         for key, value in values.items():
             declared = properties.get(key)
@@ -79,27 +86,30 @@ def schema(
 
 
 def set_properties(values: JsonMap, *names: str) -> list[str]:
-    """Those of `names` that surely have a value."""
+    """Return those of `names` whose value is known and not empty."""
     return [name for name in names if values.get(name) is not UNKNOWN and values.get(name)]
 
 
 def at_most_one(values: JsonMap, *names: str) -> Iterator[str]:
+    """Yield a problem if more than one of the named properties is set."""
     if len(found := set_properties(values, *names)) > 1:
         yield f"{_listed(found, 'and')} cannot be given together"
 
 
 def at_least_one(values: JsonMap, *names: str) -> Iterator[str]:
+    """Yield a problem if none of the named properties is set. An unknown value counts as set."""
     if not any(values.get(name) is UNKNOWN or values.get(name) for name in names):
         yield f"one of {_listed(names, 'or')} is needed"
 
 
 def exactly_one(values: JsonMap, *names: str) -> Iterator[str]:
+    """Yield a problem unless exactly one of the named properties is set."""
     yield from at_most_one(values, *names)
     yield from at_least_one(values, *names)
 
 
 def map_items(values: JsonMap, name: str) -> list[JsonMap]:
-    """The known entries of a list property."""
+    """Return the items of a list property that are known to be maps."""
     items = values.get(name)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 

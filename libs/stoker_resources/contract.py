@@ -38,7 +38,10 @@ class Done:
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """The result of an unfinished action: Stoker stores it, and calls `poll` with it after `delay` seconds."""
+    """The result of an unfinished action.
+
+    Stoker stores it, and calls `poll` with it after `delay` seconds, perhaps in another executor.
+    """
 
     state: JsonMap = field(default_factory=dict)
     """The JSON values that `poll` needs. A later release of the type must still be able to read them."""

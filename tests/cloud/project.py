@@ -1,4 +1,4 @@
-"""A fresh project of the test cloud, seen through the cloud's own API."""
+"""A new project in the test cloud, for a test to inspect through OpenStack's own APIs."""
 
 import os
 import subprocess
@@ -8,10 +8,12 @@ import yaml
 from tests.cloud.rig import cloud, seed
 from tests.support.servers import unique_name
 
-PATIENCE_SECONDS = 1200
+TIMEOUT_SECONDS = 1200
 
 
 class Project:
+    """A project with one user, an SDK connection and a `clouds.yaml`."""
+
     def __init__(self, folder, role="member"):
         self.name = unique_name()
         self.id = seed.add_project(self.name, role)
@@ -22,7 +24,7 @@ class Project:
         self.environ = {"OS_CLIENT_CONFIG_FILE": str(clouds), "OS_CLOUD": "mine"}
 
     def openstack(self, *words, check=True):
-        """The unmodified command, which knows only `clouds.yaml`."""
+        """Run the unmodified `openstack` command with the project's `clouds.yaml`, and return its output."""
         environ = {"PATH": os.environ["PATH"], **self.environ}
         command = [cloud.ENV / "bin/openstack", *map(str, words)]
         ran = subprocess.run(command, env=environ, capture_output=True, text=True, stdin=subprocess.DEVNULL)
@@ -30,10 +32,11 @@ class Project:
         return ran.stdout + ran.stderr
 
     def servers(self):
+        """Return the ids of the project's servers, by name."""
         return {server.name: server.id for server in self.compute.servers()}
 
     def objects(self):
-        """All that it owns, by kind; kinds of which it owns none are left out."""
+        """Return the ids of the project's objects, by kind. Kinds with no objects are left out."""
         own = {"project_id": self.id}
         groups = (group for group in self.network.security_groups(**own) if group.name != "default")
         lists = {
@@ -49,11 +52,12 @@ class Project:
             "volumes": self.sdk.block_storage.volumes(),
             "load balancers": self.sdk.load_balancer.load_balancers(**own),
         }
-        return {kind: ids for kind, found in lists.items() if (ids := sorted(one.id for one in found))}
+        return {kind: ids for kind, found in lists.items() if (ids := sorted(each.id for each in found))}
 
     def counts(self):
+        """Return the number of the project's objects, by kind."""
         return {kind: len(ids) for kind, ids in self.objects().items()}
 
-    def allow_servers(self, number):
+    def set_server_quota(self, number):
         quota = {"quota_set": {"instances": number, "force": True}}
         assert seed.connect().compute.put(f"/os-quota-sets/{self.id}", json=quota).ok

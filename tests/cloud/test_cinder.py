@@ -1,3 +1,5 @@
+"""Volumes and attachments on real Cinder and Nova."""
+
 import pytest
 
 from stoker_resources.contract import ActionFailed, Gone
@@ -20,17 +22,17 @@ async def test_a_volume_grows_but_does_not_shrink(stack, project):
 
 
 async def test_an_attachment_moves_between_servers(stack, project, lan):
-    def holders():
-        return [one["server_id"] for one in project.sdk.block_storage.get_volume(volume.id).attachments]
+    def attached_servers():
+        return [each["server_id"] for each in project.sdk.block_storage.get_volume(volume.id).attachments]
 
     volume = await stack.add("OS::Cinder::Volume", size=1)
     first, second = [await stack.add(SERVER, **ON_LAN) for _ in range(2)]
     link = await stack.add("OS::Cinder::VolumeAttachment", instance_uuid=first.id, volume_id=volume.id)
-    assert holders() == [first.id]
+    assert attached_servers() == [first.id]
 
     await link.run("update", instance_uuid=second.id)
-    assert holders() == [second.id]
+    assert attached_servers() == [second.id]
     await link.run("delete")
-    assert holders() == []
+    assert attached_servers() == []
     with pytest.raises(Gone):
         await link.run("read")

@@ -1,3 +1,5 @@
+"""Keystone tokens, trusts and parameter constraints, through Stoker's API."""
+
 import pytest
 
 from tests.cloud.project import Project
@@ -7,16 +9,16 @@ from tests.support.client import Client, template
 NET = {"type": "OS::Neutron::Net"}
 
 
-def client(heat, project, token):
-    return Client(f"{heat.root_url}/v1/{project.id}", token)
+def client(keystone_cluster, project, token):
+    return Client(f"{keystone_cluster.root_url}/v1/{project.id}", token)
 
 
-def test_a_token_reaches_only_its_own_project(heat, api, project, tmp_path):
+def test_a_token_reaches_only_its_own_project(keystone_cluster, api, project, tmp_path):
     stack = api.create(template())
-    stranger = Project(tmp_path)
-    assert client(heat, project, stranger.sdk.auth_token).get(stack).status_code == 403
-    assert client(heat, stranger, stranger.sdk.auth_token).get(stack).status_code == 404
-    assert client(heat, project, "made-up").get(stack).status_code == 401
+    other = Project(tmp_path)
+    assert client(keystone_cluster, project, other.sdk.auth_token).get(stack).status_code == 403
+    assert client(keystone_cluster, other, other.sdk.auth_token).get(stack).status_code == 404
+    assert client(keystone_cluster, project, "made-up").get(stack).status_code == 401
 
 
 @pytest.mark.parametrize("role", ["reader"])
@@ -25,17 +27,17 @@ def test_a_reader_may_look_but_not_create(api):
     assert api.post("/stacks", json={"stack_name": "one", "template": template()}).status_code == 403
 
 
-def test_work_outlives_the_users_token_and_the_executor(heat, api, project):
-    heat["executor-1"].stop()
+def test_work_outlives_the_users_token_and_the_executor(keystone_cluster, api, project):
+    keystone_cluster["executor-1"].stop()
     try:
         stack = api.create(template({"net": NET}))
         revoked = seed.connect().identity.delete("/auth/tokens", headers={"X-Subject-Token": api.token})
         assert revoked.status_code == 204
     finally:
-        heat["executor-1"].start()
+        keystone_cluster["executor-1"].start()
 
     project.sdk.session.invalidate()
-    client(heat, project, project.sdk.auth_token).wait(stack)
+    client(keystone_cluster, project, project.sdk.auth_token).wait(stack)
     assert project.counts() == {"networks": 1}
 
 
@@ -45,11 +47,14 @@ def test_one_trust_serves_all_of_a_users_stacks(api, project):
     assert len(list(project.sdk.identity.trusts(trustor_user_id=project.sdk.current_user_id))) == 1
 
 
-def test_a_stack_made_with_stokers_own_token_never_borrows_stokers_credentials(heat):
-    stack = heat.api.create(template({"net": NET}))
-    assert "update it with a Keystone token" in heat.api.wait(stack, "CREATE_FAILED")["stack_status_reason"]
-    heat.api.remove(stack)
-    heat.api.wait(stack, "DELETE_COMPLETE")
+def test_a_stack_made_with_stokers_own_token_never_borrows_stokers_credentials(keystone_cluster):
+    stack = keystone_cluster.api.create(template({"net": NET}))
+    assert (
+        "update it with a Keystone token"
+        in keystone_cluster.api.wait(stack, "CREATE_FAILED")["stack_status_reason"]
+    )
+    keystone_cluster.api.remove(stack)
+    keystone_cluster.api.wait(stack, "DELETE_COMPLETE")
 
 
 @pytest.mark.parametrize(

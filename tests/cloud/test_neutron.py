@@ -1,3 +1,5 @@
+"""The network types on real Neutron."""
+
 import pytest
 
 from stoker_resources.contract import ActionFailed, Gone
@@ -7,18 +9,20 @@ SSH = {"protocol": "tcp", "port_range_min": 22, "port_range_max": 22, "remote_ip
 PEERS = {"remote_mode": "remote_group_id", "protocol": "1"}
 
 
-async def drift(thing):
-    observed = (await thing.run("read")).observed or {}
-    return {key: real for key, real in observed.items() if real != thing.call.properties[key]}
+async def drift(resource):
+    """Read the resource, and return the observed properties that differ from the desired ones."""
+    observed = (await resource.run("read")).observed or {}
+    return {key: real for key, real in observed.items() if real != resource.call.properties[key]}
 
 
-async def converge(thing):
-    wanted = thing.call.properties
-    thing.call.properties = wanted | await drift(thing)
-    await thing.run("update")
+async def converge(resource):
+    """Undo drift, by updating the resource from its observed properties to the desired ones."""
+    wanted = resource.call.properties
+    resource.call.properties = wanted | await drift(resource)
+    await resource.run("update")
 
 
-async def test_a_network_is_made_changed_and_deleted(stack, project):
+async def test_a_network_is_created_updated_and_deleted(stack, project):
     net = await stack.add("OS::Neutron::Net", tags=["a"], value_specs={"mtu": 1400, "description": "mine"})
     assert net.attributes["mtu"] == 1400
     assert net.attributes["name"].startswith("shop-it-")
@@ -92,7 +96,7 @@ async def test_a_port_without_security_groups_gets_the_default_again(stack, proj
 async def test_a_groups_rules_follow_the_template_and_spare_other_resources(stack, project):
     def rules():
         return sorted(
-            (one.direction, one.protocol or "") for one in project.network.security_group_rules(**own)
+            (each.direction, each.protocol or "") for each in project.network.security_group_rules(**own)
         )
 
     group = await stack.add("OS::Neutron::SecurityGroup", description="x" * 255, rules=[SSH, PEERS, SSH])
@@ -110,7 +114,7 @@ async def test_a_groups_rules_follow_the_template_and_spare_other_resources(stac
     assert rules() == [("egress", "tcp"), ("ingress", "tcp"), ("ingress", "udp")]
 
 
-async def test_an_interface_that_exists_already_is_not_taken(stack, router):
+async def test_an_interface_that_exists_already_is_not_claimed(stack, router):
     with pytest.raises(ActionFailed, match="exists already") as failure:
         await stack.add("OS::Neutron::RouterInterface", router_id=router.id, subnet_id="lan-v4")
     assert failure.value.physical_id is None
@@ -129,7 +133,7 @@ async def test_deleting_a_lost_interface_spares_its_replacement(stack, project, 
     assert "ports" not in project.counts()
 
 
-async def test_a_cancelled_interface_is_removed_though_its_answer_was_lost(stack, project, lan):
+async def test_a_cancelled_interface_is_removed_though_the_response_was_lost(stack, project, lan):
     router = await stack.add("OS::Neutron::Router")
     interface = stack.define("OS::Neutron::RouterInterface", router=router.id, subnet=lan[1].id)
     stored = await interface.start("create")

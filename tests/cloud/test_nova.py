@@ -1,3 +1,5 @@
+"""Servers, key pairs and flavors on real Nova."""
+
 from base64 import b64decode
 
 import pytest
@@ -12,6 +14,7 @@ ON_LAN = {**SMALL, "networks": [{"network": "lan"}]}
 
 
 def user_data(server):
+    """Return the user data that Nova holds for a server."""
     return b64decode(seed.connect().compute.get_server(server.id).user_data).decode()
 
 
@@ -62,7 +65,7 @@ async def test_a_servers_interfaces_change_in_place_and_its_own_ports_go_with_it
 
     pairs = {"allowed_address_pairs": [{"ip_address": "10.0.0.99"}]}
     await server.run("update", networks=[kept | {"port_extra_properties": pairs}, {"port": port.id}])
-    assert {one["port"] for one in server.attributes["addresses"]["lan"]} == {first, port.id}
+    assert {each["port"] for each in server.attributes["addresses"]["lan"]} == {first, port.id}
     assert project.network.get_port(first).allowed_address_pairs[0]["ip_address"] == "10.0.0.99"
 
     await server.run("delete")
@@ -88,7 +91,7 @@ async def test_a_server_hands_its_port_to_its_replacement_and_takes_it_back(stac
 
 
 async def test_a_server_over_quota_fails_at_once_and_leaves_no_port(stack, project, lan):
-    project.allow_servers(0)
+    project.set_server_quota(0)
     with pytest.raises(ActionFailed, match="Quota exceeded") as failure:
         await stack.add(SERVER, **SMALL, networks=[{"subnet": "lan-v4"}])
     assert not failure.value.retry
@@ -140,7 +143,7 @@ async def test_a_server_is_suspended_resumed_and_snapshotted(stack, project, lan
     assert server.call.previous == {"image": image.id}
 
     server.call.verb = "delete_snapshot"
-    await server.start_again()
+    await server.retry()
     assert list(project.sdk.image.images(owner=project.id)) == []
 
 
@@ -152,7 +155,7 @@ async def test_a_server_whose_port_was_deleted_can_still_be_replaced(stack, proj
 
 
 async def test_lists_are_read_to_their_last_page(stack, project, lan):
-    """The test cloud gives five objects a page."""
+    """The test cloud returns five objects a page."""
     volume = stack.define("OS::Cinder::Volume", size=1)
     made = {(await volume.start("create")).physical_id}
     for _ in range(6):
@@ -184,10 +187,10 @@ async def test_a_key_pair_survives_the_delete_of_the_one_it_replaced(stack, proj
 async def test_a_private_flavor_is_shared_with_its_project(stack, project):
     flavor = await stack.add("OS::Nova::Flavor", ram=64, vcpus=1, is_public=False, extra_specs={"a": 1})
     assert await flavor.find() == [flavor.id]
-    assert [one["tenant_id"] for one in project.compute.get_flavor_access(flavor.id)] == [project.id]
+    assert [each["tenant_id"] for each in project.compute.get_flavor_access(flavor.id)] == [project.id]
 
     await flavor.run("update", extra_specs={"b": "2"}, tenants=["demo"])
     assert flavor.attributes["extra_specs"] == {"b": "2"}
-    assert project.id not in [one["tenant_id"] for one in project.compute.get_flavor_access(flavor.id)]
+    assert project.id not in [each["tenant_id"] for each in project.compute.get_flavor_access(flavor.id)]
     await flavor.run("delete")
     assert project.compute.find_flavor(flavor.id) is None

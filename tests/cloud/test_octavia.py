@@ -1,3 +1,5 @@
+"""The load balancer types on real Octavia."""
+
 import asyncio
 
 from tests.cloud.test_neutron import converge, drift
@@ -21,10 +23,14 @@ async def test_members_take_turns_on_one_load_balancer(stack, project, lan):
         ),
     )
     everything = [*members, monitor, pool, listener, balancer]
-    assert sorted(one.address for one in octavia.members(pool.id)) == ["10.0.0.11", "10.0.0.12", "10.0.0.13"]
+    assert sorted(each.address for each in octavia.members(pool.id)) == [
+        "10.0.0.11",
+        "10.0.0.12",
+        "10.0.0.13",
+    ]
     assert balancer.attributes["vip_address"]
-    for one in everything:
-        assert (await one.find(), await drift(one)) == ([one.id], {})
+    for each in everything:
+        assert (await each.find(), await drift(each)) == ([each.id], {})
 
     await pool.run("update", lb_algorithm="SOURCE_IP", session_persistence=None)
     assert octavia.get_pool(pool.id).session_persistence is None
@@ -34,6 +40,6 @@ async def test_members_take_turns_on_one_load_balancer(stack, project, lan):
     assert octavia.get_member(members[0].id, pool.id).weight == 1
 
     await asyncio.gather(*(member.run("delete") for member in members))
-    for one in everything:
-        await one.run("delete")
+    for each in everything:
+        await each.run("delete")
     assert project.counts() == {"networks": 1, "subnets": 1}

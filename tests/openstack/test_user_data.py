@@ -1,3 +1,5 @@
+"""The user data that a server's guest receives, in each format."""
+
 import json
 import subprocess
 from email import message_from_string
@@ -9,12 +11,13 @@ from stoker_openstack.nova.user_data import build_user_data
 
 
 def parts(text):
+    """Return the subtype and text of each part of a MIME message."""
     found = message_from_string(text).get_payload()
     return [(part.get_content_subtype(), part.get_payload(decode=True).decode()) for part in found]
 
 
 def boot(text, root):
-    """Runs the scripts in cloud-init's order, with `root` in the place of `/var/lib`."""
+    """Run the scripts in cloud-init's order, with `root` in place of `/var/lib`, and return their output."""
     scripts = [body for kind, body in parts(text) if kind in ("cloud-boothook", "x-shellscript")]
     runs = (["sh", "-c", script.replace("/var/lib", str(root))] for script in scripts)
     return "".join(subprocess.run(run, check=True, capture_output=True, text=True).stdout for run in runs)

@@ -1,3 +1,5 @@
+"""The types that need no provider, and the property checks of all built-in types."""
+
 import re
 
 import pytest
@@ -18,24 +20,24 @@ async def test_a_test_resource_that_takes_no_time_needs_no_checkpoint(stack):
 
 
 async def test_a_test_resource_fails_only_once_its_time_is_over(stack):
-    it = stack.define(TEST, fail=True, wait_secs=1, action_wait_secs={"create": 500})
-    await it.start("create")
-    assert isinstance(await it.poll(later=400), Checkpoint)
+    resource = stack.define(TEST, fail=True, wait_secs=1, action_wait_secs={"create": 500})
+    await resource.start("create")
+    assert isinstance(await resource.poll(seconds_later=400), Checkpoint)
     with pytest.raises(ActionFailed, match="failed it"):
-        await it.poll(later=501)
+        await resource.poll(seconds_later=501)
 
 
 async def test_a_negative_wait_never_ends(stack):
-    it = stack.define(TEST, wait_secs=-1)
-    await it.start("create")
-    assert isinstance(await it.poll(later=10**9), Checkpoint)
+    resource = stack.define(TEST, wait_secs=-1)
+    await resource.start("create")
+    assert isinstance(await resource.poll(seconds_later=10**9), Checkpoint)
 
 
 async def test_only_a_new_value_makes_an_update_wait(stack):
-    it = await stack.add(TEST, value="a")
-    assert isinstance(await it.start("update", wait_secs=500), Done)
-    assert isinstance(await it.start("update", value="b"), Checkpoint)
-    assert (await it.poll(later=501)).attributes == {"output": "b"}
+    resource = await stack.add(TEST, value="a")
+    assert isinstance(await resource.start("update", wait_secs=500), Done)
+    assert isinstance(await resource.start("update", value="b"), Checkpoint)
+    assert (await resource.poll(seconds_later=501)).attributes == {"output": "b"}
 
 
 @pytest.mark.parametrize(
@@ -48,15 +50,15 @@ async def test_only_a_new_value_makes_an_update_wait(stack):
     ],
 )
 async def test_a_random_string_draws_on_what_it_is_given(stack, properties, pattern):
-    it = await stack.add(RANDOM, **properties)
-    assert re.fullmatch(pattern, it.attributes["value"])
-    assert it.attributes["value"] not in it.id
+    resource = await stack.add(RANDOM, **properties)
+    assert re.fullmatch(pattern, resource.attributes["value"])
+    assert resource.attributes["value"] not in resource.id
 
 
 async def test_an_adopted_random_string_keeps_its_value(stack):
-    it = stack.define(RANDOM)
-    it.call.data = {"value": "kept"}
-    assert (await it.run("adopt")).attributes == {"value": "kept"}
+    resource = stack.define(RANDOM)
+    resource.call.data = {"value": "kept"}
+    assert (await resource.run("adopt")).attributes == {"value": "kept"}
 
 
 @pytest.mark.parametrize(
@@ -75,20 +77,20 @@ async def test_a_value_is_converted_to_its_type(stack, type, given, result):
 
 
 async def test_a_delay_parks_for_its_chosen_actions_only(stack):
-    it = await stack.add(
+    resource = await stack.add(
         "OS::Heat::Delay", min_wait=100, max_jitter=5, jitter_multiplier=2, actions=["DELETE"]
     )
-    step = await it.start("delete")
+    step = await resource.start("delete")
     assert step.channel and 100 <= step.delay <= 110
-    assert isinstance(await it.poll(later=99), Checkpoint)
-    assert isinstance(await it.poll(later=111), Done)
+    assert isinstance(await resource.poll(seconds_later=99), Checkpoint)
+    assert isinstance(await resource.poll(seconds_later=111), Done)
 
 
 POLICY = {"auto_scaling_group_id": "group", "scaling_adjustment": 1, "adjustment_type": "exact_capacity"}
 
 
 @pytest.mark.parametrize(
-    ("type", "properties", "complaint"),
+    ("type", "properties", "message"),
     [
         (RANDOM, {"length": 2, "character_sequences": [{"sequence": "x", "min": 2}]}, "add up to 3"),
         (RANDOM, {"character_sequences": [{"sequence": ""}]}, "no characters"),
@@ -107,6 +109,6 @@ POLICY = {"auto_scaling_group_id": "group", "scaling_adjustment": 1, "adjustment
         ("Stoker::Local::Command", {"create": ["a"], "environment": {"A=B": "c"}}, "variable's name"),
     ],
 )
-def test_properties_that_do_not_fit_together_are_refused(stack, type, properties, complaint):
-    with pytest.raises(TemplateError, match=complaint):
+def test_properties_that_do_not_fit_together_are_refused(stack, type, properties, message):
+    with pytest.raises(TemplateError, match=message):
         stack.define(type, **properties)

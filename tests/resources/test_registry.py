@@ -1,3 +1,5 @@
+"""Finding types through entry points, with broken and conflicting plug-ins among them."""
+
 import importlib.metadata
 import os
 import subprocess
@@ -8,6 +10,7 @@ from tests.support.provider import PLUGIN_PATH, TYPE
 
 
 def python(code, *path):
+    """Load the catalog in a new interpreter with `path` on its module path, and then run `code`."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))}
     code = f"import sys; from stoker_resources.registry import *; catalog = load_catalog(); {code}"
     return subprocess.run(
@@ -16,6 +19,7 @@ def python(code, *path):
 
 
 def install(folder, name, source):
+    """Write a distribution with one module and one `stoker.types` entry point."""
     (folder / f"{name}.py").write_text(source)
     (folder / f"{name}-1.dist-info").mkdir()
     (folder / f"{name}-1.dist-info/entry_points.txt").write_text(f"[stoker.types]\n{name} = {name}:TYPES\n")

@@ -1,3 +1,5 @@
+"""Software configs, deployments and wait conditions."""
+
 import email
 import json
 from contextlib import suppress
@@ -7,7 +9,7 @@ import yaml
 
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, NeedsReplacement
 from stoker_resources.registry import load_catalog
-from tests.resources.bench import Crash
+from tests.resources.driver import SimulatedCrash
 
 DEPLOYMENT = "OS::Heat::SoftwareDeployment"
 INPUTS = [{"name": "size", "default": 1}, {"name": "disk", "replace_on_change": True}]
@@ -23,20 +25,24 @@ async def config(stack):
 
 @pytest.fixture
 async def waiting(stack, config):
-    it = stack.define(DEPLOYMENT, config=config.id, server="box", input_values={"disk": "a", "extra": [1]})
-    await it.start("create")
-    return it
+    """A deployment whose create is parked until its server sends a signal."""
+    resource = stack.define(
+        DEPLOYMENT, config=config.id, server="box", input_values={"disk": "a", "extra": [1]}
+    )
+    await resource.start("create")
+    return resource
 
 
-def published(it):
-    """The derived config that the server's agent sees, and its id."""
-    records = it.call.host.records
-    config_id = records["deployment", it.id]["config_id"]
+def published(resource):
+    """Return the derived config that the server's agent sees, with its id."""
+    records = resource.call.host.records
+    config_id = records["deployment", resource.id]["config_id"]
     return {**records["config", config_id], "id": config_id}
 
 
-def inputs(it):
-    return {each["name"]: each["value"] for each in published(it)["inputs"]}
+def inputs(resource):
+    """Return the input values that the server's agent sees, by name."""
+    return {each["name"]: each["value"] for each in published(resource)["inputs"]}
 
 
 async def test_the_agent_gets_defaults_given_values_and_a_url_for_this_action(waiting):
@@ -47,7 +53,7 @@ async def test_the_agent_gets_defaults_given_values_and_a_url_for_this_action(wa
 
 
 async def test_declared_outputs_become_attributes(waiting):
-    await waiting.signal({"result": 7, "stray": 1, "deploy_stdout": "hi", "deploy_status_code": "0"})
+    await waiting.signal({"result": 7, "undeclared": 1, "deploy_stdout": "hi", "deploy_status_code": "0"})
     assert waiting.attributes == {
         "result": 7,
         "deploy_stdout": "hi",
@@ -74,7 +80,7 @@ async def test_a_late_signal_does_not_complete_the_next_action(waiting):
     assert published(waiting)["id"] != first
 
 
-async def test_a_marked_input_replaces_before_anything_changes_and_without_the_old_config(
+async def test_a_replace_on_change_input_replaces_before_anything_changes_and_without_the_old_config(
     stack, config, waiting
 ):
     await waiting.signal()
@@ -94,12 +100,12 @@ async def test_a_crash_at_any_write_shows_the_agent_one_new_id_and_leaks_nothing
     await waiting.signal()
     seen = {published(waiting)["id"]}
     stack.host.writes_left = writes
-    with suppress(Crash):
+    with suppress(SimulatedCrash):
         await waiting.start("update", input_values={"disk": "a", "size": 2})
     stack.host.writes_left = None
     seen.add(published(waiting)["id"])
     if resumed:
-        await waiting.start_again()
+        await waiting.retry()
         assert len(seen | {published(waiting)["id"]}) == 2
         assert isinstance(await waiting.signal(), Done)
     await waiting.run("delete")
@@ -107,27 +113,27 @@ async def test_a_crash_at_any_write_shows_the_agent_one_new_id_and_leaks_nothing
 
 
 async def test_a_delete_action_runs_even_if_the_config_has_gone(stack, config):
-    it = stack.define(DEPLOYMENT, config=config.id, server="box", actions=["CREATE", "DELETE"])
-    await it.start("create")
-    await it.signal()
+    resource = stack.define(DEPLOYMENT, config=config.id, server="box", actions=["CREATE", "DELETE"])
+    await resource.start("create")
+    await resource.signal()
     await config.run("delete")
-    await it.start("delete")
-    assert (published(it)["config"], inputs(it)["deploy_action"]) == ("run", "DELETE")
-    await it.signal()
+    await resource.start("delete")
+    assert (published(resource)["config"], inputs(resource)["deploy_action"]) == ("run", "DELETE")
+    await resource.signal()
     assert stack.host.records == {}
 
 
 async def test_no_signal_publishes_but_does_not_wait(stack, config):
-    it = await stack.add(DEPLOYMENT, config=config.id, server="box", signal_transport="NO_SIGNAL")
-    assert "deploy_signal_id" not in inputs(it)
+    resource = await stack.add(DEPLOYMENT, config=config.id, server="box", signal_transport="NO_SIGNAL")
+    assert "deploy_signal_id" not in inputs(resource)
 
 
 async def test_a_component_chooses_the_actions(stack):
     component = await stack.add(
         "OS::Heat::SoftwareComponent", configs=[{"tool": "script", "actions": ["SUSPEND"]}]
     )
-    it = await stack.add(DEPLOYMENT, config=component.id, server="box")
-    assert isinstance(await it.start("suspend"), Checkpoint)
+    resource = await stack.add(DEPLOYMENT, config=component.id, server="box")
+    assert isinstance(await resource.start("suspend"), Checkpoint)
 
 
 async def test_an_unknown_config_is_named(stack):
@@ -139,8 +145,8 @@ async def test_a_structured_deployment_fills_in_its_inputs(stack):
     content = {"a": [{"get_input": "x"}], "b": {"get_input": "y"}}
     config = await stack.add("OS::Heat::StructuredConfig", config=content)
     given = {"config": config.id, "server": "box", "input_values": {"x": 0}, "signal_transport": "NO_SIGNAL"}
-    it = await stack.add("OS::Heat::StructuredDeployment", **given)
-    assert published(it)["config"] == {"a": [0], "b": None}
+    resource = await stack.add("OS::Heat::StructuredDeployment", **given)
+    assert published(resource)["config"] == {"a": [0], "b": None}
     with pytest.raises(ActionFailed, match='input "y"'):
         await stack.add("OS::Heat::StructuredDeployment", **given, input_values_validate="STRICT")
 
@@ -168,10 +174,11 @@ async def test_a_part_cannot_add_a_header(stack, field):
 
 @pytest.fixture
 async def condition(stack):
+    """A wait condition that is parked until it has two signals."""
     handle = await stack.add("OS::Heat::WaitConditionHandle")
-    it = stack.define("OS::Heat::WaitCondition", handle=handle.id, timeout=100, count=2)
-    assert (await it.start("create")).channel == handle.call.token
-    return it
+    resource = stack.define("OS::Heat::WaitCondition", handle=handle.id, timeout=100, count=2)
+    assert (await resource.start("create")).channel == handle.call.token
+    return resource
 
 
 async def test_a_wait_condition_counts_distinct_ids(condition):
@@ -189,18 +196,18 @@ async def test_one_failure_fails_a_wait_condition(condition):
 async def test_a_wait_condition_times_out_from_its_first_start(condition):
     await condition.signal()
     with pytest.raises(ActionFailed, match="1 of 2 received"):
-        await condition.poll(later=101)
+        await condition.poll(seconds_later=101)
 
 
 async def test_an_update_handle_is_found_by_its_url(stack):
     handle = await stack.add("OS::Heat::UpdateWaitConditionHandle")
-    it = stack.define("OS::Heat::WaitCondition", handle=handle.attributes["endpoint"], timeout=100)
-    await it.start("create")
-    await it.signal({"Status": "SUCCESS", "Reason": "", "UniqueId": "x", "Data": "d"})
-    assert json.loads(it.attributes["data"]) == {"x": "d"}
+    resource = stack.define("OS::Heat::WaitCondition", handle=handle.attributes["endpoint"], timeout=100)
+    await resource.start("create")
+    await resource.signal({"Status": "SUCCESS", "Reason": "", "UniqueId": "x", "Data": "d"})
+    assert json.loads(resource.attributes["data"]) == {"x": "d"}
     await handle.run("delete")
     with pytest.raises(ActionFailed, match="not a wait condition handle"):
-        await it.start("update")
+        await resource.start("update")
 
 
 @pytest.mark.parametrize("body", [[], "text", {"status": "MAYBE"}, {"status": []}, {"colour": "red"}])

@@ -1,4 +1,7 @@
-"""A volume's attachment to a server. Nova makes it, and Cinder says when it is whole."""
+"""The `OS::Cinder::VolumeAttachment` type.
+
+Nova attaches the volume, and Cinder reports when that is complete.
+"""
 
 from typing import ClassVar
 
@@ -15,7 +18,11 @@ _MAX_DETACH_REQUESTS = 8
 
 
 class VolumeAttachment(LinkResource):
-    """`data` names the pair that is joined now, which an update moves away from."""
+    """The attachment of a volume to a server.
+
+    The resource's data holds the ids of the attached `server` and `volume`, so that an update knows what to
+    detach.
+    """
 
     plans: ClassVar[Plans] = {
         **LinkResource.plans,
@@ -38,6 +45,7 @@ class VolumeAttachment(LinkResource):
     )
 
     async def record_target(self, context: StageContext) -> None:
+        """Store the ids of the desired server and volume in the data."""
         volume = await context.cloud.resolve_id(VOLUME, context.desired["volume_id"])
         context.data = {"server": context.desired["instance_uuid"], "volume": volume}
 
@@ -55,7 +63,7 @@ class VolumeAttachment(LinkResource):
             return None
 
     async def _volume_state(self, context: StageContext) -> tuple[str, bool]:
-        """The volume's status, and whether it is attached to the server."""
+        """Return the volume's status in Cinder, and whether the volume is attached to the server."""
         volume = await context.cloud.get_or_none(VOLUME, context.data["volume"]) or {
             "status": "",
             "attachments": (),
@@ -65,6 +73,7 @@ class VolumeAttachment(LinkResource):
         )
 
     async def create_link(self, context: StageContext) -> None:
+        """Ask Nova once to attach the volume, and wait until Cinder shows it in use."""
         await self.record_target(context)
         status, attached = await self._volume_state(context)
         if attached and status == "in-use":
@@ -81,10 +90,12 @@ class VolumeAttachment(LinkResource):
         raise NotReady
 
     async def detach_if_changed(self, context: StageContext) -> None:
+        """Detach the volume if any property has changed."""
         if context.changed(*self.schema.properties):
             await self.delete_link(context)
 
     async def delete_link(self, context: StageContext) -> None:
+        """Ask Nova to detach the volume, a limited number of times, and wait until it has."""
         if not context.data:
             return
         status, attached = await self._volume_state(context)
@@ -103,5 +114,6 @@ class VolumeAttachment(LinkResource):
         raise NotReady
 
     async def observe(self, context: StageContext) -> None:
+        """Raise `Gone` if the volume is not attached."""
         if not await self.find_link(context):
             raise Gone(f"The volume {context.physical_id} is no longer attached to the server.")

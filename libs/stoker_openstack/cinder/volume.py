@@ -1,4 +1,4 @@
-"""Volumes. The token is a key of their metadata."""
+"""The `OS::Cinder::Volume` type. The create token is stored as a key of the volume's metadata."""
 
 import json
 from collections.abc import Iterator
@@ -50,6 +50,8 @@ def _metadata_without_token(actual: JsonMap) -> JsonMap:
 
 
 class Volume(RestResource):
+    """A Cinder volume. Its snapshot is a Cinder backup."""
+
     kind = kinds.VOLUME
     busy_statuses = (
         "creating", "downloading", "restoring-backup", "extending", "retyping", "backing-up", "attaching",
@@ -119,6 +121,7 @@ class Volume(RestResource):
         return text_values(context.desired["metadata"]) | {_TOKEN_KEY: context.call.token}
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
+        """Return the API fields. A backup takes the place of any other source."""
         overridden = _SOURCES if values.get("backup_id") else ()
         return await super().request_body(
             context, {key: value for key, value in values.items() if key not in overridden}
@@ -135,6 +138,7 @@ class Volume(RestResource):
         )
 
     async def extend(self, context: StageContext) -> None:
+        """Grow the volume to the desired size, and wait until it has that size."""
         actual = await self.fetch(context)
         self.check_ready(actual)
         size = context.desired.get("size", actual["size"]) if context.changed("size") else actual["size"]
@@ -148,6 +152,7 @@ class Volume(RestResource):
             raise NotReady
 
     async def retype(self, context: StageContext) -> None:
+        """Change the volume's type without migrating it, and wait until it has that type."""
         if not (context.changed("volume_type") and context.desired.get("volume_type")):
             return
         actual = await self.fetch(context)
@@ -162,6 +167,7 @@ class Volume(RestResource):
             raise NotReady
 
     async def configure(self, context: StageContext) -> None:
+        """Set the metadata and the read-only flag."""
         if context.previous and context.changed("metadata"):
             kept = {
                 key: value
@@ -175,6 +181,7 @@ class Volume(RestResource):
             await context.cloud.run_action(self.kind, context.physical_id, "os-update_readonly_flag", flag)
 
     async def delete_object(self, context: StageContext) -> None:
+        """Request the volume's deletion, once it is neither busy nor attached."""
         status = (await context.cloud.get_or_none(self.kind, context.physical_id) or {}).get(
             "status", "deleting"
         )
@@ -194,6 +201,7 @@ class Volume(RestResource):
             )
 
     async def create_backup(self, context: StageContext) -> None:
+        """Start a backup. Its name comes from the action's id, so a repeated stage finds the same one."""
         name = f"{physical_name(context.call)[-200:]}-{context.call.action_id[-36:]}"
         earlier = await context.cloud.list(kinds.VOLUME_BACKUP, name=name)
         request = {"volume_id": context.physical_id, "name": name, "force": True}
@@ -201,6 +209,7 @@ class Volume(RestResource):
         context.notes.observed = {"backup_id": created["id"]}
 
     async def wait_for_backup(self, context: StageContext) -> None:
+        """Wait until the backup is available."""
         assert context.notes.observed is not None
         backup = await context.cloud.get(kinds.VOLUME_BACKUP, context.notes.observed["backup_id"])
         if backup["status"] == "creating":
@@ -209,6 +218,7 @@ class Volume(RestResource):
             raise ActionFailed(f"The volume's backup failed: {backup.get('fail_reason')}")
 
     async def delete_backup(self, context: StageContext) -> None:
+        """Delete the backup that a snapshot recorded."""
         backup = await context.cloud.get_or_none(kinds.VOLUME_BACKUP, context.previous["backup_id"])
         if backup and backup["status"] != "deleting":
             await context.cloud.delete(kinds.VOLUME_BACKUP, backup["id"])

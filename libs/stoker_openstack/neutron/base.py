@@ -1,4 +1,7 @@
-"""What Neutron's objects share. The token rides in `description`, which every create call can set."""
+"""The base class and shared properties of the Neutron types.
+
+The create token is stored at the end of `description`, which every Neutron create request can set.
+"""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -23,11 +26,12 @@ COMMON_FIELDS: FieldMapping = {
 
 
 def with_mark(description: str | None, mark: str) -> str:
-    """The mark goes last, and a description that leaves it no room is cut."""
+    """Return the description with the mark at its end. A long description is cut to make room."""
     return f"{(description or '')[: _LONGEST_DESCRIPTION - len(mark) - 1]} {mark}".lstrip()
 
 
 def value_specs_problems(values: JsonMap) -> Iterator[str]:
+    """Yield a problem for each key of `value_specs` that must be set as a property."""
     extra = values.get("value_specs")
     for key in extra if isinstance(extra, dict) else ():
         if key in values or key in ("shared", "tenant_id"):
@@ -35,6 +39,8 @@ def value_specs_problems(values: JsonMap) -> Iterator[str]:
 
 
 class NeutronResource(RestResource):
+    """A Neutron object, with its token in the description, its tags and its `value_specs`."""
+
     fields: ClassVar[FieldMapping] = COMMON_FIELDS
     reset_values: ClassVar[JsonMap] = {
         "qos_policy": None,
@@ -49,6 +55,7 @@ class NeutronResource(RestResource):
         return [each["id"] for each in found if (each.get("description") or "").endswith(context.token_mark)]
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
+        """Return the API fields, with the entries of `value_specs` that are new or changed."""
         extra, before = values.get("value_specs", {}), context.previous.get("value_specs", {})
         changed = {key: value for key, value in extra.items() if key not in before or before[key] != value}
         return await super().request_body(context, values) | changed
@@ -64,6 +71,7 @@ class NeutronResource(RestResource):
         return body
 
     async def configure(self, context: StageContext) -> None:
+        """Set the tags."""
         if context.changed("tags"):
             tags = {"tags": context.desired.get("tags", [])}
             await context.cloud.request(

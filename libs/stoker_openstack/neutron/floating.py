@@ -1,4 +1,4 @@
-"""Floating IPs and their associations, with the old spellings under `OS::Nova`."""
+"""Floating IPs and their associations, with the deprecated `OS::Nova` forms of both."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -26,6 +26,8 @@ def _problems(values: JsonMap) -> Iterator[str]:
 
 
 class FloatingIP(NeutronResource):
+    """A floating IP, which may be associated with a port."""
+
     kind = kinds.FLOATING_IP
     reset_values: ClassVar[JsonMap] = {**NeutronResource.reset_values, "port_id": None}
     fields: ClassVar[FieldMapping] = {
@@ -71,10 +73,13 @@ class FloatingIP(NeutronResource):
         return body
 
     async def matches_desired(self, context: StageContext, key: str, actual: object) -> bool:
+        """Accept any value for an empty property, because an association resource may have set the field."""
         return not context.desired[key] or await super().matches_desired(context, key, actual)
 
 
 class NovaFloatingIP(NeutronResource):
+    """The deprecated form of a floating IP, which has only an external network."""
+
     kind = kinds.FLOATING_IP
     schema = schema(
         "OS::Nova::FloatingIP",
@@ -100,7 +105,11 @@ class NovaFloatingIP(NeutronResource):
 
 
 class FloatingIPAssociation(StagedResource):
-    """It only sets a field of the address, so repeating it can leave no twin."""
+    """The association of an existing floating IP with a port.
+
+    It only sets a field of the floating IP, so a repeated create leaves no duplicate. The resource's data
+    holds the ids of the floating IP, as `address`, and of the `port`.
+    """
 
     address_key, target_key = "floatingip_id", "port_id"
     plans: ClassVar[Plans] = {
@@ -125,10 +134,12 @@ class FloatingIPAssociation(StagedResource):
     )
 
     async def target(self, context: StageContext) -> JsonMap:
+        """Return the fields that point the floating IP at the desired port."""
         port = await context.cloud.resolve_id(kinds.PORT, context.desired["port_id"])
         return {"port_id": port, "fixed_ip_address": context.desired.get("fixed_ip_address") or None}
 
     async def associate(self, context: StageContext) -> None:
+        """Point the floating IP at the desired port."""
         address, target = context.desired[self.address_key], await self.target(context)
         await context.cloud.update(kinds.FLOATING_IP, address, target)
         context.physical_id, context.data = (
@@ -137,7 +148,7 @@ class FloatingIPAssociation(StagedResource):
         )
 
     async def disassociate(self, context: StageContext) -> None:
-        """Leaves alone an address that has been led elsewhere since."""
+        """Clear the floating IP's port, unless something else has pointed it at another port."""
         if "address" in context.data:
             actual = await context.cloud.get_or_none(kinds.FLOATING_IP, context.data["address"])
             if actual and actual["port_id"] == context.data["port"]:
@@ -145,6 +156,7 @@ class FloatingIPAssociation(StagedResource):
         context.data = {}
 
     async def reassociate(self, context: StageContext) -> None:
+        """Apply an update. If the floating IP itself has changed, disassociate the old one first."""
         if context.data.get("address") != context.desired[self.address_key]:
             await self.disassociate(context)
         await self.associate(context)
@@ -156,10 +168,12 @@ class FloatingIPAssociation(StagedResource):
             raise Gone(f"The floating IP {context.desired[self.address_key]} no longer exists.") from None
 
     async def observe(self, context: StageContext) -> None:
+        """Report drift if the floating IP points at another port."""
         port = (await self._address(context))["port_id"]
         context.notes.observed = {} if port == context.data.get("port") else {self.target_key: port}
 
     async def record_adopted(self, context: StageContext) -> None:
+        """Fill in the data for an existing association, and observe it."""
         context.data = {
             "address": context.desired[self.address_key],
             "port": (await self.target(context))["port_id"],
@@ -171,6 +185,8 @@ class FloatingIPAssociation(StagedResource):
 
 
 class NovaFloatingIPAssociation(FloatingIPAssociation):
+    """The deprecated form of an association, which names a server and not a port."""
+
     address_key, target_key = "floating_ip", "server_id"
     schema = schema(
         "OS::Nova::FloatingIPAssociation",
@@ -185,6 +201,7 @@ class NovaFloatingIPAssociation(FloatingIPAssociation):
     )
 
     async def target(self, context: StageContext) -> JsonMap:
+        """Return the port and address of the server's first IPv4 address."""
         server = await context.cloud.look_up(kinds.SERVER, context.desired["server_id"])
         for port in await server_ports(context, server):
             for address in port["fixed_ips"]:

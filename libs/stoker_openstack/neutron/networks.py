@@ -1,4 +1,4 @@
-"""Networks and subnets."""
+"""The `OS::Neutron::Net` and `OS::Neutron::Subnet` types."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -41,6 +41,8 @@ _IPV6_MODES = one_of("dhcpv6-stateful", "dhcpv6-stateless", "slaac")
 
 
 class Net(NeutronResource):
+    """A Neutron network."""
+
     kind = kinds.NETWORK
     fields: ClassVar[FieldMapping] = {**COMMON_FIELDS, "dhcp_agent_ids": None}
     schema = schema(
@@ -75,7 +77,7 @@ class Net(NeutronResource):
     )
 
     async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
-        if "l2_adjacency" not in actual:  # which comes with the segments plug-in
+        if "l2_adjacency" not in actual:  # Only Neutron's segments plug-in adds this field.
             return {"segments": actual.get("segments", [])}
         try:
             return {"segments": await context.cloud.list(kinds.SEGMENT, network_id=context.physical_id)}
@@ -95,6 +97,8 @@ def _subnet_problems(values: JsonMap) -> Iterator[str]:
 
 
 class Subnet(NeutronResource):
+    """A Neutron subnet."""
+
     kind = kinds.SUBNET
     lists_kept_when_unset = ("allocation_pools",)
     fields: ClassVar[FieldMapping] = {
@@ -157,6 +161,10 @@ class Subnet(NeutronResource):
     )
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
+        """Return the API fields.
+
+        A `gateway_ip` of `auto` is left to Neutron, and an empty one or `~` means none.
+        """
         body = await super().request_body(context, values)
         if body.get("gateway_ip") == "auto":
             del body["gateway_ip"]

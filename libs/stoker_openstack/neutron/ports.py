@@ -1,4 +1,4 @@
-"""Ports, which give up their addresses when they are replaced."""
+"""The `OS::Neutron::Port` type, and the functions on ports that servers and floating IPs also use."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -59,7 +59,7 @@ PORT_OPTIONS = {
     "no_fixed_ips": mutable("boolean", "Whether it has no address at all.", default=False),
     "value_specs": VALUE_SPECS,
 }
-"""The properties that a server's own ports have too."""
+"""The properties that a server's `port_extra_properties` has too."""
 
 PORT_FIELDS: FieldMapping = {
     **COMMON_FIELDS,
@@ -72,6 +72,7 @@ PORT_FIELDS: FieldMapping = {
 
 
 async def port_body(context: StageContext, values: JsonMap) -> JsonMap:
+    """Return the API fields for a port's properties."""
     body = dict(await to_api(context.cloud, PORT_FIELDS, values))
     requests = [{key: value for key, value in each.items() if value} for each in body.pop("fixed_ips", ())]
     if values.get("no_fixed_ips") or any(requests):
@@ -80,7 +81,7 @@ async def port_body(context: StageContext, values: JsonMap) -> JsonMap:
 
 
 async def network_and_subnets(context: StageContext, port: JsonMap) -> JsonMap:
-    """A port's network and subnets, where the project may see them."""
+    """Return a port's network and subnets, as far as the project may see them."""
     subnets = [
         await context.cloud.get_or_none(kinds.SUBNET, address["subnet_id"]) for address in port["fixed_ips"]
     ]
@@ -89,7 +90,7 @@ async def network_and_subnets(context: StageContext, port: JsonMap) -> JsonMap:
 
 
 async def server_ports(context: StageContext, server: JsonMap) -> list[JsonMap]:
-    """In the order of the server's interfaces, which only Nova knows."""
+    """Return a server's ports in the order of its interfaces, which only Nova knows."""
     macs = [
         address.get(NOVA_MAC_FIELD) for addresses in server["addresses"].values() for address in addresses
     ]
@@ -103,6 +104,12 @@ def _problems(values: JsonMap) -> Iterator[str]:
 
 
 class Port(NeutronResource):
+    """A Neutron port, which hands its addresses to its replacement.
+
+    While the addresses are released, the resource's data holds them under `released`, and the port's floating
+    IPs under `floating`, for a rollback.
+    """
+
     kind = kinds.PORT
     fields = PORT_FIELDS
     lists_kept_when_unset = ("fixed_ips",)
@@ -165,6 +172,7 @@ class Port(NeutronResource):
         return await port_body(context, values)
 
     async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
+        """Restore the default security group when an update removes `security_groups`."""
         if "security_groups" in body and "security_groups" not in context.desired:
             secured = context.desired.get("port_security_enabled") is not False
             default = [await context.cloud.resolve_id(kinds.SECURITY_GROUP, "default")] if secured else []
@@ -183,6 +191,7 @@ class Port(NeutronResource):
         return await network_and_subnets(context, actual)
 
     async def record_addresses(self, context: StageContext) -> None:
+        """Store the port's addresses and floating IPs in a checkpoint, before they are released."""
         if not context.notes.addresses_recorded and (
             actual := await context.cloud.get_or_none(self.kind, context.physical_id)
         ):
@@ -193,17 +202,21 @@ class Port(NeutronResource):
             raise NotReady  # so that they are stored before they are given up
 
     async def release_addresses(self, context: StageContext) -> None:
+        """Free the port's addresses for its replacement."""
         if context.data.get("released") and await context.cloud.get_or_none(self.kind, context.physical_id):
             await self._clear_addresses(context, context.physical_id)
 
     async def _clear_addresses(self, context: StageContext, port: str) -> None:
-        """Neutron takes no address from a port while a floating IP leads to it."""
+        """Remove a port's addresses. Its floating IPs are disassociated first, as Neutron requires."""
         for floating in await context.cloud.list(kinds.FLOATING_IP, port_id=port):
             await context.cloud.update(kinds.FLOATING_IP, floating["id"], {"port_id": None})
         await context.cloud.update(self.kind, port, {"fixed_ips": []})
 
     async def reclaim_addresses(self, context: StageContext) -> None:
-        """Takes them back from the replacement, which is deleted only later; never from a stranger."""
+        """Give the port its addresses and floating IPs back in a rollback.
+
+        They are taken from the replacement, which is deleted only later, and never from an unrelated port.
+        """
         addresses = context.data.get("released", [])
         network = (await self.fetch(context))["network_id"]
         for address in addresses:
@@ -222,5 +235,6 @@ class Port(NeutronResource):
         context.data = {}
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
+        """Create the port with its lineage mark, by which a rollback recognises a replacement."""
         description = f"{body.get('description', '')[:160]} {context.lineage_mark}".lstrip()
         return await super().send_create(context, body | {"description": description})

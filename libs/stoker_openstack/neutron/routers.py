@@ -1,4 +1,4 @@
-"""Routers, and what joins them to networks."""
+"""Routers, and the interfaces and gateways that connect them to networks."""
 
 from typing import ClassVar, NamedTuple
 
@@ -27,6 +27,8 @@ from stoker_resources.contract import Gone
 
 
 class Router(NeutronResource):
+    """A Neutron router."""
+
     kind = kinds.ROUTER
     busy_statuses = ("BUILD", "ALLOCATING")
     reset_values: ClassVar[JsonMap] = {"external_gateway_info": {}}
@@ -74,6 +76,8 @@ class Router(NeutronResource):
 
 
 class _InterfaceEnds(NamedTuple):
+    """The two objects that a router interface connects."""
+
     router_id: str
     other_field: str
     """`subnet_id` or `port_id`."""
@@ -81,6 +85,8 @@ class _InterfaceEnds(NamedTuple):
 
 
 class RouterInterface(LinkResource):
+    """A router's interface on a subnet. The resource's data holds the id of its `port`."""
+
     schema = schema(
         "OS::Neutron::RouterInterface",
         "Joins a router to a subnet, directly or through a port.",
@@ -95,7 +101,9 @@ class RouterInterface(LinkResource):
     )
 
     async def _ends(self, context: StageContext) -> _InterfaceEnds:
-        """The router, and the field and id of the other end. The physical id holds all three."""
+        """Return the two ends, from the physical id `ROUTER:FIELD=ID` if there is one, or else from the
+        properties.
+        """
         if context.physical_id:
             router, _, other = context.physical_id.partition(":")
             field, _, identifier = other.rpartition("=")
@@ -126,7 +134,7 @@ class RouterInterface(LinkResource):
         context.physical_id = "{}:{}={}".format(*await self._ends(context))
 
     async def _own_port(self, context: StageContext) -> JsonMap | None:
-        """A replacement joins the same two ends, through another port."""
+        """Return the interface's port, unless it is a replacement's, which connects the same two ends."""
         port = await self.find_link(context)
         return port if port and context.data.get("port", port["id"]) == port["id"] else None
 
@@ -138,12 +146,15 @@ class RouterInterface(LinkResource):
             return
 
     async def observe(self, context: StageContext) -> None:
+        """Raise `Gone` if the interface does not exist, and otherwise record its port."""
         if not (port := await self.find_link(context)):
             raise Gone(f"The router interface {context.physical_id} no longer exists.")
         context.data["port"] = port["id"]
 
 
 class RouterGateway(LinkResource):
+    """A router's external network, as a resource of its own. The physical id is `ROUTER:NETWORK`."""
+
     plans: ClassVar[Plans] = {
         **LinkResource.plans,
         "create": (CREATE_LINK,),
@@ -176,7 +187,10 @@ class RouterGateway(LinkResource):
         context.physical_id, context.data = f"{router}:{network}", {}
 
     async def record_if_missing(self, context: StageContext) -> None:
-        """A gateway that is already missing must not be cleared once the replacement has set it."""
+        """Record whether the gateway is already missing.
+
+        If it is, this generation's delete must not clear the gateway that the replacement sets.
+        """
         context.data["released"] = not await self.find_link(context)
 
     async def delete_link(self, context: StageContext) -> None:
@@ -186,5 +200,6 @@ class RouterGateway(LinkResource):
             )
 
     async def observe(self, context: StageContext) -> None:
+        """Raise `Gone` if the router no longer has this gateway."""
         if not await self.find_link(context):
             raise Gone(f"The router gateway {context.physical_id} no longer exists.")

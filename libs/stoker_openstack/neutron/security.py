@@ -38,7 +38,7 @@ _PROTOCOL_NAMES = {"1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp", "icm
 
 
 def _rule_key(rule: JsonMap) -> tuple[object, ...]:
-    """Equal for two rules that Neutron holds to be the same, however it has respelled one."""
+    """Return a key that is equal for two rules that Neutron treats as the same, however each is spelled."""
     from ipaddress import ip_network
 
     protocol = str(rule.get("protocol") or "").lower()
@@ -55,10 +55,16 @@ def _rule_key(rule: JsonMap) -> tuple[object, ...]:
 
 def _problems(values: JsonMap) -> Iterator[str]:
     if set_properties(values, "name") and values["name"] == "default":
-        yield 'Neutron keeps the name "default" for itself'
+        yield 'the name "default" is reserved by Neutron'
 
 
 class SecurityGroup(NeutronResource):
+    """A security group with its inline rules.
+
+    After an adopt, the resource's data lists under `others` the ids of the rules that belong to other
+    resources.
+    """
+
     kind = kinds.SECURITY_GROUP
     fields: ClassVar[FieldMapping] = {"rules": None}
     schema = schema(
@@ -91,6 +97,10 @@ class SecurityGroup(NeutronResource):
     async def _rule_bodies(
         self, context: StageContext, rules: list[JsonMap]
     ) -> dict[tuple[object, ...], JsonMap]:
+        """Return the API bodies for a `rules` property, by rule key.
+
+        With no egress rule, all egress is allowed.
+        """
         sent = [] if any(rule["direction"] == "egress" for rule in rules) else list(_ALL_EGRESS)
         for rule in rules:
             fields = {key: value for key, value in rule.items() if value not in (None, "")}
@@ -107,12 +117,17 @@ class SecurityGroup(NeutronResource):
         return {_rule_key(rule): rule | {"security_group_id": context.physical_id} for rule in sent}
 
     def _inline_rules(self, actual: JsonMap) -> dict[tuple[object, ...], JsonMap]:
-        """A rule with a token is another resource's."""
+        """Return the group's rules by key, without those that carry a token and so are resources of their
+        own.
+        """
         rules = actual["security_group_rules"]
         return {_rule_key(rule): rule for rule in rules if "stoker:" not in (rule["description"] or "")}
 
     async def configure(self, context: StageContext) -> None:
-        """New rules go in before old ones go out, so that traffic which both allow never stops."""
+        """Bring the rules in line with the template.
+
+        New rules are added before old ones are deleted, so that traffic which both allow never stops.
+        """
         if not context.changed("rules"):
             return
         actual = await self.fetch(context)
@@ -148,12 +163,15 @@ class SecurityGroup(NeutronResource):
 
 
 def _as_property(rule: JsonMap) -> JsonMap:
+    """Return a Neutron rule as an item of the `rules` property."""
     mode = "remote_group_id" if rule["remote_group_id"] else "remote_ip_prefix"
     kept = {key: rule[key] for key in (*_RULE, "protocol", "remote_group_id") if rule[key] not in (None, "")}
     return kept | {"remote_mode": mode}
 
 
 class SecurityGroupRule(NeutronResource):
+    """One rule of a security group, as a resource of its own."""
+
     kind = kinds.SECURITY_RULE
     fields: ClassVar[FieldMapping] = {
         "security_group": ApiField("security_group_id", kinds.SECURITY_GROUP),

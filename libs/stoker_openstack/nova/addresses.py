@@ -1,4 +1,4 @@
-"""A server's addresses, read from Neutron, because Nova's copy learns of floating IPs late."""
+"""A server's address attributes. They are read from Neutron, because Nova learns of floating IPs late."""
 
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds
@@ -9,7 +9,10 @@ _TYPE_FIELD = "OS-EXT-IPS:type"
 
 
 async def address_attributes(context: StageContext, server: JsonMap) -> JsonMap:
-    """Each network is listed under its name and under its id."""
+    """Return `addresses`, `networks` and `first_address`.
+
+    Each network is listed under its name and its id.
+    """
     ports = await server_ports(context, server)
     floating = (
         await context.cloud.list(kinds.FLOATING_IP, port_id=[port["id"] for port in ports]) if ports else []
@@ -36,6 +39,7 @@ async def address_attributes(context: StageContext, server: JsonMap) -> JsonMap:
 
 
 def _address(address: str, port: JsonMap, kind: str) -> JsonMap:
+    """Return an address in the form in which Nova lists one."""
     version = 6 if ":" in address else 4
     return {
         "addr": address,

@@ -1,4 +1,4 @@
-"""A server's remote consoles. Each call makes a token that lets its holder in."""
+"""A server's remote consoles."""
 
 from stoker_hot.values import JsonMap
 from stoker_openstack import kinds
@@ -9,7 +9,10 @@ _PROTOCOLS = {"novnc": "vnc", "spice-html5": "spice", "serial": "serial", "webmk
 
 
 async def console_urls(context: StageContext) -> JsonMap:
-    """A console that the cloud does not offer, or not now, is null: it is no reason to fail the server."""
+    """Return a URL for each type of console, or None for one that the cloud does not offer.
+
+    Each call creates new tokens that grant access to the server.
+    """
     urls: JsonMap = dict.fromkeys(_PROTOCOLS)
     path = kinds.SERVER.object_path(context.physical_id, "remote-consoles")
     for name, protocol in _PROTOCOLS.items():

@@ -1,4 +1,4 @@
-"""A server's block devices. Both of Heat's forms are sent in Nova's current one."""
+"""A server's block devices. Both of Heat's properties are sent as Nova's `block_device_mapping_v2`."""
 
 from collections.abc import Iterator
 
@@ -61,6 +61,7 @@ PROPERTIES = {
 
 
 def problems(values: JsonMap) -> Iterator[str]:
+    """Yield what is wrong with a server's image and block devices."""
     yield from at_most_one(values, *PROPERTIES)
     old, new = map_items(values, "block_device_mapping"), map_items(values, "block_device_mapping_v2")
     for disk in old:
@@ -76,10 +77,11 @@ def problems(values: JsonMap) -> Iterator[str]:
     if not (
         old or new or any(values.get(key) is UNKNOWN or values.get(key) for key in ("image", *PROPERTIES))
     ):
-        yield 'it needs an "image", or a volume to boot from'
+        yield 'the server needs an "image", or a volume to boot from'
 
 
 async def boot_devices(context: StageContext) -> list[JsonMap]:
+    """Return the block devices for the request that creates a server."""
     old = [
         disk | {"boot_index": 0 if disk["device_name"].removeprefix("/dev/") == "vda" else -1}
         for disk in context.desired.get("block_device_mapping", ())
@@ -90,6 +92,7 @@ async def boot_devices(context: StageContext) -> list[JsonMap]:
 
 
 async def _device(context: StageContext, disk: JsonMap) -> JsonMap:
+    """Return Nova's form of one volume, swap disk or ephemeral disk."""
     device: JsonMap = {"source_type": "blank", "destination_type": "local", "boot_index": -1}
     if sources := set_properties(disk, *_SOURCES):
         source, kind = _SOURCES[sources[0]]

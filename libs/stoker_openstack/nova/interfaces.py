@@ -1,4 +1,8 @@
-"""Brings a server's interfaces in line with its `networks`, working from the ports that Neutron shows."""
+"""Brings a server's network interfaces in line with its `networks` property.
+
+A NIC is one item of `networks`, with names resolved to ids and its `port_extra_properties` under `extra`.
+NICs are matched against the ports that Neutron shows, so no function depends on what an earlier attempt did.
+"""
 
 from stoker_hot.values import JsonMap, same
 from stoker_openstack import kinds
@@ -17,6 +21,7 @@ _NIC_FIELDS = {
 
 
 async def _resolve_nics(context: StageContext, values: JsonMap) -> list[JsonMap]:
+    """Return the NICs of a server's properties."""
     found = []
     for entry in values.get("networks", ()):
         nic = {
@@ -27,7 +32,7 @@ async def _resolve_nics(context: StageContext, values: JsonMap) -> list[JsonMap]
 
 
 async def _resolvable_nics(context: StageContext, values: JsonMap) -> list[JsonMap]:
-    """For stored properties: a name that no longer leads to one object must not block every update."""
+    """Return the NICs whose names still resolve. A stale name in stored properties must not block updates."""
     found = []
     for entry in values.get("networks", ()):
         try:
@@ -39,16 +44,21 @@ async def _resolvable_nics(context: StageContext, values: JsonMap) -> list[JsonM
 
 
 def _allocation_mode(values: JsonMap) -> str | None:
+    """Return `auto` or `none` if Nova chooses the networks, and None if the template lists them."""
     entries = values.get("networks") or [{"allocate_network": "auto"}]
     return str(entries[0]["allocate_network"]) if entries[0].get("allocate_network") else None
 
 
 def _needs_own_port(nic: JsonMap) -> bool:
-    """Nova makes a port from a network and an address, and from nothing else."""
+    """Return whether Stoker must create the NIC's port.
+
+    Nova can create one only from a network and an address.
+    """
     return "port" not in nic and bool(nic.get("subnet") or nic["extra"] or nic.get("floating_ip"))
 
 
 def _port_matches(nic: JsonMap, port: JsonMap) -> bool:
+    """Return whether the port has all that the NIC asks for."""
     if "port" in nic:
         return bool(port["id"] == nic["port"])
     requested = {"subnet_id": nic.get("subnet"), "ip_address": nic.get("fixed_ip")}
@@ -62,7 +72,7 @@ def _port_matches(nic: JsonMap, port: JsonMap) -> bool:
 
 
 def _match_ports(nics: list[JsonMap], ports: list[JsonMap]) -> list[JsonMap | None]:
-    """The port of each entry. The most exact entries choose first."""
+    """Return the port of each NIC, or None where none matches. The most specific NICs choose first."""
     free, chosen = list(ports), {}
     exactness = [[key not in nic for key in ("port", "fixed_ip", "subnet")] for nic in nics]
     for index in sorted(range(len(nics)), key=exactness.__getitem__):
@@ -73,14 +83,17 @@ def _match_ports(nics: list[JsonMap], ports: list[JsonMap]) -> list[JsonMap | No
 
 
 async def owned_ports(context: StageContext) -> list[JsonMap]:
-    """Those that were made for the server, and that Nova therefore does not delete with it."""
+    """Return the ports that Stoker or Heat created for the server.
+
+    Nova does not delete them with the server.
+    """
     ports = await context.cloud.list(kinds.PORT, description=context.token_mark)
     adopted = context.data.get("ports")
     return ports + (await context.cloud.list(kinds.PORT, id=adopted) if adopted else [])
 
 
 async def _ensure_ports(context: StageContext, nics: list[JsonMap]) -> list[JsonMap]:
-    """Gives each entry that needs one a port of its own, reusing those of an attempt that was cut short."""
+    """Set `port` on each NIC that needs its own, reusing the ports that an interrupted attempt created."""
     needing_port = [nic for nic in nics if _needs_own_port(nic)]
     unattached = (
         [port for port in await owned_ports(context) if not port["device_id"]] if needing_port else []
@@ -105,6 +118,7 @@ async def _create_port(context: StageContext, nic: JsonMap, number: int) -> Json
 
 
 async def boot_networks(context: StageContext) -> str | list[JsonMap]:
+    """Return the `networks` field of the request that creates the server. Create any ports that it needs."""
     if allocation := _allocation_mode(context.desired):
         return allocation
     requests = []
@@ -123,6 +137,7 @@ async def _attached_ports(context: StageContext) -> list[JsonMap]:
 
 
 async def _detach_all(context: StageContext, ports: list[JsonMap]) -> None:
+    """Ask Nova once to detach each port, and raise `NotReady` unless the list is empty."""
     for port in ports:
         if port["id"] not in context.notes.detaching_ports:
             await context.cloud.delete(kinds.SERVER, port["device_id"], "os-interface", port["id"])
@@ -132,12 +147,15 @@ async def _detach_all(context: StageContext, ports: list[JsonMap]) -> None:
 
 
 async def detach_unwanted(context: StageContext) -> None:
-    """Only what the old `networks` asked for: an interface that someone else attached stays."""
+    """Detach the interfaces that the template no longer lists, and delete the owned ports among them.
+
+    An interface that the previous `networks` did not ask for was attached by someone else, and stays.
+    """
     ports = await _attached_ports(context)
     if context.notes.unwanted_ports is None:
         context.notes.unwanted_ports = await _unwanted_port_ids(context, ports)
         if context.notes.unwanted_ports:
-            raise NotReady  # a second reckoning, with some of them gone, could pick others
+            raise NotReady  # Store the choice first: with some ports gone, a second match could differ.
     await _detach_all(context, [port for port in ports if port["id"] in context.notes.unwanted_ports])
     for port in await owned_ports(context):
         if port["id"] in context.notes.unwanted_ports:
@@ -145,6 +163,7 @@ async def detach_unwanted(context: StageContext) -> None:
 
 
 async def _unwanted_port_ids(context: StageContext, ports: list[JsonMap]) -> list[str]:
+    """Return the ids of the ports that match the previous `networks`, and not the desired."""
     if _allocation_mode(context.desired) == _allocation_mode(context.previous) == "auto":
         return []
     before = (
@@ -157,6 +176,7 @@ async def _unwanted_port_ids(context: StageContext, ports: list[JsonMap]) -> lis
 
 
 async def attach_missing(context: StageContext) -> None:
+    """Attach an interface for each NIC that has no matching port."""
     nics, ports = await _resolve_nics(context, context.desired), await _attached_ports(context)
     path = kinds.SERVER.object_path(context.physical_id, "os-interface")
     if _allocation_mode(context.desired) == "auto" and not ports:
@@ -172,7 +192,7 @@ async def attach_missing(context: StageContext) -> None:
 
 
 async def configure_ports(context: StageContext) -> None:
-    """Sets the ports' options, security groups and floating IPs."""
+    """Set the ports' options, security groups and floating IPs."""
     nics = await _resolve_nics(context, context.desired)
     before = context.previous.get("networks", ())
     dropped = {each.get("floating_ip") for each in before} - {nic.get("floating_ip") for nic in nics}
@@ -203,17 +223,19 @@ async def configure_ports(context: StageContext) -> None:
 
 
 def _is_exclusive(nic: JsonMap) -> bool:
+    """Return whether the NIC names a port, address or MAC address, which only one server can have."""
     return bool(nic.get("port") or nic.get("fixed_ip") or nic["extra"].get("mac_address"))
 
 
 async def exclusive_ports(context: StageContext) -> list[JsonMap]:
+    """Return the server's ports that a replacement could not share with it."""
     nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
     ports = await context.cloud.list(kinds.PORT, device_id=context.physical_id) if nics else []
     return list(filter(None, _match_ports(nics, ports)))
 
 
 async def release_ports(context: StageContext) -> None:
-    """Lets go of the ports and addresses that a replacement may name. Other interfaces go on working."""
+    """Free the ports and addresses that a replacement may name. The other interfaces keep working."""
     nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
     await _detach_all(context, await exclusive_ports(context))
     unattached = [port for port in await owned_ports(context) if not port["device_id"]] if nics else []
@@ -222,7 +244,10 @@ async def release_ports(context: StageContext) -> None:
 
 
 async def reclaim_ports(context: StageContext) -> None:
-    """Takes them from the replacement, which is deleted only later; never from a stranger."""
+    """Free the server's exclusive ports and addresses in a rollback, to attach them again.
+
+    They are taken from the replacement, which is deleted only later, and never from an unrelated server.
+    """
     nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
     for replacement in await context.cloud.list(kinds.SERVER, tags=context.lineage_mark) if nics else []:
         if replacement["id"] == context.physical_id:
@@ -238,13 +263,14 @@ async def reclaim_ports(context: StageContext) -> None:
 
 
 async def heat_created_port_ids(context: StageContext) -> list[str]:
-    """The ports that Heat made for an adopted server, which are now this resource's to delete."""
+    """Return the ids of the ports that Heat created for an adopted server, to delete them with it."""
     nics = await _resolve_nics(context, context.desired)
     pairs = zip(nics, _match_ports(nics, await _attached_ports(context)), strict=True)
     return [port["id"] for nic, port in pairs if port and _needs_own_port(nic)]
 
 
 async def observe_networks(context: StageContext) -> JsonMap:
+    """Return the observed `networks` property: the items that still have a matching port."""
     entries = context.desired.get("networks", ())
     try:
         nics = await _resolve_nics(context, context.desired)

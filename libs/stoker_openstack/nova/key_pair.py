@@ -1,4 +1,4 @@
-"""Key pairs, whose name is their id, and which have no field for a token."""
+"""The `OS::Nova::KeyPair` type. A key pair's name is its id, and it has no field for a create token."""
 
 from typing import ClassVar
 
@@ -12,6 +12,11 @@ from stoker_resources.contract import Gone
 
 
 class KeyPair(LinkResource):
+    """A Nova key pair.
+
+    The resource's data holds the `private_key`, and Nova's numeric id as `serial`.
+    """
+
     plans: ClassVar[Plans] = {
         **LinkResource.plans,
         "prepare_replace": (DELETE_LINK,),
@@ -39,6 +44,7 @@ class KeyPair(LinkResource):
     )
 
     async def _owner_fields(self, context: StageContext) -> JsonMap:
+        """Return the `user_id` field, if the key pair belongs to another user."""
         return (
             {"user_id": await context.cloud.resolve_id(USER, context.desired["user"])}
             if context.desired.get("user")
@@ -65,6 +71,10 @@ class KeyPair(LinkResource):
         return created
 
     async def create_link(self, context: StageContext) -> None:
+        """Create the key pair.
+
+        One from an earlier request is deleted first, since its private key is lost.
+        """
         if context.call.attempt > 1 or context.notes.create_requested:
             await self.delete_link(context)  # An earlier response, and any private key in it, was lost.
         else:
@@ -75,16 +85,18 @@ class KeyPair(LinkResource):
         )
 
     async def delete_link(self, context: StageContext) -> None:
-        """A replacement may have the same name, but Nova gives it another serial number."""
+        """Delete the key pair, unless it is a replacement with the same name, which has another serial."""
         actual = await self.find_link(context)
         if actual and context.data.get("serial", actual["id"]) == actual["id"]:
             await context.cloud.delete(KEY_PAIR, actual["name"], **await self._owner_fields(context))
 
     async def restore(self, context: StageContext) -> None:
+        """Create the key pair again from its stored public key, in a rollback."""
         await context.cloud.delete(KEY_PAIR, context.physical_id, **await self._owner_fields(context))
         await self._create(context, context.call.attributes["public_key"])
 
     async def observe(self, context: StageContext) -> None:
+        """Raise `Gone` if the key pair does not exist."""
         if not await self.find_link(context):
             raise Gone(f"The key pair {context.physical_id} no longer exists.")
 

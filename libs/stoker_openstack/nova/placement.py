@@ -1,4 +1,4 @@
-"""What decides a server's size and place: flavors and server groups."""
+"""The types that decide a server's size and host: flavors and server groups."""
 
 from typing import ClassVar
 
@@ -16,6 +16,8 @@ _POLICIES = one_of("anti-affinity", "affinity", "soft-anti-affinity", "soft-affi
 
 
 class ServerGroup(RestResource):
+    """A Nova server group."""
+
     kind = kinds.SERVER_GROUP
     schema = schema(
         "OS::Nova::ServerGroup",
@@ -38,7 +40,10 @@ class ServerGroup(RestResource):
     )
 
     async def find_marked(self, context: StageContext) -> list[str]:
-        """Only a made name holds the token; a group with a given name may be anyone's."""
+        """Return the groups with the generated name, which holds the token.
+
+        A name from the template proves nothing.
+        """
         groups = [] if context.desired.get("name") else await context.cloud.list(self.kind)
         return [group["id"] for group in groups if group["name"] == self.object_name(context)]
 
@@ -50,6 +55,8 @@ class ServerGroup(RestResource):
 
 
 class Flavor(RestResource):
+    """A Nova flavor. The create token is its description."""
+
     kind = kinds.FLAVOR
     fields: ClassVar[FieldMapping] = {
         "flavorid": ApiField("id"),
@@ -97,7 +104,7 @@ class Flavor(RestResource):
         )
 
     async def delete_object(self, context: StageContext) -> None:
-        """A replacement with the same `flavorid` has another token."""
+        """Delete the flavor, unless it is a replacement with the same `flavorid`, which has another token."""
         description = (await context.cloud.get_or_none(self.kind, context.physical_id) or {}).get(
             "description"
         ) or ""
@@ -105,6 +112,7 @@ class Flavor(RestResource):
             await super().delete_object(context)
 
     async def configure(self, context: StageContext) -> None:
+        """Set the extra specs."""
         wanted, present = (
             text_values(context.desired.get("extra_specs", {})),
             (await self.fetch(context))["extra_specs"],
@@ -120,6 +128,7 @@ class Flavor(RestResource):
             await context.cloud.delete(self.kind, context.physical_id, "os-extra_specs", key)
 
     async def set_access(self, context: StageContext) -> None:
+        """Grant a private flavor to the listed projects, and revoke it from all others."""
         if context.desired["is_public"]:
             return
         wanted = {await context.cloud.resolve_id(kinds.PROJECT, each) for each in context.desired["tenants"]}

@@ -1,4 +1,4 @@
-"""Servers. The token is a tag, which the create call sets and the list call filters by."""
+"""The `OS::Nova::Server` type. The create token is stored as a tag, by which Nova can filter."""
 
 from typing import ClassVar
 
@@ -26,7 +26,7 @@ from stoker_resources.naming import physical_name
 from stoker_resources.software.server import collector_settings
 
 _ONLY_PORTS = "ports-without-a-server"
-"""What `find` gives when a create was cut short between making its ports and its server."""
+"""The physical id that `find` returns if a create was interrupted after its ports and before its server."""
 
 _TASK_STATE = "OS-EXT-STS:task_state"
 _COPIED_FIELDS = {
@@ -36,9 +36,15 @@ _COPIED_FIELDS = {
 
 
 class Server(RestResource):
+    """A Nova server. Its snapshot is a Glance image.
+
+    The resource's data holds the id of the `image` that it runs, and after an adopt the `ports` that Heat
+    created.
+    """
+
     schema = SERVER
     kind = kinds.SERVER
-    max_generated_name_length = 63  # so that the suffix survives in its host name
+    max_generated_name_length = 63  # Keeps the unique suffix in the host name.
     busy_statuses = (
         "BUILD",
         "REBUILD",
@@ -100,13 +106,15 @@ class Server(RestResource):
             raise NotReady
 
     async def create_object(self, context: StageContext) -> None:
+        """Create the server, unless it exists.
+
+        After a final error, delete the ports that were created for it.
+        """
         if context.physical_id in ("", _ONLY_PORTS):
-            context.physical_id = (
-                next(iter(await self._marked_server_ids(context)), "")
-                if context.resumed or context.physical_id
-                else ""
-            )
-        context.resumed = False
+            may_exist = context.resumed or context.physical_id == _ONLY_PORTS
+            found = await self._marked_server_ids(context) if may_exist else []
+            context.physical_id = found[0] if found else ""
+        context.resumed = False  # The search is done, so the base class must not repeat it.
         try:
             await super().create_object(context)
         except ActionFailed as error:
@@ -148,11 +156,16 @@ class Server(RestResource):
         return [*context.desired.get("tags", ()), context.token_mark, context.lineage_mark]
 
     def _agent_settings(self, context: StageContext) -> JsonMap:
+        """Return the os-collect-config settings, if the server takes software deployments."""
         if context.desired["user_data_format"] != "SOFTWARE_CONFIG":
             return {}
-        return collector_settings(context.call, "")  # the URL is needed before the server has an id
+        return collector_settings(context.call, "")  # The URL is needed before the server has an id.
 
     async def _user_data(self, context: StageContext) -> str | None:
+        """Return the user data in Base64, or None if it is empty.
+
+        The property may be a software config's id.
+        """
         from base64 import b64encode
 
         from stoker_openstack.client import is_id
@@ -168,18 +181,15 @@ class Server(RestResource):
                 "deployments": [],
                 "os-collect-config": metadata.get("os-collect-config", {}) | settings,
             }
-        return (
-            b64encode(
-                build_user_data(user_data_format, text, metadata, context.desired.get("admin_user")).encode()
-            ).decode()
-            or None
-        )
+        user_data = build_user_data(user_data_format, text, metadata, context.desired.get("admin_user"))
+        return b64encode(user_data.encode()).decode() or None
 
     async def update_object(self, context: StageContext) -> None:
+        """Update the name, metadata and tags."""
         if context.changed("image") and not (
             context.desired.get("image") and (await self.fetch(context))["image"]
         ):
-            raise NeedsReplacement  # to or from a boot volume
+            raise NeedsReplacement  # The server changes to or from a boot volume.
         if context.changed("name"):
             await context.cloud.update(self.kind, context.physical_id, {"name": self.object_name(context)})
         for key, value in (
@@ -192,18 +202,22 @@ class Server(RestResource):
                 )
 
     async def detach_unwanted(self, context: StageContext) -> None:
+        """Detach the interfaces that `networks` no longer lists."""
         if context.changed("networks"):
             await interfaces.detach_unwanted(context)
 
     async def attach_missing(self, context: StageContext) -> None:
+        """Attach the interfaces that are new in `networks`."""
         if context.changed("networks"):
             await interfaces.attach_missing(context)
 
     async def configure(self, context: StageContext) -> None:
+        """Set the options and floating IPs of the server's ports."""
         if context.changed("networks"):
             await interfaces.configure_ports(context)
 
     async def resize(self, context: StageContext) -> None:
+        """Resize the server to a new flavor, confirm the resize, and wait until it is complete."""
         if not context.changed("flavor"):
             return
         actual = await self.fetch(context)
@@ -225,6 +239,7 @@ class Server(RestResource):
         raise NotReady
 
     async def rebuild(self, context: StageContext) -> None:
+        """Rebuild the server with a new image or new user data, and wait until that is complete."""
         new_user_data = (
             context.changed("user_data") and context.desired["user_data_update_policy"] == "REBUILD"
         )
@@ -232,7 +247,7 @@ class Server(RestResource):
             return
         actual = await self.fetch(context)
         if actual["status"] == "REBUILD":
-            context.notes.rebuild_requested = True  # by an attempt that was cut short
+            context.notes.rebuild_requested = True  # An interrupted attempt sent the request.
         self.check_ready(actual)
         if not actual["image"]:
             raise ActionFailed("A server that boots from a volume cannot be rebuilt with new user data.")
@@ -244,8 +259,8 @@ class Server(RestResource):
                 raise ActionFailed("Nova could not rebuild the server, and left it as it was.")
             context.data["image"] = image
             return
-        keep = context.desired["image_update_policy"] == "REBUILD_PRESERVE_EPHEMERAL"
-        request: JsonMap = {"imageRef": image, "preserve_ephemeral": keep}
+        preserve_ephemeral = context.desired["image_update_policy"] == "REBUILD_PRESERVE_EPHEMERAL"
+        request: JsonMap = {"imageRef": image, "preserve_ephemeral": preserve_ephemeral}
         request |= {"user_data": await self._user_data(context)} if new_user_data else {}
         request |= {"adminPass": context.desired["admin_pass"]} if context.desired.get("admin_pass") else {}
         await context.cloud.run_action(self.kind, context.physical_id, "rebuild", request)
@@ -253,6 +268,7 @@ class Server(RestResource):
         raise NotReady
 
     async def set_password(self, context: StageContext) -> None:
+        """Set a new administrator's password, unless a rebuild has set it."""
         if (
             context.changed("admin_pass")
             and context.desired.get("admin_pass")
@@ -263,6 +279,10 @@ class Server(RestResource):
             )
 
     async def wait_deleted(self, context: StageContext) -> None:
+        """Wait until the server is gone.
+
+        An error status counts only after the first poll, since it may be older.
+        """
         try:
             actual = await self.fetch(context)
         except Gone:
@@ -273,15 +293,19 @@ class Server(RestResource):
         raise NotReady
 
     async def delete_ports(self, context: StageContext) -> None:
-        """A twin shares its token, and so its ports, with the server that is kept."""
+        """Delete the server's owned ports, unless another server with the same token still needs them.
+
+        That is the case when this server is a duplicate of the one that is kept.
+        """
         ports = await interfaces.owned_ports(context)
         if ports and not set(await self._marked_server_ids(context)) - {context.physical_id}:
             for port in ports:
                 await context.cloud.delete(kinds.PORT, port["id"])
 
     async def release_ports(self, context: StageContext) -> None:
+        """Free the ports and addresses that the replacement may need."""
         actual = await context.cloud.get_or_none(self.kind, context.physical_id)
-        if actual and actual["status"] == "ERROR":  # Nova detaches nothing from such a server, but deletes it
+        if actual and actual["status"] == "ERROR":  # Nova cannot detach its ports, so delete the server.
             if await interfaces.exclusive_ports(context):
                 await self.delete_object(context)
                 raise NotReady
@@ -290,13 +314,16 @@ class Server(RestResource):
         await interfaces.release_ports(context)
 
     async def reclaim_ports(self, context: StageContext) -> None:
+        """Take the ports and addresses away from the replacement, in a rollback."""
         await interfaces.reclaim_ports(context)
 
     async def reattach(self, context: StageContext) -> None:
+        """Attach the released interfaces again, or raise `Gone` if the server no longer exists."""
         await self.fetch(context)
         await interfaces.attach_missing(context)
 
     async def _change_status(self, context: StageContext, status: str, action: str) -> None:
+        """Run a server action, and wait until the server has `status`."""
         actual = await self.fetch(context)
         self.check_ready(actual)
         if actual["status"] != status:
@@ -304,12 +331,18 @@ class Server(RestResource):
             raise NotReady
 
     async def suspend_server(self, context: StageContext) -> None:
+        """Suspend the server, and wait until it is suspended."""
         await self._change_status(context, "SUSPENDED", "suspend")
 
     async def resume_server(self, context: StageContext) -> None:
+        """Resume the server, and wait until it is active."""
         await self._change_status(context, "ACTIVE", "resume")
 
     async def create_image(self, context: StageContext) -> None:
+        """Start an image of the server.
+
+        Its name comes from the action's id, so a repeated stage finds the same one.
+        """
         name = f"{physical_name(context.call)[-200:]}-{context.call.action_id[-36:]}"
         earlier = await context.cloud.list(kinds.IMAGE, name=name)
         created = (
@@ -320,6 +353,7 @@ class Server(RestResource):
         context.notes.observed = {"image": created.get("image_id") or created["id"]}
 
     async def wait_for_image(self, context: StageContext) -> None:
+        """Wait until the image is active, and the server is no longer busy."""
         assert context.notes.observed is not None
         status = (await context.cloud.get(kinds.IMAGE, context.notes.observed["image"]))["status"]
         if status in ("killed", "deleted"):
@@ -329,9 +363,11 @@ class Server(RestResource):
         await self.wait_ready(context)
 
     async def delete_image(self, context: StageContext) -> None:
+        """Delete the image that a snapshot recorded."""
         await context.cloud.delete(kinds.IMAGE, context.previous["image"])
 
     async def record_adopted(self, context: StageContext) -> None:
+        """Fill in the data for an existing server."""
         actual = await self.fetch(context)
         context.data = {
             "ports": await interfaces.heat_created_port_ids(context),
@@ -339,6 +375,7 @@ class Server(RestResource):
         }
 
     async def observe(self, context: StageContext) -> None:
+        """Record the actual interfaces, name, metadata, tags, image and flavor."""
         actual = await self.fetch_healthy(context)
         observed = context.notes.observed = await interfaces.observe_networks(context)
         if context.desired.get("name"):
@@ -347,7 +384,7 @@ class Server(RestResource):
             observed["metadata"] = actual["metadata"]
         if "tags" in context.desired and set(_template_tags(actual)) != set(context.desired["tags"]):
             observed["tags"] = _template_tags(actual)
-        # An image's name often moves on to a newer image, so the id that it had then is what counts.
+        # An image's name often moves to a newer image, so compare the id that was stored at boot.
         if actual["image"] and context.data.get("image", actual["image"]["id"]) != actual["image"]["id"]:
             observed["image"] = actual["image"]["id"]
         try:
@@ -368,4 +405,5 @@ class Server(RestResource):
 
 
 def _template_tags(actual: JsonMap) -> list[str]:
+    """Return the server's tags without Stoker's marks."""
     return [tag for tag in actual.get("tags", ()) if not tag.startswith(("stoker:", "stoker-of:"))]

@@ -45,7 +45,7 @@ def _problems(values: JsonMap) -> Iterator[str]:
         found = [*at_least_one(nic, "network", "subnet", "port", "allocate_network")]
         found += [*at_most_one(nic, "port", "fixed_ip"), *at_most_one(nic, "port", "port_extra_properties")]
         if set_properties(nic, "allocate_network") and (len(nics) > 1 or len(set_properties(nic, *nic)) > 1):
-            found.append('"allocate_network" must stand alone')
+            found.append('"allocate_network" cannot be combined with other keys or networks')
         yield from (f"networks: {text}" for text in found)
     if set_properties(values, "security_groups") and any(nic.get("port") for nic in nics):
         yield '"security_groups" does not apply to an existing port: set them on the port'

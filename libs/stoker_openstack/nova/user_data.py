@@ -1,6 +1,6 @@
-"""What a guest is told at boot, in each `user_data_format`.
+"""Builds the user data that a guest receives at boot, in each `user_data_format`.
 
-The guest agents made for Heat read their settings from fixed paths, so the same files are left there.
+The guest agents written for Heat read their settings from fixed paths, so the same files are written there.
 """
 
 import json
@@ -23,6 +23,7 @@ exec {AGENT_FOLDERS[0]}/cfn-userdata
 def build_user_data(
     user_data_format: str, text: str, metadata: JsonMap, admin_user: str | None = None
 ) -> str:
+    """Return the user data for `text`, with the files that carry `metadata` to the guest's agents."""
     if user_data_format == "RAW":
         return text
     if user_data_format == "SOFTWARE_CONFIG" and (ignition := _parse_ignition(text)):
@@ -46,7 +47,7 @@ def _part(text: str, subtype: str, name: str) -> Message:
 
 
 def _template_parts(text: str) -> list[Message]:
-    """cloud-init tells the kind of a `text/plain` part from its first line."""
+    """Return the template's user data as MIME parts. cloud-init detects a `text/plain` part's kind itself."""
     message = message_from_string(text)
     if message.is_multipart():
         return [part for part in message.walk() if not part.is_multipart()]
@@ -54,7 +55,11 @@ def _template_parts(text: str) -> list[Message]:
 
 
 def _write_files_script(files: dict[str, str]) -> str:
-    """A boot hook, because a `write_files` list in the user's cloud-config would override ours."""
+    """Return a boot hook that writes the files.
+
+    cloud-config's `write_files` is not used, because a list in the template's own cloud-config would override
+    it.
+    """
     first, second = AGENT_FOLDERS
     lines = ["#!/bin/sh", "umask 077", f"mkdir -p {first} {second}"]
     for name, text in files.items():
@@ -69,6 +74,7 @@ def _write_files_script(files: dict[str, str]) -> str:
 
 
 def _parse_ignition(text: str) -> JsonMap | None:
+    """Return the text as an Ignition config, or None if it is not one."""
     try:
         config = json.loads(text)
         return dict(config) if config["ignition"]["version"] else None
@@ -77,6 +83,7 @@ def _parse_ignition(text: str) -> JsonMap | None:
 
 
 def _with_ignition_files(config: JsonMap, metadata: JsonMap) -> str:
+    """Return the Ignition config as JSON, with the metadata added as files."""
     file: JsonMap = {"mode": 0o600, "contents": {"source": "data:," + quote(json.dumps(metadata))}}
     if str(config["ignition"]["version"]).startswith("2"):
         file["filesystem"] = "root"

@@ -84,7 +84,7 @@ class PathActions:
             claim, exists = PathClaim.load(path), os.path.lexists(path)
             before = PathClaim(path, claim.root_id, dict(claim.owners))
             if exists and (claim.root_id != call.root_id or not self._present(path)):
-                raise ActionFailed(f"{path} exists, and is not a {self.kind.noun} that this stack made")
+                raise ActionFailed(f"{path} exists, and is not a {self.kind.noun} that this stack created")
             others = claim.owners if claim.root_id == call.root_id else {}
             others.pop(call.token, None)
             PathClaim(path, call.root_id, {**others, call.token: call.properties}).save()
@@ -103,7 +103,7 @@ class PathActions:
         )
 
     def delete(self, call: Call) -> Done:
-        """Remove this generation from the path's owners, and bring the disk in line with those that are left."""
+        """Remove this generation from the path's owners, and update the disk for those that remain."""
         path = _path(call)
         with state.locked():
             claim = PathClaim.load(path)

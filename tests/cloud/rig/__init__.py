@@ -1,1 +1,1 @@
-"""OpenStack's own services on loopback: `python -m tests.cloud.rig up`."""
+"""The test cloud: real OpenStack services on loopback. Start it with `python -m tests.cloud.rig up`."""

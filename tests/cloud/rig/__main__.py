@@ -1,3 +1,5 @@
+"""The command that starts or stops the test cloud."""
+
 import argparse
 
 from tests.cloud.rig import cloud

@@ -1,4 +1,4 @@
-"""Builds, starts and stops the cloud. Its environment and its freshly seeded databases are cached."""
+"""Installs, starts and stops the test cloud. Its virtual environment and migrated databases are cached."""
 
 import contextlib
 import hashlib
@@ -38,6 +38,7 @@ SERVICE = (ENV / "bin/python", "-P", HERE / "service.py")
 
 
 def _run(*command) -> None:
+    """Run a set-up command to its end, with its output in `setup.log`."""
     with (LOGS / "setup.log").open("ab") as log:
         words = ["nice", "-n", "10", *map(str, command)]
         if subprocess.run(words, env=os.environ | VARIABLES, stdout=log, stderr=log).returncode:
@@ -45,11 +46,12 @@ def _run(*command) -> None:
 
 
 def _manage(script: str, *arguments) -> None:
+    """Run one of the services' management commands, such as `nova-manage`."""
     _run(*SERVICE, "run", script, "--config-file", ETC / f"{script.split('-')[0]}.conf", *arguments)
 
 
 def _processes() -> dict[str, psutil.Process]:
-    """Those that this rig started and that still run. A start time tells a reused id apart."""
+    """Return the cloud's running processes, by name. The stored start time guards against a reused pid."""
     found = {}
     for name, (pid, started) in json.loads(PIDS.read_text() if PIDS.exists() else "{}").items():
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -60,16 +62,18 @@ def _processes() -> dict[str, psutil.Process]:
 
 
 def _spawn(name: str, *command) -> None:
+    """Start a process in the background, and record its pid."""
     with (LOGS / f"{name}.log").open("wb") as log:
         child = subprocess.Popen(
             ["nice", "-n", "10", *map(str, command)], env=os.environ | VARIABLES, cwd=STATE,
             stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
         )  # fmt: skip
     running = _processes() | {name: psutil.Process(child.pid)}
-    PIDS.write_text(json.dumps({key: (one.pid, one.create_time()) for key, one in running.items()}))
+    PIDS.write_text(json.dumps({key: (each.pid, each.create_time()) for key, each in running.items()}))
 
 
 def _wait_for(name: str) -> None:
+    """Wait until the named process accepts connections."""
     deadline = time.monotonic() + START_SECONDS
     family = socket.AF_INET if name in config.PORTS else socket.AF_UNIX
     address = ("127.0.0.1", config.PORTS[name]) if name in config.PORTS else f"{STATE}/db.sock"
@@ -102,7 +106,8 @@ def _start_services() -> None:
     _start(*config.PORTS)
 
 
-def _once(stamp: Path, inputs: list[Path], build) -> None:
+def _build_if_changed(stamp: Path, inputs: list[Path], build) -> None:
+    """Call `build`, unless `stamp` shows that it has been called with the same input files."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
     if not stamp.exists() or stamp.read_text() != digest:
         build()
@@ -115,6 +120,7 @@ def _install() -> None:
 
 
 def _migrate() -> None:
+    """Create and migrate the databases, fill Keystone's catalog, and save a copy for later starts."""
     shutil.rmtree(STATE, ignore_errors=True)
     (STATE / "locks").mkdir(parents=True)
     _run("mariadb-install-db", *MARIADB, "--auth-root-authentication-method=normal", "--skip-name-resolve")
@@ -149,23 +155,24 @@ def _migrate() -> None:
 
 
 def is_up() -> bool:
+    """Return whether all of the cloud's processes are running."""
     return _processes().keys() == {"mariadb", *config.PORTS}
 
 
 def up() -> Path:
-    """Starts an empty cloud, and gives its `clouds.yaml`."""
+    """Start an empty cloud, and return the path of its `clouds.yaml`."""
     if not shutil.which("mariadbd", path=VARIABLES["PATH"]):
         raise RuntimeError("the cloud needs MariaDB: apt-get install mariadb-server-core mariadb-client-core")
     down()
     LOGS.mkdir(parents=True, exist_ok=True)
-    _once(HOME / "env.stamp", [HERE / "requirements.txt"], _install)
+    _build_if_changed(HOME / "env.stamp", [HERE / "requirements.txt"], _install)
     config.write(ETC, STATE, ENV)
-    _once(HOME / "seeded.stamp", [HERE / "requirements.txt"], _migrate)
+    _build_if_changed(HOME / "seeded.stamp", [HERE / "requirements.txt"], _migrate)
     shutil.rmtree(STATE, ignore_errors=True)
     shutil.copytree(SEEDED, STATE)
     _start_database()
     _start_services()
-    seed.furnish()
+    seed.add_defaults()
     clouds = HOME / "clouds.yaml"
     clouds.write_text(
         yaml.safe_dump({"clouds": {name: seed.login(name, name) for name in ("admin", "demo")}})
@@ -174,6 +181,7 @@ def up() -> Path:
 
 
 def down() -> None:
+    """Stop the processes that `up` started."""
     for name, process in reversed(_processes().items()):
         with contextlib.suppress(psutil.NoSuchProcess):
             if name == "mariadb":

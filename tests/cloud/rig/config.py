@@ -44,7 +44,7 @@ service_token_roles_required = true
 {login}
 """
 
-OWN = {
+PER_SERVICE = {
     "keystone": """
 [cache]
 enabled = true
@@ -188,9 +188,10 @@ def database_url(state: Path, name: str) -> str:
 
 
 def write(etc: Path, state: Path, env: Path) -> None:
+    """Write each service's configuration file into `etc`."""
     etc.mkdir(parents=True, exist_ok=True)
-    for name, own in OWN.items():
-        text = (COMMON + own).format(
+    for name, specific in PER_SERVICE.items():
+        text = (COMMON + specific).format(
             state=state, env=env, login=LOGIN, auth_url=AUTH_URL, glance=URLS["glance"],
             database=database_url(state, name), api_database=database_url(state, "nova_api"),
         )  # fmt: skip

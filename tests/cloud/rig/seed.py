@@ -1,4 +1,4 @@
-"""What an operator would have set up: the catalog, flavors, images and an external network."""
+"""Creates what an operator would: the catalog, projects, flavors, images and an external network."""
 
 import openstack
 
@@ -15,7 +15,7 @@ CATALOG = {
 
 
 def login(user: str, project: str) -> dict:
-    """An entry of `clouds.yaml`."""
+    """Return the `clouds.yaml` entry for a user and project."""
     domains = {"user_domain_id": "default", "project_domain_id": "default"}
     auth = {"auth_url": AUTH_URL, "username": user, "password": PASSWORD, "project_name": project}
     return {"auth": auth | domains, "region_name": "RegionOne"}
@@ -26,6 +26,7 @@ def connect(user: str = "admin", project: str = "admin") -> openstack.connection
 
 
 def register(kind: str, url: str) -> None:
+    """Put a service in Keystone's catalog, in place of any of the same type."""
     identity = connect().identity
     for old in identity.services(type=kind):
         identity.delete_service(old)
@@ -40,7 +41,7 @@ def fill_catalog() -> None:
 
 
 def add_project(name: str, role: str = "member") -> str:
-    """A project with one user, of the same name."""
+    """Create a project and a user of the same name, and return the project's id."""
     identity = connect().identity
     project = identity.create_project(name=name, domain_id="default")
     user = identity.create_user(name=name, password=PASSWORD, domain_id="default")
@@ -48,7 +49,8 @@ def add_project(name: str, role: str = "member") -> str:
     return project.id
 
 
-def furnish() -> None:
+def add_defaults() -> None:
+    """Create the flavors, images, external network and `demo` project that tests expect."""
     identity = connect().identity
     names = identity.find_project("admin"), identity.find_user("admin"), identity.find_role("service")
     identity.assign_project_role_to_user(*names)

@@ -1,7 +1,7 @@
-"""One OpenStack process, in the cloud's own environment: `serve NAME PORT`, or `run SCRIPT ARG...`.
+"""Runs one OpenStack process in the cloud's virtual environment: `serve NAME PORT`, or `run SCRIPT ARG...`.
 
-A service's API and its workers share the process, so their RPC needs no broker. The projects' own
-launchers are left out, because they signal their whole process group as they exit.
+A service's API and its workers share the process, so their RPC needs no broker. The projects' own launchers
+are not used, because they signal their whole process group as they exit.
 """
 
 import importlib
@@ -13,7 +13,7 @@ LOOPBACK = {"127.0.0.1", "::1", "localhost", None}
 
 
 def stay_on_loopback():
-    """Several defaults are found by aiming a socket at an outside address, as their module is imported."""
+    """Refuse every socket address outside loopback. Some modules probe one on import, to find a default."""
 
     def refuse_outside(event, args):
         if event in ("socket.connect", "socket.bind", "socket.sendto") and isinstance(args[1], tuple):
@@ -33,6 +33,7 @@ def stay_on_loopback():
 
 
 def application(name):
+    """Return a service's WSGI application."""
     return importlib.import_module(f"{name}.wsgi.api").application
 
 
@@ -43,6 +44,7 @@ def use_threads():
 
 
 def neutron():
+    """Return Neutron's application, with a driver that binds every port."""
     use_threads()
     from neutron.tests.unit.plugins.ml2.drivers.mechanism_logger import LoggerMechanismDriver
 
@@ -55,6 +57,7 @@ def neutron():
 
 
 def nova():
+    """Start Nova's conductor, scheduler and compute service, and return its application."""
     from nova.wsgi.osapi_compute import application as api  # isort: skip
     from nova import context, service
     from nova.compute import rpcapi
@@ -69,6 +72,7 @@ def nova():
 
 
 def cinder():
+    """Start Cinder's scheduler and volume service, and return its application."""
     from cinder import monkey_patch
 
     monkey_patch.patch()
@@ -84,6 +88,7 @@ def cinder():
 
 
 def octavia():
+    """Start Octavia's worker, and return its application."""
     api = application("octavia")
     from octavia.controller.queue.v2.consumer import ConsumerService
     from oslo_config import cfg
@@ -93,6 +98,7 @@ def octavia():
 
 
 def serve(name, port):
+    """Serve one service on a loopback port."""
     import waitress
 
     sys.argv[1:] = ["--config-file", os.path.join(os.environ["CLOUD_ETC"], f"{name}.conf")]
@@ -102,6 +108,7 @@ def serve(name, port):
 
 
 def run(script, *arguments):
+    """Run an installed console script in this process."""
     sys.argv[:] = [script, *arguments]
     (entry,) = importlib.metadata.entry_points(group="console_scripts", name=script)
     sys.exit(entry.load()())

@@ -1,4 +1,4 @@
-"""What a real cloud will not do on demand: a server that answers from a script stands in for Neutron."""
+"""How the types handle error responses. A scripted server replaces Neutron, which will not fail on demand."""
 
 import json
 import sys
@@ -10,26 +10,28 @@ import pytest
 from stoker_openstack.client import shared_cloud
 from stoker_openstack.stages import BACK_OFF_SECONDS
 from stoker_resources.contract import ActionFailed, Checkpoint, Done
-from tests.resources.bench import Stack
+from tests.resources.driver import StackDriver
 
 NET = {"network": {"id": "n1", "name": "lan", "status": "ACTIVE", "tags": []}}
-NONE = {"networks": []}
+NO_NETWORKS = {"networks": []}
 
 
-def fault(message):
+def neutron_error(message):
     return {"NeutronError": {"message": message}}
 
 
-class Scripted(BaseHTTPRequestHandler):
-    def answer(self):
+class ScriptedHandler(BaseHTTPRequestHandler):
+    """Responds with the next `(status, body)` of `server.script`, and logs to `server.requests`."""
+
+    def respond(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.heard.append(f"{self.command} {self.path}")
+        self.server.requests.append(f"{self.command} {self.path}")
         status, body = self.server.script.pop(0)
         self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 
-    do_GET = do_POST = do_DELETE = answer
+    do_GET = do_POST = do_DELETE = respond
 
     def log_message(self, *_):
         pass
@@ -37,6 +39,7 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def clouds(tmp_path, monkeypatch):
+    """An empty `clouds.yaml`, so that no test finds real credentials."""
     file = tmp_path / "clouds.yaml"
     file.write_text("clouds: {}")
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(file))
@@ -47,8 +50,9 @@ def clouds(tmp_path, monkeypatch):
 
 @pytest.fixture
 def neutron(clouds, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
-        server.script, server.heard = [], []
+    """The scripted server, set as the cloud's network endpoint."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), ScriptedHandler) as server:
+        server.script, server.requests = [], []
         entry = {"auth_type": "none", "network_endpoint_override": f"http://127.0.0.1:{server.server_port}"}
         clouds.write_text(json.dumps({"clouds": {"scripted": entry}}))
         monkeypatch.setenv("OS_CLOUD", "scripted")
@@ -59,12 +63,18 @@ def neutron(clouds, monkeypatch):
 
 @pytest.fixture
 def net():
-    return Stack().define("OS::Neutron::Net")
+    return StackDriver().define("OS::Neutron::Net")
 
 
 @pytest.mark.parametrize("status", [409, 429])
-async def test_a_refused_create_backs_off_and_then_passes(neutron, net, status):
-    neutron.script = [(status, fault("busy")), (200, NONE), (status, fault("busy")), (200, NONE), (201, NET)]
+async def test_a_refused_create_backs_off_and_then_succeeds(neutron, net, status):
+    neutron.script = [
+        (status, neutron_error("busy")),
+        (200, NO_NETWORKS),
+        (status, neutron_error("busy")),
+        (200, NO_NETWORKS),
+        (201, NET),
+    ]
     neutron.script += [(200, NET)] * 2
     delays = [(await net.start("create")).delay, (await net.poll()).delay]
     assert delays == list(BACK_OFF_SECONDS[:2])
@@ -72,9 +82,9 @@ async def test_a_refused_create_backs_off_and_then_passes(neutron, net, status):
     assert net.id == "n1"
 
 
-async def test_a_refusal_that_lasts_fails_with_the_clouds_words(neutron, net):
+async def test_a_transient_error_that_persists_fails_with_the_clouds_message(neutron, net):
     net.call.physical_id = "n1"
-    neutron.script = [(503, fault("in maintenance"))] * (len(BACK_OFF_SECONDS) + 1)
+    neutron.script = [(503, neutron_error("in maintenance"))] * (len(BACK_OFF_SECONDS) + 1)
     await net.start("delete")
     with pytest.raises(ActionFailed, match="answered 503: in maintenance") as failure:
         while isinstance(await net.poll(), Checkpoint):
@@ -88,32 +98,32 @@ async def test_a_create_that_may_have_happened_is_looked_for_before_it_is_repeat
         await net.start("create")
     assert failure.value.retry
 
-    made = {"networks": [{"id": "n1", "description": f"stoker:{net.call.token}"}]}
-    neutron.script, net.call.attempt = [(200, made), (200, NET), (200, NET)], 2
-    assert (await net.start_again()).physical_id == "n1"
-    assert [line for line in neutron.heard if line.startswith("POST")] == ["POST /v2.0/networks"]
+    created = {"networks": [{"id": "n1", "description": f"stoker:{net.call.token}"}]}
+    neutron.script, net.call.attempt = [(200, created), (200, NET), (200, NET)], 2
+    assert (await net.retry()).physical_id == "n1"
+    assert [line for line in neutron.requests if line.startswith("POST")] == ["POST /v2.0/networks"]
 
 
 async def test_a_quota_error_is_final_though_it_is_a_409(neutron, net):
-    neutron.script = [(409, fault("Quota exceeded for resources: ['network']."))]
+    neutron.script = [(409, neutron_error("Quota exceeded for resources: ['network']."))]
     with pytest.raises(ActionFailed, match="Quota exceeded") as failure:
         await net.start("create")
     assert not failure.value.retry
 
 
-async def test_a_delete_of_what_is_missing_succeeds_and_an_id_stays_one_step_of_the_path(neutron, net):
+async def test_a_delete_of_what_is_missing_succeeds_and_an_id_stays_one_segment_of_the_path(neutron, net):
     net.call.physical_id = "../ports/p?x"
-    neutron.script = [(404, fault("not found"))]
+    neutron.script = [(404, neutron_error("not found"))]
     assert isinstance(await net.start("delete"), Done)
-    assert neutron.heard == ["DELETE /v2.0/networks/..%2Fports%2Fp%3Fx"]
+    assert neutron.requests == ["DELETE /v2.0/networks/..%2Fports%2Fp%3Fx"]
 
 
-async def test_a_list_goes_on_from_the_marker_and_stays_on_its_own_host(neutron, net):
+async def test_a_list_continues_from_the_marker_and_stays_on_its_own_host(neutron, net):
     link = {"rel": "next", "href": "http://127.0.0.1:1/v2.0/networks?marker=n1"}
     pages = [[{"id": name, "description": f"stoker:{net.call.token}"}] for name in ("n1", "n2")]
     neutron.script = [(200, {"networks": pages[0], "networks_links": [link]}), (200, {"networks": pages[1]})]
     assert await net.find() == ["n1", "n2"]
-    assert "marker=n1" in neutron.heard[1]
+    assert "marker=n1" in neutron.requests[1]
 
 
 async def test_without_credentials_a_create_says_what_to_set_and_leaves_nothing_to_delete(net):

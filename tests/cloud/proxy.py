@@ -1,4 +1,4 @@
-"""Stands between Stoker and the cloud's services, so that a test can act at the worst moment."""
+"""An HTTP proxy between Stoker and the cloud, so that a test can act before Stoker sees a response."""
 
 import re
 import threading
@@ -10,17 +10,21 @@ import httpx
 from tests.cloud.rig.seed import CATALOG
 
 
-class Relay(ThreadingHTTPServer):
-    """`before_answering(kind of change)` runs once the cloud has accepted a change."""
+class CloudProxy(ThreadingHTTPServer):
+    """Forwards requests to the cloud's services.
+
+    After the cloud has accepted a change, it calls `before_response` with the method and path, as in `DELETE
+    v2.1/servers/ID`.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.before_answering = lambda change: None
+        self.before_response = lambda change: None
         self.upstream = httpx.Client(timeout=300, trust_env=False)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def overrides(self):
-        """For an entry of `clouds.yaml`."""
+        """Return the `clouds.yaml` keys that send each service's requests through the proxy."""
         root = f"http://127.0.0.1:{self.server_port}"
         return {
             f"{kind.replace('-', '_')}_endpoint_override": f"{root}/{kind}{httpx.URL(url).path.rstrip('/')}"
@@ -29,21 +33,21 @@ class Relay(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def relay(self):
+    def forward(self):
         _, kind, path = self.path.split("/", 2)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {key: value for key, value in self.headers.items() if key.lower() != "host"}
         url = httpx.URL(CATALOG[kind]).join(f"/{path}")
-        answer = self.server.upstream.request(self.command, url, content=body, headers=headers)
-        if self.command != "GET" and answer.is_success:
-            self.server.before_answering(f"{self.command} {re.sub(r'[0-9a-f-]{32,36}', 'ID', path)}")
+        response = self.server.upstream.request(self.command, url, content=body, headers=headers)
+        if self.command != "GET" and response.is_success:
+            self.server.before_response(f"{self.command} {re.sub(r'[0-9a-f-]{32,36}', 'ID', path)}")
         with suppress(OSError):
-            self.send_response(answer.status_code)
-            self.send_header("Content-Length", str(len(answer.content)))
+            self.send_response(response.status_code)
+            self.send_header("Content-Length", str(len(response.content)))
             self.end_headers()
-            self.wfile.write(answer.content)
+            self.wfile.write(response.content)
 
-    do_GET = do_POST = do_PUT = do_DELETE = relay
+    do_GET = do_POST = do_PUT = do_DELETE = forward
 
     def log_message(self, *_):
         pass

@@ -1,4 +1,4 @@
-"""Drives a type's actions as an executor would, with a host that keeps its records in memory."""
+"""Runs a resource type's actions as an executor would, without a database or a planner."""
 
 import asyncio
 import copy
@@ -15,11 +15,16 @@ from stoker_resources.contract import Call, Checkpoint
 from stoker_resources.registry import load_catalog, load_types
 
 
-class Crash(BaseException):
-    """The executor died at this write."""
+class SimulatedCrash(BaseException):
+    """Raised by `MemoryHost` in place of a write, as if the executor had died there."""
 
 
 class MemoryHost:
+    """A `Host` that keeps records and signals in memory.
+
+    Set `writes_left` to crash after that many writes.
+    """
+
     def __init__(self):
         self.records = {}
         self.channels = defaultdict(list)
@@ -35,29 +40,29 @@ class MemoryHost:
         return list(self.channels[channel])
 
     async def put_record(self, call, kind, id, body, key=""):
-        self._write()
+        self._count_write()
         self.records[kind, id] = copy.deepcopy(body)
 
     async def get_record(self, call, kind, id):
         return copy.deepcopy(self.records.get((kind, id)))
 
     async def delete_record(self, call, kind, id):
-        self._write()
+        self._count_write()
         self.records.pop((kind, id), None)
 
     async def credentials(self, call):
         return None
 
-    def _write(self):
+    def _count_write(self):
         if self.writes_left == 0:
             self.writes_left = None
-            raise Crash
+            raise SimulatedCrash
         if self.writes_left:
             self.writes_left -= 1
 
 
-def resolved(type, properties):
-    """Properties as a template's would reach the type: checked, coerced and with defaults."""
+def resolve_properties(type, properties):
+    """Return properties as a type receives them: checked, coerced and with defaults."""
     snippet = {"type": type, "properties": properties}
     template = {"heat_template_version": "wallaby", "resources": {"it": snippet}}
     scope = Scope.for_root(
@@ -66,23 +71,32 @@ def resolved(type, properties):
     return scope.resolve(scope.resources["it"], None).properties
 
 
-class Stack:
+class StackDriver:
+    """A stack to which a test adds resources."""
+
     def __init__(self, host=None):
         self.id = str(uuid.uuid4())
         self.host = host or MemoryHost()
 
     def define(self, type, /, **properties):
-        return Generation(self, type, properties)
+        """Return a driver for a resource that has not been created."""
+        return ResourceDriver(self, type, properties)
 
     async def add(self, type, /, **properties):
+        """Create a resource, and return its driver."""
         generation = self.define(type, **properties)
         await generation.run("create")
         return generation
 
 
-class Generation:
+class ResourceDriver:
+    """Runs the actions of one generation of a resource.
+
+    `step` is the last result, and `call` the next input.
+    """
+
     def __init__(self, stack, type, properties):
-        self.type, self.given = type, properties
+        self.type, self.template_properties = type, properties
         self.call = Call(
             verb="create",
             token=str(uuid.uuid4()),
@@ -93,7 +107,7 @@ class Generation:
             stack_id=stack.id,
             stack_name="shop",
             name="it",
-            properties=resolved(type, properties),
+            properties=resolve_properties(type, properties),
             host=stack.host,
             now=0,
         )
@@ -103,10 +117,11 @@ class Generation:
     attributes = property(lambda self: self.call.attributes)
 
     def _plugin(self):
-        """A new instance each time, as if another executor had taken over."""
+        """Return a new instance of the type, as if another executor had taken over."""
         return load_types()[self.type]()
 
-    def _take(self, step):
+    def _apply(self, step):
+        """Store a result's physical id, attributes and data in the call, as the engine would."""
         self.step = step
         self.call.physical_id = step.physical_id or self.call.physical_id
         for field in ("attributes", "data"):
@@ -115,24 +130,27 @@ class Generation:
         return step
 
     async def start(self, verb, **changes):
-        self.given = {**self.given, **changes}
-        wanted = resolved(self.type, self.given)
+        """Start a new action, with some properties changed, and return its first result."""
+        self.template_properties = {**self.template_properties, **changes}
+        properties = resolve_properties(self.type, self.template_properties)
         previous = self.call.properties if verb == "update" else None
         self.call = replace(
-            self.call, verb=verb, action_id=str(uuid.uuid4()), properties=wanted, previous=previous
+            self.call, verb=verb, action_id=str(uuid.uuid4()), properties=properties, previous=previous
         )
-        return await self.start_again()
+        return await self.retry()
 
-    async def start_again(self):
-        """The same action's next attempt, when the last left no checkpoint."""
+    async def retry(self):
+        """Start the same action again, as the next attempt does when there is no checkpoint."""
         self.call.now = time.time()
-        return self._take(await getattr(self._plugin(), self.call.verb)(self.call))
+        return self._apply(await getattr(self._plugin(), self.call.verb)(self.call))
 
-    async def poll(self, later=0):
-        self.call.now = time.time() + later
-        return self._take(await self._plugin().poll(self.call, self.step))
+    async def poll(self, seconds_later=0):
+        """Poll once from the last checkpoint, with the clock moved forward by `seconds_later`."""
+        self.call.now = time.time() + seconds_later
+        return self._apply(await self._plugin().poll(self.call, self.step))
 
     async def finish(self):
+        """Poll until the action is done, and return its result."""
         while isinstance(self.step, Checkpoint):
             assert self.step.channel is None, "it waits for a signal"
             await asyncio.sleep(self.step.delay)
@@ -140,10 +158,12 @@ class Generation:
         return self.step
 
     async def run(self, verb, **changes):
+        """Run a whole action, and return its result."""
         await self.start(verb, **changes)
         return await self.finish()
 
     async def signal(self, body=None):
+        """Send a signal to the parked action, and poll once."""
         self.call.host.channels[self.step.channel].append(body)
         return await self.poll()
 
