@@ -56,7 +56,7 @@ class LinkResource(StagedResource):
         raise NotReady
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:
-        """Delete a link that a cancelled create may have made, because `find` cannot locate one."""
+        """Delete a link that a cancelled create may have left, because `find` cannot locate one."""
         context = await build_context(call, at)
         if call.verb == "create" and context.notes.was_absent:
             try:

@@ -157,12 +157,12 @@ async def test_a_server_whose_port_was_deleted_can_still_be_replaced(stack, proj
 async def test_lists_are_read_to_their_last_page(stack, project, lan):
     """The test cloud returns five objects a page."""
     volume = stack.define("OS::Cinder::Volume", size=1)
-    made = {(await volume.start("create")).physical_id}
+    created = {(await volume.start("create")).physical_id}
     for _ in range(6):
-        made.add(
+        created.add(
             project.sdk.block_storage.create_volume(size=1, metadata={"stoker_token": volume.call.token}).id
         )
-    assert set(await volume.find()) == made
+    assert set(await volume.find()) == created
 
 
 async def test_a_key_pair_survives_the_delete_of_the_one_it_replaced(stack, project):

@@ -101,7 +101,7 @@ class SecurityGroup(NeutronResource):
 
         With no egress rule, all egress is allowed.
         """
-        sent = [] if any(rule["direction"] == "egress" for rule in rules) else list(_ALL_EGRESS)
+        bodies = [] if any(rule["direction"] == "egress" for rule in rules) else list(_ALL_EGRESS)
         for rule in rules:
             fields = {key: value for key, value in rule.items() if value not in (None, "")}
             group = fields.pop("remote_group_id", context.physical_id)
@@ -113,8 +113,8 @@ class SecurityGroup(NeutronResource):
                     if rules is context.desired["rules"] and context.call.verb != "read":
                         raise
                     continue  # Neutron deletes a rule with the group that it names
-            sent.append(fields)
-        return {_rule_key(rule): rule | {"security_group_id": context.physical_id} for rule in sent}
+            bodies.append(fields)
+        return {_rule_key(rule): rule | {"security_group_id": context.physical_id} for rule in bodies}
 
     def _inline_rules(self, actual: JsonMap) -> dict[tuple[object, ...], JsonMap]:
         """Return the group's rules by key, without those that carry a token and so are resources of their
@@ -142,8 +142,8 @@ class SecurityGroup(NeutronResource):
             else None
         )
         for key, rule in self._inline_rules(actual).items():
-            ours = key in before if before is not None else rule["direction"] == "egress"
-            if ours and key not in wanted:
+            is_managed = key in before if before is not None else rule["direction"] == "egress"
+            if is_managed and key not in wanted:
                 await context.cloud.delete(kinds.SECURITY_RULE, rule["id"])
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
@@ -152,7 +152,7 @@ class SecurityGroup(NeutronResource):
             await self._rule_bodies(context, context.desired["rules"]),
             self._inline_rules(actual),
         )
-        if context.call.verb == "adopt":  # rules that other resources made under Heat carry no token
+        if context.call.verb == "adopt":  # Rules that other resources created under Heat carry no token.
             context.data["others"] = [rule["id"] for key, rule in inline.items() if key not in wanted]
         inline = {
             key: rule for key, rule in inline.items() if rule["id"] not in context.data.get("others", ())

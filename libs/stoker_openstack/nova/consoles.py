@@ -16,10 +16,10 @@ async def console_urls(context: StageContext) -> JsonMap:
     urls: JsonMap = dict.fromkeys(_PROTOCOLS)
     path = kinds.SERVER.object_path(context.physical_id, "remote-consoles")
     for name, protocol in _PROTOCOLS.items():
-        wanted = {"remote_console": {"protocol": protocol, "type": name}}
+        request = {"remote_console": {"protocol": protocol, "type": name}}
         try:
-            answer = await context.cloud.request(kinds.SERVER, "POST", path, wanted)
+            response = await context.cloud.request(kinds.SERVER, "POST", path, request)
         except ActionFailed:
             continue
-        urls[name] = answer["remote_console"]["url"]
+        urls[name] = response["remote_console"]["url"]
     return urls

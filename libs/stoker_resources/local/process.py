@@ -129,7 +129,7 @@ def _probe(port: int, ready: JsonMap) -> str | None:
         connection.request("GET", ready["path"])
         response = connection.getresponse()
         if not 200 <= response.status < 300:
-            return f"GET {ready['path']} answers {response.status}"
+            return f"GET {ready['path']} returned {response.status}"
         text = response.read(1024 * 1024).decode(errors="replace")
         return None if ready.get("contains", "") in text else f"GET {ready['path']} lacks the expected text"
     except (OSError, HTTPException) as error:

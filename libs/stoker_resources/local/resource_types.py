@@ -91,7 +91,7 @@ class LocalFile(_PathResource):
     actions_module = "file"
     schema = TypeSchema(
         "Stoker::Local::File",
-        "A text file on the executor's host. It is written atomically, and never over a stranger's file.",
+        "A text file on the executor's host. It is written atomically, and never over an unmanaged file.",
         properties={
             **_path_properties("file", "0644"),
             "content": Property("string", "The text, stored as UTF-8.", default="", on_change="in_place"),
@@ -133,9 +133,11 @@ _ENVIRONMENT = "Variables for it. Of the executor's own it gets only PATH, HOME,
 _DIRECTORY = "Where it runs. A relative path, and the default, are in the stack's own folder."
 _READY: JsonMap = {
     "path": _mutable(
-        "string", "A URL path that must answer a GET with 2xx. Without it, the port must accept."
+        "string", "A URL path that must respond to a GET with 2xx. Without it, the port must accept."
     ),
-    "contains": _mutable("string", "Text that the answer must hold, such as the version of a configuration."),
+    "contains": _mutable(
+        "string", "Text that the response must hold, such as the version of a configuration."
+    ),
     "settle": _mutable("number", "For how many seconds it must stay ready.", constraints=_NOT_NEGATIVE),
     "timeout": _mutable(
         "number", "How many seconds it has to get ready; 30 if not set.", constraints=_NOT_NEGATIVE
