@@ -1,15 +1,13 @@
-"""Finds resource types and parameter constraints through entry points.
+"""Finds the installed resource types and parameter constraints through entry points.
 
-`stoker validate` loads the catalog on every run, so this module, and every plug-in module, leaves
-heavy imports to the actions that need them.
+`stoker validate` loads the catalog on every run, so a plug-in's modules should leave heavy imports to the
+actions that need them.
 """
 
-import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
-from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from importlib import metadata
+from typing import Any, TypeVar
 
 from stoker_converge.groups import CONTAINER_SCHEMAS
 from stoker_hot.schema import Catalog, Constraint, TypeSchema
@@ -21,102 +19,85 @@ CONSTRAINTS_GROUP = "stoker.constraints"
 Item = TypeVar("Item")
 
 
-class EntryPoint(NamedTuple):
-    name: str
-    target: str
-
-    def load(self) -> Any:
-        module, _, attributes = self.target.partition("[")[0].partition(":")
-        found: Any = import_module(module.strip())
-        for attribute in filter(None, attributes.strip().split(".")):
-            found = getattr(found, attribute)
-        return found
-
-
 def load_types() -> dict[str, type[ResourceType]]:
-    """Every installed type, by name."""
+    """Return every installed type, by name."""
     return dict(_types())
 
 
 def load_catalog() -> Catalog:
-    """The schemas of all installed types, and of the groups that the planner expands itself."""
-    return {**{name: kind.schema for name, kind in _types().items()}, **CONTAINER_SCHEMAS}
+    """Return the schemas of all installed types, and of the groups that the planner expands itself."""
+    return {**{name: type_class.schema for name, type_class in _types().items()}, **CONTAINER_SCHEMAS}
 
 
 def load_constraints() -> dict[str, Constraint]:
-    """The installed `custom_constraint` checks; each entry point is a mapping of them by name."""
-    return _gather(CONSTRAINTS_GROUP, dict)
+    """Return the installed `custom_constraint` checks. Each entry point is a mapping of them by name."""
+    return _load_group(CONSTRAINTS_GROUP, dict)
 
 
 @cache
 def _types() -> dict[str, type[ResourceType]]:
-    return _gather(TYPES_GROUP, _by_name)
+    return _load_group(TYPES_GROUP, _types_by_name)
 
 
-def _by_name(kinds: Any) -> dict[str, type[ResourceType]]:
+def _types_by_name(classes: Any) -> dict[str, type[ResourceType]]:
+    """Return an entry point's classes by type name, or raise `TypeError` if one is not a resource type."""
     named = {}
-    for kind in kinds:
-        if not (isinstance(kind, type) and issubclass(kind, ResourceType)):
-            raise TypeError(f"{kind!r} is not a subclass of ResourceType")
-        if not isinstance(getattr(kind, "schema", None), TypeSchema):
-            raise TypeError(f"{kind.__name__} has no schema")
-        named[kind.schema.name] = kind
+    for type_class in classes:
+        if not (isinstance(type_class, type) and issubclass(type_class, ResourceType)):
+            raise TypeError(f"{type_class!r} is not a subclass of ResourceType")
+        if not isinstance(getattr(type_class, "schema", None), TypeSchema):
+            raise TypeError(f"{type_class.__name__} has no schema")
+        named[type_class.schema.name] = type_class
     return named
 
 
-def _gather(group: str, convert: Callable[[Any], Mapping[str, Item]]) -> dict[str, Item]:
-    """Loads each plug-in whole or not at all. The first to define a name keeps it, and built-ins go first."""
+def _load_group(group: str, convert: Callable[[Any], Mapping[str, Item]]) -> dict[str, Item]:
+    """Load a group's entry points, and merge the items that `convert` finds in each.
+
+    A plug-in that fails to load is left out whole, with a warning. The first plug-in to define a name keeps
+    the name: the built-in one goes first, and the rest in the order of their entry points' names.
+    """
     found: dict[str, Item] = {}
-    for entry in sorted(entry_points(group), key=lambda e: (not e.target.startswith(f"{__package__}."), e)):
+    for entry in sorted(entry_points(group), key=lambda entry: not entry.value.startswith(f"{__package__}.")):
+        plugin = f'The plug-in "{entry.name}" ({entry.value})'
         try:
             items = convert(entry.load())
         except (Exception, SystemExit) as error:
-            _report(entry, f"is left out: {type(error).__name__}: {error}")
+            _warn(f"{plugin} is left out: {type(error).__name__}: {error}")
             continue
         for name, item in items.items():
             if found.setdefault(name, item) is not item:
-                _report(entry, f"defines {name}, which another plug-in already does; the other is used")
+                _warn(f"{plugin} defines {name}, which another plug-in already does; the other is used")
     return found
 
 
-def _report(entry: EntryPoint, problem: str) -> None:
+def entry_points(group: str) -> list[metadata.EntryPoint]:
+    """Return a group's entry points, sorted by name.
+
+    Distributions are read one at a time, because `metadata.entry_points()` raises if any installed
+    distribution, however unrelated, has a malformed `entry_points.txt`.
+    """
+    found: set[metadata.EntryPoint] = set()
+    for distribution in metadata.distributions():
+        try:
+            # Parsing is slow, and OpenStack's clients declare thousands of entry points in other groups.
+            mentions_group = group in (distribution.read_text("entry_points.txt") or "")
+            if mentions_group and not _is_shadowed(distribution):
+                found.update(distribution.entry_points.select(group=group))
+        except (OSError, TypeError, ValueError) as error:
+            folder = distribution.locate_file("")
+            _warn(f"A distribution in {folder} is left out, because its metadata cannot be read: {error}")
+    return sorted(found)
+
+
+def _is_shadowed(distribution: metadata.Distribution) -> bool:
+    """Return whether a distribution of the same name comes earlier on the module path."""
+    names = distribution.metadata.get_all("Name")
+    first = next(iter(metadata.distributions(name=names[0])), distribution) if names else distribution
+    return first.locate_file("") != distribution.locate_file("")
+
+
+def _warn(message: str) -> None:
     import logging
 
-    logging.getLogger(__name__).warning('The plug-in "%s" (%s) %s', entry.name, entry.target, problem)
-
-
-def entry_points(group: str) -> set[EntryPoint]:
-    """Reads the installed distributions' `entry_points.txt`.
-
-    `importlib.metadata` finds the same, but would alone use a third of `stoker validate`'s time.
-    """
-    found = set()
-    for text in _declarations():
-        _, _, section = text.partition(f"[{group}]")
-        for line in map(str.strip, section.splitlines()):
-            if line.startswith("["):
-                break
-            name, equals, target = line.partition("=")
-            if equals and not line.startswith(("#", ";")):
-                found.add(EntryPoint(name.strip(), target.strip()))
-    return found
-
-
-def _declarations() -> Iterator[str]:
-    """One text for each distribution; of two with the same name, the earlier on the path counts."""
-    seen = set()
-    for folder in sys.path:
-        try:
-            names = os.listdir(folder or ".")
-        except OSError:
-            continue
-        for name in names:
-            distribution = name.rpartition(".")[0].partition("-")[0].lower()
-            if not name.endswith((".dist-info", ".egg-info")) or distribution in seen:
-                continue
-            seen.add(distribution)
-            try:
-                with open(os.path.join(folder, name, "entry_points.txt"), "rb") as file:
-                    yield file.read().decode(errors="replace")
-            except OSError:
-                continue
+    logging.getLogger(__name__).warning("%s", message)

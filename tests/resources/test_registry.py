@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from stoker_resources import registry
 from tests.support.provider import PLUGIN_PATH, TYPE
 
@@ -27,13 +29,22 @@ def install(folder, name, source):
 
 def test_entry_points_are_those_that_the_standard_library_finds():
     for group in ("stoker.types", "console_scripts", "pytest11"):
-        expected = {(each.name, each.value) for each in importlib.metadata.entry_points(group=group)}
-        assert registry.entry_points(group) == expected != set()
+        expected = sorted(importlib.metadata.entry_points(group=group))
+        assert registry.entry_points(group) == expected != []
 
 
 def test_loading_the_catalog_imports_nothing_heavy():
     loaded = set(python("print(*sys.modules)").stdout.split())
-    assert not loaded & {"asyncio", "httpx", "pydantic", "openstack", "psutil", "subprocess", "email", "yaql"}
+    assert not loaded & {
+        "asyncio",
+        "httpx",
+        "pydantic",
+        "openstack",
+        "psutil",
+        "subprocess",
+        "msgspec",
+        "yaql",
+    }
 
 
 def test_a_broken_plug_in_is_reported_and_leaves_the_others_working(tmp_path):
@@ -51,3 +62,22 @@ def test_a_plug_in_cannot_take_the_name_of_a_built_in_type(tmp_path):
     result = python("print(load_types()['OS::Heat::Value'].__name__)", tmp_path)
     assert result.stdout == "Value\n"
     assert "defines OS::Heat::Value" in result.stderr
+
+
+@pytest.mark.parametrize("content", [b"[stoker.types]\nno target\n", b"\xff"])
+def test_malformed_entry_points_are_reported_and_leave_the_others_working(tmp_path, content):
+    install(tmp_path, "malformed", "")
+    (tmp_path / "malformed-1.dist-info/entry_points.txt").write_bytes(content)
+    result = python("print(*catalog)", tmp_path, PLUGIN_PATH)
+    assert {TYPE, "OS::Heat::Value"} <= set(result.stdout.split())
+    assert f"A distribution in {tmp_path} is left out" in result.stderr
+
+
+def test_of_two_distributions_with_one_name_only_the_first_on_the_path_counts(tmp_path):
+    folders = [tmp_path / "first", tmp_path / "second"]
+    for folder in folders:
+        info = folder / "acme-1.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text("Name: acme\n")
+        (info / "entry_points.txt").write_text(f"[acme]\n{folder.name} = acme:TYPES\n")
+    assert python("print(*(each.name for each in entry_points('acme')))", *folders).stdout == "first\n"
