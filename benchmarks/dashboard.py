@@ -18,7 +18,8 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Page
 
-from stoker_cli.embedded import Endpoint, embedded
+from stoker_cli.embedded import embedded_engine
+from stoker_cli.local.data_folder import Endpoint
 from stoker_hot.values import JsonMap
 from tests.support.browser import PICTURE, chromium
 from tests.support.client import Client, template
@@ -80,7 +81,11 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3)
     args, slowest = parser.parse_args(), 0.0
     print("| shape | first paint, median (worst) | unfold, median (worst) |\n|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder, embedded(Path(folder)) as endpoint, chromium() as browser:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        embedded_engine(Path(folder)) as endpoint,
+        chromium() as browser,
+    ):
         api = Client(*endpoint)
         for name, resources in shapes(args.resources).items():
             stack = api.create(template(resources))

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.rig import Rig, Rows
 from benchmarks.speed import Steps, medians
-from stoker_cli.local.tools import from_conda_forge
+from stoker_cli.local.downloads import from_conda_forge
 
 
 def opentofu(rig: Rig) -> Rows:

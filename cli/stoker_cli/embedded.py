@@ -14,24 +14,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stoker_cli.errors import CommandError
+from stoker_cli.local.data_folder import DataFolder, Endpoint
 from stoker_cli.local.files import locked, log_tail, open_log, try_lock, wait_until
-from stoker_cli.local.folder import DataFolder, Endpoint
-
-__all__ = ["Endpoint", "attached", "embedded"]
 
 START_SECONDS = 900
 """A first start may have to fetch PostgreSQL."""
 STOP_SECONDS = 60
 
 
-def attached(data_dir: Path | None = None) -> Endpoint | None:
+def running_endpoint(data_dir: Path | None = None) -> Endpoint | None:
     """The endpoint of the Stoker that runs in the data folder, if one does."""
     running = DataFolder(data_dir).running()
     return running.endpoint if running else None
 
 
 @contextmanager
-def embedded(data_dir: Path | None = None) -> Iterator[Endpoint]:
+def embedded_engine(data_dir: Path | None = None) -> Iterator[Endpoint]:
     folder = DataFolder(data_dir)
     folder.create()
     engine = _Engine(folder)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from stoker_cli.errors import CommandError
-from stoker_cli.services import tune_collector
+from stoker_cli.run_service import tune_collector
 from stoker_runtime.options import add_flags, given_values, options_of
 from stoker_runtime.settings import Settings, SettingsError
 
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     tune_collector()
-    from stoker_cli.local.folder import DataFolder
+    from stoker_cli.local.data_folder import DataFolder
     from stoker_cli.local.supervisor import Supervisor
 
     counts = {"api": 1} | {kind: _count(args, kind) for kind in _COUNTED}

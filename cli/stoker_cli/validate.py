@@ -61,7 +61,7 @@ def _verdict(errors: int, warnings: int) -> str:
 
 
 def _check(template: str, environments: list[str], parameters: dict[str, str]) -> "list[Diagnostic]":
-    from stoker_cli.gather import gather, working_folder
+    from stoker_cli.template_files import collect_template_files, working_folder
     from stoker_converge.groups import sample_members
     from stoker_hot.diagnostics.errors import TemplateError
     from stoker_hot.stack.identity import StackIdentity
@@ -71,7 +71,7 @@ def _check(template: str, environments: list[str], parameters: dict[str, str]) -
     from stoker_resources.registry import load_catalog, load_constraints
 
     try:
-        body = gather(template, environments, remote=False) | {
+        body = collect_template_files(template, environments, remote=False) | {
             "parameters": parameters,
             "parameters_last": True,
         }

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stoker_cli.client.graph import Tree, dot, mermaid
+from stoker_cli.client.handlers.graph import Tree, dot, mermaid
 from stoker_cli.client.screen import visible
 from tests.support.programs import program
 

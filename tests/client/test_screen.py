@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from stoker_cli.client.preview import diff_lines
-from stoker_cli.client.reading import print_section
+from stoker_cli.client.handlers.preview import diff_lines
+from stoker_cli.client.handlers.stacks import print_section
 from stoker_cli.client.screen import Screen, visible
 
 HOSTILE = "\x1b[2J\x1b]0;title\x07\x9b31m\r\nforged\x00\u202e\ud800 [bold red]x[/] [/nothing] :smile:"

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from stoker_cli.embedded import attached, embedded
+from stoker_cli.embedded import embedded_engine, running_endpoint
 from stoker_cli.local.processes import free_port
 from tests.support.client import template
 from tests.support.shell import OnTerminal, hooked, run_here, thing
@@ -125,8 +125,8 @@ def test_with_no_server_interrupted_work_waits_for_the_next_command(offline, tmp
 
         assert terminal.finish() == 130
     assert "pauses until Stoker next runs" in terminal.text
-    assert attached() is None
+    assert running_endpoint() is None
 
-    with embedded():  # One engine for both commands, which saves a start.
+    with embedded_engine():  # One engine for both commands, which saves a start.
         offline.stack("hook clear", "gate")
         assert offline.json("wait")["stack_status"] == "CREATE_COMPLETE"

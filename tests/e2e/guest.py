@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import tarfile
 
-from stoker_cli.local.tools import cached
+from stoker_cli.local.downloads import cached_download
 from tests.e2e.stories import BIN, pip
 
 HEAT_AGENTS = "13.0.0"
@@ -20,7 +20,7 @@ def heat_agents():
             archive.extraction_filter = getattr(tarfile, "data_filter", None)
             archive.extractall(folder)
 
-    return cached(f"heat-agents-{HEAT_AGENTS}", fetch) / f"heat_agents-{HEAT_AGENTS}"
+    return cached_download(f"heat-agents-{HEAT_AGENTS}", fetch) / f"heat_agents-{HEAT_AGENTS}"
 
 
 class Guest:

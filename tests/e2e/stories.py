@@ -5,8 +5,8 @@ from pathlib import Path
 
 import httpx
 
-from stoker_cli.gather import gather
-from stoker_cli.local.tools import run_tool
+from stoker_cli.local.downloads import run_tool
+from stoker_cli.template_files import collect_template_files
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BIN = Path(sys.executable).parent
@@ -15,7 +15,7 @@ BIN = Path(sys.executable).parent
 def example(template, *environments, **parameters):
     """The fields of a request for an example, as the `stoker` command gathers them."""
     return {
-        **gather(EXAMPLES / template, [EXAMPLES / each for each in environments]),
+        **collect_template_files(EXAMPLES / template, [EXAMPLES / each for each in environments]),
         "parameters": parameters,
     }
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stoker_cli.local.tools import cached
+from stoker_cli.local.downloads import cached_download
 from tests.e2e.stories import BIN, pip, ref
 from tests.support.client import template
 from tests.support.servers import unique_name
@@ -98,7 +98,9 @@ def test_openstacksdk_takes_a_nested_stack_through_its_life(site, provider, nest
 def sdk_for_ansible():
     """The collection reads `openstack.version` without importing it, which fails with the newest SDK."""
     packages = ["openstacksdk==4.8.0", "requestsexceptions"]
-    return str(cached("openstacksdk-4.8.0", lambda folder: pip("install", f"--target={folder}", *packages)))
+    return str(
+        cached_download("openstacksdk-4.8.0", lambda folder: pip("install", f"--target={folder}", *packages))
+    )
 
 
 def test_ansible_takes_a_nested_stack_through_its_life(site, provider, nested, tmp_path):

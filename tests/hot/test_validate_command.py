@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stoker_cli.gather import gather
+from stoker_cli.template_files import collect_template_files
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.syntax.decoding import decode_document
 from tests.hot.helpers import FakeResolver, nested_scope, root_scope
@@ -55,7 +55,7 @@ def test_a_relative_name_is_resolved_against_the_file_that_contains_it(write_fil
             "b/data": b"\xff\xfe",
         }
     )
-    top = root_scope(**gather("app/top.yaml", ["env/e.yaml"]))
+    top = root_scope(**collect_template_files("app/top.yaml", ["env/e.yaml"]))
     read = [
         scope.outputs(FakeResolver())["o"]["value"]
         for scope in (top, nested_scope(top, "a"), nested_scope(top, "b"))
@@ -79,7 +79,7 @@ def test_the_templates_of_groups_chains_and_stack_resources_are_collected(write_
             "in/data": "inner",
         }
     )
-    body = gather("top.json")
+    body = collect_template_files("top.json")
     assert sorted(key.rpartition("/")[2] for key in body["files"]) == ["c.yaml", "data", "g.yaml", "s.yaml"]
     assert nested_scope(root_scope(**body), "s").outputs(FakeResolver())["o"]["value"] == "inner"
 
@@ -87,13 +87,13 @@ def test_the_templates_of_groups_chains_and_stack_resources_are_collected(write_
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_template_is_read_in_each_unicode_encoding_with_crlf(write_files, encoding):
     write_files({"t.yaml": f"---\n{VERSION_LINE}description: café\n".replace("\n", "\r\n").encode(encoding)})
-    assert root_scope(**gather("t.yaml")).description == "café"
+    assert root_scope(**collect_template_files("t.yaml")).description == "café"
 
 
 def test_a_latin_1_file_is_refused_at_its_first_invalid_byte(write_files):
     write_files({"t.yaml": f"{VERSION_LINE}description: café\n".encode("latin-1")})
     with pytest.raises(TemplateError, match=r"t\.yaml:2:17: the byte 0xE9 is not valid UTF-8"):
-        gather("t.yaml")
+        collect_template_files("t.yaml")
 
 
 def test_a_truncated_utf_16_file_is_refused_with_its_name_and_encoding():
@@ -103,9 +103,9 @@ def test_a_truncated_utf_16_file_is_refused_with_its_name_and_encoding():
 
 def test_a_missing_or_unreadable_file_is_named(write_files):
     with pytest.raises(TemplateError, match=r"^nope\.yaml: there is no such file"):
-        gather("nope.yaml")
+        collect_template_files("nope.yaml")
     with pytest.raises(TemplateError, match="it cannot be read"):
-        gather(".")
+        collect_template_files(".")
 
 
 def test_the_command_prints_each_fault_and_fails(write_files):

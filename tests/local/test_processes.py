@@ -6,14 +6,14 @@ import psutil
 import pytest
 
 from stoker_cli.errors import CommandError
-from stoker_cli.local import tools
+from stoker_cli.local import downloads
 from stoker_cli.local.kafka import find_java
 from stoker_cli.local.postgres import Postgres
-from stoker_cli.local.processes import Child, stop_leftovers
+from stoker_cli.local.processes import ChildProcess, stop_leftovers
 from tests.support.servers import sql
 
 
-class Script(Child):
+class Script(ChildProcess):
     code = "import time; time.sleep(300)"
 
     def launch(self):
@@ -96,10 +96,10 @@ def test_an_interrupted_download_is_done_again_and_a_whole_one_is_not(tmp_path, 
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        tools.cached("tool", interrupted)
-    tools.cached("tool", lambda folder: (folder / "whole").mkdir(parents=True))
+        downloads.cached_download("tool", interrupted)
+    downloads.cached_download("tool", lambda folder: (folder / "whole").mkdir(parents=True))
 
-    assert [path.name for path in tools.cached("tool", interrupted).glob("[!.]*")] == ["whole"]
+    assert [path.name for path in downloads.cached_download("tool", interrupted).glob("[!.]*")] == ["whole"]
 
 
 def test_a_program_that_cannot_be_fetched_is_named_with_its_fix(tmp_path, monkeypatch):

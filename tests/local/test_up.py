@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from stoker_cli.embedded import attached, embedded
+from stoker_cli.embedded import embedded_engine, running_endpoint
 from stoker_cli.errors import CommandError
 from stoker_cli.local.processes import free_port, is_running, stop_leftovers
 from tests.support.bus import kcat
@@ -34,7 +34,8 @@ class Up:
         # A killed predecessor's file may still be there, so that alone does not mean ready.
         eventually(
             lambda: (
-                self.process.poll() is not None or (attached(self.folder) and (self.folder / "env").exists())
+                self.process.poll() is not None
+                or (running_endpoint(self.folder) and (self.folder / "env").exists())
             )
         )
         shell = subprocess.run(
@@ -77,7 +78,7 @@ def test_the_first_example_runs_with_no_server_and_leaves_none(folder):
     [greeting] = folder.rglob("greeting.txt")
     assert greeting.read_text().startswith("Hello, world!")
     assert not list((folder / "pids").iterdir())
-    assert not attached(folder)
+    assert not running_endpoint(folder)
 
 
 def test_a_killed_up_resumes_on_restart_and_stops_its_leftovers(up):
@@ -98,7 +99,7 @@ def test_a_killed_up_resumes_on_restart_and_stops_its_leftovers(up):
 def test_commands_use_a_running_up_and_a_second_up_is_refused(up, folder):
     running = up().wait()
 
-    with embedded(folder) as endpoint:
+    with embedded_engine(folder) as endpoint:
         assert endpoint.url == running.env["STOKER_URL"]
     token = run_stoker("token", "create", "default", "--data-dir", folder).stdout.strip()
 
@@ -112,20 +113,20 @@ def test_overlapping_commands_share_an_engine_that_ends_with_the_last(folder):
     answers = []
 
     def second_command():
-        with embedded(folder) as endpoint:
+        with embedded_engine(folder) as endpoint:
             entered.set()
             first_left.wait()
             answers.append(Client(*endpoint).get("/stacks").status_code)
 
     second = threading.Thread(target=second_command, daemon=True)
-    with embedded(folder):
+    with embedded_engine(folder):
         second.start()
         eventually(entered.is_set)
     first_left.set()
     second.join()
 
     assert answers == [200]
-    assert not attached(folder)
+    assert not running_endpoint(folder)
 
 
 def test_a_cluster_restarts_what_dies_and_sigterm_stops_it_all(up, folder):
@@ -178,7 +179,7 @@ def test_a_database_is_never_given_new_keys(tmp_path, state):
     if state:
         (tmp_path / "state.json").write_text(state)
 
-    with pytest.raises(CommandError, match=r"state\.json is (missing|damaged)"), embedded(tmp_path):
+    with pytest.raises(CommandError, match=r"state\.json is (missing|damaged)"), embedded_engine(tmp_path):
         pass
 
 

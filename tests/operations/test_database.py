@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from stoker_cli.local.cluster import Cluster
-from stoker_cli.local.postgres import Postgres, find_binaries, hand_over
+from stoker_cli.local.postgres import Postgres, chown_to_postgres, find_binaries
 from stoker_cli.local.processes import free_port
 from tests.support.certificates import Authority
 from tests.support.client import Client, template
@@ -126,7 +126,7 @@ def tls(tmp_path_factory):
     try:
         postgres.start()
         postgres.stop()
-        hand_over(postgres.authority.issue("server").rename(postgres.data / "server.pem"))
+        chown_to_postgres(postgres.authority.issue("server").rename(postgres.data / "server.pem"))
         (postgres.data / "pg_hba.conf").write_text("local all all trust\nhostssl all all all scram-sha-256\n")
         postgres.config |= {"ssl": "on", "ssl_cert_file": "server.pem", "ssl_key_file": "server.pem"}
         postgres.start()

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from stoker_cli.errors import CommandError
-from stoker_cli.local.tools import from_conda_forge
+from stoker_cli.local.downloads import from_conda_forge
 
 
 def program(name, package=None):

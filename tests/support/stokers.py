@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 from stoker_bus.memory import MemoryBus
 from stoker_cli.local.cluster import Cluster
-from stoker_cli.local.folder import PROJECT, new_key
+from stoker_cli.local.data_folder import PROJECT, new_key
 from stoker_cli.local.processes import free_port
 from stoker_cli.local.supervisor import all_pools, prepare_database
-from stoker_cli.runner import SERVICES, Runner, connect
+from stoker_cli.service_runner import SERVICES, ServiceRunner, connect_database
 from stoker_runtime.settings import Settings
 from stoker_store.tokens import create_token
 from tests.support.client import Client
@@ -45,7 +45,7 @@ class Reachable:
 
     def client(self, project=PROJECT, role="member"):
         async def issue():
-            database = await connect(self.settings, "test")
+            database = await connect_database(self.settings, "test")
             try:
                 return await create_token(database, project, role)
             finally:
@@ -68,7 +68,7 @@ class InProcess(Reachable):
         async def serve():
             self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
             async with MemoryBus() as self.bus:
-                await Runner(self.services, self.settings, self.bus, self._stop).run(ready.set)
+                await ServiceRunner(self.services, self.settings, self.bus, self._stop).run(ready.set)
 
         self._thread = threading.Thread(target=asyncio.run, args=(serve(),), daemon=True)
         self._thread.start()

@@ -2,7 +2,7 @@
 
 import argparse
 
-from stoker_cli.admin.target import add_target_flags, with_database
+from stoker_cli.admin.installation import add_target_flags, with_database
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.verb == "new":
-        from stoker_cli.local.folder import new_key
+        from stoker_cli.local.data_folder import new_key
 
         print(new_key())
         return 0

@@ -2,7 +2,7 @@
 
 import argparse
 
-from stoker_cli.admin.target import add_target_flags, with_settings
+from stoker_cli.admin.installation import add_target_flags, with_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 import uuid
 from typing import TYPE_CHECKING
 
-from stoker_cli.admin.target import add_target_flags, with_database
+from stoker_cli.admin.installation import add_target_flags, with_database
 from stoker_cli.errors import CommandError
 from stoker_runtime.settings import Settings
 

@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from stoker_cli.admin.target import add_target_flags, with_database
+from stoker_cli.admin.installation import add_target_flags, with_database
 from stoker_cli.errors import CommandError
 
 if TYPE_CHECKING:

@@ -42,10 +42,10 @@ class Session:
     def _endpoint(self) -> tuple[str, str]:
         if configured := configured_endpoint():
             return configured
-        from stoker_cli.embedded import embedded
-        from stoker_cli.local.folder import DataFolder
+        from stoker_cli.embedded import embedded_engine
+        from stoker_cli.local.data_folder import DataFolder
 
-        endpoint = self._resources.enter_context(embedded(self.args.data_dir))
+        endpoint = self._resources.enter_context(embedded_engine(self.args.data_dir))
         running = DataFolder(self.args.data_dir).running()
         self.runs_engine = running is None or running.transient
         return endpoint

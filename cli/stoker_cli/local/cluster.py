@@ -10,11 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from stoker_cli.local.files import write_atomically
-from stoker_cli.local.processes import Child, free_port, stop_all
+from stoker_cli.local.processes import ChildProcess, free_port, stop_all
 from stoker_runtime.settings import Settings
 
 
-class Service(Child):
+class ServiceProcess(ChildProcess):
     """Change `settings` or `env` before a start to give this one process something else."""
 
     def __init__(
@@ -54,18 +54,20 @@ class Cluster:
     def __init__(self, folder: Path, settings: Settings, env: Mapping[str, str] | None = None) -> None:
         self.folder = folder
         self.settings = replace(settings, public_url=settings.base_url)
-        self.services: dict[str, Service] = {}
+        self.services: dict[str, ServiceProcess] = {}
         self._env = env or {}
 
-    def add(self, kind: str) -> Service:
+    def add(self, kind: str) -> ServiceProcess:
         """The new service is not started yet. Each API after the first has a port of its own."""
         number = len(self.of_kind(kind)) + 1
         port = free_port() if kind == "api" and number > 1 else self.settings.port
         settings = replace(self.settings, port=port, monitor_host="127.0.0.1", monitor_port=free_port())
-        service = self.services[f"{kind}-{number}"] = Service(kind, number, self.folder, settings, self._env)
+        service = self.services[f"{kind}-{number}"] = ServiceProcess(
+            kind, number, self.folder, settings, self._env
+        )
         return service
 
-    def of_kind(self, kind: str) -> list[Service]:
+    def of_kind(self, kind: str) -> list[ServiceProcess]:
         return [service for service in self.services.values() if service.kind == kind]
 
     def start(self) -> None:

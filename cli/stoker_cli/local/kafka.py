@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from stoker_cli.local.downloads import cache_folder, cached_download, from_conda_forge, run_tool
 from stoker_cli.local.files import write_atomically
-from stoker_cli.local.processes import Child, free_port
-from stoker_cli.local.tools import cache_folder, cached, from_conda_forge, run_tool
+from stoker_cli.local.processes import ChildProcess, free_port
 
 KAFKA_VERSION = "4.2.0"
 OLDEST_JAVA = 17
@@ -86,7 +86,7 @@ def find_jars(java: Path) -> Path:
             env["MAVEN_OPTS"] = f"{trust} {os.environ.get('MAVEN_OPTS', '')}"
         run_tool([maven, "--batch-mode", *goal], env, cwd=folder)
 
-    return cached(f"kafka-{KAFKA_VERSION}", fetch) / "jars"
+    return cached_download(f"kafka-{KAFKA_VERSION}", fetch) / "jars"
 
 
 def _system_trust(folder: Path) -> str:
@@ -104,7 +104,7 @@ def _system_trust(folder: Path) -> str:
     return "-Djavax.net.ssl.trustStore=trust.p12 -Djavax.net.ssl.trustStorePassword=public"
 
 
-class Kafka(Child):
+class Kafka(ChildProcess):
     """Keeps its data in `folder/kafka`. `config` overrides the broker's properties."""
 
     def __init__(

@@ -16,9 +16,9 @@ from typing import Any
 from urllib.parse import quote
 
 from stoker_cli.errors import CommandError
+from stoker_cli.local.downloads import from_conda_forge
 from stoker_cli.local.files import write_atomically
-from stoker_cli.local.processes import Child
-from stoker_cli.local.tools import from_conda_forge
+from stoker_cli.local.processes import ChildProcess
 
 OLDEST_VERSION = 14
 FETCHED_VERSION = 17
@@ -82,7 +82,7 @@ def _account(data: Path | None = None) -> dict[str, Any]:
     raise CommandError("PostgreSQL cannot run as root, and there is no user `postgres` or `nobody`: add one")
 
 
-class Postgres(Child):
+class Postgres(ChildProcess):
     """Keeps its data in `folder/postgres`.
 
     It listens on a socket that only its owner can reach and, given a `port`, also on loopback with a
@@ -111,7 +111,7 @@ class Postgres(Child):
             self._initialise()
         self.binaries = find_binaries(int((self.data / "PG_VERSION").read_text()))
         if os.geteuid() == 0 and self.data.stat().st_uid == 0:
-            hand_over(self.data, *self.data.rglob("*"))
+            chown_to_postgres(self.data, *self.data.rglob("*"))
         self._sockets = self._socket_folder()
         config = self.config | {
             "listen_addresses": "127.0.0.1" if self.port else "",
@@ -142,14 +142,14 @@ class Postgres(Child):
         password = secrets.token_hex(16)
         with _reachable(draft) as (path, options), tempfile.NamedTemporaryFile("w", dir="/tmp") as file:
             print(password, file=file, flush=True)
-            hand_over(draft, Path(file.name))
+            chown_to_postgres(draft, Path(file.name))
             flags = ["--auth-local=trust", "--auth-host=scram-sha-256", "--encoding=UTF8", "--locale=C"]
             argv = [str(binaries / "initdb"), "-D", path, "-U", USER, f"--pwfile={file.name}", *flags]
             done = subprocess.run(argv, capture_output=True, text=True, **options)
         if done.returncode:
             raise CommandError(f"initdb failed in {draft}:\n{done.stderr.strip()}")
         write_atomically(draft / "password", password)
-        hand_over(draft / "password")
+        chown_to_postgres(draft / "password")
         draft.rename(self.data)
 
     def _socket_folder(self) -> Path:
@@ -165,7 +165,7 @@ class Postgres(Child):
         return folder
 
 
-def hand_over(*paths: Path) -> None:
+def chown_to_postgres(*paths: Path) -> None:
     """Gives files to the user that PostgreSQL runs as."""
     if account := _account():
         for path in paths:

@@ -36,7 +36,7 @@ def free_port() -> int:
     return port
 
 
-class Child:
+class ChildProcess:
     """One server. Under `folder` it has `pids/NAME`, `logs/NAME.log` and `run/NAME.started`."""
 
     stop_signal = signal.SIGTERM
@@ -106,7 +106,7 @@ class Child:
         write_atomically(self.folder / "pids" / self.name, f"{self.pid}\n")
 
 
-def stop_all(children: Iterable[Child]) -> None:
+def stop_all(children: Iterable[ChildProcess]) -> None:
     children = list(children)
     for child in children:
         child.send_signal(child.stop_signal)

@@ -14,11 +14,11 @@ from typing import Any
 
 from stoker_cli.errors import CommandError
 from stoker_cli.local.cluster import Cluster
+from stoker_cli.local.data_folder import PROJECT, DataFolder, Endpoint
 from stoker_cli.local.files import open_lock, try_lock
-from stoker_cli.local.folder import PROJECT, DataFolder, Endpoint
 from stoker_cli.local.kafka import Kafka
 from stoker_cli.local.postgres import Postgres
-from stoker_cli.local.processes import Child, free_port, port_is_free, stop_leftovers
+from stoker_cli.local.processes import ChildProcess, free_port, port_is_free, stop_leftovers
 from stoker_runtime.logs import configure_logs
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import cancel, stop_on_signals, wait_for
@@ -44,7 +44,7 @@ class Supervisor:
         self._given = given
         self._transient = transient
         self._settings = Settings(**given)
-        self._children: list[Child] = []
+        self._children: list[ChildProcess] = []
         self._restarted: dict[str, float] = {}
         self._undo = ExitStack()
 
@@ -85,7 +85,7 @@ class Supervisor:
             )
         return port or free_port()
 
-    def _launch(self, child: Child) -> None:
+    def _launch(self, child: ChildProcess) -> None:
         self._undo.callback(child.stop)
         self._children.append(child)
         child.launch()
@@ -93,7 +93,7 @@ class Supervisor:
     def _start_database(self) -> None:
         postgres = Postgres(self._folder.path)
         self._launch(postgres)
-        from stoker_cli.runner import run_async
+        from stoker_cli.service_runner import run_async
 
         postgres.wait_ready()
         self._settings = replace(self._settings, database_url=postgres.url())
@@ -124,7 +124,7 @@ class Supervisor:
 
     def _run_embedded(self) -> None:
         self._start_database()
-        from stoker_cli.runner import run_async
+        from stoker_cli.service_runner import run_async
 
         if "pools" not in self._given:
             self._settings = replace(self._settings, pools=all_pools())
@@ -133,7 +133,7 @@ class Supervisor:
 
     async def _serve_embedded(self) -> None:
         from stoker_bus.memory import MemoryBus
-        from stoker_cli.runner import SERVICES, Runner
+        from stoker_cli.service_runner import SERVICES, ServiceRunner
 
         def on_ready() -> None:
             gc.freeze()
@@ -143,7 +143,7 @@ class Supervisor:
         watcher = asyncio.create_task(self._watch(stop))
         try:
             async with MemoryBus() as bus:
-                await Runner(SERVICES, self._settings, bus, stop).run(on_ready)
+                await ServiceRunner(SERVICES, self._settings, bus, stop).run(on_ready)
         finally:
             await cancel(watcher)
 
@@ -179,12 +179,12 @@ class Supervisor:
 
 async def prepare_database(settings: Settings, token: str = "") -> str:
     """Migrates it, and returns an admin's token: the one given, if that is still good."""
-    from stoker_cli.runner import connect
+    from stoker_cli.service_runner import connect_database
     from stoker_store.migrate import migrate
     from stoker_store.tokens import create_token, identify
 
     await migrate(settings.database_url)
-    database = await connect(settings, "up")
+    database = await connect_database(settings, "up")
     try:
         if token and await identify(database, token):
             return token

@@ -15,7 +15,7 @@ import psutil
 
 from stoker_cli.local.files import wait_until
 from stoker_cli.local.processes import START_SECONDS, is_running
-from stoker_cli.runner import SERVICES
+from stoker_cli.service_runner import SERVICES
 from tests.proof.chaos.clients import Broken
 from tests.proof.chaos.proxy import Trap
 from tests.support.provider import ALWAYS

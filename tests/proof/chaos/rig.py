@@ -11,7 +11,7 @@ import asyncpg
 from stoker_cli.local.kafka import Kafka
 from stoker_cli.local.postgres import Postgres
 from stoker_cli.local.processes import free_port
-from stoker_cli.runner import SERVICES
+from stoker_cli.service_runner import SERVICES
 from stoker_store.database import UNAVAILABLE
 from tests.proof.chaos.proxy import Proxy
 from tests.support.provider import PLUGIN_PATH

@@ -3,10 +3,10 @@
 import os
 from contextlib import closing
 
-from stoker_cli.client import heat
+from stoker_cli.client import heat_export
 from stoker_cli.client.api import Api, StackRef, decoded
 from stoker_cli.client.errors import INTERRUPTED, OK, ClientError, Refused, Unreachable
-from stoker_cli.client.follow import watch
+from stoker_cli.client.progress import watch
 from stoker_cli.client.screen import status
 from stoker_cli.client.session import Session
 from stoker_hot.values import JsonMap
@@ -55,9 +55,9 @@ def _from_heat(session: Session) -> JsonMap:
     try:
         with closing(source):
             stack = source.find(args.stack)
-            before = heat.describe(source, stack)
-            data = heat.export(source, stack, dict(args.parameter))
-            after = heat.describe(source, stack)
+            before = heat_export.describe(source, stack)
+            data = heat_export.export(source, stack, dict(args.parameter))
+            after = heat_export.describe(source, stack)
     except (Refused, Unreachable) as error:
         raise ClientError(f"Heat: {error}") from None
     if any(before[key] != after[key] for key in ("stack_status", "updated_time")):

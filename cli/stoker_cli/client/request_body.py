@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from stoker_cli.client.errors import ClientError
-from stoker_cli.gather import gather
+from stoker_cli.template_files import collect_template_files
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.values import JsonMap
 
@@ -17,7 +17,7 @@ def definition(args: argparse.Namespace) -> JsonMap:
     if cleared and not existing:
         raise ClientError("--clear-parameter needs --existing", status=2)
     try:
-        body = gather(args.template, args.environment)
+        body = collect_template_files(args.template, args.environment)
     except TemplateError as error:
         raise ClientError(str(error)) from error
     parameters = {**{name: read_text(path) for name, path in args.parameter_file}, **dict(args.parameter)}

@@ -13,8 +13,8 @@ from stoker_cli.client.errors import FAILED, OK, ClientError
 from stoker_cli.client.screen import Span
 from stoker_cli.client.session import Session, configured_endpoint
 from stoker_cli.local import kafka, postgres
-from stoker_cli.local.folder import DataFolder
-from stoker_cli.local.tools import cache_folder
+from stoker_cli.local.data_folder import DataFolder
+from stoker_cli.local.downloads import cache_folder
 from stoker_hot.values import JsonMap
 
 _LEAST_FREE_BYTES = 2**30

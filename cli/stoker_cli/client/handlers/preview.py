@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stoker_cli.client.api import decoded
-from stoker_cli.client.definition import definition
 from stoker_cli.client.errors import CHANGES, OK, ClientError, Refused
+from stoker_cli.client.request_body import definition
 from stoker_cli.client.screen import Span, diff_span
 from stoker_cli.client.session import Session
 from stoker_hot.values import Json, JsonMap

@@ -55,7 +55,7 @@ def operator_errors() -> Iterator[None]:
         raise CommandError(f"STOKER_DATABASE_URL is refused: {error}") from None
 
 
-async def connect(settings: Settings, name: str) -> Database:
+async def connect_database(settings: Settings, name: str) -> Database:
     settings.require("database_url", "encryption_keys")
     return await open_database(
         settings.database_url,
@@ -66,7 +66,7 @@ async def connect(settings: Settings, name: str) -> Database:
     )
 
 
-class Runner:
+class ServiceRunner:
     def __init__(self, names: Sequence[str], settings: Settings, bus: Bus, stop: asyncio.Event) -> None:
         self._services = {name: import_module(f"stoker_{name}.service") for name in names}
         self._settings = settings
@@ -122,7 +122,7 @@ class Runner:
 
     async def _database_problem(self) -> str:
         try:
-            await (await connect(self._settings, "probe")).close()
+            await (await connect_database(self._settings, "probe")).close()
         except _REFUSALS:
             raise
         except UNAVAILABLE as error:

@@ -20,7 +20,7 @@ def cache_folder() -> Path:
     return Path("/var/cache/stoker") if os.geteuid() == 0 else xdg_folder("XDG_CACHE_HOME", ".cache")
 
 
-def cached(name: str, fill: Callable[[Path], None]) -> Path:
+def cached_download(name: str, fill: Callable[[Path], None]) -> Path:
     """A folder that `fill` has filled to its end, whichever other processes want it or were killed."""
     folder = cache_folder() / name
     complete = folder / ".complete"
@@ -43,7 +43,7 @@ def from_conda_forge(name: str, packages: Sequence[str], otherwise: str) -> Path
         except CommandError as error:
             raise CommandError(f"{name} is missing, and {error}\nTo go on, {otherwise}.") from None
 
-    return cached(name, install)
+    return cached_download(name, install)
 
 
 def _install(prefix: Path, packages: Sequence[str]) -> None:

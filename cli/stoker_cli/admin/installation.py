@@ -25,7 +25,7 @@ def add_target_flags(parser: argparse.ArgumentParser, *more: str) -> None:
 
 def with_settings(args: argparse.Namespace, work: Callable[[Settings], Awaitable[T]]) -> T:
     """Runs `work` on the configured database, or else on that of the running `stoker up`."""
-    from stoker_cli.runner import run_async
+    from stoker_cli.service_runner import run_async
     from stoker_store.database import UNAVAILABLE
 
     async def main() -> T:
@@ -38,10 +38,10 @@ def with_settings(args: argparse.Namespace, work: Callable[[Settings], Awaitable
 
 
 def with_database(args: argparse.Namespace, work: Callable[["Database", Settings], Awaitable[T]]) -> T:
-    from stoker_cli.runner import connect
+    from stoker_cli.service_runner import connect_database
 
     async def opened(settings: Settings) -> T:
-        database = await connect(settings, args.command)
+        database = await connect_database(settings, args.command)
         try:
             return await work(database, settings)
         finally:
@@ -51,7 +51,7 @@ def with_database(args: argparse.Namespace, work: Callable[["Database", Settings
 
 
 def _settings(args: argparse.Namespace) -> Settings:
-    from stoker_cli.local.folder import DataFolder
+    from stoker_cli.local.data_folder import DataFolder
 
     settings = Settings.load(args, os.environ)
     if settings.database_url and args.data_dir is None:

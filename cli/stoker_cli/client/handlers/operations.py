@@ -3,10 +3,10 @@
 import httpx
 
 from stoker_cli.client.api import StackRef, decoded
-from stoker_cli.client.definition import definition
 from stoker_cli.client.errors import INTERRUPTED, OK, ClientError, Refused
-from stoker_cli.client.follow import Ending, watch
-from stoker_cli.client.reading import print_outputs
+from stoker_cli.client.handlers.stacks import print_outputs
+from stoker_cli.client.progress import Ending, watch
+from stoker_cli.client.request_body import definition
 from stoker_cli.client.screen import status
 from stoker_cli.client.session import Session
 from stoker_hot.values import JsonMap

@@ -22,7 +22,7 @@ def configure(parser: Parser) -> None:
         case "events":
             _events(_client(parser, "events:events"))
         case "import":
-            _import(_client(parser, "importing:import_stack"))
+            _import(_client(parser, "import_stack:import_stack"))
         case "signal":
             _signal(_client(parser, "resource:signal"))
         case _:
@@ -34,7 +34,9 @@ def run(args: argparse.Namespace) -> int:
     from stoker_cli.client.session import Session
 
     module, _, function = args.handler.partition(":")
-    handler: Callable[[Session], int] = getattr(import_module(f"stoker_cli.client.{module}"), function)
+    handler: Callable[[Session], int] = getattr(
+        import_module(f"stoker_cli.client.handlers.{module}"), function
+    )
     with ExitStack() as resources:
         session = Session(args, resources)
         try:
@@ -133,17 +135,17 @@ def _add_actions(verbs: "Verbs") -> None:
 
 
 def _add_readers(verbs: "Verbs") -> None:
-    listing = _client(_verb(verbs, "list", "list the project's stacks"), "reading:list_stacks", stack=False)
+    listing = _client(_verb(verbs, "list", "list the project's stacks"), "stacks:list_stacks", stack=False)
     listing.add_argument(
         "--status", type=str.upper, choices=["IN_PROGRESS", "COMPLETE", "FAILED"], help="only these"
     )
     listing.add_argument("--tags", metavar="A,B", help="only those with all these tags")
-    _client(_verb(verbs, "show", "show a stack's status, parameters and outputs"), "reading:show")
+    _client(_verb(verbs, "show", "show a stack's status, parameters and outputs"), "stacks:show")
     output = _client(
-        _verb(verbs, "output", "print a stack's outputs, or the bare value of one"), "reading:output"
+        _verb(verbs, "output", "print a stack's outputs, or the bare value of one"), "stacks:output"
     )
     output.add_argument("key", nargs="?", help="the output's name")
-    history = _client(_verb(verbs, "history", "list a stack's revisions"), "reading:history")
+    history = _client(_verb(verbs, "history", "list a stack's revisions"), "stacks:history")
     history.add_argument(
         "--diff", metavar="REVISION", type=_number(1), help="show what this revision changed"
     )

@@ -3,9 +3,9 @@
 import json
 import sys
 
-from stoker_cli.client.definition import read_text
 from stoker_cli.client.errors import OK, ClientError
-from stoker_cli.client.reading import print_fields, print_section
+from stoker_cli.client.handlers.stacks import print_fields, print_section
+from stoker_cli.client.request_body import read_text
 from stoker_cli.client.screen import status
 from stoker_cli.client.session import Session
 from stoker_hot.values import Json, JsonMap

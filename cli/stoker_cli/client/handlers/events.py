@@ -1,7 +1,7 @@
 """`events`: what has happened in a stack and in those nested in it."""
 
 from stoker_cli.client.errors import OK
-from stoker_cli.client.follow import event_line, pages
+from stoker_cli.client.progress import event_line, pages
 from stoker_cli.client.session import Session
 
 

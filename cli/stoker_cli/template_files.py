@@ -28,7 +28,7 @@ def working_folder() -> str:
     return url_of(".").rstrip("/") + "/"
 
 
-def gather(
+def collect_template_files(
     template: str | os.PathLike[str] | None,
     environments: Sequence[str | os.PathLike[str]] = (),
     *,

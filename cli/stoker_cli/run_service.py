@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     tune_collector()
-    from stoker_cli.runner import run_async
+    from stoker_cli.service_runner import run_async
 
     run_async(_serve(args))
     return 0
@@ -26,7 +26,7 @@ def tune_collector() -> None:
 
 async def _serve(args: argparse.Namespace) -> None:
     from stoker_bus.kafka import KafkaBus
-    from stoker_cli.runner import Runner
+    from stoker_cli.service_runner import ServiceRunner
     from stoker_runtime.logs import configure_logs
     from stoker_runtime.shutdown import stop_on_signals
     from stoker_runtime.tracing import export_traces
@@ -38,5 +38,5 @@ async def _serve(args: argparse.Namespace) -> None:
     configure_logs(args.command, settings.log_level)
     with export_traces(args.command, settings):
         async with KafkaBus(settings) as bus:
-            runner = Runner([args.command], settings, bus, stop)
+            runner = ServiceRunner([args.command], settings, bus, stop)
             await runner.run(on_ready=gc.freeze)
