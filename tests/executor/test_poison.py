@@ -1,9 +1,11 @@
+"""Tests that a task which kills its executors is identified and failed."""
+
 from tests.support.client import template
 from tests.support.servers import sql
 from tests.support.waiting import eventually
 
 
-def test_a_type_that_kills_its_executor_fails_alone_and_costs_the_others_no_budget(make_cluster):
+def test_a_type_that_kills_its_executor_fails_alone_and_uses_no_retries_of_other_tasks(make_cluster):
     cluster = make_cluster(plugins=["tests.support.poison:TYPES"], lease_seconds=1.5, retry_seconds=0.05)
     api, executor = cluster.api, cluster["executor-1"]
 
@@ -20,7 +22,7 @@ def test_a_type_that_kills_its_executor_fails_alone_and_costs_the_others_no_budg
             executor.launch()
         return api.show(poison)["stack_status"] == "CREATE_FAILED"
 
-    bystanders = api.create(waiting(3600))
+    other_stack = api.create(waiting(3600))
     eventually(lambda: len(rows("1")) == 3)
     poison = api.create(template({"killer": {"type": "Test::Killer"}}))
 
@@ -28,7 +30,7 @@ def test_a_type_that_kills_its_executor_fails_alone_and_costs_the_others_no_budg
 
     assert "running alone" in api.show(poison)["stack_status_reason"]
     eventually(lambda: poison_has_failed() and len(rows("1")) == 3)
-    assert api.show(bystanders)["stack_status"] == "CREATE_IN_PROGRESS"
+    assert api.show(other_stack)["stack_status"] == "CREATE_IN_PROGRESS"
     assert {tuple(row) for row in rows("failures, kills")} == {(0, 0)}
     api.remove(poison)
     api.wait(poison, "DELETE_COMPLETE")

@@ -1,4 +1,4 @@
-"""An executor on real PostgreSQL. Most tests send it no message, so it must find the rows by itself."""
+"""Tests an executor on PostgreSQL. Most tests send no message, so a resync must find the attempts."""
 
 import asyncio
 import time
@@ -9,22 +9,24 @@ import pytest
 
 from stoker_bus.memory import MemoryBus
 from stoker_bus.tasks import task_messages
-from stoker_executor import service, shift
+from stoker_executor import lease_session, service
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, ResourceType
 from stoker_store import attempts, signals
 from tests.support.waiting import soon
 from tests.support.work import serving, task
 
 
-class Cloud:
+class FakeCloud:
+    """The objects and call counts of the test type. Slow creates finish once `ready` is set."""
+
     def __init__(self):
         self.objects, self.calls, self.ready = {}, Counter(), asyncio.Event()
-        self.most = 0
+        self.peak_in_flight = 0
 
 
 @pytest.fixture
 def cloud():
-    return Cloud()
+    return FakeCloud()
 
 
 @pytest.fixture
@@ -34,9 +36,9 @@ def bus():
 
 @pytest.fixture
 def executor(settings, cloud, bus, monkeypatch):
-    monkeypatch.setattr(shift, "PATROL_SECONDS", 0.1)
-    monkeypatch.setattr(shift, "OVERDUE_SECONDS", 0)
-    monkeypatch.setattr(shift, "DEADLINE_GRACE_SECONDS", 0)
+    monkeypatch.setattr(lease_session, "RESYNC_SECONDS", 0.1)
+    monkeypatch.setattr(lease_session, "OVERDUE_SECONDS", 0)
+    monkeypatch.setattr(lease_session, "DEADLINE_GRACE_SECONDS", 0)
 
     class Thing(ResourceType):
         async def create(self, call):
@@ -50,21 +52,21 @@ def executor(settings, cloud, bus, monkeypatch):
                 try:
                     await asyncio.Event().wait()
                 finally:
-                    cloud.objects["twin"] = call.token
+                    cloud.objects["duplicate"] = call.token
             cloud.objects[call.name] = call.token
-            cloud.most = max(cloud.most, cloud.calls["create"] - cloud.calls["done"])
+            cloud.peak_in_flight = max(cloud.peak_in_flight, cloud.calls["create"] - cloud.calls["done"])
             if mode == "signal":
                 return Checkpoint(delay=600, channel="door")
             return Checkpoint({}, call.name, 0.02) if mode == "slow" else Done(call.name)
 
-        async def poll(self, call, at):
-            if at.channel:
-                return Done(attributes={"heard": await call.host.signals(call, at.channel)})
+        async def poll(self, call, checkpoint):
+            if checkpoint.channel:
+                return Done(attributes={"heard": await call.host.signals(call, checkpoint.channel)})
             cloud.calls["done"] += cloud.ready.is_set()
-            return Done() if cloud.ready.is_set() else at
+            return Done() if cloud.ready.is_set() else checkpoint
 
         async def find(self, call):
-            # The twin shows up too late for the next attempt, and so only a sweep can find it.
+            # The duplicate appears too late for the next attempt, so only a sweep can find it.
             return [id for id, token in cloud.objects.items() if token == call.token and call.verb == "sweep"]
 
         async def delete(self, call):
@@ -72,7 +74,7 @@ def executor(settings, cloud, bus, monkeypatch):
             del cloud.objects[call.physical_id]
             return Done()
 
-        async def cancel(self, call, at):
+        async def cancel(self, call, checkpoint):
             cloud.calls["cancel"] += 1
 
     def start(**changes):
@@ -86,7 +88,7 @@ def thing(id=1, mode=None, **fields):
     return task(id, properties={"mode": mode}, **fields)
 
 
-async def checkpointed(root, count):
+async def wait_for_checkpoints(root, count):
     async def enough():
         return sum(row["checkpoint"] is not None for row in await root.rows()) >= count
 
@@ -94,7 +96,7 @@ async def checkpointed(root, count):
 
 
 async def test_tasks_that_come_by_message_are_run_and_reported(root, executor, bus, monkeypatch):
-    monkeypatch.setattr(shift, "OVERDUE_SECONDS", 600)
+    monkeypatch.setattr(lease_session, "OVERDUE_SECONDS", 600)
     async with executor(), bus.consume(["inbox"], "planner") as inbox:
         await root.step(tasks=[thing(id) for id in range(1, 1501)])
         bus.publish(
@@ -113,16 +115,16 @@ async def test_tasks_whose_message_is_lost_are_found_but_not_those_of_another_po
     assert [row["attempt"] for row in await root.rows()] == [1]
 
 
-async def test_a_passing_error_is_reported_and_retried(root, executor):
+async def test_a_transient_error_is_reported_and_retried(root, executor):
     await root.step(tasks=[thing(mode="flaky")])
     async with executor(retry_seconds=0.01):
         assert [outcome.kind for outcome in await root.settled()] == ["retry", "retry", "done"]
 
 
-async def test_a_stopped_executor_hands_its_work_to_another_at_no_cost(root, executor, cloud):
+async def test_a_stopped_executor_requeues_its_attempts_without_counting_a_loss(root, executor, cloud):
     await root.step(tasks=[thing(id, "slow") for id in range(1, 21)])
     async with executor():
-        await checkpointed(root, 20)
+        await wait_for_checkpoints(root, 20)
     assert {(row["lease"], row["losses"], row["unsure"]) for row in await root.rows()} == {(None, 0, False)}
     cloud.ready.set()
     async with executor():
@@ -130,11 +132,11 @@ async def test_a_stopped_executor_hands_its_work_to_another_at_no_cost(root, exe
     assert cloud.calls["create"] == 20
 
 
-async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_patrol(root, executor, cloud, monkeypatch):
-    monkeypatch.setattr(shift, "PATROL_SECONDS", 600)
+async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_resync(root, executor, cloud, monkeypatch):
+    monkeypatch.setattr(lease_session, "RESYNC_SECONDS", 600)
     await root.step(tasks=[thing(1, "slow"), thing(2, "signal")])
     async with executor():
-        await checkpointed(root, 2)
+        await wait_for_checkpoints(root, 2)
         assert (await root.rows())[1]["lease"] is None
 
         await root.step(cancels=[1])
@@ -149,10 +151,10 @@ async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_patrol(root, e
 async def test_an_action_times_out_unless_its_deadline_was_renewed(root, executor, cloud):
     await root.step(tasks=[thing(1, "slow"), thing(2, "slow")])
     async with executor():
-        await checkpointed(root, 2)
+        await wait_for_checkpoints(root, 2)
         await root.pool.execute("UPDATE attempts SET deadline = epoch() + 7200 * (task_id - 1)")
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(shift, "DEADLINE_GRACE_SECONDS", -4000)
+            patch.setattr(lease_session, "DEADLINE_GRACE_SECONDS", -4000)
             await soon(root.outcomes)
         cloud.ready.set()
         assert [outcome.reason for outcome in await root.settled()] == ["the action timed out", ""]
@@ -164,10 +166,10 @@ async def test_an_action_times_out_unless_its_deadline_was_renewed(root, executo
 async def test_no_more_actions_are_in_flight_than_a_limit_allows(root, executor, cloud, limit):
     await root.step(tasks=[thing(id, "slow") for id in range(1, 13)])
     async with executor(**limit):
-        await checkpointed(root, 3)
+        await wait_for_checkpoints(root, 3)
         cloud.ready.set()
         assert len(await root.settled()) == 12
-    assert cloud.most == 3
+    assert cloud.peak_in_flight == 3
 
 
 async def test_a_plug_in_that_blocks_the_loop_fails_alone(root, executor, cloud):
@@ -179,23 +181,25 @@ async def test_a_plug_in_that_blocks_the_loop_fails_alone(root, executor, cloud)
     assert "held the executor's event loop" in blocker.reason
 
 
-async def test_an_executor_that_lost_its_lease_drops_its_work_has_its_twin_swept_and_goes_on(
+async def test_an_executor_that_lost_its_lease_abandons_its_work_sweeps_its_orphan_and_continues(
     root, executor, cloud, monkeypatch
 ):
     monkeypatch.setattr(attempts, "_STRAY_DELAY_SECONDS", 0.5)
     await root.step(tasks=[thing(mode="stall"), thing(2, "slow")])
     async with executor(lease_seconds=3):
-        await checkpointed(root, 1)
+        await wait_for_checkpoints(root, 1)
         await root.pool.execute("UPDATE leases SET ended_at = epoch()")
         cloud.ready.set()
         assert [outcome.kind for outcome in await root.settled()] == ["done", "done"]
     assert (sorted(cloud.objects), cloud.calls["delete"]) == (["r1", "r2"], 1)
 
 
-async def test_cut_connections_lose_nothing_and_a_claim_whose_answer_was_lost_is_found(root, executor, cloud):
+async def test_broken_connections_lose_nothing_and_a_claim_whose_answer_was_lost_is_found(
+    root, executor, cloud
+):
     await root.step(tasks=[thing(1, "slow"), thing(2, not_before=time.time() + 600)])
     async with executor(lease_seconds=6):
-        await checkpointed(root, 1)
+        await wait_for_checkpoints(root, 1)
         await root.pool.execute("UPDATE attempts SET lease = (SELECT max(id) FROM leases) WHERE task_id = 2")
         await root.pool.execute(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
@@ -210,7 +214,7 @@ async def test_a_full_executor_leaves_messages_on_the_bus_until_it_has_room(root
     await root.step(tasks=[thing(1, "slow")])
     async with executor(executor_capacity=1):
         [consumer] = bus._groups["tasks.default"]["executor.default"]
-        await checkpointed(root, 1)
+        await wait_for_checkpoints(root, 1)
         bus.publish(*task_messages([(root.id, 2, "project", "Test::Thing", "default")]))
         await asyncio.sleep(0)
         assert len(consumer.unhandled()) == 1

@@ -9,7 +9,7 @@ import pytest
 from stoker_bus.bus import BusUnavailable
 from stoker_bus.memory import MemoryBus
 from stoker_bus.messages import Wake
-from stoker_executor import shift
+from stoker_executor import lease_session
 from stoker_planner import held, lane, outbox, planner, service
 from stoker_planner.republish import republish
 from tests.support.client import template
@@ -57,7 +57,7 @@ class World:
 def world(make_stoker, monkeypatch):
     for module, name, value in (
         (planner, "SWEEP_SECONDS", 0.02), (planner, "PATIENCE_SECONDS", 0), (outbox, "RETRY_SECONDS", 0.02),
-        (shift, "PATROL_SECONDS", 0.02), (shift, "OVERDUE_SECONDS", 0),
+        (lease_session, "RESYNC_SECONDS", 0.02), (lease_session, "OVERDUE_SECONDS", 0),
     ):  # fmt: skip
         monkeypatch.setattr(module, name, value)
     return World(make_stoker(services=("api", "executor"), lease_seconds=60))

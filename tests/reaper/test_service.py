@@ -1,3 +1,5 @@
+"""Tests a reaper on PostgreSQL."""
+
 import time
 from dataclasses import replace
 
@@ -17,7 +19,7 @@ def bus():
 
 @pytest.fixture
 def reaper(settings, bus, monkeypatch):
-    monkeypatch.setattr(service, "ROUND_SECONDS", 0.05)
+    monkeypatch.setattr(service, "RESYNC_SECONDS", 0.05)
     return lambda: serving(service.run, replace(settings, lease_seconds=0.5), bus)
 
 
@@ -37,7 +39,7 @@ async def test_two_reapers_requeue_a_lost_executors_work_once_and_leave_a_live_o
         assert AttemptsEnded(root.id, [1]) in await inbox.poll()
 
 
-async def test_a_lost_message_is_sent_again_ever_more_seldom(root):
+async def test_a_lost_message_is_sent_again_at_growing_intervals(root):
     await root.step(tasks=[task(1), task(2, not_before=time.time() + 600)])
     assert await reaping.unannounced(root.pool) == []
     await root.pool.execute("UPDATE attempts SET due_at = due_at - 100, resend_at = resend_at - 100")

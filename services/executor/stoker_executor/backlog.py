@@ -1,4 +1,4 @@
-"""Decides which waiting attempts to claim next: projects take turns, within the limits in flight."""
+"""Chooses which waiting attempts to claim next: round-robin between projects, within concurrency limits."""
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
@@ -7,123 +7,144 @@ from fnmatch import fnmatchcase
 
 from stoker_store.work import Hint, Key
 
-_SHORTEST_TURN = 10
+_MIN_PROJECT_BATCH = 10
+"""The fewest attempts that a project is offered in one round."""
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
-    capacity: int
-    """Actions in flight in this executor."""
-    project: int
-    """Actions in flight for one project, in the whole pool."""
-    types: Mapping[str, int] = field(default_factory=dict)
-    """The same for each type, by glob; the first match counts."""
+class ConcurrencyLimits:
+    """The most attempts that may be in flight at the same time."""
+
+    per_executor: int
+    per_project: int
+    """For one project, across all executors of the pool."""
+    per_type: Mapping[str, int] = field(default_factory=dict)
+    """For one resource type, across all executors of the pool. Keys are globs; the first match applies."""
 
 
 class Backlog:
-    """Each executor keeps to an equal share of a pool-wide limit, so a claim never has to count rows."""
+    """Holds hints about waiting attempts, in one queue for each project and resource type.
 
-    def __init__(self, limits: Limits) -> None:
-        self.peers = 1
-        """Live executors that serve any of our pools, this one included."""
+    Each executor keeps to an equal share of every pool-wide limit, so a claim never has to count rows.
+    """
+
+    def __init__(self, limits: ConcurrencyLimits) -> None:
+        self.executor_count = 1
+        """The number of live executors that serve any of this executor's pools, including this executor."""
         self._limits = limits
-        self._lanes: OrderedDict[str, dict[str, OrderedDict[Key, Hint]]] = OrderedDict()
+        self._queues: OrderedDict[str, dict[str, OrderedDict[Key, Hint]]] = OrderedDict()
+        """By project and then by type. The first project is served next."""
         self._urgent: dict[Key, Hint] = {}
-        self._waiting = 0
-        self._taken: dict[Key, Hint] = {}
-        self._projects: Counter[str] = Counter()
-        self._types: Counter[str] = Counter()
+        self._waiting_count = 0
+        self._in_flight: dict[Key, Hint] = {}
+        self._in_flight_by_project: Counter[str] = Counter()
+        self._in_flight_by_type: Counter[str] = Counter()
 
     def __len__(self) -> int:
-        return self._waiting
+        return self._waiting_count
 
     @property
-    def room(self) -> int:
-        return self._limits.capacity - len(self._taken)
+    def free_capacity(self) -> int:
+        """How many more attempts this executor may run. Urgent attempts can make it negative."""
+        return self._limits.per_executor - len(self._in_flight)
 
     def add(self, hints: Iterable[Hint]) -> None:
+        """Queue the attempts that are not already queued or in flight."""
         for hint in hints:
             key = hint.root_id, hint.task_id
-            if key in self._taken:
+            if key in self._in_flight:
                 continue
-            lanes = self._lanes.get(hint.project) or self._lanes.setdefault(hint.project, {})
-            lane = lanes.get(hint.type) or lanes.setdefault(hint.type, OrderedDict())
-            self._waiting += key not in lane
-            lane[key] = hint
+            queues = self._queues.get(hint.project) or self._queues.setdefault(hint.project, {})
+            queue = queues.get(hint.type) or queues.setdefault(hint.type, OrderedDict())
+            self._waiting_count += key not in queue
+            queue[key] = hint
 
     def add_urgent(self, hints: Iterable[Hint]) -> None:
-        """For cancelled attempts, which must not wait behind the limits."""
+        """Queue attempts that bypass the limits. A cancelled attempt must not wait for capacity."""
         self._urgent.update(((hint.root_id, hint.task_id), hint) for hint in hints)
 
-    def take(self, most: int) -> list[Key]:
-        """Each key counts as in flight until `release`."""
-        taken = [key for key, hint in self._urgent.items() if self._admit(key, hint)]
+    def take(self, max_count: int) -> list[Key]:
+        """Return the attempts to claim next. Each counts as in flight until `release` is called for it."""
+        taken = [key for key, hint in self._urgent.items() if self._mark_in_flight(key, hint)]
         self._urgent.clear()
-        most = min(most, self.room)
-        while len(taken) < most and self._lanes:
-            before = len(taken)
-            turn = max((most - before) // len(self._lanes), _SHORTEST_TURN)
-            for project in list(self._lanes):
-                if len(taken) < most:
-                    self._take_turn(project, min(turn, most - len(taken)), taken)
-            if len(taken) == before:
+        max_count = min(max_count, self.free_capacity)
+        while len(taken) < max_count and self._queues:
+            count_before = len(taken)
+            batch_size = max((max_count - count_before) // len(self._queues), _MIN_PROJECT_BATCH)
+            for project in list(self._queues):
+                if len(taken) < max_count:
+                    taken += self._take_from_project(project, min(batch_size, max_count - len(taken)))
+            if len(taken) == count_before:
                 break
         return taken
 
     def release(self, key: Key) -> None:
-        hint = self._taken.pop(key)
-        for counts, name in ((self._projects, hint.project), (self._types, hint.type)):
-            counts[name] -= 1
-            if not counts[name]:
-                del counts[name]
+        """Stop counting an attempt as in flight."""
+        hint = self._in_flight.pop(key)
+        _decrement(self._in_flight_by_project, hint.project)
+        _decrement(self._in_flight_by_type, hint.type)
 
     def saturated(self) -> tuple[list[str], list[str]]:
-        """The projects and the types that are at their limits."""
-        projects = [project for project in self._projects if self._project_room(project) <= 0]
-        return projects, [type for type in self._types if self._type_room(type) <= 0]
+        """Return the projects and the types that are at their limits."""
+        projects = [name for name in self._in_flight_by_project if self._free_for_project(name) <= 0]
+        types = [name for name in self._in_flight_by_type if self._free_for_type(name) <= 0]
+        return projects, types
 
-    def shed(self, most: int) -> None:
-        """Forgets the newest hints of the longest lanes. Their rows are found again when they are overdue."""
-        while self._waiting > most:
-            lane = max((lane for lanes in self._lanes.values() for lane in lanes.values()), key=len)
-            for _ in range(min(self._waiting - most, (len(lane) + 1) // 2)):
-                lane.popitem()
-                self._waiting -= 1
+    def trim(self, max_count: int) -> None:
+        """Drop the newest hints of the longest queues until at most `max_count` remain.
 
-    def _take_turn(self, project: str, most: int, taken: list[Key]) -> None:
-        lanes = self._lanes[project]
-        most = min(most, self._project_room(project))
-        for type, lane in list(lanes.items()):
-            count = max(min(most, len(lane), self._type_room(type)), 0)
+        No work is lost: a resync finds those attempts in the database once they are overdue.
+        """
+        while self._waiting_count > max_count:
+            longest = max((queue for queues in self._queues.values() for queue in queues.values()), key=len)
+            for _ in range(min(self._waiting_count - max_count, (len(longest) + 1) // 2)):
+                longest.popitem()
+                self._waiting_count -= 1
+
+    def _take_from_project(self, project: str, max_count: int) -> list[Key]:
+        """Take attempts from one project's queues, and move the project to the back of the round."""
+        taken = []
+        queues = self._queues[project]
+        remaining = min(max_count, self._free_for_project(project))
+        for type_name, queue in list(queues.items()):
+            count = max(min(remaining, len(queue), self._free_for_type(type_name)), 0)
             for _ in range(count):
-                key, hint = lane.popitem(last=False)
-                if self._admit(key, hint):
+                key, hint = queue.popitem(last=False)
+                if self._mark_in_flight(key, hint):
                     taken.append(key)
-            most -= count
-            self._waiting -= count
-            if not lane:
-                del lanes[type]
-        if lanes:
-            self._lanes.move_to_end(project)
+            remaining -= count
+            self._waiting_count -= count
+            if not queue:
+                del queues[type_name]
+        if queues:
+            self._queues.move_to_end(project)
         else:
-            del self._lanes[project]
+            del self._queues[project]
+        return taken
 
-    def _admit(self, key: Key, hint: Hint) -> bool:
-        if key in self._taken:
+    def _mark_in_flight(self, key: Key, hint: Hint) -> bool:
+        """Count the attempt against the limits. Return False if it was already in flight."""
+        if key in self._in_flight:
             return False
-        self._taken[key] = hint
-        self._projects[hint.project] += 1
-        self._types[hint.type] += 1
+        self._in_flight[key] = hint
+        self._in_flight_by_project[hint.project] += 1
+        self._in_flight_by_type[hint.type] += 1
         return True
 
-    def _project_room(self, project: str) -> int:
-        return self._share(self._limits.project) - self._projects[project]
+    def _free_for_project(self, project: str) -> int:
+        return self._share_of(self._limits.per_project) - self._in_flight_by_project[project]
 
-    def _type_room(self, type: str) -> int:
-        for pattern, limit in self._limits.types.items():
-            if fnmatchcase(type, pattern):
-                return self._share(limit) - self._types[type]
-        return self._limits.capacity
+    def _free_for_type(self, type_name: str) -> int:
+        for pattern, limit in self._limits.per_type.items():
+            if fnmatchcase(type_name, pattern):
+                return self._share_of(limit) - self._in_flight_by_type[type_name]
+        return self._limits.per_executor
 
-    def _share(self, limit: int) -> int:
-        return max(limit // self.peers, 1)
+    def _share_of(self, pool_limit: int) -> int:
+        return max(pool_limit // self.executor_count, 1)
+
+
+def _decrement(counts: Counter[str], name: str) -> None:
+    counts[name] -= 1
+    if not counts[name]:
+        del counts[name]

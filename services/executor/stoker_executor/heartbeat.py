@@ -1,4 +1,4 @@
-"""Renews the lease from a thread of its own, so that a busy event loop is never mistaken for a dead one."""
+"""Renews the executor's lease from a separate thread, so that a busy event loop does not lose the lease."""
 
 import asyncio
 import logging
@@ -16,81 +16,93 @@ from stoker_store.outages import RETRY_SECONDS
 
 log = logging.getLogger(__name__)
 
-BEATS_PER_LEASE = 6
+RENEWALS_PER_LEASE = 6
 
 
 class Heartbeat:
-    """Its connection also listens for the notices that send executors to look at their rows."""
+    """Renews one lease, runs the watchdog, and listens for PostgreSQL notifications to executors.
+
+    `request_resync` is called in the executor's event loop after a notification, after a reconnection,
+    and when the lease is lost. `opened_at` is the monotonic time just before the lease was opened.
+    """
 
     def __init__(
-        self, settings: Settings, lease: int, opened_at: float, watchdog: Watchdog, alert: Callable[[], None]
+        self,
+        settings: Settings,
+        *,
+        lease: int,
+        opened_at: float,
+        watchdog: Watchdog,
+        request_resync: Callable[[], None],
     ) -> None:
         self.lease = lease
-        self.running = 0
-        self.connections = 0
-        """It grows after each outage, in which commits may have gone unanswered."""
+        self.running_attempts = 0
+        """Set by the lease session, and stored on the lease with each renewal."""
+        self.connection_count = 0
+        """How often the heartbeat has connected. An increase means that there was a database outage."""
         self._settings = settings
         self._watchdog = watchdog
         self._valid_until = opened_at + settings.lease_seconds
-        self._lost = False
-        self._main = asyncio.get_running_loop()
-        self._alert = alert
-        self._loop = asyncio.new_event_loop()
+        self._lease_lost = False
+        self._executor_loop = asyncio.get_running_loop()
+        self._request_resync = request_resync
+        self._heartbeat_loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
-        self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
+        self._thread = threading.Thread(target=self._run_thread, name="heartbeat", daemon=True)
 
     @property
-    def lost(self) -> bool:
-        """Once true it stays so, because actions are dropped on its word."""
-        if not self._lost and time.monotonic() > self._valid_until:
-            self._lose()
-        return self._lost
+    def lease_lost(self) -> bool:
+        """Whether the lease may have expired. It never becomes false again, as attempts are abandoned."""
+        if not self._lease_lost and time.monotonic() > self._valid_until:
+            self._mark_lease_lost()
+        return self._lease_lost
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
         with suppress(RuntimeError):  # The thread has already ended.
-            self._loop.call_soon_threadsafe(self._stop.set)
+            self._heartbeat_loop.call_soon_threadsafe(self._stop.set)
 
-    def _run(self) -> None:
+    def _run_thread(self) -> None:
         try:
-            self._loop.run_until_complete(run_until(self._stop, self._connect(), self._watchdog.watch()))
+            loops = run_until(self._stop, self._connect_and_renew(), self._watchdog.watch())
+            self._heartbeat_loop.run_until_complete(loops)
         except Exception:
             log.exception("the heartbeat failed")
         finally:
-            self._lose()
-            self._loop.close()
+            self._mark_lease_lost()
+            self._heartbeat_loop.close()
 
-    async def _connect(self) -> None:
+    async def _connect_and_renew(self) -> None:
         url, timeout = self._settings.database_url, self._settings.lease_seconds / 2
-        while not self.lost:
+        while not self.lease_lost:
             with suppress(*UNAVAILABLE):
                 connection = await open_connection(url, "heartbeat", timeout)
                 try:
-                    await self._beat(connection)
+                    await self._renew_loop(connection)
                 finally:
                     connection.terminate()
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _beat(self, connection: Connection) -> None:
-        # A renewal that a crash loses does no harm, since the reaper then waits for a whole lease.
+    async def _renew_loop(self, connection: Connection) -> None:
+        # A database crash may lose a renewal. That is safe: after an outage the reaper waits a whole lease.
         await connection.execute("SET synchronous_commit = off")
-        await connection.add_listener(leases.EXECUTORS, lambda *_: self._notify())
-        self.connections += 1
-        self._notify()
+        await connection.add_listener(leases.EXECUTORS, lambda *_: self._notify_executor())
+        self.connection_count += 1
+        self._notify_executor()
         seconds = self._settings.lease_seconds
-        while not self.lost:
+        while not self.lease_lost:
             sent_at = time.monotonic()
-            if not await leases.renew_lease(connection, self.lease, seconds, self.running):
-                self._lose()
+            if not await leases.renew_lease(connection, self.lease, seconds, self.running_attempts):
+                self._mark_lease_lost()
             self._valid_until = sent_at + seconds
-            await asyncio.sleep(seconds / BEATS_PER_LEASE)
+            await asyncio.sleep(seconds / RENEWALS_PER_LEASE)
 
-    def _lose(self) -> None:
-        self._lost = True
-        self._notify()
+    def _mark_lease_lost(self) -> None:
+        self._lease_lost = True
+        self._notify_executor()
 
-    def _notify(self) -> None:
+    def _notify_executor(self) -> None:
         with suppress(RuntimeError):  # The executor's loop has closed.
-            self._main.call_soon_threadsafe(self._alert)
+            self._executor_loop.call_soon_threadsafe(self._request_resync)

@@ -1,4 +1,4 @@
-"""What the executor offers to resource types. A call outlasts an outage of the database."""
+"""Implements `Host`, the services that the executor offers to resource types, on PostgreSQL."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -15,11 +15,15 @@ T = TypeVar("T")
 
 
 class StoreHost:
-    """`check` raises once the lease is lost, so that a fenced action overwrites no record."""
+    """Gives resource types their signed URLs, signals, records and credentials.
 
-    def __init__(self, settings: Settings, database: Database, check: Callable[[], None]) -> None:
+    A query waits through a database outage. `check_lease` is called before each query and raises once the
+    lease is lost, so that a fenced action cannot overwrite a record.
+    """
+
+    def __init__(self, settings: Settings, database: Database, check_lease: Callable[[], None]) -> None:
         self._settings, self._database, self._vault = settings, database, database.vault
-        self._check = check
+        self._check_lease = check_lease
 
     def signal_url(self, call: Call) -> str:
         self._settings.require("signing_keys")
@@ -30,26 +34,34 @@ class StoreHost:
         return signed_url(self._settings, "metadata", call.root_id, call.resource_id, server)
 
     async def signals(self, call: Call, channel: str) -> list[Json]:
-        return await self._ask(lambda c: signals.read_signals(c, self._vault, call.project, channel))
+        return await self._query(
+            lambda connection: signals.read_signals(connection, self._vault, call.project, channel)
+        )
 
     async def put_record(self, call: Call, kind: str, id: str, body: JsonMap, key: str = "") -> None:
-        await self._ask(
-            lambda c: records.put_record(c, self._vault, call.project, kind, id, body, key, call.root_id)
+        await self._query(
+            lambda connection: records.put_record(
+                connection, self._vault, call.project, kind, id, body, key, call.root_id
+            )
         )
 
     async def get_record(self, call: Call, kind: str, id: str) -> JsonMap | None:
-        return await self._ask(lambda c: records.get_record(c, self._vault, call.project, kind, id))
+        return await self._query(
+            lambda connection: records.get_record(connection, self._vault, call.project, kind, id)
+        )
 
     async def delete_record(self, call: Call, kind: str, id: str) -> None:
-        await self._ask(lambda c: records.delete_record(c, call.project, kind, id))
+        await self._query(lambda connection: records.delete_record(connection, call.project, kind, id))
 
     async def credentials(self, call: Call) -> JsonMap | None:
-        return await self._ask(lambda c: trees.load_credentials(c, self._vault, call.root_id))
+        return await self._query(
+            lambda connection: trees.load_credentials(connection, self._vault, call.root_id)
+        )
 
-    async def _ask(self, query: Callable[[Connection], Awaitable[T]]) -> T:
-        async def ask() -> T:
+    async def _query(self, query: Callable[[Connection], Awaitable[T]]) -> T:
+        async def run_once() -> T:
             async with self._database.connection() as connection:
-                self._check()
+                self._check_lease()
                 return await query(connection)
 
-        return await persist("serve a resource type", ask)
+        return await persist("run a query for a resource type", run_once)

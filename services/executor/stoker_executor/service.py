@@ -1,4 +1,4 @@
-"""The executor: runs resource actions, under one lease after another."""
+"""The executor's entry point: connects to PostgreSQL and the bus, and runs lease sessions until stopped."""
 
 import asyncio
 import logging
@@ -8,8 +8,9 @@ from contextlib import AsyncExitStack, suppress
 
 from stoker_bus.bus import Bus
 from stoker_bus.messages import TasksQueued, tasks_topic
-from stoker_executor.backlog import Backlog, Limits
-from stoker_executor.shift import Executor, Shift
+from stoker_executor.backlog import Backlog, ConcurrencyLimits
+from stoker_executor.context import ExecutorContext
+from stoker_executor.lease_session import LeaseSession
 from stoker_executor.watchdog import Watchdog
 from stoker_resources.contract import ResourceType
 from stoker_resources.registry import load_types
@@ -22,9 +23,10 @@ from stoker_store.work import Hint
 
 log = logging.getLogger(__name__)
 
-MOST_HINTS = 500_000
-FAREWELL_SECONDS = 3.0
-"""If the database does not take the work back by then, the reaper will."""
+MAX_BACKLOG_SIZE = 500_000
+DRAIN_TIMEOUT_SECONDS = 3.0
+"""How long a stopping executor tries to requeue its attempts. After that it leaves them to the reaper."""
+_DATABASE_CONNECTIONS = 5
 
 
 async def run(
@@ -34,79 +36,95 @@ async def run(
     ready: Callable[[], None],
     types: Mapping[str, type[ResourceType]] | None = None,
 ) -> None:
-    """`types` stands in for the installed ones."""
-    async with AsyncExitStack() as stack:
-        databases = []
-        for name, size in (("executor", 5), ("types", settings.database_connections)):
-            if (database := await connect(settings, name, size, stop)) is None:
-                return
-            stack.push_async_callback(database.close)
-            databases.append(database)
+    """Run an executor until `stop` is set. `types`, if given, replaces the installed resource types."""
+    async with AsyncExitStack() as cleanup:
+        if (database := await connect(settings, "executor", _DATABASE_CONNECTIONS, stop)) is None:
+            return
+        cleanup.push_async_callback(database.close)
+        if (host_database := await connect(settings, "types", settings.database_connections, stop)) is None:
+            return
+        cleanup.push_async_callback(host_database.close)
         topics = [tasks_topic(pool) for pool in settings.pools]
         group = ".".join(["executor", *sorted(settings.pools)])
-        executor = Executor(
+        executor = ExecutorContext(
             settings=settings,
-            database=databases[0],
-            claims=Line(databases[0]),
-            results=Line(databases[0]),
-            host_database=databases[1],
+            database=database,
+            claim_connection=Line(database),
+            result_connection=Line(database),
+            host_database=host_database,
             bus=bus,
-            consumer=await stack.enter_async_context(bus.consume(topics, group)),
-            types=_instances(load_types() if types is None else types),
-            backlog=Backlog(_limits(settings)),
+            consumer=await cleanup.enter_async_context(bus.consume(topics, group)),
+            types=_instantiate(load_types() if types is None else types),
+            backlog=Backlog(_concurrency_limits(settings)),
             watchdog=Watchdog(settings.blocked_seconds),
-            wanted=asyncio.Event(),
         )
-        stack.enter_context(executor.watchdog.armed())
-        stack.push_async_callback(cancel, asyncio.create_task(_listen(executor)))
+        cleanup.enter_context(executor.watchdog.signal_handler())
+        cleanup.push_async_callback(cancel, asyncio.create_task(_consume_loop(executor)))
         while not stop.is_set():
-            await _work_a_shift(executor, stop, ready)
+            if (session := await _open_session(executor, stop)) is not None:
+                ready()
+                await session.run(stop)
+                await _drain(session, stop)
             await wait_for(stop, RETRY_SECONDS)
 
 
-async def _work_a_shift(executor: Executor, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+async def _open_session(executor: ExecutorContext, stop: asyncio.Event) -> LeaseSession | None:
+    """Open a lease once the database is available. Return None if `stop` is set first."""
     settings = executor.settings
-    shifts: list[Shift] = []
+    session = None
 
-    async def begin() -> None:
+    async def open_lease() -> None:
+        nonlocal session
         async with executor.database.connection() as connection:
             opened_at = time.monotonic()
             lease = await leases.open_lease(
                 connection, "executor", settings.lease_seconds, settings.pools, settings.executor_capacity
             )
-        shifts.append(Shift(executor, lease, opened_at))
+        session = LeaseSession(executor, lease, opened_at)
 
-    await run_until(stop, persist("take a lease", begin))
-    for shift in shifts:
-        ready()
-        await shift.work(stop)
-        farewell = asyncio.create_task(shift.hand_back())
-        await run_until(stop, asyncio.shield(farewell))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(farewell, FAREWELL_SECONDS)
+    await run_until(stop, persist("open a lease", open_lease))
+    return session
 
 
-async def _listen(executor: Executor) -> None:
+async def _drain(session: LeaseSession, stop: asyncio.Event) -> None:
+    """Drain the session. Wait through a database outage, but only briefly once `stop` is set."""
+    draining = asyncio.create_task(session.drain())
+    await run_until(stop, asyncio.shield(draining))
+    with suppress(TimeoutError):
+        await asyncio.wait_for(draining, DRAIN_TIMEOUT_SECONDS)
+
+
+async def _consume_loop(executor: ExecutorContext) -> None:
+    """Add the tasks that bus messages announce to the backlog."""
     while True:
         for message in await executor.consumer.poll():
             if isinstance(message, TasksQueued):
-                root_id, about = message.root_id, (message.project, message.type, message.pool)
-                executor.offer([Hint(root_id, task_id, *about) for task_id in message.task_ids])
-        executor.backlog.shed(MOST_HINTS)
+                executor.enqueue(_hints(message))
+        executor.backlog.trim(MAX_BACKLOG_SIZE)
 
 
-def _limits(settings: Settings) -> Limits:
-    pairs = [limit.split("=") for limit in settings.type_limits]
-    return Limits(
-        settings.executor_capacity, settings.project_limit, {glob: int(most) for glob, most in pairs}
+def _hints(message: TasksQueued) -> list[Hint]:
+    return [
+        Hint(message.root_id, task_id, project=message.project, type=message.type, pool=message.pool)
+        for task_id in message.task_ids
+    ]
+
+
+def _concurrency_limits(settings: Settings) -> ConcurrencyLimits:
+    pairs = [entry.split("=") for entry in settings.type_limits]
+    return ConcurrencyLimits(
+        per_executor=settings.executor_capacity,
+        per_project=settings.project_limit,
+        per_type={glob: int(limit) for glob, limit in pairs},
     )
 
 
-def _instances(types: Mapping[str, type[ResourceType]]) -> dict[str, ResourceType]:
+def _instantiate(types: Mapping[str, type[ResourceType]]) -> dict[str, ResourceType]:
+    """Create one instance of each resource type, and skip a type whose constructor fails."""
     instances = {}
-    for name, kind in types.items():
+    for name, type_class in types.items():
         try:
-            instances[name] = kind()
+            instances[name] = type_class()
         except Exception:
-            log.exception("the type %s cannot start, so it is left out", name)
+            log.exception("the type %s failed to initialise, so it is unavailable", name)
     return instances

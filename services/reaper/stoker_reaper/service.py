@@ -1,4 +1,7 @@
-"""The reaper: ends the leases that ran out, and finds whatever a lost message or a timer left waiting."""
+"""The reaper's loops: end expired leases, send messages for overdue work, and delete old rows.
+
+Several reapers can run at once, because each locks the rows that it changes.
+"""
 
 import asyncio
 import logging
@@ -8,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from stoker_bus.bus import Bus
 from stoker_bus.messages import Wake
 from stoker_bus.tasks import ended_messages, task_messages
-from stoker_reaper import verdicts
+from stoker_reaper import decisions
 from stoker_runtime import metrics
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
@@ -19,112 +22,122 @@ from stoker_store.work import Ending, RetryPolicy
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.5
-ROUND_SECONDS = 3.0
-"""Between the looks that read all attempts."""
-NEGLECT_SECONDS = 3.0
-"""A root's inputs may wait this long before its planner is reminded."""
+LEASE_CHECK_SECONDS = 0.5
+RESYNC_SECONDS = 3.0
+"""The time between two resyncs, which read all attempts."""
+PLANNER_OVERDUE_SECONDS = 3.0
+"""How long a tree's commands, outcomes and timers may wait before the reaper wakes its planner."""
+_DATABASE_CONNECTIONS = 4
 _DAY_SECONDS = 86_400
 
 
 async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable[[], None]) -> None:
-    if (database := await connect(settings, "reaper", 4, stop)) is None:
+    """Run a reaper until `stop` is set."""
+    if (database := await connect(settings, "reaper", _DATABASE_CONNECTIONS, stop)) is None:
         return
     try:
         reaper = Reaper(settings, database, bus)
         ready()
-        duties = run_until(
+        jobs = run_until(
             stop,
-            reaper.repeat(min(TICK_SECONDS, settings.lease_seconds / 4), reaper.tick),
-            reaper.repeat(ROUND_SECONDS, reaper.round),
+            reaper.repeat(min(LEASE_CHECK_SECONDS, settings.lease_seconds / 4), reaper.requeue_and_publish),
+            reaper.repeat(RESYNC_SECONDS, reaper.resync),
             reaper.repeat(settings.retention_seconds, reaper.purge),
         )
-        await asyncio.gather(duties, leases.announce(database, "reaper", stop))
+        await asyncio.gather(jobs, leases.announce(database, "reaper", stop))
     finally:
         await database.close()
 
 
 class Reaper:
+    """The reaper's three periodic jobs: `requeue_and_publish`, `resync` and `purge`."""
+
     def __init__(self, settings: Settings, database: Database, bus: Bus) -> None:
         self._settings, self._database, self._vault, self._bus = settings, database, database.vault, bus
-        self._watch = verdicts.Watch(settings.lease_seconds)
-        self._policy = RetryPolicy(failures=settings.retries, first_delay=settings.retry_seconds)
-        self._judging = False
+        self._grace_period = decisions.OutageGracePeriod(settings.lease_seconds)
+        self._retry_policy = RetryPolicy(failures=settings.retries, first_delay=settings.retry_seconds)
 
-    async def repeat(self, seconds: float, duty: Callable[[], Awaitable[None]]) -> None:
+    async def repeat(self, interval_seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+        """Run a job until cancelled, whatever errors it raises."""
         while True:
             try:
-                await duty()
+                await job()
             except UNAVAILABLE as error:
-                if self._watch.since is not None:
-                    report("reap", error)
-                self._watch.outage()
-                self._judging = False
+                if self._grace_period.contact_since is not None:  # Log each outage once.
+                    report("run the reaper's jobs", error)
+                self._grace_period.record_outage()
             except Exception:
-                log.exception("a duty of the reaper failed, and will be tried again")
-            await asyncio.sleep(seconds)
+                log.exception("a job of the reaper failed, and will be retried")
+            await asyncio.sleep(interval_seconds)
 
-    async def tick(self) -> None:
+    async def requeue_and_publish(self) -> None:
+        """Requeue the attempts of expired leases, and publish a message for each due attempt that needs one.
+
+        An attempt needs a message when it has just become due, or when its last message seems lost.
+        """
         async with self._database.connection() as connection:
-            expired = await reaping.any_expired(connection)
-        self._judging = self._watch.contact(time.monotonic())
-        while expired and self._judging:
-            expired = await self._reap_one()
+            any_expired = await reaping.any_expired(connection)
+        self._grace_period.record_contact(time.monotonic())
+        while any_expired and self._grace_period.is_over:
+            any_expired = await self._end_one_expired_lease()
         async with self._database.connection() as connection:
             due = await reaping.unannounced(connection)
-        metrics.REPUBLISHED.inc(sum(again for _, again in due))
+        metrics.REPUBLISHED.inc(sum(published_before for _, published_before in due))
         self._bus.publish(*task_messages(hint for hint, _ in due))
 
-    async def _reap_one(self) -> bool:
+    async def _end_one_expired_lease(self) -> bool:
+        """End a lease and the attempts that it held, in one transaction. Return False if none has expired."""
         async with self._database.transaction() as connection:
             if (lease := await reaping.end_expired_lease(connection)) is None:
                 return False
             if lease.service != "executor":
                 return True
-            orphans = await reaping.orphans(connection, self._vault, lease.id)
             endings = [
-                verdicts.after_loss(orphan, lease.name, lease.accused, self._policy) for orphan in orphans
+                decisions.after_executor_loss(attempt, lease.name, lease.accused, self._retry_policy)
+                for attempt in await reaping.orphans(connection, self._vault, lease.id)
             ]
             await attempts.end(connection, self._vault, lease.id, endings)
-            await attempts.hand_back(connection, lease.id)  # Any that this reaper has no key to read.
+            await attempts.hand_back(connection, lease.id)  # The attempts that this reaper cannot decrypt.
             await attempts.alert_executors(connection)
         log.warning(
-            "executor %s is lost, with %d actions", lease.name, len(endings), extra={"lease": lease.id}
+            "executor %s is lost; it held %d attempts", lease.name, len(endings), extra={"lease": lease.id}
         )
         metrics.LOST_EXECUTORS.inc()
         metrics.REQUEUED.inc(sum(ending.next is not None for ending in endings))
-        self._tell_planners(endings)
+        self._notify_planners(endings)
         return True
 
-    async def round(self) -> None:
-        if self._judging:
-            await self._end_abandoned()
+    async def resync(self) -> None:
+        """End stuck attempts, wake the planners of trees with overdue input, and update the gauges."""
+        if self._grace_period.is_over:
+            await self._end_stuck_attempts()
         async with self._database.connection() as connection:
-            roots = await planning.neglected(connection, None, NEGLECT_SECONDS)
+            roots = await planning.neglected(connection, None, PLANNER_OVERDUE_SECONDS)
             gauges = await reaping.gauges(connection)
-        reminders = [Wake(root.root_id, "overdue") for root in roots if root.needs_step]
-        metrics.REPUBLISHED.inc(len(reminders))
-        self._bus.publish(*reminders)
+        wake_messages = [Wake(root.root_id, "overdue") for root in roots if root.needs_step]
+        metrics.REPUBLISHED.inc(len(wake_messages))
+        self._bus.publish(*wake_messages)
         metrics.LIVE_EXECUTORS.set(gauges.executors)
         metrics.QUEUED_TASKS.set(gauges.queued)
         metrics.OLDEST_QUEUED_SECONDS.set(gauges.oldest_seconds)
 
-    async def _end_abandoned(self) -> None:
-        """Ends the attempts that no executor will: overdue ones, and those of a pool that nobody serves."""
+    async def _end_stuck_attempts(self) -> None:
+        """End the attempts that are past their deadline, and those in a pool that no executor serves."""
         async with self._database.transaction() as connection:
-            late = await reaping.past_deadline(connection, self._vault, verdicts.OVERDUE_GRACE_SECONDS)
-            ended = []
+            late = await reaping.past_deadline(connection, self._vault, decisions.OVERDUE_GRACE_SECONDS)
+            timed_out = []
             for lease, held in late.items():
-                endings = [verdicts.after_deadline(attempt, running=lease is not None) for attempt in held]
+                endings = [decisions.after_deadline(attempt, running=lease is not None) for attempt in held]
                 await attempts.end(connection, self._vault, lease, endings)
-                ended += endings
+                timed_out += endings
             served = await leases.served_pools(connection)
-            unserved = await reaping.unserved(connection, self._vault, served, verdicts.UNSERVED_SECONDS)
-            endings = [verdicts.without_pool(attempt) for attempt in unserved]
-            await attempts.end(connection, self._vault, None, endings)
-        self._tell_planners(ended + endings)
+            unserved = await reaping.unserved(connection, self._vault, served, decisions.UNSERVED_SECONDS)
+            failed = [decisions.for_unserved_pool(attempt) for attempt in unserved]
+            await attempts.end(connection, self._vault, None, failed)
+        self._notify_planners(timed_out + failed)
 
     async def purge(self) -> None:
+        """Delete the rows that the retention settings no longer keep."""
         settings = self._settings
         keep = retention.Retention(
             settings.keep_deleted_days * _DAY_SECONDS,
@@ -135,5 +148,6 @@ class Reaper:
             if count := await retention.purge(connection, keep):
                 log.info("retention deleted %d rows", count)
 
-    def _tell_planners(self, endings: Sequence[Ending]) -> None:
-        self._bus.publish(*ended_messages(e.attempt.key for e in endings if not e.attempt.task.detached))
+    def _notify_planners(self, endings: Sequence[Ending]) -> None:
+        reported = (ending.attempt.key for ending in endings if not ending.attempt.task.detached)
+        self._bus.publish(*ended_messages(reported))

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 _ENGINE = "libs/stoker_converge"
 _STORE = "libs/stoker_store"
-_RUN = "services/executor/stoker_executor/attempt.py"
+_RUN = "services/executor/stoker_executor/attempt_runner.py"
+_DECISIONS = "services/reaper/stoker_reaper/decisions.py"
 _SIMULATE = ("simulate", "--seeds=20000", "--stop")
 
 
@@ -31,17 +32,17 @@ def _chaos(faults, *kinds):
 
 MUTATIONS = [
     _one("find", "A retried create does not look for its object", _RUN,
-         "elif self._unsure and (found := await self._find()):", "elif found := []:"),
+         "elif self._unsure and (found := await self._find_objects()):", "elif found := []:"),
     _one("poll", "A resumed action is taken to have succeeded", _RUN,
-         "step = await self._step(self._plugin.poll, self._checkpoint)", "step = Done()"),
-    _one("doubt", "The reaper does not mark an orphan as unsure", "services/reaper/stoker_reaper/verdicts.py",
+         "step = await self._next_step(self._plugin.poll, self._checkpoint)", "step = Done()"),
+    _one("doubt", "The reaper does not mark an orphan as unsure", _DECISIONS,
          "number=attempt.number + 1, unsure=True)", "number=attempt.number + 1)"),
-    _one("requeue", "The reaper fails an orphan for good", "services/reaper/stoker_reaper/verdicts.py",
-         "elif next.losses >= policy.losses:", "elif next.losses:"),
+    _one("requeue", "The reaper fails an orphan for good", _DECISIONS,
+         "elif successor.losses >= policy.losses:", "elif successor.losses:"),
     _one("sweep", "No sweep follows an unsure create", f"{_ENGINE}/actions.py",
          'if row.orphaned and pending["verb"] == "create":', "if False:"),
     _one("stray", "A fenced create queues no sweep", _RUN,
-         "self._shop.journal.stray(self.attempt)", "pass"),
+         "self._context.recorder.queue_orphan_sweep(self.attempt)", "pass"),
     _one("rebuild", "A new planner forgets the operation", f"{_ENGINE}/conduct.py",
          "(tree.progress.operation, *tree.progress.chores)", "tree.progress.chores"),
     _one("save", "A retired row is not stored", f"{_ENGINE}/cleanup.py",
@@ -79,7 +80,7 @@ MUTATIONS = [
         Edit(f"{_STORE}/steps.py", 'rest: str = ""', 'rest: str = "ON CONFLICT DO NOTHING"'),
     ), _chaos(10, "late-commit-planner")),
     _one("leases", "The reaper never ends a lease", "services/reaper/stoker_reaper/service.py",
-         "while expired and self._judging:", "while False:", _chaos(2, "kill-executor")),
+         "while any_expired and self._grace_period.is_over:", "while False:", _chaos(2, "kill-executor")),
     Mutation("republishing", "Nobody looks for rows whose message was lost", (
         Edit(f"{_STORE}/planning.py", "return [Neglected(*row) for row in rows]",
              "return [Neglected(id, False, unpublished) for id, _, unpublished in rows]"),

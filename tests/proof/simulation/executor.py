@@ -2,8 +2,8 @@
 
 import asyncio
 
-from stoker_executor.attempt import Run, Workshop
-from stoker_executor.journal import Fenced
+from stoker_executor.attempt_runner import AttemptRunner, RunContext
+from stoker_executor.recorder import Fenced
 from stoker_resources.contract import ActionFailed, Gone, NeedsReplacement
 from tests.proof.simulation.clock import Process
 from tests.proof.simulation.provider import PLUGINS
@@ -23,12 +23,12 @@ class Executor(Process):
         """Of its lease, once it has stopped renewing it."""
         self.ended = self.dead = self.lost = False
         self.accused = None
-        self._shop = Workshop(name, PLUGINS, self, self, self.time)
+        self._shop = RunContext(executor_name=name, types=PLUGINS, recorder=self, host=self, clock=self.time)
 
     def take(self, task_ids):
         for task_id in task_ids:
             if self.expires_at is None and (attempt := self.store.claim(self, task_id)):
-                run = Run(self._shop, attempt)
+                run = AttemptRunner(self._shop, attempt)
                 self.runs[task_id] = run, self.create_task(self._run(run))
 
     async def _run(self, run):
@@ -130,7 +130,7 @@ class Executor(Process):
 
     # The journal
 
-    def check(self):
+    def check_lease(self):
         if self.lost:
             raise Fenced
 
@@ -144,7 +144,7 @@ class Executor(Process):
         if self.world.weather.executor_faults:
             await self._window("after a commit, before its message")
 
-    async def save(self, attempt, checkpoint):
+    async def save_checkpoint(self, attempt, checkpoint):
         await self._write(self.store.save, attempt, checkpoint)
 
     async def park(self, attempt, checkpoint):
@@ -154,16 +154,16 @@ class Executor(Process):
         await self._write(self.store.end, ending)
         self.world.send(self.world.poke_planner)
 
-    def stray(self, attempt):
+    def queue_orphan_sweep(self, attempt):
         if not self.dead:
             self.world.note("state: a dropped create queues its own sweep", attempt.task.path)
             self.store.add_stray(attempt)
             self.world.patrol_within(1)
 
-    async def kept(self, attempt):
+    async def kept_objects(self, attempt):
         return self.store.kept(attempt)
 
-    async def accuse(self, suspect):
+    async def set_suspect(self, suspect):
         self.world.count("state: a suspect runs in isolation")
         self.accused = suspect
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from random import Random
 
-from stoker_reaper import verdicts
+from stoker_reaper import decisions
 from stoker_store.work import RetryPolicy
 from tests.proof.simulation.clock import Clock
 from tests.proof.simulation.executor import Executor
@@ -172,12 +172,14 @@ class World:
                 lease.ended = True
                 self.tell("the reaper ends the lease of {}", lease.name)
                 for row in store.held_by(lease):
-                    store.end(lease, verdicts.after_loss(row.read(), lease.name, lease.accused, _POLICY))
+                    store.end(
+                        lease, decisions.after_executor_loss(row.read(), lease.name, lease.accused, _POLICY)
+                    )
         for row in list(store.attempts.values()):
             unstarted = row.cancelled and row.lease is None and row.checkpoint is None
-            if unstarted or row.deadline < now - verdicts.OVERDUE_GRACE_SECONDS:
+            if unstarted or row.deadline < now - decisions.OVERDUE_GRACE_SECONDS:
                 self.note("state: the reaper ends an overdue or cancelled attempt", row.task_id)
-                store.end(row.lease, verdicts.after_deadline(row.read(), running=row.lease is not None))
+                store.end(row.lease, decisions.after_deadline(row.read(), running=row.lease is not None))
 
     def close(self):
         """After a violation, ends the runs that were under way."""

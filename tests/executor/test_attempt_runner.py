@@ -1,32 +1,34 @@
-"""The run of one attempt, against a journal and a cloud in memory."""
+"""Tests `AttemptRunner` with an in-memory recorder and a scripted resource type."""
 
 import asyncio
 import time
 
 import pytest
 
-from stoker_executor import attempt as module
-from stoker_executor.attempt import Run, Workshop
-from stoker_executor.journal import Fenced
+from stoker_executor import attempt_runner
+from stoker_executor.attempt_runner import AttemptRunner, RunContext
+from stoker_executor.recorder import Fenced
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, Gone, NeedsReplacement, ResourceType
 from tests.support.waiting import soon
 from tests.support.work import attempt, task
 
 
-class Notes:
+class FakeRecorder:
+    """An `AttemptRecorder` that keeps each write in a list, or refuses it if `fenced`."""
+
     def __init__(self, fenced=False, kept="undecided"):
-        self.saved, self.parked, self.ended, self.strays, self.accused = [], [], [], [], []
+        self.saved, self.parked, self.ended, self.orphan_sweeps, self.suspects = [], [], [], [], []
         self.fenced, self._kept = fenced, kept
 
-    def check(self):
+    def check_lease(self):
         pass
 
-    def _add(self, notes, note):
+    def _add(self, writes, write):
         if self.fenced:
             raise Fenced
-        notes.append(note)
+        writes.append(write)
 
-    async def save(self, attempt, checkpoint):
+    async def save_checkpoint(self, attempt, checkpoint):
         self._add(self.saved, repr(checkpoint.state))
 
     async def park(self, attempt, checkpoint):
@@ -35,18 +37,18 @@ class Notes:
     async def end(self, ending):
         self._add(self.ended, ending)
 
-    def stray(self, attempt):
-        self.strays.append(attempt)
+    def queue_orphan_sweep(self, attempt):
+        self.orphan_sweeps.append(attempt)
 
-    async def kept(self, attempt):
+    async def kept_objects(self, attempt):
         return self._kept
 
-    async def accuse(self, suspect):
-        self.accused.append(suspect and suspect[1])
+    async def set_suspect(self, suspect):
+        self.suspects.append(suspect and suspect[1])
 
 
-class Scripted(ResourceType):
-    """Each call takes the next answer: a value, an error, or a coroutine function of its arguments."""
+class ScriptedType(ResourceType):
+    """A resource type that gives the next answer to each call: a value, an error, or an async function."""
 
     def __init__(self, *answers):
         self.answers, self.calls = list(answers), []
@@ -65,9 +67,15 @@ class Scripted(ResourceType):
         return method
 
 
-def prepare(plugin, given=None, notes=None, **fields):
-    shop = Workshop("host:1/1", {"Test::Thing": plugin}, notes or Notes(), None, time.time)
-    return Run(shop, attempt(given or task(), **fields))
+def run_context(plugin, recorder):
+    types = {"Test::Thing": plugin}
+    return RunContext(executor_name="host:1/1", types=types, recorder=recorder, host=None, clock=time.time)
+
+
+def new_runner(plugin, given_task=None, recorder=None, **fields):
+    return AttemptRunner(
+        run_context(plugin, recorder or FakeRecorder()), attempt(given_task or task(), **fields)
+    )
 
 
 async def hang(*_):
@@ -75,21 +83,26 @@ async def hang(*_):
 
 
 async def test_an_action_that_ends_at_once_stores_no_checkpoint():
-    notes, plugin = Notes(), Scripted(Done("disk", {"size": 1}))
-    outcome = (await prepare(plugin, notes=notes).run()).outcome
+    recorder, plugin = FakeRecorder(), ScriptedType(Done("disk", {"size": 1}))
+    outcome = (await new_runner(plugin, recorder=recorder).run()).outcome
     assert (outcome.kind, outcome.physical_id, outcome.attributes) == ("done", "disk", {"size": 1})
-    assert (plugin.calls, notes.saved, notes.strays, outcome.unsure) == (["create"], [], [], False)
+    assert (plugin.calls, recorder.saved, recorder.orphan_sweeps, outcome.unsure) == (
+        ["create"],
+        [],
+        [],
+        False,
+    )
 
 
 async def test_a_checkpoint_is_stored_only_when_it_changes_even_in_place():
-    async def advance(call, at):
-        at.state["stage"] = 2
-        return at
+    async def advance(call, checkpoint):
+        checkpoint.state["stage"] = 2
+        return checkpoint
 
     first = Checkpoint({"stage": 1}, "disk", 0)
-    notes, plugin = Notes(), Scripted(first, Checkpoint({"stage": 1}, delay=0), advance, Done())
-    ending = await prepare(plugin, notes=notes).run()
-    assert notes.saved == ["{'stage': 1}", "{'stage': 2}"]
+    recorder, plugin = FakeRecorder(), ScriptedType(first, Checkpoint({"stage": 1}, delay=0), advance, Done())
+    ending = await new_runner(plugin, recorder=recorder).run()
+    assert recorder.saved == ["{'stage': 1}", "{'stage': 2}"]
     assert (plugin.calls, ending.outcome.physical_id) == (["create", *["poll disk"] * 3], "disk")
 
 
@@ -101,16 +114,16 @@ async def test_a_checkpoint_is_stored_only_when_it_changes_even_in_place():
         ({}, [[], Done("disk")], ["find", "create"]),
     ],
 )
-async def test_a_create_that_was_cut_short_resumes_and_is_redone_only_if_nothing_is_found(
+async def test_a_create_that_was_interrupted_resumes_and_is_repeated_only_if_nothing_is_found(
     fields, answers, calls
 ):
-    plugin = Scripted(*answers)
-    outcome = (await prepare(plugin, unsure=True, number=2, **fields).run()).outcome
+    plugin = ScriptedType(*answers)
+    outcome = (await new_runner(plugin, unsure=True, number=2, **fields).run()).outcome
     assert (plugin.calls, outcome.physical_id, outcome.unsure) == (calls, "disk", True)
 
 
 @pytest.mark.parametrize(
-    ("given", "answers", "calls"),
+    ("given_task", "answers", "calls"),
     [
         (task(verb="delete"), [[]], ["find"]),
         (task(verb="delete"), [["a", "b"], Gone(), Done()], ["find", "delete b", "delete a"]),
@@ -121,41 +134,41 @@ async def test_a_create_that_was_cut_short_resumes_and_is_redone_only_if_nothing
          ["find a", "delete b", "poll b"]),
     ],
 )  # fmt: skip
-async def test_deletes_and_sweeps_leave_no_twin(given, answers, calls):
-    plugin = Scripted(*answers)
-    assert (await prepare(plugin, given).run()).outcome.kind == "done"
+async def test_deletes_and_sweeps_leave_no_duplicate(given_task, answers, calls):
+    plugin = ScriptedType(*answers)
+    assert (await new_runner(plugin, given_task).run()).outcome.kind == "done"
     assert plugin.calls == calls
 
 
 @pytest.mark.parametrize(
     ("kept", "calls", "parked"), [("undecided", [], 1), ("no twins", [], 0), (["a"], ["find", "delete b"], 0)]
 )
-async def test_a_stray_sweep_deletes_nothing_until_it_knows_what_was_kept(kept, calls, parked):
-    notes, plugin = Notes(kept=kept), Scripted(["a", "b"], Done())
-    await prepare(plugin, task(verb="sweep"), notes, task_id=-1).run()
-    assert (plugin.calls, len(notes.parked)) == (calls, parked)
+async def test_an_orphan_sweep_deletes_nothing_until_it_knows_what_was_kept(kept, calls, parked):
+    recorder, plugin = FakeRecorder(kept=kept), ScriptedType(["a", "b"], Done())
+    await new_runner(plugin, task(verb="sweep"), recorder, task_id=-1).run()
+    assert (plugin.calls, len(recorder.parked)) == (calls, parked)
 
 
 @pytest.mark.parametrize("answer", [Done("disk"), Checkpoint({}, "disk"), Checkpoint(channel="door")])
-async def test_a_fenced_create_asks_for_a_sweep(answer):
-    notes = Notes(fenced=True)
-    assert await prepare(Scripted(answer), notes=notes).run() is None
-    assert len(notes.strays) == 1
+async def test_a_fenced_create_queues_an_orphan_sweep(answer):
+    recorder = FakeRecorder(fenced=True)
+    assert await new_runner(ScriptedType(answer), recorder=recorder).run() is None
+    assert len(recorder.orphan_sweeps) == 1
 
 
-async def test_a_dropped_create_asks_for_a_sweep_and_never_fails_its_resource():
+async def test_an_abandoned_create_queues_an_orphan_sweep_and_never_fails_its_resource():
     async def resist(call):
         try:
             await hang()
         finally:
             raise ActionFailed("interrupted")
 
-    notes, plugin = Notes(), Scripted(resist)
-    running = asyncio.create_task(prepare(plugin, notes=notes).run())
+    recorder, plugin = FakeRecorder(), ScriptedType(resist)
+    running = asyncio.create_task(new_runner(plugin, recorder=recorder).run())
     await soon(lambda: plugin.calls)
     running.cancel()
     await asyncio.wait([running])
-    assert (running.cancelled(), notes.ended, len(notes.strays)) == (True, [], 1)
+    assert (running.cancelled(), recorder.ended, len(recorder.orphan_sweeps)) == (True, [], 1)
 
 
 @pytest.mark.parametrize(
@@ -168,18 +181,19 @@ async def test_a_dropped_create_asks_for_a_sweep_and_never_fails_its_resource():
         ("read", Gone(), "gone", False),
         *[("create", error, "failed", True)
           for error in (KeyError("x"), SystemExit(1), TimeoutError(), asyncio.CancelledError())],
-        *[("create", junk, "failed", True)
-          for junk in (None, Done(7), Done("a", {"b": b""}), Done("a", []), Checkpoint(delay=float("nan")))],
+        *[("create", result, "failed", True)
+          for result in (None, Done(7), Done("a", {"b": b""}), Done("a", []),
+                         Checkpoint(delay=float("nan")))],
     ],
 )  # fmt: skip
 async def test_whatever_a_plug_in_does_becomes_an_outcome(verb, answer, kind, unsure):
-    outcome = (await prepare(Scripted(answer), task(verb=verb)).run()).outcome
+    outcome = (await new_runner(ScriptedType(answer), task(verb=verb)).run()).outcome
     assert (outcome.kind, outcome.unsure) == (kind, unsure)
 
 
 async def test_retries_back_off_until_the_budget_is_spent():
     delays, fields = [], {}
-    while (ending := await prepare(Scripted(ActionFailed("busy", retry=True)), **fields).run()).next:
+    while (ending := await new_runner(ScriptedType(ActionFailed("busy", retry=True)), **fields).run()).next:
         delays.append(ending.delay)
         fields = {"failures": ending.next.failures}
     assert [delay / delays[0] for delay in delays] == [1, 2, 4, 8, 16]
@@ -187,29 +201,29 @@ async def test_retries_back_off_until_the_budget_is_spent():
 
 
 async def test_an_id_that_a_failed_create_reported_is_recovered_and_not_made_again():
-    ending = await prepare(Scripted(ActionFailed("busy", retry=True, physical_id="disk"))).run()
-    plugin = Scripted(Done())
-    await prepare(plugin, checkpoint=ending.next.checkpoint).run()
+    ending = await new_runner(ScriptedType(ActionFailed("busy", retry=True, physical_id="disk"))).run()
+    plugin = ScriptedType(Done())
+    await new_runner(plugin, checkpoint=ending.next.checkpoint).run()
     assert plugin.calls == ["recover disk"]
 
 
 async def test_a_cancel_ends_the_wait_tells_the_type_and_keeps_the_id():
-    notes, plugin = Notes(), Scripted(Checkpoint({}, "disk", 600), None)
-    run = prepare(plugin, notes=notes)
-    running = asyncio.create_task(run.run())
-    await soon(lambda: notes.saved)
-    run.stop("cancelled")
+    recorder, plugin = FakeRecorder(), ScriptedType(Checkpoint({}, "disk", 600), None)
+    runner = new_runner(plugin, recorder=recorder)
+    running = asyncio.create_task(runner.run())
+    await soon(lambda: recorder.saved)
+    runner.stop("cancelled")
     outcome = (await running).outcome
     assert (outcome.kind, outcome.physical_id, outcome.unsure) == ("cancelled", "disk", False)
     assert plugin.calls == ["create", "cancel disk"]
 
 
-async def test_a_call_that_hangs_is_cut_off_and_leaves_doubt(monkeypatch):
-    monkeypatch.setattr(module, "CALL_GRACE_SECONDS", 0.01)
-    run = prepare(plugin := Scripted(hang))
-    running = asyncio.create_task(run.run())
+async def test_a_call_that_hangs_is_interrupted_and_its_outcome_is_unsure(monkeypatch):
+    monkeypatch.setattr(attempt_runner, "CALL_GRACE_SECONDS", 0.01)
+    runner = new_runner(plugin := ScriptedType(hang))
+    running = asyncio.create_task(runner.run())
     await soon(lambda: plugin.calls)
-    run.stop("timed out")
+    runner.stop("timed out")
     outcome = (await running).outcome
     assert (outcome.kind, outcome.reason, outcome.unsure) == ("failed", "the action timed out", True)
 
@@ -218,24 +232,25 @@ async def test_a_call_that_hangs_is_cut_off_and_leaves_doubt(monkeypatch):
     ("fields", "kind"), [({"cancelled": True}, "cancelled"), ({"deadline": 1}, "failed")]
 )
 async def test_a_cancelled_or_late_attempt_never_starts(fields, kind):
-    plugin = Scripted()
-    assert ((await prepare(plugin, **fields).run()).outcome.kind, plugin.calls) == (kind, [])
+    plugin = ScriptedType()
+    assert ((await new_runner(plugin, **fields).run()).outcome.kind, plugin.calls) == (kind, [])
 
 
 async def test_a_type_that_is_not_installed_fails_by_name():
-    ending = await prepare(Scripted(), task(type="Other::Thing")).run()
+    ending = await new_runner(ScriptedType(), task(type="Other::Thing")).run()
     assert ending.outcome.reason == "the type Other::Thing is not installed on host:1/1"
 
 
-async def test_each_suspect_is_the_accused_while_it_runs_and_a_hung_one_keeps_nobody_out():
-    notes, seen = Notes(), {}
+async def test_each_suspect_is_recorded_while_it_runs_and_a_hung_one_does_not_block_the_others():
+    recorder, seen = FakeRecorder(), {}
 
     async def act(call):
-        seen[call.resource_id] = notes.accused[-1]
+        seen[call.resource_id] = recorder.suspects[-1]
         return await hang() if call.resource_id == 1 else Done()
 
-    shop = Workshop("host", {"Test::Thing": Scripted(act, act, act)}, notes, None, time.time)
-    hung, *others = [asyncio.create_task(Run(shop, attempt(task(id), losses=2)).run()) for id in (1, 2, 3)]
+    context = run_context(ScriptedType(act, act, act), recorder)
+    runners = [AttemptRunner(context, attempt(task(id), losses=2)) for id in (1, 2, 3)]
+    hung, *others = [asyncio.create_task(runner.run()) for runner in runners]
     await asyncio.gather(*others)
     hung.cancel()
-    assert (seen, notes.accused[-1]) == ({1: 1, 2: 2, 3: 3}, None)
+    assert (seen, recorder.suspects[-1]) == ({1: 1, 2: 2, 3: 3}, None)

@@ -1,0 +1,182 @@
+"""Stores the checkpoints and outcomes of attempts in PostgreSQL, many in one commit."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from stoker_bus.bus import Bus
+from stoker_bus.tasks import ended_messages
+from stoker_executor.heartbeat import Heartbeat
+from stoker_executor.recorder import Fenced
+from stoker_resources.contract import Checkpoint
+from stoker_store import attempts
+from stoker_store.database import Database, Line
+from stoker_store.outages import persist
+from stoker_store.work import Attempt, Ending, Kept, Key
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_MAX_BATCH_ROWS = 2000
+_MAX_LOCAL_TIMER_SECONDS = 30
+"""An attempt that is due within this time gets a timer here, which is more exact than the reaper's scan."""
+
+
+@dataclass(slots=True)
+class _PendingWrite(Generic[T]):
+    key: Key | None
+    """The attempt whose row is written, or None for a write to the lease."""
+    item: T
+    accepted: asyncio.Future[bool]
+
+
+class _WriteQueue(Generic[T]):
+    """Pending writes of one kind. `write_batch` stores a batch and returns the keys that passed the fence."""
+
+    def __init__(self, write_batch: Callable[[list[T]], Awaitable[Collection[Key]]]) -> None:
+        self.pending: list[_PendingWrite[T]] = []
+        self._write_batch = write_batch
+
+    async def flush_batch(self) -> None:
+        batch = self.pending[:_MAX_BATCH_ROWS]
+        await self._store(batch)
+        del self.pending[: len(batch)]  # Removed last, so that a cancelled flush loses nothing.
+
+    async def _store(self, batch: list[_PendingWrite[T]]) -> None:
+        """Store a batch. If the batch fails, store its halves, so that one bad row fails alone."""
+        items = [write.item for write in batch]
+        try:
+            stored = await persist("store results", lambda: self._write_batch(items))
+        except Exception as error:
+            if len(batch) > 1:
+                await self._store(batch[: len(batch) // 2])
+                await self._store(batch[len(batch) // 2 :])
+                return
+            root_id, _ = batch[0].key or ("", 0)
+            log.error("a write was refused: %s", type(error).__name__, extra={"root_id": root_id})
+            stored = ()
+        for write in batch:
+            if not write.accepted.done():
+                write.accepted.set_result(write.key in stored)
+
+
+class BatchWriter:
+    """The `AttemptRecorder` on PostgreSQL. Writes that arrive during one commit go into the next commit.
+
+    `schedule_claim(attempt, seconds)` is called for an attempt that a write made due again soon.
+    """
+
+    def __init__(
+        self,
+        *,
+        database: Database,
+        pinned_connection: Line,
+        bus: Bus,
+        heartbeat: Heartbeat,
+        schedule_claim: Callable[[Attempt, float], None],
+    ) -> None:
+        self._database, self._vault, self._bus = database, database.vault, bus
+        self._heartbeat, self._lease = heartbeat, heartbeat.lease
+        self._pinned = pinned_connection
+        self._schedule_claim = schedule_claim
+        self._endings = _WriteQueue(self._write_endings)
+        self._checkpoints = _WriteQueue(self._write_checkpoints)
+        self._parks = _WriteQueue(self._write_parks)
+        self._orphan_sweeps = _WriteQueue(self._write_orphan_sweeps)
+        self._suspects = _WriteQueue(self._write_suspect)
+        self._has_pending = asyncio.Event()
+
+    async def flush_loop(self) -> None:
+        """Store writes as they arrive, until cancelled."""
+        while True:
+            await self._has_pending.wait()
+            self._has_pending.clear()
+            await self.flush()
+
+    async def flush(self) -> None:
+        """Store all pending writes."""
+        all_queues: tuple[_WriteQueue[Any], ...] = (
+            self._endings,
+            self._checkpoints,
+            self._parks,
+            self._orphan_sweeps,
+            self._suspects,
+        )
+        while queues := [queue for queue in all_queues if queue.pending]:
+            for queue in queues:
+                await queue.flush_batch()
+
+    def check_lease(self) -> None:
+        if self._heartbeat.lease_lost:
+            raise Fenced
+
+    async def save_checkpoint(self, attempt: Attempt, checkpoint: Checkpoint) -> None:
+        if not await self._enqueue(self._checkpoints, attempt.key, (attempt, checkpoint)):
+            raise Fenced
+
+    async def park(self, attempt: Attempt, checkpoint: Checkpoint) -> None:
+        if not await self._enqueue(self._parks, attempt.key, (attempt, checkpoint)):
+            raise Fenced
+
+    async def end(self, ending: Ending) -> None:
+        if not await self._enqueue(self._endings, ending.attempt.key, ending):
+            raise Fenced
+
+    def queue_orphan_sweep(self, attempt: Attempt) -> None:
+        self._enqueue(self._orphan_sweeps, attempt.key, attempt)
+
+    async def set_suspect(self, suspect: Key | None) -> None:
+        await self._enqueue(self._suspects, None, suspect)
+
+    async def kept_objects(self, attempt: Attempt) -> Kept:
+        async def read() -> Kept:
+            async with self._database.connection() as connection:
+                return await attempts.kept(connection, self._vault, attempt)
+
+        return await persist("read a create's outcome", read)
+
+    def _enqueue(self, queue: _WriteQueue[T], key: Key | None, item: T) -> asyncio.Future[bool]:
+        """Queue a write, and return a future that says whether the write passed the fence."""
+        accepted: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        queue.pending.append(_PendingWrite(key, item, accepted))
+        self._has_pending.set()
+        return accepted
+
+    async def _write_endings(self, endings: list[Ending]) -> Collection[Key]:
+        async with self._pinned.connection() as connection:
+            stored = await attempts.end(connection, self._vault, self._lease, endings)
+            reported = (ending.attempt.key for ending in endings if not ending.attempt.task.detached)
+            self._bus.publish(*ended_messages(reported))
+        for ending in endings:
+            if ending.next is not None:
+                self._schedule_if_due_soon(ending.attempt, ending.delay)
+        return stored
+
+    async def _write_checkpoints(self, checkpoints: list[tuple[Attempt, Checkpoint]]) -> Collection[Key]:
+        async with self._pinned.connection() as connection:
+            return await attempts.save(connection, self._vault, self._lease, checkpoints)
+
+    async def _write_parks(self, parks: list[tuple[Attempt, Checkpoint]]) -> Collection[Key]:
+        async with self._pinned.connection() as connection:
+            seconds_until_due = await attempts.park(connection, self._vault, self._lease, parks)
+        for attempt, _ in parks:
+            if attempt.key in seconds_until_due:
+                self._schedule_if_due_soon(attempt, seconds_until_due[attempt.key])
+        return seconds_until_due.keys()
+
+    async def _write_orphan_sweeps(self, creates: list[Attempt]) -> Collection[Key]:
+        async with self._pinned.connection() as connection:
+            await attempts.add_strays(connection, self._vault, creates)
+        return ()
+
+    async def _write_suspect(self, suspects: list[Key | None]) -> Collection[Key]:
+        """Store the latest suspect. A lease names only one."""
+        async with self._pinned.connection() as connection:
+            await attempts.accuse(connection, self._lease, suspects[-1])
+        return ()
+
+    def _schedule_if_due_soon(self, attempt: Attempt, seconds: float) -> None:
+        if seconds <= _MAX_LOCAL_TIMER_SECONDS:
+            self._schedule_claim(attempt, max(seconds, 0))

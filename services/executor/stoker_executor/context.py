@@ -1,0 +1,37 @@
+"""The connections and state that an executor process keeps from one lease to the next."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from stoker_bus.bus import Bus, Consumer
+from stoker_executor.backlog import Backlog
+from stoker_executor.watchdog import Watchdog
+from stoker_resources.contract import ResourceType
+from stoker_runtime.settings import Settings
+from stoker_store.database import Database, Line
+from stoker_store.work import Hint
+
+
+@dataclass(slots=True, kw_only=True)
+class ExecutorContext:
+    """The dependencies that all lease sessions of one executor share."""
+
+    settings: Settings
+    database: Database
+    claim_connection: Line
+    result_connection: Line
+    host_database: Database
+    """A separate pool for the queries of resource types, so that they cannot delay claims and results."""
+    bus: Bus
+    consumer: Consumer
+    types: Mapping[str, ResourceType]
+    backlog: Backlog
+    watchdog: Watchdog
+    claim_requested: asyncio.Event = field(default_factory=asyncio.Event)
+    """Wakes the claim loop. It is set when the backlog gains attempts or free capacity."""
+
+    def enqueue(self, hints: list[Hint]) -> None:
+        """Add attempts to the backlog, and wake the claim loop."""
+        self.backlog.add(hints)
+        self.claim_requested.set()

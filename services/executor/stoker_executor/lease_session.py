@@ -1,0 +1,281 @@
+"""An executor's work under one lease: claim attempts, run them, resync with the database, and drain."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stoker_bus.tasks import task_messages
+from stoker_executor.attempt_runner import AttemptRunner, RunContext
+from stoker_executor.batch_writer import BatchWriter
+from stoker_executor.context import ExecutorContext
+from stoker_executor.heartbeat import Heartbeat
+from stoker_executor.host import StoreHost
+from stoker_runtime import metrics
+from stoker_runtime.logs import log_context
+from stoker_runtime.shutdown import run_until, wait_for
+from stoker_runtime.tracing import span
+from stoker_store import attempts, leases
+from stoker_store.database import UNAVAILABLE
+from stoker_store.outages import RETRY_SECONDS, persist
+from stoker_store.reaping import executor_name
+from stoker_store.work import Attempt, Hint, Key, RetryPolicy
+
+log = logging.getLogger(__name__)
+
+MAX_CLAIM_ROWS = 1000
+RESYNC_SECONDS = 1.0
+RESYNC_SECONDS_WITHOUT_BUS = 0.2
+OVERDUE_SECONDS = 1.0
+"""How long a due attempt is left to the executor that got its message. After that any executor claims it."""
+MAX_OVERDUE_ROWS = 2000
+LOST_CLAIM_CHECK_SECONDS = 15.0
+"""The time between two checks for attempts that this lease holds but does not run."""
+DEADLINE_GRACE_SECONDS = 2.0
+"""How long after a deadline the executor times an action out. The planner's timeout has a better reason."""
+SHUTDOWN_GRACE_SECONDS = 0.25
+"""How long a session waits for plug-in calls to return, and then again for cancelled tasks to end."""
+_RESYNC_DEBOUNCE_SECONDS = 0.02
+
+_ATTEMPT_COUNTERS = {
+    kind: metrics.ATTEMPTS.labels(kind)
+    for kind in ("done", "failed", "cancelled", "replace", "gone", "retry")
+}
+
+
+class _RunningAttempt(NamedTuple):
+    runner: AttemptRunner
+    task: asyncio.Task[None]
+
+
+class LeaseSession:
+    """Claims and runs attempts until the lease is lost or the executor stops. Call `run`, then `drain`."""
+
+    def __init__(self, executor: ExecutorContext, lease: int, opened_at: float) -> None:
+        settings = executor.settings
+        self._executor, self._lease = executor, lease
+        self._database, self._backlog = executor.database, executor.backlog
+        self._resync_requested = asyncio.Event()
+        self._heartbeat = Heartbeat(
+            settings,
+            lease=lease,
+            opened_at=opened_at,
+            watchdog=executor.watchdog,
+            request_resync=self._resync_requested.set,
+        )
+        self._writer = BatchWriter(
+            database=executor.database,
+            pinned_connection=executor.result_connection,
+            bus=executor.bus,
+            heartbeat=self._heartbeat,
+            schedule_claim=self._schedule_claim,
+        )
+        self._run_context = RunContext(
+            executor_name=executor_name(socket.gethostname(), os.getpid(), lease),
+            types=executor.types,
+            recorder=self._writer,
+            host=StoreHost(settings, executor.host_database, self._writer.check_lease),
+            clock=time.time,
+            retry_policy=RetryPolicy(failures=settings.retries, first_delay=settings.retry_seconds),
+        )
+        self._running: dict[Key, _RunningAttempt] = {}
+        self._taken_from_backlog: set[Key] = set()
+        """The attempts that are being claimed or run, which count against the backlog's limits."""
+        self._may_have_lost_claims = False
+        self._more_overdue = False
+        """Whether the last resync stopped at `MAX_OVERDUE_ROWS`."""
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Work until the lease is lost or `stop` is set, and then abandon every running attempt."""
+        self._heartbeat.start()
+        writer_task = asyncio.create_task(self._writer.flush_loop())
+        try:
+            await run_until(stop, self._claim_loop(), self._resync_loop(), self._wait_for_lease_loss())
+            await self._wait_for_plugin_calls()
+        finally:
+            tasks = [writer_task, *(running.task for running in self._running.values())]
+            for task in tasks:
+                task.cancel()
+            self._heartbeat.stop()
+            await asyncio.wait(tasks, timeout=SHUTDOWN_GRACE_SECONDS)
+            for key in self._taken_from_backlog:
+                self._backlog.release(key)
+            self._taken_from_backlog.clear()
+
+    async def drain(self) -> None:
+        """End the lease, and requeue the attempts that the reaper has not already taken.
+
+        Unlike an expired lease, this does not count as a lost executor against any attempt.
+        """
+
+        async def end_lease() -> list[Hint]:
+            async with self._database.transaction() as connection:
+                await leases.end_lease(connection, self._lease)
+                await attempts.alert_executors(connection)
+                return await attempts.hand_back(connection, self._lease)
+
+        await self._writer.flush()
+        hints = await persist("requeue this executor's attempts", end_lease)
+        self._executor.bus.publish(*task_messages(hints))
+        metrics.RUNNING_ACTIONS.set(0)
+        log.info("ended the lease and requeued %d attempts", len(hints), extra={"lease": self._lease})
+
+    async def _wait_for_lease_loss(self) -> None:
+        while not self._heartbeat.lease_lost:
+            await asyncio.sleep(RESYNC_SECONDS / 2)
+        log.warning("the lease is lost; abandoning its attempts", extra={"lease": self._lease})
+
+    async def _wait_for_plugin_calls(self) -> None:
+        """Give running plug-in calls a moment to return, because an interrupted call's effect is unknown."""
+        until = time.monotonic() + SHUTDOWN_GRACE_SECONDS
+        while not self._heartbeat.lease_lost and time.monotonic() < until:
+            if all(running.runner.between_polls for running in self._running.values()):
+                return
+            await asyncio.sleep(0.01)
+
+    async def _claim_loop(self) -> None:
+        """Claim attempts from the backlog, and pause the consumer while this executor is full."""
+        claim_requested, consumer = self._executor.claim_requested, self._executor.consumer
+        was_full: bool | None = None
+        while not self._heartbeat.lease_lost:
+            claim_requested.clear()
+            try:
+                if self._may_have_lost_claims:
+                    await self._requeue_lost_claims()
+                if keys := self._backlog.take(MAX_CLAIM_ROWS):
+                    await self._claim_and_start(keys)
+            except UNAVAILABLE:
+                self._may_have_lost_claims = True
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if (full := self._backlog.free_capacity <= 0) != was_full:
+                was_full = full
+                if full:
+                    consumer.pause()
+                else:
+                    consumer.resume()
+            if not keys:
+                consumer.commit()
+                if self._more_overdue:
+                    self._resync_requested.set()
+                await claim_requested.wait()
+
+    async def _claim_and_start(self, keys: list[Key]) -> None:
+        """Start a runner for each attempt that the database grants to this lease, and release the rest."""
+        self._taken_from_backlog.update(keys)
+        try:
+            async with self._executor.claim_connection.connection() as connection:
+                for attempt in await attempts.claim(connection, self._database.vault, self._lease, keys):
+                    runner = AttemptRunner(self._run_context, attempt)
+                    task = asyncio.create_task(self._run_attempt(runner))
+                    self._running[attempt.key] = _RunningAttempt(runner, task)
+        finally:
+            for key in keys:
+                if key not in self._running:
+                    self._release(key)
+
+    async def _requeue_lost_claims(self) -> None:
+        """Requeue the attempts that this lease holds but does not run.
+
+        That happens when a claim commits but the connection breaks before the reply arrives.
+        """
+        self._may_have_lost_claims = False
+        running = set(self._running)
+        async with self._database.connection() as connection:
+            self._backlog.add(await attempts.hand_back(connection, self._lease, keeping=running))
+
+    async def _run_attempt(self, runner: AttemptRunner) -> None:
+        """Run one attempt with its log context, trace span and metrics."""
+        attempt, task = runner.attempt, runner.attempt.task
+        ids = {"root_id": attempt.root_id, "stack_id": task.stack_id, "task_id": task.id}
+        try:
+            with (
+                log_context(**ids, attempt=attempt.number),
+                span(task.verb, task.trace, type=task.type, path=task.path, attempt=attempt.number),
+            ):
+                if attempt.number > 1:
+                    log.info("resuming the %s action", task.verb)
+                if ending := await runner.run():
+                    kind = ending.outcome.kind
+                    _ATTEMPT_COUNTERS[kind].inc()
+                    # The outcome's reason is not logged, because it may quote a hidden value.
+                    if kind == "failed":
+                        log.warning("the %s action failed", task.verb)
+                    elif kind == "retry":
+                        log.warning("the %s action failed, and will be retried", task.verb)
+        except Exception:
+            log.exception("unexpected error while running an attempt", extra=ids)
+        finally:
+            del self._running[attempt.key]
+            self._release(attempt.key)
+
+    def _release(self, key: Key) -> None:
+        """Free an attempt's capacity, and wake the claim loop if work is waiting or the executor was full."""
+        if key in self._taken_from_backlog:
+            self._taken_from_backlog.remove(key)
+            self._backlog.release(key)
+            if self._backlog or self._backlog.free_capacity == 1:
+                self._executor.claim_requested.set()
+
+    def _schedule_claim(self, attempt: Attempt, seconds: float) -> None:
+        """Put a retried or parked attempt back in the backlog just after it is due."""
+        hint = Hint(
+            root_id=attempt.root_id,
+            task_id=attempt.task_id,
+            project=attempt.project,
+            type=attempt.task.type,
+            pool=attempt.task.pool,
+        )
+        asyncio.get_running_loop().call_later(seconds + 0.01, self._executor.enqueue, [hint])
+
+    async def _resync_loop(self) -> None:
+        """Resync regularly and on request. After an outage, also have the claim loop look for lost claims."""
+        claims_checked_at, connection_count = time.monotonic(), 1
+        while not self._heartbeat.lease_lost:
+            self._resync_requested.clear()
+            self._heartbeat.running_attempts = len(self._running)
+            metrics.RUNNING_ACTIONS.set(len(self._running))
+            reconnected = self._heartbeat.connection_count > connection_count
+            if reconnected or time.monotonic() > claims_checked_at + LOST_CLAIM_CHECK_SECONDS:
+                claims_checked_at, connection_count = time.monotonic(), self._heartbeat.connection_count
+                self._may_have_lost_claims = True
+                self._executor.claim_requested.set()
+            await persist("look for work", self._resync)
+            interval = RESYNC_SECONDS if self._executor.bus.connected else RESYNC_SECONDS_WITHOUT_BUS
+            if await wait_for(self._resync_requested, interval):
+                await asyncio.sleep(_RESYNC_DEBOUNCE_SECONDS)
+
+    async def _resync(self) -> None:
+        """Read cancellations, deadlines and overdue attempts from the database, as messages can be lost."""
+        pools, cutoff = self._executor.settings.pools, time.time() - DEADLINE_GRACE_SECONDS
+        async with self._database.connection() as connection:
+            self._backlog.executor_count = max(await leases.count_peers(connection, pools), 1)
+            cancelled_here, cancelled_unclaimed = await attempts.cancelled(connection, self._lease, pools)
+            for key in cancelled_here & self._running.keys():
+                self._running[key].runner.stop("cancelled")
+            late = [key for key, running in self._running.items() if running.runner.attempt.deadline < cutoff]
+            if late:
+                self._enforce_deadlines(await attempts.deadlines(connection, late), cutoff)
+            overdue = []
+            if self._backlog.free_capacity > 0:
+                saturated = self._backlog.saturated()
+                min_wait = OVERDUE_SECONDS if self._executor.bus.connected else 0
+                overdue = await attempts.overdue(connection, pools, min_wait, saturated, MAX_OVERDUE_ROWS)
+        self._more_overdue = len(overdue) == MAX_OVERDUE_ROWS
+        if overdue or cancelled_unclaimed or self._backlog:
+            self._backlog.add_urgent(cancelled_unclaimed)
+            self._executor.enqueue(overdue)
+
+    def _enforce_deadlines(self, stored_deadlines: Mapping[Key, float], cutoff: float) -> None:
+        """Time out the attempts whose stored deadline is before `cutoff`.
+
+        The stored deadline decides, because a newer command may have extended it since the claim.
+        """
+        for key in stored_deadlines.keys() & self._running.keys():
+            runner = self._running[key].runner
+            runner.attempt.deadline = stored_deadlines[key]
+            if stored_deadlines[key] < cutoff:
+                runner.stop("timed out")

@@ -1,0 +1,102 @@
+"""Decides how attempts end when no executor ends them. This module has no SQL and reads no clock."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from stoker_converge.messages import Outcome
+from stoker_store.work import Attempt, Ending, Key, RetryPolicy
+
+OVERDUE_GRACE_SECONDS = 10.0
+"""How long after an attempt's deadline the reaper ends the attempt, if its executor has not."""
+UNSERVED_SECONDS = 10.0
+"""How long an attempt waits for the first executor of its pool."""
+
+
+def after_executor_loss(attempt: Attempt, executor: str, suspect: Key | None, policy: RetryPolicy) -> Ending:
+    """End an attempt whose executor's lease expired, with a successor unless too many executors have died.
+
+    `suspect` is the attempt that the lease named as running in isolation. If there is one, the death counts
+    against that attempt alone. Otherwise the death counts against every attempt that the executor held.
+    """
+    reason = f"executor {executor} was lost"
+    successor = replace(attempt, number=attempt.number + 1, unsure=True)
+    if suspect is None:
+        successor.losses += 1
+    elif suspect == attempt.key:
+        successor.kills += 1
+    if successor.kills >= policy.kills:
+        reason += f"; {successor.kills} executors have died while this action was running alone"
+    elif successor.losses >= policy.losses:
+        reason += f"; this action has now lost {successor.losses} executors"
+    else:
+        # Only the suspect backs off. The other attempts have already waited for the lease to expire.
+        delay = policy.delay(attempt.kills, attempt.task_id) if suspect == attempt.key else 0
+        outcome = _outcome(attempt, "lost", reason, unsure=True, executor=executor)
+        return Ending(attempt, outcome, next=successor, delay=delay)
+    return Ending(attempt, _outcome(attempt, "failed", reason, unsure=True, executor=executor))
+
+
+def after_deadline(attempt: Attempt, running: bool) -> Ending:
+    """End an attempt that is past its deadline because no executor claimed it or its plug-in did not stop."""
+    unsure = attempt.unsure or running
+    if attempt.cancelled:
+        return Ending(attempt, _outcome(attempt, "cancelled", "the action was cancelled", unsure=unsure))
+    reason = "the action timed out"
+    if not running and attempt.checkpoint is None:
+        reason += f" waiting for an executor of the pool {attempt.task.pool!r}"
+    return Ending(attempt, _outcome(attempt, "failed", reason, unsure=unsure))
+
+
+def for_unserved_pool(attempt: Attempt) -> Ending:
+    """Fail an attempt whose pool has no executor."""
+    task = attempt.task
+    reason = (
+        f"{task.type} runs in the pool {task.pool!r}, which no executor serves; "
+        f"an operator can add it to an executor's STOKER_POOLS"
+    )
+    return Ending(attempt, _outcome(attempt, "failed", reason, unsure=attempt.unsure))
+
+
+@dataclass(slots=True)
+class OutageGracePeriod:
+    """Tracks whether the reaper has been in unbroken contact with the database for one whole lease.
+
+    Until then an expired lease proves nothing, because its executor may have been cut off as well.
+    """
+
+    lease_seconds: float
+    contact_since: float | None = None
+    last_contact: float = 0
+
+    @property
+    def is_over(self) -> bool:
+        return self.contact_since is not None and self.last_contact - self.contact_since >= self.lease_seconds
+
+    def record_contact(self, now: float) -> None:
+        """Record a successful query. A long gap since the last one restarts the period, like an outage."""
+        if self.contact_since is None or now - self.last_contact > max(self.lease_seconds / 2, 1):
+            self.contact_since = now
+        self.last_contact = now
+
+    def record_outage(self) -> None:
+        self.contact_since = None
+
+
+def _outcome(
+    attempt: Attempt,
+    kind: Literal["lost", "failed", "cancelled"],
+    reason: str,
+    *,
+    unsure: bool,
+    executor: str | None = None,
+) -> Outcome:
+    return Outcome(
+        task_id=attempt.task.id,
+        resource_id=attempt.task.resource_id,
+        attempt=attempt.number,
+        kind=kind,
+        reason=reason,
+        physical_id=attempt.checkpoint.physical_id if attempt.checkpoint else None,
+        unsure=unsure,
+        executor=executor,
+    )
