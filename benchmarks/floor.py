@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import asyncpg
-import orjson
+import msgspec
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -73,7 +73,7 @@ class _Planner:
     async def _step(self, queued: list[int], ended: list[int]) -> None:
         await self._database.execute(_PLAN, queued, ended)
         if queued:
-            await self._producer.send(f"{self._prefix}.tasks", orjson.dumps(queued))
+            await self._producer.send(f"{self._prefix}.tasks", msgspec.json.encode(queued))
         for id in queued + ended:
             await self._producer.send(f"{self._prefix}.events", b"%d" % id, partition=0)
 
@@ -85,14 +85,14 @@ def _work(url: str, kafka: str, prefix: str) -> None:
                 if ids := await _receive(consumer):
                     await database.execute(_MOVE, ids, 1)
                     await database.execute(_MOVE, ids, 2)
-                    await producer.send(f"{prefix}.results", orjson.dumps(ids))
+                    await producer.send(f"{prefix}.results", msgspec.json.encode(ids))
 
     uvloop.run(serve())
 
 
 async def _receive(consumer: Any) -> list[int]:
     batches = (await consumer.getmany(timeout_ms=1000)).values()
-    return [id for records in batches for record in records for id in orjson.loads(record.value)]
+    return [id for records in batches for record in records for id in msgspec.json.decode(record.value)]
 
 
 async def _prepare(url: str, kafka: str, prefix: str) -> None:

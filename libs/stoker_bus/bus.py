@@ -1,4 +1,4 @@
-"""What a service may ask of either transport."""
+"""The interface of the message bus, which `KafkaBus` and `MemoryBus` implement."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -9,41 +9,50 @@ from stoker_converge.messages import Event
 
 
 class BusUnavailable(Exception):
-    """The events may or may not have been stored: send them again."""
+    """Publishing events failed. Some may have been stored; the caller must send all of them again."""
 
 
 class Consumer(Protocol):
+    """One member of a consumer group."""
+
     async def poll(self, timeout: float | None = None) -> list[Message]:
-        """All that has arrived, as soon as there is any. It is safe to cancel, and outages do not raise."""
+        """Wait for messages and return all that have arrived, or an empty list after `timeout` seconds.
+
+        Cancelling the call loses no message, and an outage does not raise.
+        """
 
     def commit(self) -> None:
-        """Marks all that `poll` has returned as handled. The offsets are stored in the background."""
+        """Mark every message that `poll` has returned as handled. Offsets are stored in the background."""
 
     def pause(self) -> None:
-        """Until `resume`, `poll` returns nothing. It lasts through a rebalance."""
+        """Make `poll` return nothing until `resume` is called, even across a rebalance."""
 
-    def resume(self) -> None: ...
+    def resume(self) -> None:
+        """Undo `pause`."""
 
 
 class Bus(Protocol):
+    """Publishes messages and events, and opens consumers."""
+
     @property
-    def connected(self) -> bool: ...
+    def connected(self) -> bool:
+        """Whether the broker is reachable."""
 
     @property
     def joined(self) -> bool:
-        """Connected, and each open consumer has been told its partitions."""
+        """Whether the bus is connected and every open consumer has been assigned its partitions."""
 
     def publish(self, *messages: Message) -> None:
-        """Returns at once and never raises. In a long outage messages are dropped, and counted."""
+        """Queue messages without waiting or raising. A long outage drops messages, and counts them."""
 
     async def publish_events(self, root_id: str, project: str, events: Sequence[Event]) -> None:
-        """Returns when all are acknowledged, or raises `BusUnavailable` within a few seconds.
+        """Return once the broker has acknowledged every event, or raise `BusUnavailable` within seconds.
 
-        They stay in order if the caller has one call at a time for each root.
+        A tree's events stay in order if the caller makes one call at a time for that tree.
         """
 
     def consume(self, topics: Sequence[str], group: str) -> AbstractAsyncContextManager[Consumer]:
-        """Entering never waits for the broker. A new group starts at the oldest message.
+        """Join a consumer group, without waiting for the broker. A new group starts at the oldest message.
 
-        While a group's members stay the same, all of a root's inbox messages go to one of them.
+        While a group's members stay the same, all inbox messages of one tree go to the same member.
         """

@@ -1,15 +1,20 @@
-"""Events as CloudEvents 1.0, in structured JSON mode. `docs/schemas/` holds the contract."""
+"""Formats events as CloudEvents 1.0 in structured JSON mode. `docs/schemas/` holds the schema."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
+
+import msgspec
 
 from stoker_converge.messages import Event, event_id
 
 CONTENT_TYPE = "application/cloudevents+json"
+MAX_EVENT_BYTES = 256 * 1024
+TRUNCATED_TEXT_CHARACTERS = 8 * 1024
 
 
 def cloud_event(root_id: str, project: str, event: Event) -> dict[str, Any]:
-    """Depends only on the stored event, so a repeat is identical to the first."""
+    """Return an event's envelope. It depends only on the stored event, so a resent copy is identical."""
     envelope = {
         "specversion": "1.0",
         "id": event_id(root_id, event.sequence),
@@ -43,3 +48,24 @@ def cloud_event(root_id: str, project: str, event: Event) -> dict[str, Any]:
     if event.trace:
         envelope["traceparent"] = event.trace
     return envelope
+
+
+def encode_event(root_id: str, project: str, event: Event) -> bytes:
+    """Return an event's envelope as JSON, with its strings truncated and repaired if that is necessary.
+
+    Encoding must always succeed and fit, because an event that Kafka refuses blocks all later events.
+    """
+    envelope = cloud_event(root_id, project, event)
+    with suppress(UnicodeEncodeError):
+        if len(encoded := msgspec.json.encode(envelope)) <= MAX_EVENT_BYTES:
+            return encoded
+    return msgspec.json.encode(_truncate_strings(envelope))
+
+
+def _truncate_strings(value: Any) -> Any:
+    """Shorten long strings, and replace each lone surrogate, which UTF-8 cannot encode, with `?`."""
+    if isinstance(value, dict):
+        return {key: _truncate_strings(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return value[:TRUNCATED_TEXT_CHARACTERS].encode(errors="replace").decode()
+    return value

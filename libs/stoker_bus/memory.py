@@ -1,4 +1,7 @@
-"""The in-process transport of the embedded mode. It keeps nothing on disk, which the rows make safe."""
+"""The in-process transport of the embedded mode.
+
+It stores nothing on disk. That is safe because the services find unannounced work in the database.
+"""
 
 import zlib
 from collections import defaultdict, deque
@@ -7,16 +10,18 @@ from contextlib import asynccontextmanager
 from itertools import count
 from typing import Self
 
-from stoker_bus.mailbox import Mailbox
+from stoker_bus.buffer import MessageBuffer
 from stoker_bus.messages import EVENTS, Message, TasksQueued, topic_of
 from stoker_converge.messages import Event
 from stoker_runtime import metrics
 
-BACKLOG_MESSAGES = 10_000
-"""How many messages of a topic wait for its next consumer."""
+MAX_BACKLOG_MESSAGES = 10_000
+"""The most messages that a topic keeps while it has no consumer."""
 
 
-class MemoryConsumer(Mailbox):
+class MemoryConsumer(MessageBuffer):
+    """A consumer of a `MemoryBus`. Its uncommitted messages are delivered again after it closes."""
+
     def __init__(self) -> None:
         super().__init__()
         self._uncommitted: list[Message] = []
@@ -24,26 +29,27 @@ class MemoryConsumer(Mailbox):
     async def poll(self, timeout: float | None = None) -> list[Message]:
         messages = await super().poll(timeout)
         self._uncommitted += messages
-        del self._uncommitted[:-BACKLOG_MESSAGES]
+        del self._uncommitted[:-MAX_BACKLOG_MESSAGES]
         return messages
 
     def commit(self) -> None:
         self._uncommitted.clear()
 
     def unhandled(self) -> list[Message]:
+        """Return the messages that were delivered but not committed."""
         return self._uncommitted + self._messages
 
 
 class MemoryBus:
-    """For the services of one event loop."""
+    """A bus for services that share one event loop."""
 
     connected = True
     joined = True
 
     def __init__(self) -> None:
         self._groups: dict[str, dict[str, list[MemoryConsumer]]] = defaultdict(lambda: defaultdict(list))
-        self._backlog: dict[str, deque[Message]] = defaultdict(lambda: deque(maxlen=BACKLOG_MESSAGES))
-        self._turns = count()
+        self._backlog: dict[str, deque[Message]] = defaultdict(lambda: deque(maxlen=MAX_BACKLOG_MESSAGES))
+        self._round_robin = count()
 
     async def __aenter__(self) -> Self:
         metrics.BUS_CONNECTED.set(1)
@@ -60,33 +66,34 @@ class MemoryBus:
                 self._deliver(message, group)
 
     async def publish_events(self, root_id: str, project: str, events: Sequence[Event]) -> None:
-        """Nothing outside the process can listen; its users follow the API's stream instead."""
+        """Only count the events. In the embedded mode, users read events from the API's stream."""
         metrics.PUBLISHED.labels(EVENTS).inc(len(events))
 
     @asynccontextmanager
     async def consume(self, topics: Sequence[str], group: str) -> AsyncIterator[MemoryConsumer]:
-        seats = [self._groups[topic][group] for topic in topics]
+        member_lists = [self._groups[topic][group] for topic in topics]
         consumer = MemoryConsumer()
-        for topic, members in zip(topics, seats, strict=True):
+        for topic, members in zip(topics, member_lists, strict=True):
             members.append(consumer)
             for message in self._backlog.pop(topic, ()):
                 self._deliver(message, group)
         try:
             yield consumer
         finally:
-            for members in seats:
+            for members in member_lists:
                 members.remove(consumer)
             for message in consumer.unhandled():
                 self._deliver(message, group)
 
     def _deliver(self, message: Message, group: str) -> None:
+        """Give a message to one member of the group: tasks round-robin, and other messages by tree."""
         topic = topic_of(message)
         if members := self._groups[topic].get(group):
-            turn = (
-                next(self._turns)
+            position = (
+                next(self._round_robin)
                 if isinstance(message, TasksQueued)
                 else zlib.crc32(message.root_id.encode())
             )
-            members[turn % len(members)].deliver(message)
+            members[position % len(members)].deliver(message)
         else:
             self._backlog[topic].append(message)

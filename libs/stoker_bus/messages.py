@@ -1,54 +1,65 @@
-"""The messages. Each only names rows that are already committed, so any may be lost, late or repeated."""
+"""The messages that services send each other, and their topics.
+
+A message only points to rows that are already committed, so it may be lost, late or repeated.
+Each field's `name` is its key on the wire, and must not change.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
-# Topics, without the prefix that the transport adds.
+from msgspec import Meta, Struct, field
+
+# Topic names, without the prefix that the transport adds.
 INBOX = "inbox"
+"""The planners' topic."""
 EVENTS = "events"
+"""The public stream of stack and resource events."""
 REJECTED = "rejected"
+"""Copies of the records that a consumer could not read."""
+
+# Decoding refuses values that PostgreSQL would refuse, so that one message cannot fail a whole batch.
+_Text: TypeAlias = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]
+_Id: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 def tasks_topic(pool: str) -> str:
+    """Return the topic that the executors of a pool consume."""
     return f"tasks.{pool}"
 
 
-@dataclass(slots=True)
-class CommandAccepted:
-    """To the inbox: the API stored a command."""
+class CommandAccepted(Struct):
+    """Tells the planner that the API stored a command."""
 
-    root_id: str
-    number: int
-    kind: str
-
-
-@dataclass(slots=True)
-class AttemptsEnded:
-    """To the inbox: these tasks have a stored outcome."""
-
-    root_id: str
-    task_ids: Sequence[int]
+    root_id: _Text = field(name="root_id")
+    number: _Id = field(name="number")
+    kind: _Text = field(name="kind")
 
 
-@dataclass(slots=True)
-class Wake:
-    """To the inbox: a timer is due, or an earlier message seems lost."""
+class AttemptsEnded(Struct):
+    """Tells the planner that these tasks have a stored outcome."""
 
-    root_id: str
-    reason: str = ""
+    root_id: _Text = field(name="root_id")
+    task_ids: Sequence[_Id] = field(name="task_ids")
 
 
-@dataclass(slots=True)
-class TasksQueued:
-    """To the pool's topic. Messages take the partitions in turn, so send several to spread a batch."""
+class Wake(Struct):
+    """Tells the planner that a tree's timer is due, or that an earlier message seems lost."""
 
-    root_id: str
-    pool: str
-    task_ids: Sequence[int]
-    project: str = ""
-    type: str = ""
-    """With the project, it lets an executor take turns and keep its limits before it claims."""
+    root_id: _Text = field(name="root_id")
+    reason: _Text = field(name="reason", default="")
+
+
+class TasksQueued(Struct):
+    """Tells one executor of a pool that these tasks can be claimed.
+
+    The project and the resource type let the executor apply its concurrency limits before it claims.
+    """
+
+    root_id: _Text = field(name="root_id")
+    pool: _Text = field(name="pool")
+    task_ids: Sequence[_Id] = field(name="task_ids")
+    project: _Text = field(name="project", default="")
+    type: _Text = field(name="type", default="")
 
 
 Message: TypeAlias = CommandAccepted | AttemptsEnded | Wake | TasksQueued

@@ -1,70 +1,56 @@
-"""Messages as bytes: a JSON object with `version`, `type` and `data`.
+"""Encodes and decodes messages as Kafka records: a JSON object with `version`, `type` and `data`.
 
-A reader ignores fields that it does not know, so adding an optional field keeps the version.
+A reader ignores unknown fields, so adding an optional field does not need a new version.
 """
 
-import dataclasses
-import re
 from collections.abc import Iterator
-from typing import Any
 
-import orjson
+import msgspec
 
 from stoker_bus.messages import AttemptsEnded, CommandAccepted, Message, TasksQueued, Wake
 
 VERSION = 1
 MAX_TASK_IDS = 5_000
-"""Keeps a message far below any broker's limit on size."""
+"""The most task ids in one record, which keeps a record far below any broker's size limit."""
 
-TYPES: dict[str, type[Message]] = {
+MESSAGE_TYPES: dict[str, type[Message]] = {
     "command_accepted": CommandAccepted,
     "attempts_ended": AttemptsEnded,
     "wake": Wake,
     "tasks_queued": TasksQueued,
 }
-_NAMES = {cls: name for name, cls in TYPES.items()}
-_FIELDS = {cls: dataclasses.fields(cls) for cls in _NAMES}
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_TYPE_NAMES = {message_type: name for name, message_type in MESSAGE_TYPES.items()}
+_ENCODER = msgspec.json.Encoder(enc_hook=list)  # `task_ids` may be any sequence, such as a range.
 
 
-class Unreadable(Exception):
-    """Its message never quotes the record, whose sender and contents are unknown."""
+class UnreadableMessage(Exception):
+    """A record is not a valid message. The error never quotes the record, which may hold anything."""
 
 
 def encode(message: Message) -> Iterator[bytes]:
-    """One record, or several if the message names very many tasks."""
+    """Yield the message as one record, or as several if it has more than `MAX_TASK_IDS` tasks."""
     if isinstance(message, AttemptsEnded | TasksQueued) and len(message.task_ids) > MAX_TASK_IDS:
         for start in range(0, len(message.task_ids), MAX_TASK_IDS):
-            yield from encode(
-                dataclasses.replace(message, task_ids=message.task_ids[start : start + MAX_TASK_IDS])
-            )
+            task_ids = message.task_ids[start : start + MAX_TASK_IDS]
+            yield from encode(msgspec.structs.replace(message, task_ids=task_ids))
     else:
-        yield orjson.dumps({"version": VERSION, "type": _NAMES[type(message)], "data": message}, default=list)
+        yield _ENCODER.encode({"version": VERSION, "type": _TYPE_NAMES[type(message)], "data": message})
 
 
 def decode(record: bytes | None) -> Message:
+    """Return the message in a record, or raise `UnreadableMessage`."""
     try:
-        body = orjson.loads(record or b"")
-    except orjson.JSONDecodeError:
-        raise Unreadable("it is not JSON") from None
+        body = msgspec.json.decode(record or b"")
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise UnreadableMessage("it is not JSON") from None
     if not isinstance(body, dict):
-        raise Unreadable("it is not a JSON object")
+        raise UnreadableMessage("it is not a JSON object")
     if body.get("version") != VERSION:
-        raise Unreadable(f"its version is not {VERSION}")
-    cls = TYPES.get(str(body.get("type")))
-    data = body.get("data")
-    if cls is None or not isinstance(data, dict):
-        raise Unreadable("its type is unknown, or it has no data")
-    values = {field.name: data.get(field.name, field.default) for field in _FIELDS[cls]}
-    for field in _FIELDS[cls]:
-        if not _fits(values[field.name], field.type):
-            raise Unreadable(f"its {field.name} is missing or invalid")
-    return cls(**values)
-
-
-def _fits(value: Any, kind: object) -> bool:
-    """Also refuses what PostgreSQL would, so that no message can fail the batch that it is in."""
-    if kind is str:
-        return isinstance(value, str) and not _UNSTORABLE.search(value)
-    numbers = [value] if kind is int else value
-    return isinstance(numbers, list) and all(type(n) is int and 0 <= n < 2**63 for n in numbers)
+        raise UnreadableMessage(f"its version is not {VERSION}")
+    type_name, data = body.get("type"), body.get("data")
+    if not (isinstance(type_name, str) and type_name in MESSAGE_TYPES and isinstance(data, dict)):
+        raise UnreadableMessage("its type is unknown, or it has no data")
+    try:
+        return msgspec.convert(data, MESSAGE_TYPES[type_name])
+    except msgspec.ValidationError as error:  # The error names a field and a type, but no value.
+        raise UnreadableMessage(f"its data is invalid: {error}") from None

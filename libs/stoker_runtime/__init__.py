@@ -1,1 +1,1 @@
-"""What every service needs: settings, signed URLs, logs, metrics, traces and shutdown."""
+"""Code that all services share: settings, signed URLs, logs, metrics, traces and shutdown."""

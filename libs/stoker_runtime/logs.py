@@ -1,4 +1,4 @@
-"""One JSON object for each log line, with the ids of whatever the current task is working on."""
+"""Structured logging: one JSON object per line, with the ids of the current request, tree or task."""
 
 import json
 import logging
@@ -11,12 +11,12 @@ from types import MappingProxyType
 from typing import TextIO
 
 _context: ContextVar[Mapping[str, object]] = ContextVar("log_context", default=MappingProxyType({}))
-_BUILT_IN = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime", "color_message"}
+_STANDARD_RECORD_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime", "color_message"}
 
 
 @contextmanager
 def log_context(**ids: object) -> Iterator[None]:
-    """Adds `request_id`, `root_id`, `stack_id`, `task_id`, `attempt` and the like to each line inside."""
+    """Add fields such as `request_id`, `root_id` or `task_id` to each line that is logged in the block."""
     token = _context.set({**_context.get(), **ids})
     try:
         yield
@@ -25,6 +25,8 @@ def log_context(**ids: object) -> Iterator[None]:
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats a record as one line of JSON, with the log context and the record's `extra` fields."""
+
     def __init__(self, service: str) -> None:
         super().__init__()
         self._service = service
@@ -37,43 +39,44 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
             **_context.get(),
-            **{name: value for name, value in vars(record).items() if name not in _BUILT_IN},
+            **{name: value for name, value in vars(record).items() if name not in _STANDARD_RECORD_FIELDS},
         }
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return json.dumps(line, default=str)
 
 
-class NoRepeats(logging.Filter):
-    """Lets each message through once a minute."""
+class RepeatFilter(logging.Filter):
+    """Passes each distinct message at most once a minute."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._minute = 0.0
+        self._window_start = 0.0
         self._seen: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.created - self._minute > 60:
-            self._minute, self._seen = record.created, set()
-        new = (message := record.getMessage()) not in self._seen
+        if record.created - self._window_start > 60:
+            self._window_start, self._seen = record.created, set()
+        is_new = (message := record.getMessage()) not in self._seen
         self._seen.add(message)
-        return new
+        return is_new
 
 
 def configure_logs(service: str, level: str, stream: TextIO | None = None) -> None:
+    """Send all logs to `stream` or standard error as JSON, and limit what libraries log."""
     handler = logging.StreamHandler(stream or sys.stderr)
     handler.setFormatter(JsonFormatter(service))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("aiokafka").setLevel(logging.INFO)
     if level != "debug":
-        # During an outage aiokafka logs ten errors a second. Only its top logger says why.
+        # During an outage aiokafka logs ten errors a second. Only its top-level logger gives the cause.
         logging.getLogger("aiokafka").setLevel(logging.ERROR)
-        logging.getLogger("aiokafka").addFilter(NoRepeats())
+        logging.getLogger("aiokafka").addFilter(RepeatFilter())
         for part in ("cluster", "conn", "consumer", "producer"):
             logging.getLogger(f"aiokafka.{part}").setLevel(logging.CRITICAL)
     # The services report an outage of PostgreSQL in one line; the pool would add a traceback for each retry.
     logging.getLogger("asyncpg.pool").setLevel(logging.ERROR)
-    # At lower levels these log whole URLs, headers and bodies, which may hold secrets.
+    # At lower levels these libraries log whole URLs, headers and bodies, which may hold secrets.
     for name in ("httpx", "httpcore", "urllib3", "keystoneauth", "openstack"):
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -1,19 +1,23 @@
-"""The metrics on which the alert rules and the Grafana dashboard in `deploy/` rely.
+"""The Prometheus metrics that the alert rules and the Grafana dashboard in `deploy/` use.
 
 A service may define more of its own with `prometheus_client`; `/metrics` serves them all.
 """
 
 from prometheus_client import Counter, Gauge, Histogram
 
-_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
+_DURATION_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
 
 REQUESTS = Counter("stoker_api_requests_total", "HTTP requests.", ["method", "route", "status"])
-REQUEST_SECONDS = Histogram("stoker_api_request_seconds", "Time to answer a request.", buckets=_SECONDS)
+REQUEST_SECONDS = Histogram(
+    "stoker_api_request_seconds", "Time to answer a request.", buckets=_DURATION_BUCKETS
+)
 
-STEP_SECONDS = Histogram("stoker_planner_step_seconds", "Time to decide and store a step.", buckets=_SECONDS)
+STEP_SECONDS = Histogram(
+    "stoker_planner_step_seconds", "Time to decide and store a step.", buckets=_DURATION_BUCKETS
+)
 ACTIVE_TREES = Gauge("stoker_planner_active_trees", "Root stacks in the planner's memory.")
 OPERATIONS = Counter("stoker_operations_total", "Ended operations on root stacks.", ["action", "status"])
-# A series must exist before its first increment, or Prometheus misses that one.
+# A series must exist before its first increment, or Prometheus misses that increment.
 for _action in ("CREATE", "UPDATE", "DELETE"):
     for _status in ("COMPLETE", "FAILED"):
         OPERATIONS.labels(_action, _status)
@@ -23,7 +27,7 @@ ATTEMPTS = Counter("stoker_attempts_total", "Attempts that executors ended.", ["
 
 LIVE_EXECUTORS = Gauge("stoker_live_executors", "Executors with a live lease.")
 QUEUED_TASKS = Gauge("stoker_queued_tasks", "Tasks that are due and not claimed.")
-OLDEST_QUEUED_SECONDS = Gauge("stoker_oldest_queued_seconds", "How long the oldest of those has waited.")
+OLDEST_QUEUED_SECONDS = Gauge("stoker_oldest_queued_seconds", "How long the oldest queued task has waited.")
 LOST_EXECUTORS = Counter("stoker_lost_executors_total", "Leases that expired.")
 REQUEUED = Counter("stoker_requeued_attempts_total", "Attempts taken from lost executors.")
 REPUBLISHED = Counter("stoker_republished_total", "Rows whose message seemed lost, and was sent again.")
@@ -31,6 +35,6 @@ REPUBLISHED = Counter("stoker_republished_total", "Rows whose message seemed los
 DATABASE_REACHABLE = Gauge("stoker_database_reachable", "1 if the last probe reached PostgreSQL.")
 BUS_CONNECTED = Gauge("stoker_bus_connected", "1 while the service reaches its message bus.")
 PUBLISHED = Counter("stoker_bus_published_total", "Messages that the bus accepted.", ["topic"])
-DROPPED = Counter("stoker_bus_dropped_total", "Messages given up during an outage; the reaper resends them.")
-SET_ASIDE = Counter("stoker_bus_set_aside_total", "Unreadable messages.", ["topic"])
+DROPPED = Counter("stoker_bus_dropped_total", "Messages dropped during an outage; the reaper resends them.")
+REJECTED_MESSAGES = Counter("stoker_bus_set_aside_total", "Unreadable messages.", ["topic"])
 LOOP_LAG = Gauge("stoker_event_loop_lag_seconds", "Longest recent delay of the service's event loop.")

@@ -18,12 +18,14 @@ from stoker_runtime.shutdown import cancel
 
 TICK_SECONDS = 1.0
 STUCK_SECONDS = 30.0
-"""A loop that has not run for this long makes the service count as dead."""
+"""`/healthz` fails once the event loop has not run for this long."""
 READINESS_SECONDS = 3.0
 LAG_WINDOW_TICKS = 30
 
 
 class Readiness(NamedTuple):
+    """The body of `/readyz`: the overall result, and the result of each named check."""
+
     ready: bool
     checks: dict[str, bool]
 
@@ -31,30 +33,34 @@ class Readiness(NamedTuple):
 Probe: TypeAlias = Callable[[], Coroutine[Any, Any, Readiness]]
 
 
-class _Server(ThreadingHTTPServer):
+class _MonitorServer(ThreadingHTTPServer):
+    """The HTTP server, with the state of the event loop that it reports on."""
+
     def __init__(self, host: str, port: int, probe: Probe) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), _Handler)
+        super().__init__((host, port), _MonitorHandler)
         self.probe = probe
         self.loop = asyncio.get_running_loop()
         self.last_tick = time.monotonic()
 
     def server_bind(self) -> None:
-        """Leaves out HTTPServer's look-up of its own name, which can take seconds."""
+        """Bind without `HTTPServer`'s look-up of the host's name, which can take seconds."""
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.socket.bind(self.server_address)
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A prober that hung up is not worth a traceback among the JSON lines."""
+        """Ignore a client that disconnects. The default prints a traceback among the JSON log lines."""
 
     def readiness(self) -> Readiness:
-        asking = asyncio.run_coroutine_threadsafe(self.probe(), self.loop)
+        """Run the probe in the service's event loop. A probe that times out means not ready."""
+        probing = asyncio.run_coroutine_threadsafe(self.probe(), self.loop)
         with suppress(TimeoutError):
-            return asking.result(READINESS_SECONDS)
-        asking.cancel()
+            return probing.result(READINESS_SECONDS)
+        probing.cancel()
         return Readiness(False, {})
 
     async def tick(self) -> None:
+        """Record regularly that the event loop runs, and by how much its timers are late."""
         lags = [0.0]
         while True:
             self.last_tick = time.monotonic()
@@ -63,8 +69,8 @@ class _Server(ThreadingHTTPServer):
             metrics.LOOP_LAG.set(max(lags))
 
 
-class _Handler(MetricsHandler):
-    server: _Server
+class _MonitorHandler(MetricsHandler):
+    server: _MonitorServer
     timeout = 10
 
     def do_GET(self) -> None:
@@ -89,11 +95,12 @@ class _Handler(MetricsHandler):
 
 @asynccontextmanager
 async def monitored(settings: Settings, probe: Probe) -> AsyncIterator[None]:
+    """Serve the monitoring routes during the block, if `monitor_port` is set."""
     if not settings.monitor_port:
         yield
         return
     try:
-        server = _Server(settings.monitor_host, settings.monitor_port, probe)
+        server = _MonitorServer(settings.monitor_host, settings.monitor_port, probe)
     except OSError as error:
         address = f"{settings.monitor_host}:{settings.monitor_port}"
         raise SettingsError(f"STOKER_MONITOR_PORT: cannot listen on {address}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Stopping is one event, which every loop watches."""
+"""Helpers for stopping a service. One `asyncio.Event` tells all of the service's loops to stop."""
 
 import asyncio
 import signal
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def stop_on_signals(numbers: Iterable[int] = (signal.SIGTERM, signal.SIGINT)) -> asyncio.Event:
-    """An event that any of these signals sets."""
+    """Return an event that is set when the process receives any of these signals."""
     stop = asyncio.Event()
     for number in numbers:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -16,7 +16,7 @@ def stop_on_signals(numbers: Iterable[int] = (signal.SIGTERM, signal.SIGINT)) ->
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:
-    """Sleeps until the event is set, at most for `seconds`. Says whether it is set."""
+    """Wait up to `seconds` for the event, and return whether it is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
@@ -24,7 +24,7 @@ async def wait_for(event: asyncio.Event, seconds: float) -> bool:
 
 
 async def run_until(stop: asyncio.Event, *loops: Awaitable[object]) -> None:
-    """Runs the loops until `stop` is set or one ends; then cancels the rest, and raises any error."""
+    """Run the loops until `stop` is set or one loop ends. Then cancel the rest, and raise any error."""
     tasks = [asyncio.ensure_future(work) for work in (stop.wait(), *loops)]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -35,6 +35,7 @@ async def run_until(stop: asyncio.Event, *loops: Awaitable[object]) -> None:
 
 
 async def cancel(*tasks: "asyncio.Future[Any]") -> None:
+    """Cancel the tasks, wait for them to end, and ignore their errors."""
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

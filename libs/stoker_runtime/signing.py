@@ -1,4 +1,7 @@
-"""URLs that let a server signal, or read the metadata of, one resource without a token."""
+"""Signs and verifies the URLs with which a server signals a resource or reads its metadata.
+
+A signed URL needs no token. Servers keep these URLs for years, so the format must not change.
+"""
 
 import hashlib
 import hmac
@@ -17,7 +20,7 @@ ROUTE = "/signed/{purpose}/{root_id}/{resource_id}/{signature}"
 def signed_url(
     settings: Settings, purpose: Purpose, root_id: str, resource_id: int, subject: str = ""
 ) -> str:
-    """`subject` narrows the URL further, such as to one action or one server."""
+    """Return a signed URL for one resource. `subject` restricts it further, such as to one server."""
     signature = _sign(settings.signing_keys[0], purpose, root_id, resource_id, subject)
     path = ROUTE.format(purpose=purpose, root_id=root_id, resource_id=resource_id, signature=signature)
     return (
@@ -30,6 +33,7 @@ def signed_url(
 def is_signed(
     settings: Settings, signature: str, purpose: str, root_id: str, resource_id: int, subject: str = ""
 ) -> bool:
+    """Return whether any of the signing keys produces this signature for these values."""
     return signature.isascii() and any(
         hmac.compare_digest(signature, _sign(key, purpose, root_id, resource_id, subject))
         for key in settings.signing_keys
@@ -37,6 +41,6 @@ def is_signed(
 
 
 def _sign(key: str, purpose: str, root_id: str, resource_id: int, subject: str) -> str:
-    # JSON keeps the parts apart, whatever they contain. The first item is the scheme's version.
-    claim = json.dumps([1, purpose, root_id, resource_id, subject])
-    return hmac.new(key.encode(), claim.encode(), hashlib.sha256).hexdigest()
+    # JSON separates the parts unambiguously. The first item is the scheme's version.
+    payload = json.dumps([1, purpose, root_id, resource_id, subject])
+    return hmac.new(key.encode(), payload.encode(), hashlib.sha256).hexdigest()

@@ -1,6 +1,6 @@
 """W3C trace context for every request, and OpenTelemetry spans when a collector is configured.
 
-The `traceparent` travels in rows, so it links a request to its actions across restarts too.
+The `traceparent` is stored in rows, so it links a request to its actions across restarts too.
 """
 
 import re
@@ -20,6 +20,7 @@ _tracer: "Tracer | None" = None
 
 @contextmanager
 def export_traces(service: str, settings: Settings) -> Iterator[None]:
+    """Export spans during the block, if `otlp_endpoint` is set."""
     global _tracer
     if not settings.otlp_endpoint:
         yield
@@ -43,36 +44,36 @@ def export_traces(service: str, settings: Settings) -> Iterator[None]:
 
 
 def request_span(name: str, header: str | None, **attributes: str | int) -> AbstractContextManager[str]:
-    """Yields the `traceparent`: in the client's trace if its header is valid, else in a new one."""
+    """Open a request's span and yield its `traceparent`. A valid header continues the client's trace."""
     parent = header if header and _TRACEPARENT.fullmatch(header) else None
     if _tracer is None:
         return nullcontext(parent or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-00")
-    return _recorded(_tracer, name, parent, attributes)
+    return _exported_span(_tracer, name, parent, attributes)
 
 
 def span(name: str, parent: str | None, **attributes: str | int) -> AbstractContextManager[str | None]:
-    """A span under a stored `traceparent`. With traces off it costs next to nothing."""
+    """Open a span under a stored `traceparent`. This does nothing while tracing is off."""
     if _tracer is None or parent is None:
         return nullcontext(parent)
-    return _recorded(_tracer, name, parent, attributes)
+    return _exported_span(_tracer, name, parent, attributes)
 
 
 @contextmanager
-def _recorded(
+def _exported_span(
     tracer: "Tracer", name: str, parent: str | None, attributes: dict[str, str | int]
 ) -> Iterator[str]:
     from opentelemetry.trace import StatusCode
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     context = TraceContextTextMapPropagator().extract({"traceparent": parent} if parent else {})
-    named = {f"stoker.{key}": value for key, value in attributes.items()}
+    prefixed = {f"stoker.{key}": value for key, value in attributes.items()}
     with tracer.start_as_current_span(
-        name, context, attributes=named, record_exception=False, set_status_on_exception=False
+        name, context, attributes=prefixed, record_exception=False, set_status_on_exception=False
     ) as current:
         ids = current.get_span_context()
         try:
             yield f"00-{ids.trace_id:032x}-{ids.span_id:016x}-{ids.trace_flags:02x}"
         except Exception as error:
-            # Only the class: the message may quote a hidden value.
+            # Record only the error's class, because its message may quote a hidden value.
             current.set_status(StatusCode.ERROR, type(error).__name__)
             raise

@@ -1,4 +1,4 @@
-"""What only the Kafka transport has to cope with."""
+"""Tests behaviour that only the Kafka transport has."""
 
 import asyncio
 import json
@@ -27,15 +27,13 @@ async def bus(kafka_address, topic_prefix, monkeypatch):
         yield bus
 
 
-async def test_an_unreadable_message_is_set_aside_and_blocks_nothing(
-    bus, kafka_address, topic_prefix, caplog
-):
+async def test_an_unreadable_message_is_rejected_and_blocks_nothing(bus, kafka_address, topic_prefix, caplog):
     before = counted("stoker_bus_set_aside_total", topic=INBOX)
     misplaced = b'{"version":1,"type":"tasks_queued","data":{"root_id":"r","pool":"p","task_ids":[1]}}'
-    poison = [b"hunter2", b'{"version":9,"type":"wake","data":{"root_id":"r"}}', misplaced]
-    async with AIOKafkaProducer(bootstrap_servers=kafka_address) as stranger:
-        for record in poison:
-            await stranger.send_and_wait(f"{topic_prefix}.inbox", record, key=ROOT.encode())
+    unreadable = [b"hunter2", b'{"version":9,"type":"wake","data":{"root_id":"r"}}', misplaced]
+    async with AIOKafkaProducer(bootstrap_servers=kafka_address) as other_producer:
+        for record in unreadable:
+            await other_producer.send_and_wait(f"{topic_prefix}.inbox", record, key=ROOT.encode())
     bus.publish(Wake(ROOT))
 
     async with bus.consume([INBOX], "planner") as consumer:
@@ -43,7 +41,7 @@ async def test_an_unreadable_message_is_set_aside_and_blocks_nothing(
 
         async def rejected():
             records = await asyncio.to_thread(kcat, kafka_address, f"{topic_prefix}.rejected")
-            return [record["payload"].encode() for record in records] == poison
+            return [record["payload"].encode() for record in records] == unreadable
 
         await soon(rejected)
 
@@ -53,8 +51,8 @@ async def test_an_unreadable_message_is_set_aside_and_blocks_nothing(
 
 
 async def test_events_keep_their_order_across_batches_whatever_they_hold(bus, kafka_address, topic_prefix):
-    odd = [event(1, reason="x" * 2_000_000), event(2, reason="\ud800 \x00")]
-    await bus.publish_events(ROOT, "shop", odd + [event(n) for n in range(3, 2001)])
+    unusual = [event(1, reason="x" * 2_000_000), event(2, reason="\ud800 \x00")]
+    await bus.publish_events(ROOT, "shop", unusual + [event(n) for n in range(3, 2001)])
 
     records = kcat(kafka_address, f"{topic_prefix}.events")
 
@@ -75,7 +73,7 @@ async def test_a_root_has_the_partition_that_other_clients_give_its_key(bus, kaf
     assert len({(record["key"], record["partition"]) for record in records}) == 12
 
 
-async def test_a_topic_that_the_operator_made_is_used_as_it_is(bus, kafka_address, topic_prefix):
+async def test_a_topic_that_the_operator_created_is_used_as_it_is(bus, kafka_address, topic_prefix):
     await create_topic(kafka_address, f"{topic_prefix}.tasks.small", partitions=2)
 
     async with bus.consume(["tasks.small"], "executor") as consumer:
@@ -84,7 +82,7 @@ async def test_a_topic_that_the_operator_made_is_used_as_it_is(bus, kafka_addres
         assert len(await receive(consumer, 8)) == 8
 
 
-async def test_deleted_topics_are_made_again(bus, kafka_address, topic_prefix):
+async def test_deleted_topics_are_created_again(bus, kafka_address, topic_prefix):
     async with bus.consume([INBOX], "planner") as consumer:
         bus.publish(*[Wake(ROOT, "before")] * 5)
         await receive(consumer, 5)
@@ -105,7 +103,7 @@ async def test_with_no_broker_nothing_blocks_and_memory_is_bounded():
         KafkaBus(Settings(kafka=f"127.0.0.1:{free_port()}")) as bus,
         bus.consume([INBOX], "planner") as consumer,
     ):
-        bus.publish(*[Wake(ROOT)] * (transport.OUTBOX_MESSAGES + 5))
+        bus.publish(*[Wake(ROOT)] * (transport.MAX_UNSENT_MESSAGES + 5))
 
         assert await consumer.poll(0.01) == []
         assert not bus.connected

@@ -1,4 +1,4 @@
-"""TLS, SASL and the loss of all data, against a broker of this module's own."""
+"""Tests TLS, SASL and the loss of all data, against a broker that only this module uses."""
 
 import asyncio
 import uuid
@@ -46,13 +46,13 @@ def broker(tmp_path_factory):
         kafka.kill()
 
 
-def secure(broker, **given):
-    address = broker.addresses[given["kafka_protocol"]]
-    given.setdefault("kafka_ca_file", str(broker.authority.file))
-    return KafkaBus(Settings(kafka=address, topic_prefix=unique_name(), partitions=2, **given))
+def secure_bus(broker, **settings):
+    address = broker.addresses[settings["kafka_protocol"]]
+    settings.setdefault("kafka_ca_file", str(broker.authority.file))
+    return KafkaBus(Settings(kafka=address, topic_prefix=unique_name(), partitions=2, **settings))
 
 
-async def assert_carries(bus):
+async def assert_delivers(bus):
     async with bus, bus.consume([INBOX], "planner") as consumer:
         bus.publish(Wake(ROOT))
         assert await receive(consumer, 1) == [Wake(ROOT)]
@@ -66,16 +66,16 @@ async def assert_refused(bus, caplog):
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
 async def test_messages_travel_over_sasl_and_tls(broker, mechanism):
-    await assert_carries(secure(broker, **LOGIN, kafka_sasl_mechanism=mechanism))
+    await assert_delivers(secure_bus(broker, **LOGIN, kafka_sasl_mechanism=mechanism))
 
 
 async def test_messages_travel_over_mutual_tls(broker):
     certificate = str(broker.authority.issue("client"))
-    await assert_carries(secure(broker, kafka_protocol="SSL", kafka_cert_file=certificate))
+    await assert_delivers(secure_bus(broker, kafka_protocol="SSL", kafka_cert_file=certificate))
 
 
 async def test_a_wrong_password_is_reported_and_not_shown(broker, caplog):
-    await assert_refused(secure(broker, **LOGIN | {"kafka_password": "hunter2"}), caplog)
+    await assert_refused(secure_bus(broker, **LOGIN | {"kafka_password": "hunter2"}), caplog)
 
     assert "Authentication failed" in caplog.text
     assert "hunter2" not in caplog.text
@@ -83,7 +83,7 @@ async def test_a_wrong_password_is_reported_and_not_shown(broker, caplog):
 
 async def test_a_broker_that_another_authority_signed_is_refused(broker, tmp_path, caplog):
     await assert_refused(
-        secure(broker, **LOGIN, kafka_ca_file=str(Authority(tmp_path, "other").file)), caplog
+        secure_bus(broker, **LOGIN, kafka_ca_file=str(Authority(tmp_path, "other").file)), caplog
     )
 
     assert "CERTIFICATE_VERIFY_FAILED" in caplog.text
@@ -94,7 +94,7 @@ def test_a_missing_authority_file_is_named():
         KafkaBus(Settings(kafka="127.0.0.1:1", kafka_protocol="SSL", kafka_ca_file="/no/such"))
 
 
-async def test_the_bus_goes_on_after_the_broker_lost_all_its_data(broker):
+async def test_the_bus_recovers_after_the_broker_lost_all_its_data(broker):
     async with (
         KafkaBus(Settings(kafka=broker.address, partitions=2)) as bus,
         bus.consume([INBOX], "planner") as consumer,

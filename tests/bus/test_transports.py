@@ -1,4 +1,4 @@
-"""What both transports promise."""
+"""Tests the contract of `Bus` on both transports."""
 
 import asyncio
 import uuid
@@ -43,7 +43,7 @@ async def test_an_executor_gets_the_tasks_of_its_pools_only(bus):
         assert {message.pool for message in await receive(consumer, 2)} == {"default", "local"}
 
 
-async def test_a_group_splits_the_roots_and_a_survivor_takes_them_all(bus):
+async def test_a_group_splits_the_roots_and_the_remaining_member_takes_them_all(bus):
     async with bus.consume([INBOX], "planner") as first:
         async with bus.consume([INBOX], "planner") as second:
             await soon(lambda: bus.joined)
@@ -75,7 +75,7 @@ async def test_the_tasks_of_one_root_spread_evenly(bus):
         assert [len(await receive(consumer, 20)) for consumer in (first, second)] == [20, 20]
 
 
-async def test_only_what_was_not_committed_comes_again(bus):
+async def test_only_what_was_not_committed_is_delivered_again(bus):
     async with bus.consume([INBOX], "planner") as consumer:
         bus.publish(Wake(ROOT, "handled"))
         await receive(consumer, 1)
@@ -88,11 +88,11 @@ async def test_only_what_was_not_committed_comes_again(bus):
 
 
 async def test_a_paused_consumer_gets_nothing_until_it_resumes(bus):
-    async with bus.consume([INBOX], "planner") as paused, bus.consume([INBOX], "witness") as witness:
+    async with bus.consume([INBOX], "planner") as paused, bus.consume([INBOX], "other") as other:
         paused.pause()
         polling = asyncio.ensure_future(paused.poll())
         bus.publish(Wake(ROOT))
-        await receive(witness, 1)
+        await receive(other, 1)
         assert await paused.poll(0.05) == []
         assert not polling.done()
 

@@ -1,3 +1,5 @@
+"""Tests the encoding of messages, and the rejection of invalid records."""
+
 import json
 
 import pytest
@@ -39,7 +41,10 @@ def test_a_reader_ignores_new_fields_and_fills_in_optional_ones():
     [
         None,
         b"\xff",
+        b'"\xff"',
         b"[]",
+        b"1e999",
+        b"9" * 5_000,
         b"[" * 100_000,
         b'{"version":2,"type":"wake","data":{"root_id":"r"}}',
         b'{"version":1,"type":["wake"],"data":{"root_id":"r"}}',
@@ -55,5 +60,17 @@ def test_a_reader_ignores_new_fields_and_fills_in_optional_ones():
     ids=lambda record: repr(record)[:90],
 )
 def test_a_record_that_could_fail_a_batch_is_unreadable(record):
-    with pytest.raises(wire.Unreadable):
+    with pytest.raises(wire.UnreadableMessage):
         wire.decode(record)
+
+
+@pytest.mark.parametrize("data", [{"root_id": "hunter2\x00"}, {"root_id": "r", "task_ids": ["hunter2"]}])
+def test_the_error_for_an_invalid_field_names_the_field_but_not_its_value(data):
+    with pytest.raises(wire.UnreadableMessage, match=r"root_id|task_ids") as raised:
+        wire.decode(json.dumps({"version": 1, "type": "attempts_ended", "data": data}).encode())
+
+    assert "hunter2" not in str(raised.value)
+
+
+def test_task_ids_may_be_any_sequence():
+    assert list(wire.encode(AttemptsEnded("r", range(3)))) == list(wire.encode(AttemptsEnded("r", [0, 1, 2])))

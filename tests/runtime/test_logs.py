@@ -1,3 +1,5 @@
+"""Tests the JSON log format, the log context and the filter for repeated messages."""
+
 import asyncio
 import io
 import json
@@ -5,7 +7,7 @@ import logging
 
 import pytest
 
-from stoker_runtime.logs import JsonFormatter, NoRepeats, log_context
+from stoker_runtime.logs import JsonFormatter, RepeatFilter, log_context
 
 
 @pytest.fixture
@@ -41,8 +43,8 @@ async def test_each_task_logs_its_own_ids(log):
     ]
 
 
-def test_a_flood_of_one_error_is_logged_once(log):
-    log.addFilter(NoRepeats())
+def test_a_repeated_error_is_logged_once(log):
+    log.addFilter(RepeatFilter())
     for cause in ("refused", "refused", "timed out", "refused"):
         log.error(cause)
 

@@ -1,3 +1,5 @@
+"""Tests the health, readiness and metrics routes."""
+
 import asyncio
 
 import httpx
@@ -29,7 +31,7 @@ async def test_a_service_whose_loop_is_stuck_is_neither_alive_nor_ready(monkeypa
             assert "stoker_event_loop_lag_seconds" in http.get("/metrics").text
 
 
-async def test_a_taken_port_is_named():
+async def test_a_port_in_use_is_reported_with_its_setting():
     settings = Settings(monitor_port=free_port())
     async with monitor.monitored(settings, ready):
         with pytest.raises(SettingsError, match="STOKER_MONITOR_PORT: cannot listen"):

@@ -1,3 +1,5 @@
+"""Tests how settings are loaded from flags and variables, and their errors."""
+
 import argparse
 import re
 
@@ -16,7 +18,7 @@ def load(*flags, **variables):
     )
 
 
-def test_a_flag_beats_a_variable_which_beats_the_default():
+def test_a_flag_overrides_a_variable_which_overrides_the_default():
     settings = load("--port", "1", PORT="2", POOLS="a, b", PARTITIONS="")
 
     assert (settings.port, settings.pools, settings.partitions) == (1, ("a", "b"), Settings().partitions)

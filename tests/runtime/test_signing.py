@@ -1,3 +1,5 @@
+"""Tests signed URLs and the rotation of signing keys."""
+
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -18,7 +20,7 @@ def test_a_url_names_what_it_was_signed_for():
 
 
 @pytest.mark.parametrize(
-    "claim",
+    "values",
     [
         ("metadata", "root", 7, "a&b"),
         ("signal", "other", 7, "a&b"),
@@ -26,11 +28,11 @@ def test_a_url_names_what_it_was_signed_for():
         ("signal", "root", 7),
     ],
 )
-def test_a_signature_is_good_for_nothing_else(claim):
-    assert not is_signed(SETTINGS, SIGNATURE, *claim)
+def test_a_signature_is_not_valid_for_other_values(values):
+    assert not is_signed(SETTINGS, SIGNATURE, *values)
 
 
-def test_odd_text_is_merely_unsigned():
+def test_non_ascii_text_is_rejected_without_an_error():
     assert not is_signed(SETTINGS, "é", "signal", "root", 7)
     assert not is_signed(SETTINGS, SIGNATURE, "signal", "\ud800", 7)
 

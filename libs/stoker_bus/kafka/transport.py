@@ -1,23 +1,28 @@
-"""The bus over Kafka: it keeps a link open, and hides outages from the services."""
+"""The message bus on Kafka. It reconnects in the background, so services do not handle outages."""
 
 import asyncio
 import logging
 import random
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from itertools import count
 from typing import Any, Self
 
-import orjson
 from aiokafka.errors import KafkaConnectionError, NodeNotReadyError
 
 from stoker_bus import wire
 from stoker_bus.bus import BusUnavailable
-from stoker_bus.cloudevents import CONTENT_TYPE, cloud_event
+from stoker_bus.cloudevents import CONTENT_TYPE, encode_event
+from stoker_bus.kafka.connection import (
+    KAFKA_ERRORS,
+    REQUEST_TIMEOUT_SECONDS,
+    ClusterConnection,
+    client_options,
+    key_hash,
+)
 from stoker_bus.kafka.consumer import KafkaConsumer
-from stoker_bus.kafka.link import FAILURES, REQUEST_SECONDS, Link, client_options, key_hash
 from stoker_bus.messages import EVENTS, INBOX, Message, TasksQueued, topic_of
 from stoker_converge.messages import Event
 from stoker_runtime import metrics
@@ -26,199 +31,193 @@ from stoker_runtime.shutdown import cancel, run_until, wait_for
 
 log = logging.getLogger(__name__)
 
-OUTBOX_MESSAGES = 20_000
+MAX_UNSENT_MESSAGES = 20_000
 CHECK_SECONDS = 3.0
 CHECK_TRIES = 6
 RETRY_SECONDS = 0.5
 FLUSH_SECONDS = 1.0
-EVENT_BYTES = 256 * 1024
-EVENT_TEXT_CHARACTERS = 8 * 1024
 
 _EVENT_HEADERS = [("content-type", CONTENT_TYPE.encode())]
 
 
 class KafkaBus:
-    """Use it with `async with`. Entering does not wait for the broker."""
+    """The `Bus` on Kafka. Use it with `async with`; entering does not wait for the broker."""
 
     def __init__(self, settings: Settings) -> None:
         settings.require("kafka")
         self._settings = settings
         self._options = client_options(settings)
-        self._link: Link | None = None
-        self._linked = asyncio.Event()
-        self._outbox: deque[Message] = deque(maxlen=OUTBOX_MESSAGES)
-        self._has_mail = asyncio.Event()
-        self._all_queued = asyncio.Event()
-        self._all_queued.set()
+        self._connection: ClusterConnection | None = None
+        self._connection_ready = asyncio.Event()
+        self._unsent: deque[Message] = deque(maxlen=MAX_UNSENT_MESSAGES)
+        self._has_unsent = asyncio.Event()
+        self._all_sent = asyncio.Event()
+        self._all_sent.set()
         self._consumers: set[KafkaConsumer] = set()
-        self._turns = count(random.randrange(1 << 16))
+        self._round_robin = count(random.randrange(1 << 16))
 
     async def __aenter__(self) -> Self:
-        self._keeper = asyncio.create_task(self._keep_linked())
+        self._connection_task = asyncio.create_task(self._connection_loop())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         if self.connected:
-            await wait_for(self._all_queued, FLUSH_SECONDS)
-        await cancel(self._keeper)
+            await wait_for(self._all_sent, FLUSH_SECONDS)
+        await cancel(self._connection_task)
 
     @property
     def connected(self) -> bool:
-        return self._link is not None
+        return self._connection is not None
 
     @property
     def joined(self) -> bool:
         return self.connected and all(consumer.joined for consumer in self._consumers)
 
     async def wait_connected(self, seconds: float) -> bool:
-        return self.connected or await wait_for(self._linked, seconds)
+        """Wait up to `seconds` for a connection, and return whether there is one."""
+        return self.connected or await wait_for(self._connection_ready, seconds)
 
     def publish(self, *messages: Message) -> None:
-        if (excess := len(self._outbox) + len(messages) - OUTBOX_MESSAGES) > 0:
+        if (excess := len(self._unsent) + len(messages) - MAX_UNSENT_MESSAGES) > 0:
             metrics.DROPPED.inc(excess)
-        self._outbox.extend(messages)
-        self._all_queued.clear()
-        self._has_mail.set()
+        self._unsent.extend(messages)
+        self._all_sent.clear()
+        self._has_unsent.set()
 
     async def publish_events(self, root_id: str, project: str, events: Sequence[Event]) -> None:
         await self.wait_connected(RETRY_SECONDS * 4)
-        if (link := self._link) is None:
+        if (connection := self._connection) is None:
             raise BusUnavailable("Kafka cannot be reached")
         try:
-            partition = key_hash(root_id) % await link.partitions(EVENTS)
-            for batch in _event_batches(link, root_id, project, events):
-                async with asyncio.timeout(REQUEST_SECONDS):
-                    acknowledged = await link.producer.send_batch(
-                        batch, link.name(EVENTS), partition=partition
+            partition = key_hash(root_id) % await connection.partition_count(EVENTS)
+            for batch in _event_batches(connection, root_id, project, events):
+                async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS):
+                    acknowledged = await connection.producer.send_batch(
+                        batch, connection.full_name(EVENTS), partition=partition
                     )
                     await acknowledged
-        except FAILURES as error:
-            raise BusUnavailable(f"Kafka did not take the events: {error!r}") from error
+        except KAFKA_ERRORS as error:
+            raise BusUnavailable(f"Kafka did not accept the events: {error!r}") from error
         metrics.PUBLISHED.labels(EVENTS).inc(len(events))
 
     @asynccontextmanager
     async def consume(self, topics: Sequence[str], group: str) -> AsyncIterator[KafkaConsumer]:
         consumer = KafkaConsumer(topics, group)
         self._consumers.add(consumer)
-        feeder = asyncio.create_task(self._feed(consumer))
+        consumer_task = asyncio.create_task(self._run_consumer(consumer))
         try:
             yield consumer
         finally:
             self._consumers.discard(consumer)
-            await cancel(feeder)
+            await cancel(consumer_task)
 
-    async def _keep_linked(self) -> None:
-        reported = ""
+    async def _connection_loop(self) -> None:
+        """Keep a connection open and send queued messages over it. A repeated error is logged once."""
+        last_error = ""
         while True:
-            link = Link(self._settings, self._options)
+            connection = ClusterConnection(self._settings, self._options)
             try:
-                await link.open()
+                await connection.open()
                 for topic in (INBOX, EVENTS):
-                    await link.partitions(topic)
+                    await connection.partition_count(topic)
                 log.info("Connected to Kafka at %s", self._settings.kafka)
-                reported = ""
-                self._set_link(link)
-                await run_until(link.closed, self._send_outbox(link), _watch(link))
+                last_error = ""
+                self._set_connection(connection)
+                await run_until(connection.closed, self._send_loop(connection), _watch_cluster(connection))
             except Exception as error:
-                if reported != (reported := repr(error)):
+                if repr(error) != last_error:
+                    last_error = repr(error)
                     log.warning(
                         "Kafka at %s is unavailable: %s",
                         self._settings.kafka,
-                        reported,
-                        exc_info=not isinstance(error, FAILURES),
+                        last_error,
+                        exc_info=not isinstance(error, KAFKA_ERRORS),
                     )
             finally:
-                self._set_link(None)
-                await link.close()
+                self._set_connection(None)
+                await connection.close()
             await asyncio.sleep(RETRY_SECONDS)
 
-    def _set_link(self, link: Link | None) -> None:
-        self._link = link
-        metrics.BUS_CONNECTED.set(link is not None)
-        if link is None:
-            self._linked.clear()
+    def _set_connection(self, connection: ClusterConnection | None) -> None:
+        self._connection = connection
+        metrics.BUS_CONNECTED.set(connection is not None)
+        if connection is None:
+            self._connection_ready.clear()
         else:
-            self._linked.set()
+            self._connection_ready.set()
 
-    async def _send_outbox(self, link: Link) -> None:
-        while await self._has_mail.wait():
-            self._has_mail.clear()
+    async def _send_loop(self, connection: ClusterConnection) -> None:
+        while await self._has_unsent.wait():
+            self._has_unsent.clear()
             try:
-                while self._outbox:
-                    await self._send(link, self._outbox.popleft())
+                while self._unsent:
+                    await self._send(connection, self._unsent.popleft())
             except BaseException:
                 metrics.DROPPED.inc()
-                self._has_mail.set()
+                self._has_unsent.set()
                 raise
-            self._all_queued.set()
+            self._all_sent.set()
 
-    async def _send(self, link: Link, message: Message) -> None:
-        """Only queues. The producer's own task then sends all that was queued in this turn of the loop."""
+    async def _send(self, connection: ClusterConnection, message: Message) -> None:
+        """Pass a message to the producer, which sends it in a batch.
+
+        Task messages go to the partitions round-robin. Other messages go to the partition of their tree.
+        """
         topic = topic_of(message)
-        partitions = await link.partitions(topic)
+        partitions = await connection.partition_count(topic)
         for record in wire.encode(message):
-            turn = next(self._turns) if isinstance(message, TasksQueued) else key_hash(message.root_id)
-            sent = await link.producer.send(
-                link.name(topic), record, message.root_id.encode(), turn % partitions
+            position = (
+                next(self._round_robin) if isinstance(message, TasksQueued) else key_hash(message.root_id)
             )
-            sent.add_done_callback(partial(_count, topic))
+            sent = await connection.producer.send(
+                connection.full_name(topic), record, message.root_id.encode(), position % partitions
+            )
+            sent.add_done_callback(partial(_count_delivery, topic))
 
-    async def _feed(self, consumer: KafkaConsumer) -> None:
-        while await self._linked.wait():
-            if (link := self._link) is None:
+    async def _run_consumer(self, consumer: KafkaConsumer) -> None:
+        """Run the consumer on each new connection, and restart it after an error."""
+        while await self._connection_ready.wait():
+            if (connection := self._connection) is None:
                 continue
             try:
-                await consumer.follow(link)
+                await consumer.run(connection)
             except Exception as error:
                 log.warning(
-                    "A consumer starts again after %r", error, exc_info=not isinstance(error, FAILURES)
+                    "Restarting a consumer after %r", error, exc_info=not isinstance(error, KAFKA_ERRORS)
                 )
             await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _watch(link: Link) -> None:
+async def _watch_cluster(connection: ClusterConnection) -> None:
+    """Check the cluster regularly, and raise when the connection must be replaced."""
     while True:
         await asyncio.sleep(CHECK_SECONDS)
-        # Each check asks any one broker, and the loss of one is no reason to start again.
+        # A check asks one arbitrary broker, and losing one broker is no reason to reconnect.
         for tries_left in reversed(range(CHECK_TRIES)):
             try:
-                await link.check()
+                await connection.check()
                 break
             except (KafkaConnectionError, NodeNotReadyError):
                 if not tries_left:
                     raise
 
 
-def _count(topic: str, sent: "asyncio.Future[object]") -> None:
+def _count_delivery(topic: str, sent: "asyncio.Future[object]") -> None:
     failed = sent.cancelled() or sent.exception()
     (metrics.DROPPED if failed else metrics.PUBLISHED.labels(topic)).inc()
 
 
-def _event_batches(link: Link, root_id: str, project: str, events: Sequence[Event]) -> Iterator[Any]:
-    """Whole batches cost far less than one `send`, and one future, for each event."""
+def _event_batches(
+    connection: ClusterConnection, root_id: str, project: str, events: Sequence[Event]
+) -> Iterator[Any]:
+    """Yield the events as producer batches, which cost far less than a `send` and a future per event."""
     key = root_id.encode()
-    batch = link.producer.create_batch()
+    batch = connection.producer.create_batch()
     for event in events:
-        value = _encode_event(cloud_event(root_id, project, event))
+        value = encode_event(root_id, project, event)
         if batch.append(timestamp=None, key=key, value=value, headers=_EVENT_HEADERS) is None:
             yield batch
-            batch = link.producer.create_batch()
+            batch = connection.producer.create_batch()
             batch.append(timestamp=None, key=key, value=value, headers=_EVENT_HEADERS)
     if batch.record_count():
         yield batch
-
-
-def _encode_event(envelope: dict[str, Any]) -> bytes:
-    """Never fails, and always fits: an event that Kafka refused would hold up all after it."""
-    with suppress(orjson.JSONEncodeError):
-        if len(value := orjson.dumps(envelope)) <= EVENT_BYTES:
-            return value
-    return orjson.dumps(_sendable(envelope))
-
-
-def _sendable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _sendable(item) for key, item in value.items()}
-    return (
-        value[:EVENT_TEXT_CHARACTERS].encode(errors="replace").decode() if isinstance(value, str) else value
-    )

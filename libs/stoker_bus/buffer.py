@@ -1,4 +1,4 @@
-"""The side of a consumer that a service sees, the same for both transports."""
+"""The part of a consumer that both transports share: buffering, polling and pausing."""
 
 import asyncio
 from contextlib import suppress
@@ -6,8 +6,8 @@ from contextlib import suppress
 from stoker_bus.messages import Message
 
 
-class Mailbox:
-    """Holds what a transport has delivered until the service polls."""
+class MessageBuffer:
+    """Holds the messages that a transport has delivered until the service polls."""
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
@@ -23,7 +23,7 @@ class Mailbox:
         if self._paused:
             return []
         messages, self._messages = self._messages, []
-        self._handed_over()
+        self._on_polled()
         return messages
 
     def pause(self) -> None:
@@ -37,5 +37,5 @@ class Mailbox:
         self._messages.append(message)
         self._available.set()
 
-    def _handed_over(self) -> None:
-        """All that was delivered has now been polled."""
+    def _on_polled(self) -> None:
+        """Tell a subclass that `poll` has taken every delivered message."""
