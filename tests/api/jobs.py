@@ -4,24 +4,24 @@ import os
 import time
 
 
-def pid(bench):
+def pid(context):
     return os.getpid()
 
 
-def hold(bench, started, until):
+def hold(context, started, until):
     started.touch()
     while not until.exists():
         time.sleep(0.01)
 
 
-def hoard(bench):
-    return len(bytearray(2 * bench.settings.validation_megabytes * 2**20))
+def hoard(context):
+    return len(bytearray(2 * context.settings.validation_megabytes * 2**20))
 
 
-def die(bench):
+def die(context):
     os._exit(1)
 
 
-def fail(bench, secret):
+def fail(context, secret):
     print("noise on standard output")
     raise KeyError(secret)

@@ -8,8 +8,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from stoker_api.work.bench import load_setup
-from stoker_api.work.fetching import is_allowed
+from stoker_api.workers.context import load_worker_config
+from stoker_api.workers.template_url import is_allowed
 from stoker_runtime.settings import SettingsError
 from tests.api.parts import echo, refused
 from tests.support.client import template
@@ -81,7 +81,7 @@ def test_the_global_environment_lies_under_every_stack(strict):
     stack = strict.api.create(template({"a": {"type": "Site::Echo"}}))
     assert "Site::Echo" not in strict.api.get(f"{stack}/environment").text
     with pytest.raises(SettingsError, match=r"missing\.yaml"):
-        load_setup(make_settings(global_environment=("missing.yaml",)))
+        load_worker_config(make_settings(global_environment=("missing.yaml",)))
 
 
 def test_a_template_is_fetched_only_from_an_allowed_source(strict, stoker, library):

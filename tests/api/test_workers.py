@@ -5,8 +5,8 @@ import psutil
 import pytest
 
 from stoker_api.errors import ApiError, OverLimit, Unavailable
-from stoker_api.work.bench import load_setup
-from stoker_api.work.pool import Workers
+from stoker_api.workers.context import load_worker_config
+from stoker_api.workers.pool import WorkerPool
 from tests.api import jobs
 from tests.support.stokers import make_settings
 from tests.support.waiting import soon
@@ -14,7 +14,7 @@ from tests.support.waiting import soon
 
 @asynccontextmanager
 async def workers_with(**settings):
-    workers = Workers(load_setup(make_settings(**settings)))
+    workers = WorkerPool(load_worker_config(make_settings(**settings)))
     try:
         yield workers
     finally:

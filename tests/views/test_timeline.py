@@ -1,4 +1,4 @@
-from stoker_api.views.timeline import bars, critical_path, most_telling, operations
+from stoker_api.services.views.timeline import bars, critical_path, most_relevant, operations
 from stoker_converge.messages import Event
 
 
@@ -90,7 +90,7 @@ def test_of_many_bars_a_failure_is_kept_before_the_longest():
         "2 short CREATE_COMPLETE 1",
     )
 
-    assert [bar.path for bar in most_telling(bars(events), 2, until=9)] == ["long", "bad"]
+    assert [bar.path for bar in most_relevant(bars(events), 2, until=9)] == ["long", "bad"]
 
 
 def test_an_operation_lasts_to_the_end_of_its_rollback():

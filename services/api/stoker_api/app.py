@@ -4,11 +4,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from stoker_api import dashboard, openapi, views
-from stoker_api.context import Context
+from stoker_api import dashboard, openapi
 from stoker_api.errors import BadRequest, error_body, quoted
-from stoker_api.middleware import Envelope
-from stoker_api.replies import refusal, reply
+from stoker_api.http.middleware import RequestMiddleware
+from stoker_api.http.responses import error_response, json_response
 from stoker_api.routes import (
     actions,
     catalog,
@@ -23,7 +22,9 @@ from stoker_api.routes import (
     software,
     stack_list,
     stacks,
+    views,
 )
+from stoker_api.services.context import ApiContext
 
 # Routes are tried in order: the busiest come first, and `lookup` follows the fixed names that it would hide.
 _FAMILIES = (
@@ -32,7 +33,7 @@ _FAMILIES = (
 )  # fmt: skip
 
 
-def build_app(context: Context) -> FastAPI:
+def build_app(context: ApiContext) -> FastAPI:
     # FastAPI's own telemetry would record whole URLs, and a signed one is a secret.
     app = FastAPI(
         openapi_url=None,
@@ -46,7 +47,7 @@ def build_app(context: Context) -> FastAPI:
     dashboard.mount(app)
     app.add_exception_handler(HTTPException, _no_route)
     app.add_exception_handler(RequestValidationError, _bad_parameter)
-    app.add_middleware(Envelope)
+    app.add_middleware(RequestMiddleware)
     return app
 
 
@@ -56,7 +57,9 @@ async def _no_route(request: Request, error: Exception) -> Response:
         404: f"There is nothing at {quoted(request.scope['path'])}.",
         405: f"{quoted(request.scope['path'])} does not take the method {request.method}.",
     }.get(error.status_code, error.detail)
-    return reply(error_body(error.status_code, "HTTPException", message), error.status_code, error.headers)
+    return json_response(
+        error_body(error.status_code, "HTTPException", message), error.status_code, error.headers
+    )
 
 
 async def _bad_parameter(request: Request, error: Exception) -> Response:
@@ -64,4 +67,4 @@ async def _bad_parameter(request: Request, error: Exception) -> Response:
     problems = (
         f"The {item['loc'][0]} parameter {quoted(item['loc'][1])}: {item['msg']}." for item in error.errors()
     )
-    return refusal(BadRequest("\n".join(problems)))
+    return error_response(BadRequest("\n".join(problems)))

@@ -1,13 +1,16 @@
-"""Who is calling: one of Stoker's own tokens, or one that a plug-in knows, such as Keystone's."""
+"""Identifies the caller from one of Stoker's own tokens, or from a plug-in's, such as Keystone's.
+
+The `Authenticator` protocol is public: plug-ins import it from this module.
+"""
 
 import logging
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final, Protocol
 
-from stoker_api.errors import BadRequest, Forbidden, Unauthorized, Unavailable
+from stoker_api.errors import BadRequest, Forbidden, Unauthorized, Unavailable, quoted
 from stoker_hot.values import JsonMap
 from stoker_resources.registry import entry_points
 from stoker_store import tokens
@@ -21,27 +24,59 @@ log = logging.getLogger(__name__)
 
 
 class Authenticator(Protocol):
-    """An entry point of `GROUP` takes the environment, and gives one of these, or None if it is off."""
+    """Verifies the tokens of an external identity service.
+
+    An entry point in `GROUP` is a function that takes the environment variables. The function returns an
+    authenticator, or None if the plug-in is not configured.
+    """
 
     async def authenticate(self, token: str) -> JsonMap | None:
-        """`project`, `user` and `roles`; None for a token that it does not accept. `OSError` means 503."""
+        """Return the token's `project`, `user` and `roles`, or None if the token is not accepted.
+
+        Raise `OSError` if the identity service is unreachable; the client then gets a 503.
+        """
 
     async def credentials(self, token: str, stored: JsonMap | None) -> JsonMap | None:
-        """What a stack's work may use in the token's place; None keeps `stored`. `ValueError` means 400."""
+        """Return the credentials that a stack's tasks use in place of the token, or None to keep `stored`.
+
+        Raise `ValueError` if the token cannot be delegated; the client then gets a 400.
+        """
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Caller:
+    """The sender of a request, and the project in which the request acts."""
+
     project: str
     role: str
     user: str
     token: str = field(repr=False)
     authenticator: Authenticator | None = None
+    """The plug-in that accepted the token. None for Stoker's own tokens."""
+    trace: str | None = None
+    """The request's trace context, which is stored with its command."""
 
-    def may(self, role: str) -> bool:
+    def has_role(self, role: str) -> bool:
+        """Return whether the caller has this role or a higher one."""
         return tokens.ROLES.index(self.role) >= tokens.ROLES.index(role)
 
+    def authorize(self, role: str, project: str | None) -> "Caller":
+        """Check the role and the project, and return the caller as acting in that project.
+
+        Only an admin may act in another project. The admin's cloud credentials are for the admin's own
+        project, so the returned caller then has no authenticator that could store them.
+        """
+        caller = self
+        if project is not None and project != self.project:
+            if not self.has_role("admin"):
+                raise Forbidden(f"The token belongs to the project {quoted(self.project)}, not to this one.")
+            caller = replace(self, project=project, authenticator=None)
+        if not caller.has_role(role):
+            raise Forbidden(f"This request needs the role {role}, and the token has {caller.role}.")
+        return caller
+
     async def credentials(self, stored: JsonMap | None) -> JsonMap | None:
+        """Return new credentials to store with a stack, or None to keep the stored ones."""
         if self.authenticator is None:
             return None
         try:
@@ -49,57 +84,68 @@ class Caller:
         except ValueError as error:
             raise BadRequest(str(error), "MissingCredentialError") from None
         except OSError as error:
-            raise _away(error) from None
+            raise _identity_service_unavailable(error) from None
 
 
-class Gate:
-    """Stoker's own tokens are looked up each time, so that revoking one takes effect at once."""
+class TokenVerifier:
+    """Turns a token into a `Caller`.
+
+    A plug-in's answer is cached briefly. Stoker's own tokens are looked up on every request, so that
+    revoking one takes effect at once.
+    """
 
     def __init__(self, database: Database, authenticators: Sequence[Authenticator]) -> None:
         self._database = database
         self._authenticators = authenticators
-        self._known: dict[str, tuple[float, Caller]] = {}
+        self._cache: dict[str, tuple[float, Caller]] = {}
 
-    async def admit(self, token: str | None) -> Caller:
+    async def verify(self, token: str | None) -> Caller:
         if not token:
             raise Unauthorized("This request needs a token in its X-Auth-Token header.")
         if token.startswith(tokens.PREFIX):
             if own := await tokens.identify(self._database, token):
-                return Caller(own.project, own.role, own.name or own.id, token)
-        elif caller := await self._ask_plug_ins(token):
+                return Caller(project=own.project, role=own.role, user=own.name or own.id, token=token)
+        elif caller := await self._verify_with_plug_ins(token):
             return caller
         raise Unauthorized("The token is unknown, has expired or was revoked.")
 
-    async def _ask_plug_ins(self, token: str) -> Caller | None:
-        until, caller = self._known.get(token, (0.0, None))
-        if until > time.monotonic():
+    async def _verify_with_plug_ins(self, token: str) -> Caller | None:
+        expires_at, caller = self._cache.get(token, (0.0, None))
+        if expires_at > time.monotonic():
             return caller
         for authenticator in self._authenticators:
             try:
-                found = await authenticator.authenticate(token)
+                identity = await authenticator.authenticate(token)
             except OSError as error:
-                raise _away(error) from None
-            if found is not None:
-                caller = Caller(found["project"], _role(found["roles"]), found["user"], token, authenticator)
-                if len(self._known) >= _CACHE_ENTRIES:
-                    self._known.clear()
-                self._known[token] = (time.monotonic() + _CACHE_SECONDS, caller)
+                raise _identity_service_unavailable(error) from None
+            if identity is not None:
+                caller = Caller(
+                    project=identity["project"],
+                    role=_highest_role(identity["roles"]),
+                    user=identity["user"],
+                    token=token,
+                    authenticator=authenticator,
+                )
+                if len(self._cache) >= _CACHE_ENTRIES:
+                    self._cache.clear()
+                self._cache[token] = (time.monotonic() + _CACHE_SECONDS, caller)
                 return caller
         return None
 
 
 def load_authenticators() -> list[Authenticator]:
-    made = (entry.load()(os.environ) for entry in sorted(entry_points(GROUP)))
-    return [authenticator for authenticator in made if authenticator is not None]
+    """Return the authenticators of the installed plug-ins that are configured."""
+    loaded = (entry.load()(os.environ) for entry in sorted(entry_points(GROUP)))
+    return [authenticator for authenticator in loaded if authenticator is not None]
 
 
-def _role(roles: Sequence[str]) -> str:
+def _highest_role(roles: Sequence[str]) -> str:
     for role in reversed(tokens.ROLES):
         if role in roles:
             return role
     raise Forbidden(f"The token has none of the roles {', '.join(tokens.ROLES)} in its project.")
 
 
-def _away(error: OSError) -> Unavailable:
+def _identity_service_unavailable(error: OSError) -> Unavailable:
     log.warning("The identity service did not answer: %s", type(error).__name__)
     return Unavailable("The identity service did not answer. Try again shortly.")

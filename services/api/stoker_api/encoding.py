@@ -35,7 +35,7 @@ def decode(raw: bytes | str, what: str = "The request's body") -> Json:
         raise OverLimit(f"{what} is nested more than {MAX_NESTING} levels deep.") from None
 
 
-def shallow(value: Json, what: str = "The request's body") -> Json:
+def check_depth(value: Json, what: str = "The request's body") -> Json:
     """Returns `value`, unless it is too deep for the code that will walk it."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
@@ -50,7 +50,7 @@ def shallow(value: Json, what: str = "The request's body") -> Json:
     raise OverLimit(f"{what} is nested more than {MAX_NESTING} levels deep.")
 
 
-def shaped(value: Json, shape: type[Shape], what: str = "The request's body") -> Shape:
+def convert(value: Json, shape: type[Shape], what: str = "The request's body") -> Shape:
     """Numbers and booleans may come as text, as Heat's clients send them."""
     try:
         return msgspec.convert(value, shape, strict=False)

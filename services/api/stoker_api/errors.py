@@ -94,7 +94,7 @@ def quoted(value: object, most: int = 200) -> str:
     return f'"{text}"' if len(text) <= most else f'"{text[:most]}..."'
 
 
-def where_raised(error: BaseException) -> str:
+def traceback_without_message(error: BaseException) -> str:
     """A traceback for the log, without the error's message, which may quote a hidden value."""
     from traceback import format_tb
 

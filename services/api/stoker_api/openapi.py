@@ -7,8 +7,8 @@ from fastapi import FastAPI, Response
 from fastapi.openapi.utils import get_openapi
 
 from stoker_api.encoding import encode
-from stoker_api.replies import JSON, reply
-from stoker_api.routes.discovery import release
+from stoker_api.http.responses import JSON, json_response
+from stoker_api.services.discovery import release
 from stoker_hot.values import JsonMap
 
 _TEXT = {"type": "string"}
@@ -33,7 +33,7 @@ def serve(app: FastAPI) -> None:
 
     @app.get("/openapi.json", include_in_schema=False)
     async def show_document() -> Response:
-        return reply(made())
+        return json_response(made())
 
 
 def document(app: FastAPI) -> JsonMap:

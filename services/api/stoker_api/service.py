@@ -9,11 +9,11 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from stoker_api.app import build_app
-from stoker_api.auth import Gate, load_authenticators
-from stoker_api.context import Context
-from stoker_api.watch import Watch
-from stoker_api.work.bench import load_setup
-from stoker_api.work.pool import Workers
+from stoker_api.auth import TokenVerifier, load_authenticators
+from stoker_api.services.context import ApiContext
+from stoker_api.services.event_watcher import EventWatcher
+from stoker_api.workers.context import load_worker_config
+from stoker_api.workers.pool import WorkerPool
 from stoker_bus.bus import Bus
 from stoker_resources.registry import load_catalog
 from stoker_runtime.settings import Settings, SettingsError
@@ -51,7 +51,7 @@ class _Protocol(HttpToolsProtocol):
 class _Server(uvicorn.Server):
     """It leaves signals to the process's owner, and stops as soon as it is told to."""
 
-    def __init__(self, context: Context, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+    def __init__(self, context: ApiContext, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         super().__init__(
             uvicorn.Config(
                 build_app(context),
@@ -66,7 +66,7 @@ class _Server(uvicorn.Server):
                 timeout_graceful_shutdown=_DRAIN_SECONDS,
             )
         )
-        self._watch, self._stop, self._ready = context.watch, stop, ready
+        self._watch, self._stop, self._ready = context.event_watcher, stop, ready
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -90,7 +90,7 @@ class _Server(uvicorn.Server):
 async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable[[], None]) -> None:
     settings.require("database_url", "encryption_keys", "signing_keys")
     async with AsyncExitStack() as closing:
-        workers = Workers(load_setup(settings))
+        workers = WorkerPool(load_worker_config(settings))
         closing.push_async_callback(workers.close)
         workers.grow()
         database = await open_database(
@@ -102,10 +102,17 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
         )
         closing.push_async_callback(database.close)
         listener = closing.enter_context(_listen(settings))
-        gate, watch = Gate(database, load_authenticators()), Watch(database)
-        context = Context(settings, database, bus, load_catalog(), gate, workers, watch)
+        context = ApiContext(
+            settings=settings,
+            db=database,
+            bus=bus,
+            catalog=load_catalog(),
+            token_verifier=TokenVerifier(database, load_authenticators()),
+            workers=workers,
+            event_watcher=EventWatcher(database),
+        )
         announcing = asyncio.create_task(announce(database, "api", stop))
-        closing.push_async_callback(cancel, announcing, asyncio.create_task(watch.run()))
+        closing.push_async_callback(cancel, announcing, asyncio.create_task(context.event_watcher.run()))
         await _Server(context, stop, ready).serve([listener])
         await announcing
 

@@ -1,1 +1,1 @@
-"""The routes, a file for each family."""
+"""The routes. Each one reads its request, calls a function of `services`, and builds the response."""

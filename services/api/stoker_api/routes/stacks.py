@@ -1,96 +1,81 @@
-"""A stack's life: create, show, update, delete, and leaving Stoker's care."""
+"""The routes that create, show, update, delete, export and abandon a stack."""
 
 from fastapi import APIRouter, Request, Response
 
-from stoker_api import changes, formats
-from stoker_api.accepting import operating
-from stoker_api.deps import (
-    PROJECT,
-    STACK,
+from stoker_api.http.bodies import read_template_body
+from stoker_api.http.dependencies import (
+    Context,
     Member,
-    OwnStack,
-    OwnStartedStack,
-    StartedStack,
-    ThisStack,
-    context_of,
+    ReadableStack,
+    SyncedReadableStack,
+    SyncedWritableStack,
+    WritableStack,
     links_of,
-    template_body,
 )
-from stoker_api.errors import Conflict, NotFound, quoted
+from stoker_api.http.paths import PROJECT, STACK
+from stoker_api.http.responses import json_response, receipt_headers
 from stoker_api.links import link
-from stoker_api.replies import reply
-from stoker_api.shapes import StackRequest, takes
-from stoker_api.work import exporting
+from stoker_api.schemas.requests import StackRequest, request_body
+from stoker_api.services import changes, stacks
 
 router = APIRouter(tags=["stacks"])
 
 
 @router.get(STACK)
-async def show_stack(request: Request, stack: ThisStack, resolve_outputs: bool = True) -> Response:
-    """A deleted stack is still shown by its id, until it is purged."""
-    stored = stack.open(context_of(request).db.vault)
-    return reply({"stack": formats.stack_detail(links_of(request), stack, stored, outputs=resolve_outputs)})
-
-
-@router.post(PROJECT + "/stacks", status_code=201, openapi_extra=takes(StackRequest))
-async def create_stack(request: Request, _: Member) -> Response:
-    """With `adopt_stack_data`, it takes over the objects of an export."""
-    ticket = await changes.create(request, await template_body(request))
-    url = links_of(request).stack(ticket.stack.project, ticket.stack.name, ticket.stack.id)
-    return reply(
-        {"stack": {"id": ticket.stack.id, "links": [link(url)]}}, 201, {"Location": url, **ticket.headers}
+async def show_stack(
+    request: Request, context: Context, stack: ReadableStack, resolve_outputs: bool = True
+) -> Response:
+    """Show a stack. A deleted stack can be shown until it is purged."""
+    return json_response(
+        {"stack": stacks.show(context, stack, links_of(request), with_outputs=resolve_outputs)}
     )
 
 
-@router.put(STACK, status_code=202, openapi_extra=takes(StackRequest))
-@router.patch(STACK, status_code=202, openapi_extra=takes(StackRequest))
-async def update_stack(request: Request, stack: OwnStack) -> Response:
-    """PUT replaces the template, files and environment. PATCH lays what it has over them."""
-    raw, patch = await template_body(request), request.method == "PATCH"
-    ticket = await changes.update(request, stack, changes.from_body(context_of(request), raw, patch=patch))
-    return Response(status_code=202, headers=ticket.headers)
+@router.post(PROJECT + "/stacks", status_code=201, openapi_extra=request_body(StackRequest))
+async def create_stack(request: Request, context: Context, caller: Member) -> Response:
+    """Start creating a stack. With `adopt_stack_data`, the stack takes over the objects of an export."""
+    stack, receipt = await changes.create(context, caller, await read_template_body(request))
+    url = links_of(request).stack(stack.project, stack.name, stack.id)
+    headers = {"Location": url, **receipt_headers(receipt)}
+    return json_response({"stack": {"id": stack.id, "links": [link(url)]}}, 201, headers)
+
+
+@router.put(STACK, status_code=202, openapi_extra=request_body(StackRequest))
+@router.patch(STACK, status_code=202, openapi_extra=request_body(StackRequest))
+async def update_stack(request: Request, context: Context, caller: Member, stack: WritableStack) -> Response:
+    """Start updating a stack. PUT replaces its template, files and environment; PATCH merges into them."""
+    build = changes.from_body(context, await read_template_body(request), patch=request.method == "PATCH")
+    receipt = await changes.update(context, caller, stack, build)
+    return Response(status_code=202, headers=receipt_headers(receipt))
 
 
 @router.delete(STACK, status_code=204)
-async def delete_stack(request: Request, stack: OwnStack) -> Response:
-    async with operating(request, stack) as ticket:
-        await ticket.send("delete")
-    return Response(status_code=204, headers=ticket.headers)
+async def delete_stack(context: Context, caller: Member, stack: WritableStack) -> Response:
+    """Start deleting a stack and its objects."""
+    receipt = await stacks.delete(context, caller, stack)
+    return Response(status_code=204, headers=receipt_headers(receipt))
 
 
 @router.get(STACK + "/outputs")
-async def list_outputs(request: Request, stack: StartedStack) -> Response:
-    outputs = stack.open(context_of(request).db.vault).outputs
-    return reply({"outputs": [formats.output_summary(key, item) for key, item in outputs.items()]})
+async def list_outputs(context: Context, stack: SyncedReadableStack) -> Response:
+    """List a stack's outputs, without their values."""
+    return json_response({"outputs": stacks.list_outputs(context, stack)})
 
 
 @router.get(STACK + "/outputs/{output_key:path}")
-async def show_output(request: Request, stack: StartedStack, output_key: str) -> Response:
-    outputs = stack.open(context_of(request).db.vault).outputs
-    if output_key not in outputs:
-        raise NotFound(f"The output {quoted(output_key)} was not found in {quoted(stack.name)}.", "NotFound")
-    return reply({"output": formats.output(output_key, outputs[output_key])})
+async def show_output(context: Context, stack: SyncedReadableStack, output_key: str) -> Response:
+    """Show one output, with its value."""
+    return json_response({"output": stacks.show_output(context, stack, output_key)})
 
 
 @router.get(STACK + "/export")
-async def export_stack(request: Request, stack: OwnStartedStack) -> Response:
-    """All that an adopt needs, hidden values included; so a reader may not have it."""
-    context = context_of(request)
-    tree = await changes.tree_of(context, stack)
-    current = await changes.stored_revision(context, stack)
-    return reply(await context.workers.run(stack.project, exporting.export, tree, current))
+async def export_stack(context: Context, stack: SyncedWritableStack) -> Response:
+    """Export all that an adopt needs. A reader may not, because an export holds hidden values unmasked."""
+    return json_response(await stacks.export(context, stack))
 
 
 @router.delete(STACK + "/abandon")
-async def abandon_stack(request: Request, stack: OwnStartedStack) -> Response:
-    """Forgets the stack, leaves its objects, and answers with its export."""
-    context = context_of(request)
-    tree = await changes.tree_of(context, stack)
-    current = await changes.stored_revision(context, stack)
-    export = await context.workers.run(stack.project, exporting.export, tree, current, final=True)
-    async with operating(request, stack) as ticket:
-        await ticket.require_idle()
-        if (ticket.counters.accepted, ticket.counters.sequence) != (tree.accepted, tree.sequence):
-            raise Conflict("The stack changed while it was being exported. Try again.")
-        await ticket.send("abandon")
-    return reply(export, headers=ticket.headers)
+async def abandon_stack(context: Context, caller: Member, stack: SyncedWritableStack) -> Response:
+    """Forget a stack, leave its objects in place, and return its export."""
+    export, receipt = await stacks.abandon(context, caller, stack)
+    return json_response(export, headers=receipt_headers(receipt))

@@ -1,0 +1,1 @@
+"""The HTTP plumbing that all routes share: dependencies, responses, middleware and the server."""

@@ -1,0 +1,1 @@
+"""The types of request bodies, query strings and responses."""

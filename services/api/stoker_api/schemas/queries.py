@@ -1,0 +1,71 @@
+"""The query strings of the list routes. FastAPI parses them, so they are pydantic models."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class StackQuery(BaseModel):
+    """Filters, sorts and pages a list of stacks. Several filters have two names, as in Heat."""
+
+    limit: int | None = Field(None, ge=0, le=2**53)
+    marker: str = ""
+    sort_keys: list[str] = []
+    sort_dir: Literal["asc", "desc"] | None = None
+    with_count: bool = False
+    show_deleted: bool = False
+    show_nested: bool = False
+    global_tenant: bool = False
+    id: list[str] = []
+    name: list[str] = []
+    stack_name: list[str] = []
+    status: list[str] = []
+    stack_status: list[str] = []
+    action: list[str] = []
+    stack_action: list[str] = []
+    tenant: list[str] = []
+    username: list[str] = []
+    stack_owner: list[str] = []
+    owner_id: list[str] = []
+    parent: list[str] = []
+    tags: str = ""
+    tags_any: str = ""
+    not_tags: str = ""
+    not_tags_any: str = ""
+
+
+class ResourceQuery(BaseModel):
+    """Filters a list of resources."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    nested_depth: int = Field(0, ge=0, lt=2**31)
+    with_detail: bool = False
+    name: list[str] = []
+    status: list[str] = []
+    action: list[str] = []
+    type: list[str] = []
+    id: list[str] = []
+    physical_resource_id: list[str] = []
+
+
+class EventQuery(BaseModel):
+    """Filters, sorts and pages the events of a resource."""
+
+    limit: int | None = Field(None, ge=0, le=2**53)
+    marker: str = ""
+    after: int | None = Field(
+        None, ge=0, le=2**53, description="A sequence number; the order is then ascending."
+    )
+    sort_keys: list[Literal["event_time", "created_at", "resource_type"]] = []
+    sort_dir: Literal["asc", "desc"] | None = None
+    nested_depth: int = Field(0, ge=0, lt=2**31)
+    resource_status: list[str] = []
+    resource_action: list[str] = []
+    resource_type: list[str] = []
+
+
+class StackEventQuery(EventQuery):
+    """Filters, sorts and pages the events of a stack."""
+
+    resource_name: list[str] = []

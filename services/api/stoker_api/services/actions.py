@@ -1,0 +1,132 @@
+"""Runs the actions on a stack: Heat's check, suspend, resume and cancels, and Stoker's retry and rollback."""
+
+from typing import Final, NamedTuple
+
+from stoker_api.auth import Caller
+from stoker_api.encoding import convert
+from stoker_api.errors import BadRequest, NotSupported, quoted
+from stoker_api.schemas.requests import ActionRequest, RollbackTarget
+from stoker_api.services import changes
+from stoker_api.services.context import ApiContext
+from stoker_api.services.lookup import load_revision
+from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
+from stoker_converge.messages import CommandKind
+from stoker_hot.values import Json
+from stoker_store.api import commands, revisions
+from stoker_store.api.stacks import StackView
+
+
+class _IdleAction(NamedTuple):
+    """An action that starts only when the stack has no operation in progress."""
+
+    command: CommandKind
+    participle: str
+
+
+class _CancelAction(NamedTuple):
+    command: CommandKind
+    allowed_states: set[str]
+
+
+_IDLE_ACTIONS: Final = {
+    "check": _IdleAction("check", "checked"),
+    "suspend": _IdleAction("suspend", "suspended"),
+    "resume": _IdleAction("resume", "resumed"),
+}
+_CANCEL_ACTIONS: Final = {
+    "cancel_update": _CancelAction(
+        "rollback",
+        {"UPDATE_IN_PROGRESS", "UPDATE_FAILED", "RESTORE_IN_PROGRESS", "RESTORE_FAILED", "ROLLBACK_FAILED"},
+    ),
+    "cancel_without_rollback": _CancelAction(
+        "cancel",
+        {
+            "UPDATE_IN_PROGRESS",
+            "UPDATE_FAILED",
+            "RESTORE_IN_PROGRESS",
+            "CREATE_IN_PROGRESS",
+            "ADOPT_IN_PROGRESS",
+        },
+    ),
+}
+_RETRY_COMMANDS: Final[dict[str, CommandKind]] = {
+    "DELETE_FAILED": "delete",
+    "SUSPEND_FAILED": "suspend",
+    "RESUME_FAILED": "resume",
+    "ROLLBACK_FAILED": "rollback",
+}
+"""The states in which a retry repeats the failed command. In any other state, a retry is an update."""
+
+
+async def run_action(
+    context: ApiContext, caller: Caller, stack: StackView, body: Json
+) -> CommandReceipt | None:
+    """Store the command for the one action that the body names."""
+    known = ActionRequest.__struct_fields__
+    if not isinstance(body, dict) or len(body) != 1 or not body.keys() <= set(known):
+        raise BadRequest(f"The body must name exactly one of the actions {', '.join(known)}.")
+    (action,) = body
+    request = convert(body, ActionRequest)
+    if action == "retry":
+        return await _retry(context, caller, stack)
+    if action == "rollback":
+        return await _roll_back(context, caller, stack, request.rollback)
+    if action in _CANCEL_ACTIONS:
+        return await _cancel(context, caller, stack, action)
+    async with operation_transaction(context, caller, stack) as transaction:
+        require_not_deleting(transaction.stack, _IDLE_ACTIONS[action].participle)
+        await transaction.require_idle()
+        await transaction.add_command(_IDLE_ACTIONS[action].command)
+    return transaction.receipt
+
+
+async def _cancel(
+    context: ApiContext, caller: Caller, stack: StackView, action: str
+) -> CommandReceipt | None:
+    async with operation_transaction(context, caller, stack) as transaction:
+        require_not_deleting(transaction.stack, "cancelled")
+        if (state := transaction.stack.state) not in _CANCEL_ACTIONS[action].allowed_states:
+            raise NotSupported(
+                f"The stack {quoted(stack.name)} is {state}, so {action} has nothing to cancel."
+            )
+        await transaction.add_command(_CANCEL_ACTIONS[action].command)
+    return transaction.receipt
+
+
+async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> CommandReceipt | None:
+    """Repeat the operation that failed.
+
+    After a rollback, apply the revision that was rolled back. After a failed check, repair the drift.
+    """
+    if stack.status != "FAILED" and stack.state != "ROLLBACK_COMPLETE":
+        raise NotSupported(f"The stack {quoted(stack.name)} is {stack.state}, so there is nothing to retry.")
+    if stack.state in _RETRY_COMMANDS:
+        async with operation_transaction(context, caller, stack) as transaction:
+            if transaction.stack.state != stack.state:
+                raise NotSupported(
+                    f"The stack {quoted(stack.name)} has meanwhile become {transaction.stack.state}."
+                )
+            abandoned = await commands.was_abandoned(transaction.connection, stack.root_id, stack.id)
+            await transaction.add_command("abandon" if abandoned else _RETRY_COMMANDS[stack.state])
+        return transaction.receipt
+    number = None
+    if stack.action == "ROLLBACK":
+        async with context.db.connection() as connection:
+            number = await revisions.last_sent(connection, stack.root_id, stack.id)
+    source = await load_revision(context, stack, number)
+    build = changes.from_revision(context, source, "retry", converge=stack.action == "CHECK")
+    return await changes.update(context, caller, stack, build)
+
+
+async def _roll_back(
+    context: ApiContext, caller: Caller, stack: StackView, target: RollbackTarget | None
+) -> CommandReceipt | None:
+    """Update the stack to a copy of an earlier revision, so that the history only grows."""
+    if target is None:
+        raise BadRequest('The action rollback takes the revision to return to: {"revision": 3}.')
+    source = await load_revision(context, stack, target.revision)
+    if source.revision.about.stack_id != stack.id:
+        raise BadRequest(
+            f"Revision {target.revision} was sent to another stack of this tree, not to {quoted(stack.name)}."
+        )
+    return await changes.update(context, caller, stack, changes.from_revision(context, source, "rollback"))

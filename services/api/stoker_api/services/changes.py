@@ -1,0 +1,196 @@
+"""Creates, updates, previews and validates stacks.
+
+A worker validates the templates while no lock is held. One short transaction then stores the revision.
+"""
+
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Final
+
+from stoker_api.auth import Caller
+from stoker_api.errors import Conflict, OverLimit, quoted
+from stoker_api.links import Links
+from stoker_api.services.context import ApiContext
+from stoker_api.services.lookup import (
+    load_revision,
+    load_served_pools,
+    load_stack,
+    load_tree,
+    stack_not_found,
+)
+from stoker_api.services.transactions import (
+    CommandReceipt,
+    CommandTransaction,
+    operation_transaction,
+    require_not_deleting,
+)
+from stoker_api.workers import prepare, preview
+from stoker_api.workers.prepare import PreparedRevision, Requester
+from stoker_api.workers.stored import StackRevision
+from stoker_converge.rows import Stack
+from stoker_store.api import commands, revisions, stacks
+from stoker_store.api.stacks import StackView
+
+_MAX_UPDATE_TRIES: Final = 20
+
+RevisionBuilder = Callable[[StackRevision, Requester], Awaitable[PreparedRevision]]
+"""Builds and validates a stack's next revision, given the current one."""
+
+
+class _RevisionChanged(Exception):
+    """The stack's revision changed while an update was being validated against it."""
+
+
+def from_body(context: ApiContext, body: bytes, *, patch: bool) -> RevisionBuilder:
+    """Return a builder that takes the next revision from a request's body."""
+
+    def build(current: StackRevision, requester: Requester) -> Awaitable[PreparedRevision]:
+        return context.workers.run(requester.project, prepare.update, body, current, requester, patch=patch)
+
+    return build
+
+
+def from_revision(
+    context: ApiContext, source: StackRevision, kind: str, *, converge: bool = False
+) -> RevisionBuilder:
+    """Return a builder that copies a stored revision. `kind` labels the copy in the stack's history."""
+
+    def build(current: StackRevision, requester: Requester) -> Awaitable[PreparedRevision]:
+        return context.workers.run(
+            requester.project, prepare.copy_revision, source, current, requester, kind=kind, converge=converge
+        )
+
+    return build
+
+
+async def create(context: ApiContext, caller: Caller, body: bytes) -> tuple[StackView, CommandReceipt | None]:
+    """Store a new root stack, with its first revision and a command to create or adopt it."""
+    stack_id, new = await _prepare_create(context, caller, body)
+    if caller.authenticator is not None:
+        # The identity service issues the credentials, so a rollback of the transaction cannot undo them.
+        await _require_free_name(context, caller.project, new.name)
+    credentials = await caller.credentials(None)
+    root = Stack(stack_id, new.name, None, None, "", 0, time.time())
+    root.description, root.parameters = new.description, new.parameters
+    limit = context.settings.max_stacks_per_project
+    async with context.db.transaction() as connection:
+        if not await commands.has_room(connection, caller.project, limit):
+            raise OverLimit(f"The project already has {limit} stacks, which is this server's limit.")
+        if not await commands.add_root(connection, context.db.vault, caller.project, root, caller.user):
+            raise _name_taken(new.name)
+        transaction = await CommandTransaction.begin(
+            context, caller, connection, root_id=stack_id, stack_id=stack_id
+        )
+        await transaction.store_credentials(credentials)
+        number = await transaction.add_revision(new.revision, new.options)
+        await transaction.add_command(
+            "adopt" if new.revision.kind == "adopt" else "create", new.command_options, revision=number
+        )
+    transaction.notify_planner()
+    return transaction.stack, transaction.receipt
+
+
+async def update(
+    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
+) -> CommandReceipt | None:
+    """Store the stack's next revision and a command to apply it. Start again if another update wins."""
+    async with context.update_locks.of(stack.id):
+        for _ in range(_MAX_UPDATE_TRIES):
+            reloaded = await load_stack(context, stack.project, stack.id)
+            if reloaded is None:
+                raise stack_not_found(stack.name)
+            try:
+                return await _try_update(context, caller, reloaded, build)
+            except _RevisionChanged:
+                continue
+    raise Conflict(
+        f"The stack {quoted(stack.name)} kept changing while this update was being validated. Try again."
+    )
+
+
+async def preview_create(context: ApiContext, caller: Caller, body: bytes, links: Links) -> bytes:
+    stack_id, new = await _prepare_create(context, caller, body)
+    await _require_free_name(context, caller.project, new.name)
+    return await context.workers.run(
+        caller.project, preview.create, new, project=caller.project, stack_id=stack_id, links=links
+    )
+
+
+async def preview_update(
+    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder, *, show_nested: bool
+) -> bytes:
+    new = await _prepare_update(context, caller, stack, build)
+    tree = await load_tree(context, stack)
+    return await context.workers.run(
+        stack.project, preview.update, tree, stack.id, new, show_nested=show_nested
+    )
+
+
+async def validate(
+    context: ApiContext, caller: Caller, body: bytes, *, show_nested: bool, ignored_errors: Sequence[str]
+) -> bytes:
+    requester = await _requester(context, caller)
+    return await context.workers.run(
+        caller.project,
+        prepare.validate_request,
+        body,
+        requester,
+        show_nested=show_nested,
+        ignored_errors=ignored_errors,
+    )
+
+
+async def _requester(context: ApiContext, caller: Caller) -> Requester:
+    cloud_token = None if caller.authenticator is None else caller.token
+    return Requester(caller.project, await load_served_pools(context), cloud_token)
+
+
+async def _prepare_create(context: ApiContext, caller: Caller, body: bytes) -> tuple[str, PreparedRevision]:
+    """Choose the new stack's id, which its templates may read, and validate its first revision."""
+    stack_id, requester = str(uuid.uuid4()), await _requester(context, caller)
+    return stack_id, await context.workers.run(caller.project, prepare.create, body, stack_id, requester)
+
+
+async def _prepare_update(
+    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
+) -> PreparedRevision:
+    require_not_deleting(stack, "updated")
+    return await build(await load_revision(context, stack), await _requester(context, caller))
+
+
+async def _try_update(
+    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
+) -> CommandReceipt | None:
+    new = await _prepare_update(context, caller, stack, build)
+    await _require_no_cycle(context, stack, new)
+    async with operation_transaction(context, caller, stack) as transaction:
+        require_not_deleting(transaction.stack, "updated")
+        if transaction.stack.revision != stack.revision:
+            raise _RevisionChanged
+        number = await transaction.add_revision(new.revision, new.options)
+        await transaction.add_command("update", new.command_options, revision=number)
+    return transaction.receipt
+
+
+async def _require_no_cycle(context: ApiContext, stack: StackView, new: PreparedRevision) -> None:
+    """Refuse an update whose deletes and creates would wait for each other.
+
+    Only the `delete_first` policy can cause such a cycle, so other trees skip the dry run.
+    """
+    async with context.db.connection() as connection:
+        may_have_cycle = new.revision.reorders or await revisions.may_reorder(connection, stack.root_id)
+    if may_have_cycle:
+        tree = await load_tree(context, stack)
+        await context.workers.run(stack.project, preview.require_no_cycle, tree, stack.id, new)
+
+
+async def _require_free_name(context: ApiContext, project: str, name: str) -> None:
+    async with context.db.connection() as connection:
+        existing = await stacks.by_name(connection, project, name)
+    if existing is not None and existing.parent_id is None:
+        raise _name_taken(name)
+
+
+def _name_taken(name: str) -> Conflict:
+    return Conflict(f"A stack named {quoted(name)} already exists.", "StackExists")

@@ -1,0 +1,29 @@
+"""The state that all requests of one API process share."""
+
+from dataclasses import dataclass, field
+
+from stoker_api.auth import TokenVerifier
+from stoker_api.semaphores import KeyedSemaphores
+from stoker_api.services.event_watcher import EventWatcher
+from stoker_api.workers.pool import WorkerPool
+from stoker_bus.bus import Bus
+from stoker_hot.schema import Catalog
+from stoker_runtime.settings import Settings
+from stoker_store.database import Database
+
+
+@dataclass(slots=True, kw_only=True)
+class ApiContext:
+    """The settings, connections and helpers of one API process."""
+
+    settings: Settings
+    db: Database
+    bus: Bus
+    catalog: Catalog
+    token_verifier: TokenVerifier
+    workers: WorkerPool
+    event_watcher: EventWatcher
+    update_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)
+    """By stack id. An update is validated against the previous one, so concurrent updates would retry."""
+    root_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)
+    """By root id. Requests for one row lock queue here, so that they do not use up the connection pool."""

@@ -1,0 +1,64 @@
+"""Shows what a stack was made from: its template, environment and files, now and in earlier revisions."""
+
+from collections.abc import AsyncIterator
+
+from stoker_api.auth import Caller
+from stoker_api.encoding import iso_time
+from stoker_api.services.context import ApiContext
+from stoker_api.services.lookup import load_revision, load_tree
+from stoker_api.workers import definitions, revision_diff
+from stoker_hot.values import JsonMap
+from stoker_store import views
+from stoker_store.api import revisions
+from stoker_store.api.stacks import StackView
+
+
+async def show_part(context: ApiContext, caller: Caller, stack: StackView, part: definitions.Part) -> bytes:
+    """Return the stack's current template, environment or files, as JSON."""
+    current = await load_revision(context, stack)
+    # A group has no template file. Its template is built from its members, which are in the tree.
+    may_be_group = (
+        part == "template"
+        and stack.parent_id is not None
+        and stack.open(context.db.vault).template_file is None
+    )
+    tree = await load_tree(context, stack) if may_be_group else None
+    return await context.workers.run(
+        stack.project, definitions.show_part, current, part, tree, masked=not caller.has_role("member")
+    )
+
+
+async def list_revisions(
+    context: ApiContext, stack: StackView, limit: int | None
+) -> AsyncIterator[list[JsonMap]]:
+    async for page in revisions.list_revisions(
+        context.db, stack.root_id, stack.parent_id and stack.id, limit
+    ):
+        yield [_revision_summary(stack, row) for row in page]
+
+
+async def show_revision(context: ApiContext, stack: StackView, number: int) -> bytes:
+    stored = await load_revision(context, stack, number)
+    summary = _revision_summary(stack, stored.revision.about)
+    return await context.workers.run(stack.project, definitions.show_revision, stored, summary)
+
+
+async def diff_revision(context: ApiContext, stack: StackView, number: int) -> bytes:
+    """Compare a revision with the previous one that was sent to the same stack."""
+    new = await load_revision(context, stack, number)
+    async with context.db.connection() as connection:
+        previous = await views.revision_before(connection, stack.root_id, new.revision.about.stack_id, number)
+    old = await load_revision(context, stack, previous) if previous else None
+    return await context.workers.run(stack.project, revision_diff.diff_revisions, old, new)
+
+
+def _revision_summary(stack: StackView, row: revisions.Revision) -> JsonMap:
+    return {
+        "number": row.number,
+        "created_at": iso_time(row.created_at),
+        "kind": row.kind,
+        "stack_id": row.stack_id,
+        "user": row.username,
+        "current": row.number == stack.revision,
+        "good": row.number == stack.good_revision,
+    }

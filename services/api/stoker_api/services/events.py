@@ -1,0 +1,85 @@
+"""Lists a stack's events, and follows them as they are stored."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+
+from stoker_api.errors import BadRequest, NotFound, quoted
+from stoker_api.links import Links
+from stoker_api.schemas.queries import EventQuery, StackEventQuery
+from stoker_api.services import formats
+from stoker_api.services.context import ApiContext
+from stoker_converge.messages import Event, event_id
+from stoker_hot.values import JsonMap
+from stoker_store.api.events import EventFilter, list_events
+from stoker_store.api.stacks import StackView
+
+
+def list_for_stack(
+    context: ApiContext, stack: StackView, query: StackEventQuery, links: Links
+) -> AsyncIterator[list[JsonMap]]:
+    return _list(context, stack, query, links, base_filter=EventFilter(names=query.resource_name))
+
+
+async def list_for_resource(
+    context: ApiContext, stack: StackView, query: EventQuery, links: Links, *, resource_name: str
+) -> AsyncIterator[list[JsonMap]]:
+    if await _first(context, stack, EventFilter(resource=resource_name, depth=query.nested_depth)) is None:
+        raise NotFound(f"No events were found for the resource {quoted(resource_name)}.")
+    return _list(context, stack, query, links, base_filter=EventFilter(resource=resource_name))
+
+
+async def show(
+    context: ApiContext, stack: StackView, links: Links, *, resource_name: str, id: str
+) -> JsonMap:
+    sequence, event = _sequence_of(stack, id), None
+    if sequence:
+        event = await _first(context, stack, EventFilter(resource=resource_name, sequence=sequence))
+    if event is None:
+        raise NotFound(f"The event {quoted(id)} could not be found.")
+    return {**formats.event(links, stack, event, with_root=False), "resource_properties": {}}
+
+
+def read_after(context: ApiContext, stack: StackView, sequence: int) -> AsyncIterator[Sequence[Event]]:
+    """Read the pages of events after `sequence`, for the stack and all stacks nested in it."""
+    return list_events(context.db, stack, EventFilter(depth=None, after=sequence))
+
+
+def _list(
+    context: ApiContext, stack: StackView, query: EventQuery, links: Links, *, base_filter: EventFilter
+) -> AsyncIterator[list[JsonMap]]:
+    marker = _sequence_of(stack, query.marker)
+    if query.marker and marker is None:
+        raise BadRequest(f"The marker {quoted(query.marker)} is not the id of an event of this stack.")
+    event_filter = replace(
+        base_filter,
+        depth=query.nested_depth,
+        after=query.after,
+        states=query.resource_status,
+        actions=query.resource_action,
+        types=query.resource_type,
+    )
+    direction = query.sort_dir or ("asc" if query.sort_keys or query.after is not None else "desc")
+    pages = list_events(
+        context.db,
+        stack,
+        event_filter,
+        by_type=query.sort_keys[:1] == ["resource_type"],
+        descending=direction == "desc",
+        marker=marker,
+        limit=query.limit,
+    )
+    with_root = query.nested_depth > 0
+    return ([formats.event(links, stack, row, with_root=with_root) for row in page] async for page in pages)
+
+
+async def _first(context: ApiContext, stack: StackView, event_filter: EventFilter) -> Event | None:
+    events = [page[0] async for page in list_events(context.db, stack, event_filter, limit=1)]
+    return events[0] if events else None
+
+
+def _sequence_of(stack: StackView, id: str) -> int | None:
+    """Return the sequence number that an event id ends with, or None if the id is not from this tree."""
+    if re.fullmatch("[0-9a-f]{12}", digits := id[-12:]) and event_id(stack.root_id, int(digits, 16)) == id:
+        return int(digits, 16)
+    return None

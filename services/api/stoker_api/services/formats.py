@@ -1,0 +1,118 @@
+"""Stacks, resources and events as Heat's clients read them, with a few keys of Stoker's own."""
+
+from collections.abc import Sequence
+
+from stoker_api.encoding import iso_time
+from stoker_api.links import Links, link, segment
+from stoker_converge.messages import Event, event_id
+from stoker_converge.rows import Resource, Stack
+from stoker_hot.values import JsonMap
+from stoker_store.api.stacks import StackView
+
+_NO_DESCRIPTION = "No description given"
+
+
+def stack_summary(links: Links, stack: StackView, *, with_project: bool = False) -> JsonMap:
+    summary: JsonMap = {
+        "id": stack.id,
+        "links": [link(links.stack(stack.project, stack.name, stack.id))],
+        "stack_name": stack.name,
+        "description": stack.description,
+        "stack_status": stack.state,
+        "stack_status_reason": stack.reason,
+        "creation_time": iso_time(stack.created_at),
+        "updated_time": iso_time(stack.updated_at),
+        "deletion_time": iso_time(stack.deleted_at),
+        "stack_owner": stack.username,
+        "parent": stack.parent_id,
+        "stack_user_project_id": stack.project,
+        "tags": stack.tags or None,
+    }
+    if with_project:
+        summary["project"] = stack.project
+    return summary
+
+
+def stack_detail(links: Links, stack: StackView, stored: Stack, *, with_outputs: bool) -> JsonMap:
+    shown = stack_summary(links, stack) | {
+        "template_description": stack.description,
+        "parameters": stored.parameters,
+        "capabilities": [],
+        "notification_topics": [],
+        "disable_rollback": not stack.rollback,
+        "timeout_mins": stack.timeout_minutes,
+        "tags": stack.tags or [],
+        "root_id": stack.root_id,
+        "path": stack.path,
+        "revision": stack.revision,
+        "sequence": stack.sequence,
+    }
+    if with_outputs and stack.deleted_at is None:
+        shown["outputs"] = [output(key, item) for key, item in stored.outputs.items()]
+    return shown
+
+
+def output_summary(key: str, stored: JsonMap) -> JsonMap:
+    return {"output_key": key, "description": stored.get("description") or _NO_DESCRIPTION}
+
+
+def output(key: str, stored: JsonMap) -> JsonMap:
+    shown = output_summary(key, stored) | {"output_value": stored.get("value")}
+    if stored.get("error") is not None:
+        shown["output_error"] = stored["error"]
+    return shown
+
+
+def resource_summary(
+    row: Resource, *, stack_url: str, nested_url: str | None, container: str | None, dependents: Sequence[str]
+) -> JsonMap:
+    shown = {
+        "resource_name": row.name,
+        "logical_resource_id": row.name,
+        "physical_resource_id": row.physical_id or "",
+        "resource_type": row.type,
+        "resource_status": f"{row.action}_{row.status}",
+        "resource_status_reason": row.reason,
+        "creation_time": iso_time(row.created_at),
+        "updated_time": iso_time(row.updated_at or row.created_at),
+        "required_by": dependents,
+        "links": [
+            link(f"{stack_url}/resources/{segment(row.name)}"),
+            link(stack_url, "stack"),
+            *([link(nested_url, "nested")] if nested_url else []),
+        ],
+        "path": row.path,
+        "depends_on": row.depends_on,
+        "hook": row.hook,
+    }
+    if container is not None:
+        shown["parent_resource"] = container
+    return shown
+
+
+def event(links: Links, asked: StackView, row: Event, *, with_root: bool) -> JsonMap:
+    """`with_root` tells a client that the list already covers nested stacks."""
+    id = event_id(asked.root_id, row.sequence)
+    stack_url = links.stack(asked.project, row.stack_name, row.stack_id)
+    resource_url = f"{stack_url}/resources/{segment(row.name)}"
+    related = [link(f"{resource_url}/events/{id}"), link(resource_url, "resource"), link(stack_url, "stack")]
+    if with_root:
+        related.append(link(links.stack(asked.project, asked.name, asked.id), "root_stack"))
+    return {
+        "id": id,
+        "links": related,
+        "event_time": iso_time(row.at),
+        "resource_name": row.name,
+        "logical_resource_id": row.name,
+        "physical_resource_id": row.physical_id,
+        "resource_status": f"{row.action}_{row.status}",
+        "resource_status_reason": row.reason,
+        "resource_type": row.type,
+        "sequence": row.sequence,
+        "kind": row.kind,
+        "path": row.path,
+        "stack_id": row.stack_id,
+        "attempt": row.attempt,
+        "operation": row.operation,
+        "time": row.at,
+    }

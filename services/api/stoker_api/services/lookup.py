@@ -1,0 +1,90 @@
+"""Loads the stack, resource, revision or tree that a request names."""
+
+import asyncio
+from typing import Final
+
+from stoker_api.auth import Caller
+from stoker_api.errors import BadRequest, NotFound, quoted
+from stoker_api.services.context import ApiContext
+from stoker_api.workers.stored import StackRevision
+from stoker_converge.rows import Resource
+from stoker_store.api import resources, revisions, stacks
+from stoker_store.api.sealed_trees import SealedTree, sealed_tree
+from stoker_store.api.stacks import StackView
+from stoker_store.database import Connection
+from stoker_store.leases import served_pools
+
+_MAX_PLANNER_WAIT_SECONDS: Final = 2.0
+_UUID_LENGTH: Final = 36
+
+
+def stack_not_found(name: str) -> NotFound:
+    return NotFound(f"The stack {quoted(name)} could not be found.")
+
+
+async def load_stack(
+    context: ApiContext, project: str, stack_id: str, *, wait_for_planner: bool = False
+) -> StackView | None:
+    """Load a stack by its id, even a deleted one.
+
+    With `wait_for_planner`, wait briefly for the planner to read a command that was just accepted. A client
+    that lists resources straight after a create then finds them.
+    """
+    while True:
+        async with context.db.connection() as connection:
+            stack = await stacks.by_id(connection, project, stack_id)
+        waited = None if stack is None else stack.unread_seconds
+        if not wait_for_planner or waited is None or not 0 <= waited < _MAX_PLANNER_WAIT_SECONDS:
+            return stack
+        await asyncio.sleep(0.005 + waited / 4)
+
+
+async def find_stack(context: ApiContext, caller: Caller, name_or_id: str) -> StackView:
+    async with context.db.connection() as connection:
+        may_be_id = len(name_or_id) == _UUID_LENGTH
+        stack = await stacks.by_id(connection, caller.project, name_or_id) if may_be_id else None
+        stack = stack or await stacks.by_name(connection, caller.project, name_or_id)
+    if stack is None:
+        raise stack_not_found(name_or_id)
+    return stack
+
+
+async def find_resource(context: ApiContext, connection: Connection, stack: StackView, name: str) -> Resource:
+    """Find a resource by its name, by its path, or else by its physical id."""
+    vault = context.db.vault
+    if resource := await resources.find_resource(connection, vault, stack.id, name):
+        return resource
+    match await resources.by_physical_id(connection, vault, stack.id, name):
+        case [only]:
+            return only
+        case []:
+            raise NotFound(
+                f"The resource {quoted(name)} could not be found in the stack {quoted(stack.name)}.",
+                "ResourceNotFound",
+            )
+    raise BadRequest(f"Several resources have the physical id {quoted(name)}.", "PhysicalResourceIDAmbiguity")
+
+
+async def load_revision(context: ApiContext, stack: StackView, number: int | None = None) -> StackRevision:
+    """Load a revision of the stack's tree, still encrypted. The default is the stack's current revision."""
+    async with context.db.connection() as connection:
+        # A create that was rolled back leaves no current revision, so fall back to the last one sent.
+        number = number or stack.revision or await revisions.last_sent(connection, stack.root_id, stack.id)
+        revision = await revisions.sealed_revision(connection, stack.root_id, number or 0)
+    if revision is None:
+        raise NotFound(f"The stack {quoted(stack.name)} has no revision {number}.")
+    return StackRevision(stack, revision)
+
+
+async def load_tree(context: ApiContext, stack: StackView) -> SealedTree:
+    """Load the rows of the stack's whole tree, still encrypted, for a worker to read."""
+    tree = await sealed_tree(context.db, stack.root_id, [stack.revision])
+    if tree is None:
+        raise stack_not_found(stack.name)
+    return tree
+
+
+async def load_served_pools(context: ApiContext) -> set[str]:
+    """Return the pools that have an executor."""
+    async with context.db.connection() as connection:
+        return await served_pools(connection)

@@ -1,0 +1,159 @@
+"""Lists, shows, marks and abandons a stack's resources."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from stoker_api.auth import Caller
+from stoker_api.errors import Conflict, quoted
+from stoker_api.links import Links
+from stoker_api.masking import Masker
+from stoker_api.schemas.queries import ResourceQuery
+from stoker_api.schemas.requests import MarkRequest
+from stoker_api.services import formats
+from stoker_api.services.context import ApiContext
+from stoker_api.services.lookup import find_resource
+from stoker_api.services.software import metadata_with_deployments
+from stoker_api.services.transactions import CommandReceipt, command_transaction
+from stoker_converge.rows import Resource
+from stoker_hot.values import Json, JsonMap
+from stoker_store.api import resources, stacks
+from stoker_store.api.stacks import StackView
+from stoker_store.database import Connection
+
+
+async def list_resources(
+    context: ApiContext, caller: Caller, stack: StackView, query: ResourceQuery, links: Links
+) -> AsyncIterator[list[JsonMap]]:
+    formatter = _ResourceFormatter(context, caller, links, with_detail=query.with_detail)
+    resource_filter = resources.ResourceFilter(
+        depth=query.nested_depth,
+        names=query.name,
+        states=query.status,
+        actions=query.action,
+        types=query.type,
+        ids=query.id,
+        physical_ids=query.physical_resource_id,
+    )
+    async for rows in resources.list_resources(context.db, stack, resource_filter):
+        yield await formatter.format_page(rows)
+
+
+async def show(
+    context: ApiContext,
+    caller: Caller,
+    stack: StackView,
+    name: str,
+    *,
+    links: Links,
+    extra_attributes: Sequence[str],
+) -> JsonMap:
+    """Show one resource in detail. Each of `extra_attributes` that the resource lacks is shown as null."""
+    async with context.db.connection() as connection:
+        row = await find_resource(context, connection, stack, name)
+    (resource,) = await _ResourceFormatter(context, caller, links, with_detail=True).format_page([row])
+    resource["attributes"] = dict.fromkeys(extra_attributes) | resource["attributes"]
+    return resource
+
+
+async def show_metadata(context: ApiContext, caller: Caller, stack: StackView, name: str) -> Json:
+    async with context.db.connection() as connection:
+        row = await find_resource(context, connection, stack, name)
+        secrets = await stacks.secrets_of(connection, context.db.vault, row.stack_id)
+    if not caller.has_role("member"):
+        return Masker(secrets).value(row.metadata or {})
+    metadata = await metadata_with_deployments(context, stack.project, row.metadata, row.physical_id)
+    return metadata if metadata["deployments"] else row.metadata or {}
+
+
+async def mark(
+    context: ApiContext, caller: Caller, stack: StackView, name: str, request: MarkRequest
+) -> CommandReceipt | None:
+    """Store a command that marks a resource as unhealthy, or as healthy again."""
+    unhealthy = request.mark_unhealthy
+    reason = request.resource_status_reason or f"Marked {'unhealthy' if unhealthy else 'healthy'} by a user"
+    async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
+        row = await find_resource(context, transaction.connection, stack, name)
+        _require_not_in_progress(row)
+        await transaction.add_command("mark", {"unhealthy": unhealthy, "reason": reason}, resource_id=row.id)
+    await transaction.wait_until_read()
+    return transaction.receipt
+
+
+async def abandon(context: ApiContext, caller: Caller, stack: StackView, name: str) -> CommandReceipt | None:
+    """Store a command that forgets a resource. A generation whose delete has failed is chosen first."""
+    async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
+        row = await find_resource(context, transaction.connection, stack, name)
+        _require_not_in_progress(row)
+        stuck = await resources.stuck_generation(transaction.connection, row)
+        await transaction.add_command("abandon_resource", resource_id=stuck or row.id)
+    await transaction.wait_until_read()
+    return transaction.receipt
+
+
+def _require_not_in_progress(row: Resource) -> None:
+    if row.status == "IN_PROGRESS":
+        raise Conflict(
+            f"The resource {quoted(row.path)} is {row.action}_IN_PROGRESS."
+            " Try again when the action has ended."
+        )
+
+
+class _ResourceFormatter:
+    """Formats pages of resources.
+
+    Data about a stack is cached only while consecutive pages use it, which bounds the memory of a long list.
+    """
+
+    def __init__(self, context: ApiContext, caller: Caller, links: Links, *, with_detail: bool) -> None:
+        self._context = context
+        self._project = caller.project
+        self._links = links
+        self._with_detail = with_detail
+        self._mask_attributes = not caller.has_role("member")
+        self._dependents: dict[str, dict[str, list[str]]] = {}
+        """By stack id, then by resource name."""
+        self._maskers: dict[str, Masker] = {}
+        """By stack id."""
+
+    async def format_page(self, rows: Sequence[Resource]) -> list[JsonMap]:
+        stack_ids = {row.stack_id for row in rows}
+        nested_ids = {row.nested_id for row in rows if row.nested_id}
+        async with self._context.db.connection() as connection:
+            names = await stacks.names_of(connection, stack_ids | nested_ids)
+            await self._refresh_cache(connection, stack_ids)
+        urls = {id: self._links.stack(self._project, name, id) for id, (name, _) in names.items()}
+        containers = {id: container for id, (_, container) in names.items()}
+        page = []
+        for row in rows:
+            if row.stack_id not in names:  # The stack was removed after the page was read.
+                continue
+            resource = formats.resource_summary(
+                row,
+                stack_url=urls[row.stack_id],
+                nested_url=urls.get(row.nested_id or ""),
+                container=containers[row.stack_id],
+                dependents=self._dependents[row.stack_id].get(row.name, ()),
+            )
+            if self._with_detail:
+                self._add_details(resource, row)
+            page.append(resource)
+        return page
+
+    async def _refresh_cache(self, connection: Connection, stack_ids: set[str]) -> None:
+        missing = stack_ids - self._dependents.keys()
+        cached = stack_ids - missing
+        self._dependents = {id: self._dependents[id] for id in cached}
+        self._dependents |= await resources.users_in(connection, missing)
+        if self._with_detail:
+            self._maskers = {id: self._maskers[id] for id in cached}
+            for id in missing:
+                self._maskers[id] = Masker(await stacks.secrets_of(connection, self._context.db.vault, id))
+
+    def _add_details(self, resource: JsonMap, row: Resource) -> None:
+        masker, schema = self._maskers[row.stack_id], self._context.catalog.get(row.resolved_type)
+        attributes = {**dict.fromkeys(schema.attributes if schema else ()), **row.attributes}
+        resource["description"] = ""
+        resource["attributes"] = (
+            masker.attributes(attributes, schema) if self._mask_attributes else attributes
+        )
+        resource["properties"] = masker.properties(row.properties, schema)
+        resource["drift"] = row.drift and masker.properties(row.drift, schema)

@@ -1,0 +1,210 @@
+"""Delivers signals to resources, and serves the signed URLs that guests use in place of a token."""
+
+import re
+from dataclasses import dataclass
+
+from stoker_api.auth import Caller
+from stoker_api.errors import (
+    BadRequest,
+    Forbidden,
+    NotFound,
+    NotSupported,
+    OverLimit,
+    TooManyRequests,
+    quoted,
+)
+from stoker_api.services.context import ApiContext
+from stoker_api.services.lookup import find_resource
+from stoker_api.services.software import metadata_with_deployments
+from stoker_api.services.transactions import CommandReceipt, CommandTransaction, command_transaction
+from stoker_converge.messages import create_token
+from stoker_converge.rows import Resource
+from stoker_hot.values import Json, JsonMap
+from stoker_runtime import signing
+from stoker_store.api import resources
+from stoker_store.api.software import DEPLOYMENT
+from stoker_store.api.stacks import StackView
+from stoker_store.database import Connection
+from stoker_store.records import get_record
+from stoker_store.signals import add_signal, count_arrival, kept_signals
+
+_ACTION_ID = re.compile(r"[\w-]{0,64}", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SignedUrl:
+    """The parts of a signed URL."""
+
+    root_id: str
+    resource_id: int
+    signature: str
+    subject: str
+    action_id: str = ""
+    """For a deployment, the id of the derived config that the signal answers. Empty otherwise."""
+
+
+@dataclass(frozen=True, slots=True)
+class SignalTarget:
+    """The resource that a verified signal URL points to."""
+
+    url: SignedUrl
+    project: str
+    stack_id: str
+
+
+async def signal_with_token(
+    context: ApiContext, caller: Caller, stack: StackView, name: str, body: Json
+) -> CommandReceipt | None:
+    """Clear a hook if the body has `unset_hook`. Deliver any other body to the resource."""
+    deferred_error = None
+    async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
+        row = await find_resource(context, transaction.connection, stack, name)
+        if isinstance(body, dict) and "unset_hook" in body:
+            await _clear_hook(transaction, row, body["unset_hook"])
+        else:
+            action_id = await _current_action_id(context, transaction, row)
+            deferred_error = await _deliver(context, transaction, row, body, action_id=action_id)
+    if deferred_error is not None:
+        raise deferred_error
+    await transaction.wait_until_read()
+    return transaction.receipt
+
+
+async def verify_signal_url(context: ApiContext, url: SignedUrl) -> SignalTarget:
+    """Check a signal URL. Call this before reading the request's body."""
+    project, row = await _verify(context, "signal", url)
+    if not _ACTION_ID.fullmatch(url.action_id):
+        raise BadRequest("The URL's action is not one that this server issued.")
+    return SignalTarget(url, project, row.stack_id)
+
+
+async def signal_by_url(context: ApiContext, target: SignalTarget, body: Json, *, trace: str | None) -> None:
+    url = target.url
+    guest = Caller(project=target.project, role="member", user="", token="", trace=trace)
+    async with command_transaction(
+        context, guest, root_id=url.root_id, stack_id=target.stack_id
+    ) as transaction:
+        _, row = await _load_resource(context, transaction.connection, url)
+        deferred_error = await _deliver(context, transaction, row, body, action_id=url.action_id)
+    if deferred_error is not None:
+        raise deferred_error
+
+
+async def metadata_by_url(context: ApiContext, url: SignedUrl) -> JsonMap:
+    project, row = await _verify(context, "metadata", url)
+    return await metadata_with_deployments(context, project, row.metadata, url.subject or row.physical_id)
+
+
+async def _verify(context: ApiContext, purpose: signing.Purpose, url: SignedUrl) -> tuple[str, Resource]:
+    """Check the URL's signature, and return the project and the resource that the URL points to."""
+    if not signing.is_signed(
+        context.settings, url.signature, purpose, url.root_id, url.resource_id, url.subject
+    ):
+        raise Forbidden("The URL's signature is wrong.")
+    async with context.db.connection() as connection:
+        return await _load_resource(context, connection, url)
+
+
+async def _load_resource(context: ApiContext, connection: Connection, url: SignedUrl) -> tuple[str, Resource]:
+    found = await resources.by_number(connection, context.db.vault, url.root_id, url.resource_id)
+    if found is None:
+        raise NotFound("The resource that this URL was made for no longer exists.", "ResourceNotFound")
+    return found
+
+
+async def _clear_hook(transaction: CommandTransaction, row: Resource, hook: Json) -> None:
+    if not isinstance(hook, str) or (hook != row.hook and hook not in row.hooks):
+        raise BadRequest(
+            f"The resource {quoted(row.path)} has no hook {quoted(hook)}.", "InvalidBreakPointHook"
+        )
+    if hook != row.hook:
+        raise BadRequest(f"The resource {quoted(row.path)} is not paused at {hook}.", "InvalidBreakPointHook")
+    await transaction.add_command("unset_hook", {"hook": hook}, resource_id=row.id)
+
+
+async def _current_action_id(context: ApiContext, transaction: CommandTransaction, row: Resource) -> str:
+    """Return the id of a deployment's current derived config, or "" if the resource is no deployment.
+
+    Each action of a deployment has its own derived config, so the id binds a signal to one action.
+    """
+    stack = transaction.stack
+    # A deployment's id is the create token, unless the deployment was adopted.
+    record_id = row.physical_id or create_token(stack.root_id, row.id)
+    record = await get_record(transaction.connection, context.db.vault, stack.project, DEPLOYMENT, record_id)
+    return str(record["config_id"]) if record else ""
+
+
+async def _deliver(
+    context: ApiContext, transaction: CommandTransaction, row: Resource, body: Json, *, action_id: str
+) -> BadRequest | None:
+    """Store a signal, or the scaling command that the signal triggers.
+
+    A refusal that leaves an event is returned, for the caller to raise after the commit.
+    """
+    schema, stack = context.catalog.get(row.resolved_type), transaction.stack
+    if schema is None or schema.signals == "none":
+        raise BadRequest(f"The resource {quoted(row.path)} takes no signals.", "ResourceActionNotSupported")
+    if schema.signals == "scale" and _is_resolved_alert(body):
+        return None
+    await _check_rate_limit(context, transaction, row)
+    is_awaited = bool(action_id) and row.status == "IN_PROGRESS"
+    if row.action in ("SUSPEND", "DELETE") and not is_awaited:
+        await _add_event(transaction, row, f"Cannot signal resource during {row.action}")
+        return NotSupported(f"Signal resource during {row.action} is not supported.")
+    if schema.check_signal is not None and (problem := schema.check_signal(body)):
+        raise BadRequest(problem)
+    if schema.signals == "scale":
+        await transaction.add_command("scale", resource_id=row.id)
+        return None
+    if action_id and action_id != await _current_action_id(context, transaction, row):
+        await _add_event(transaction, row, "Signal ignored: its action is over")
+        return None
+    channel = create_token(stack.root_id, row.id) + (f"/{action_id}" if action_id else "")
+    number = await add_signal(
+        transaction.connection,
+        context.db.vault,
+        stack.project,
+        stack.root_id,
+        channel,
+        body,
+        None if action_id else row.id,
+    )
+    await _check_storage_limits(context, transaction, row, channel)
+    await _add_event(transaction, row, f"Signal {number} received")
+    return None
+
+
+async def _add_event(transaction: CommandTransaction, row: Resource, reason: str) -> None:
+    """Store a command that makes the planner record an event for the resource."""
+    await transaction.add_command("note", {"reason": reason}, resource_id=row.id)
+
+
+async def _check_rate_limit(context: ApiContext, transaction: CommandTransaction, row: Resource) -> None:
+    """Count the signal against the hourly limit. An ignored signal counts too, because it stores an event."""
+    stack, limit = transaction.stack, context.settings.max_signals
+    if await count_arrival(transaction.connection, stack.project, stack.root_id, row.id) > limit:
+        raise TooManyRequests(
+            f"The resource {quoted(row.path)} has had too many signals in an hour"
+            f" (the limit is max_signals = {limit:,}). Try again later."
+        )
+
+
+async def _check_storage_limits(
+    context: ApiContext, transaction: CommandTransaction, row: Resource, channel: str
+) -> None:
+    """Refuse the signal that was just added if the channel is over a limit. The rollback removes it."""
+    count, size = await kept_signals(transaction.connection, transaction.stack.project, channel)
+    for used, setting, limit in (
+        (count, "max_signals", context.settings.max_signals),
+        (size, "max_kept_signal_bytes", context.settings.max_kept_signal_bytes),
+    ):
+        if used > limit:
+            raise OverLimit(
+                f"The resource {quoted(row.path)} has no room for this signal"
+                f" (the limit is {setting} = {limit:,}). Replace the resource to discard its signals."
+            )
+
+
+def _is_resolved_alert(body: Json) -> bool:
+    """Return whether the body is Alertmanager's webhook for alerts that have stopped firing."""
+    return isinstance(body, dict) and body.get("status") == "resolved" and "alerts" in body

@@ -1,0 +1,93 @@
+"""Takes, lists, deletes and restores the snapshots of a stack."""
+
+import uuid
+from collections.abc import AsyncIterator
+
+from stoker_api.auth import Caller
+from stoker_api.encoding import iso_time
+from stoker_api.errors import NotFound, NotSupported, quoted
+from stoker_api.services.context import ApiContext
+from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
+from stoker_hot.values import JsonMap
+from stoker_store.api import snapshots
+from stoker_store.api.snapshots import Snapshot
+from stoker_store.api.stacks import StackView
+from stoker_store.database import Connection
+
+
+async def take(
+    context: ApiContext, caller: Caller, stack: StackView, name: str | None
+) -> tuple[JsonMap, CommandReceipt | None]:
+    async with operation_transaction(context, caller, stack) as transaction:
+        require_not_deleting(transaction.stack, "snapshotted")
+        await transaction.require_idle()
+        row = await snapshots.add_snapshot(transaction.connection, stack, str(uuid.uuid4()), name)
+        await transaction.add_command("snapshot", {"snapshot_id": row.id})
+    return _format(context, stack, row), transaction.receipt
+
+
+async def list_snapshots(context: ApiContext, stack: StackView) -> AsyncIterator[list[JsonMap]]:
+    async for page in snapshots.list_snapshots(context.db, stack):
+        yield [_format(context, stack, row) for row in page]
+
+
+async def show(context: ApiContext, stack: StackView, snapshot_id: str) -> JsonMap:
+    async with context.db.connection() as connection:
+        row = await _find(connection, stack, snapshot_id)
+    return _format(context, stack, row)
+
+
+async def delete(
+    context: ApiContext, caller: Caller, stack: StackView, snapshot_id: str
+) -> CommandReceipt | None:
+    """Remove the snapshot's row, and store a command to delete the objects that the snapshot made."""
+    async with operation_transaction(context, caller, stack) as transaction:
+        row = await _find(transaction.connection, stack, snapshot_id)
+        if row.status == "IN_PROGRESS" and transaction.stack.state == "SNAPSHOT_IN_PROGRESS":
+            raise NotSupported("The snapshot is still being taken, so it cannot be deleted yet.")
+        await snapshots.remove_snapshot(transaction.connection, stack, row.id)
+        if row.body is not None:
+            await transaction.add_command("delete_snapshot", {"resources": context.db.vault.open(row.body)})
+    return transaction.receipt
+
+
+async def restore(
+    context: ApiContext, caller: Caller, stack: StackView, snapshot_id: str
+) -> CommandReceipt | None:
+    async with operation_transaction(context, caller, stack) as transaction:
+        require_not_deleting(transaction.stack, "restored")
+        row = await _find(transaction.connection, stack, snapshot_id)
+        if row.status != "COMPLETE" or row.body is None:
+            raise NotSupported(f"The snapshot is {row.status}, so it cannot be restored.")
+        await transaction.add_command(
+            "restore", {"resources": context.db.vault.open(row.body)}, revision=row.revision
+        )
+    return transaction.receipt
+
+
+async def _find(connection: Connection, stack: StackView, id: str) -> Snapshot:
+    if (row := await snapshots.find_snapshot(connection, stack, id)) is None:
+        raise NotFound(f"The snapshot {quoted(id)} could not be found in the stack {quoted(stack.name)}.")
+    return row
+
+
+def _format(context: ApiContext, stack: StackView, row: Snapshot) -> JsonMap:
+    """Format a snapshot. Only its resources' paths are shown, because their properties may be hidden."""
+    data = None
+    if row.body is not None:
+        data = {
+            "id": stack.id,
+            "name": stack.name,
+            "status": row.status,
+            "revision": row.revision,
+            "resources": {path: {"name": path} for path in context.db.vault.open(row.body)},
+        }
+    return {
+        "id": row.id,
+        "name": row.name,
+        "action": "CREATE",
+        "status": row.status,
+        "status_reason": row.reason,
+        "creation_time": iso_time(row.created_at),
+        "data": data,
+    }

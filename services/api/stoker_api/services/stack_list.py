@@ -1,0 +1,90 @@
+"""Lists stacks."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Final
+
+from stoker_api.auth import Caller
+from stoker_api.errors import BadRequest, Forbidden, quoted
+from stoker_api.links import Links
+from stoker_api.schemas.queries import StackQuery
+from stoker_api.services import formats
+from stoker_api.services.context import ApiContext
+from stoker_hot.values import JsonMap
+from stoker_store.api import stacks
+
+_SORT_KEY_ALIASES: Final = {
+    "name": "stack_name",
+    "status": "stack_status",
+    "created_at": "creation_time",
+    "updated_at": "updated_time",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class StackListing:
+    """The stacks that match a query. The pages are read from the database as they are consumed."""
+
+    pages: AsyncIterator[list[JsonMap]]
+    count: int | None
+    """How many stacks match, whatever the limit. None unless the query asked for it."""
+
+
+async def list_stacks(context: ApiContext, caller: Caller, query: StackQuery, links: Links) -> StackListing:
+    if query.global_tenant and not caller.has_role("admin"):
+        raise Forbidden("Only an admin may list the stacks of all projects.")
+    stack_filter, sort_keys = _filter(query, caller.project), _sort_keys(query)
+    count = after = None
+    async with context.db.connection() as connection:
+        if query.with_count:
+            count = await stacks.count_stacks(connection, stack_filter)
+        if query.marker:
+            after = await stacks.position(connection, stack_filter.project, query.marker, sort_keys)
+            if not after:
+                raise BadRequest(f"The marker {quoted(query.marker)} is not the id of a stack.")
+    descending = query.sort_dir == "desc" if query.sort_dir else not sort_keys
+    rows = stacks.list_stacks(
+        context.db, stack_filter, sort_keys, descending=descending, after=after, limit=query.limit
+    )
+    pages = (
+        [formats.stack_summary(links, stack, with_project=query.global_tenant) for stack in page]
+        async for page in rows
+    )
+    return StackListing(pages, count)
+
+
+async def list_in_detail(context: ApiContext, caller: Caller, links: Links) -> AsyncIterator[list[JsonMap]]:
+    vault = context.db.vault
+    async for page in stacks.list_stacks(context.db, stacks.StackFilter(project=caller.project), bodies=True):
+        yield [formats.stack_detail(links, stack, stack.open(vault), with_outputs=False) for stack in page]
+
+
+def _filter(query: StackQuery, project: str) -> stacks.StackFilter:
+    return stacks.StackFilter(
+        project=None if query.global_tenant else project,
+        deleted=query.show_deleted,
+        nested=query.show_nested,
+        ids=query.id,
+        names=query.name + query.stack_name,
+        states=query.status + query.stack_status,
+        actions=query.action + query.stack_action,
+        projects=query.tenant,
+        usernames=query.username + query.stack_owner,
+        parents=query.owner_id + query.parent,
+        tags=_split(query.tags),
+        tags_any=_split(query.tags_any),
+        not_tags=_split(query.not_tags),
+        not_tags_any=_split(query.not_tags_any),
+    )
+
+
+def _sort_keys(query: StackQuery) -> list[str]:
+    keys = [_SORT_KEY_ALIASES.get(key, key) for value in query.sort_keys for key in _split(value)]
+    for key in keys:
+        if key not in stacks.SORT_KEYS:
+            raise BadRequest(f"Stacks are sorted by {', '.join(stacks.SORT_KEYS)}, not by {quoted(key)}.")
+    return keys
+
+
+def _split(text: str) -> list[str]:
+    return [part for part in text.split(",") if part]

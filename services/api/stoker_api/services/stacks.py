@@ -1,0 +1,55 @@
+"""Shows, deletes, exports and abandons one stack."""
+
+from stoker_api.auth import Caller
+from stoker_api.errors import Conflict, NotFound, quoted
+from stoker_api.links import Links
+from stoker_api.services import formats
+from stoker_api.services.context import ApiContext
+from stoker_api.services.lookup import load_revision, load_tree
+from stoker_api.services.transactions import CommandReceipt, operation_transaction
+from stoker_api.workers.export import export_stack
+from stoker_hot.values import JsonMap
+from stoker_store.api.stacks import StackView
+
+
+def show(context: ApiContext, stack: StackView, links: Links, *, with_outputs: bool) -> JsonMap:
+    return formats.stack_detail(links, stack, stack.open(context.db.vault), with_outputs=with_outputs)
+
+
+def list_outputs(context: ApiContext, stack: StackView) -> list[JsonMap]:
+    outputs = stack.open(context.db.vault).outputs
+    return [formats.output_summary(key, output) for key, output in outputs.items()]
+
+
+def show_output(context: ApiContext, stack: StackView, key: str) -> JsonMap:
+    outputs = stack.open(context.db.vault).outputs
+    if key not in outputs:
+        raise NotFound(f"The output {quoted(key)} was not found in {quoted(stack.name)}.", "NotFound")
+    return formats.output(key, outputs[key])
+
+
+async def delete(context: ApiContext, caller: Caller, stack: StackView) -> CommandReceipt | None:
+    async with operation_transaction(context, caller, stack) as transaction:
+        await transaction.add_command("delete")
+    return transaction.receipt
+
+
+async def export(context: ApiContext, stack: StackView) -> bytes:
+    tree = await load_tree(context, stack)
+    current = await load_revision(context, stack)
+    return await context.workers.run(stack.project, export_stack, tree, current)
+
+
+async def abandon(
+    context: ApiContext, caller: Caller, stack: StackView
+) -> tuple[bytes, CommandReceipt | None]:
+    """Export the stack, and store a command to forget it, unless the stack changed in between."""
+    tree = await load_tree(context, stack)
+    current = await load_revision(context, stack)
+    exported = await context.workers.run(stack.project, export_stack, tree, current, require_idle=True)
+    async with operation_transaction(context, caller, stack) as transaction:
+        await transaction.require_idle()
+        if (transaction.counters.accepted, transaction.counters.sequence) != (tree.accepted, tree.sequence):
+            raise Conflict("The stack changed while it was being exported. Try again.")
+        await transaction.add_command("abandon")
+    return exported, transaction.receipt

@@ -1,0 +1,1 @@
+"""The read-only views behind the command line and the dashboard. Heat has no such routes."""

@@ -1,0 +1,179 @@
+"""Reads the rows for each view. Every path in a view is relative to the stack that the request names."""
+
+import asyncio
+from typing import Final
+
+from stoker_api.auth import Caller
+from stoker_api.errors import NotFound
+from stoker_api.services.context import ApiContext
+from stoker_api.services.views import timeline, why
+from stoker_api.services.views.graph import (
+    current_rows_under,
+    dependencies_by_path,
+    relative_path,
+    rows_under,
+)
+from stoker_converge.messages import Event
+from stoker_hot.values import JsonMap
+from stoker_store import views
+from stoker_store.api.stacks import StackView, count_stacks, list_stacks
+from stoker_store.database import Connection
+
+MAX_EVENTS_PER_PAGE: Final = 2000
+_MAX_STACK_EVENTS: Final = 400
+"""How many of a stack's own events are read to list its operations: enough for about a hundred."""
+_ROLLBACK_EVENTS: Final = 4
+"""How many of a stack's own events reach back from the end of a rollback to the failure before it."""
+_MAX_REASONS: Final = 20
+_MAX_REAPS: Final = 20
+_BACKGROUND_SERVICES: Final = ("planner", "executor", "reaper")
+
+
+async def overview(
+    context: ApiContext, caller: Caller, *, search: str, status: str | None, limit: int
+) -> JsonMap:
+    """Return the newest stacks that have `search` in their name or in a tag, and the number of matches."""
+    stack_filter = views.Search(project=caller.project, words=search, states=[status] if status else [])
+    async with context.db.connection() as connection:
+        count = await count_stacks(connection, stack_filter)
+    return {
+        "stacks": [
+            {
+                "id": stack.id,
+                "name": stack.name,
+                "status": stack.state,
+                "reason": stack.reason,
+                "tags": stack.tags or [],
+                "changed_at": stack.updated_at or stack.created_at,
+            }
+            async for page in list_stacks(context.db, stack_filter, limit=limit)
+            for stack in page
+        ],
+        "count": count,
+    }
+
+
+async def graph(context: ApiContext, stack: StackView) -> JsonMap:
+    """Return every resource under the stack, with its status and dependencies."""
+    async with context.db.connection() as connection:
+        rows = await views.nodes(connection, stack.root_id)
+    return {
+        "stack": {"id": stack.id, "name": stack.name, "status": stack.state},
+        "nodes": _with_relative_paths(current_rows_under(rows, stack.id), stack),
+    }
+
+
+async def progress(context: ApiContext, stack: StackView, *, after: int | None, limit: int) -> JsonMap:
+    """Return the stack's status and one page of the events after the sequence number `after`."""
+    last = stack.sequence if after is None else min(stack.sequence, after + min(limit, MAX_EVENTS_PER_PAGE))
+    view: JsonMap = {
+        "status": stack.state,
+        "reason": stack.reason,
+        "events": [],
+        "waiting": 0,
+        "sequence": max(last, after or 0),
+        "more": last < stack.sequence,
+    }
+    async with context.db.connection() as connection:
+        if after is None:
+            operations = await _operations(connection, stack) if stack.unread_seconds is None else []
+            view["began_after"] = operations[-1].first_sequence - 1 if operations else last
+        elif after < last:
+            events = await views.events_between(connection, stack.root_id, after, last)
+            view["events"] = _events_under(events, stack)
+        if stack.status == "IN_PROGRESS":
+            view["waiting"] = await views.count_unstarted(connection, stack.root_id)
+    return view
+
+
+async def explain(context: ApiContext, stack: StackView) -> JsonMap:
+    """Return the failed resources, earliest first, and what each running or paused resource waits for."""
+    async with context.db.transaction(snapshot=True) as connection:
+        unsettled = await views.unsettled_nodes(connection, stack.root_id)
+        rows = _with_relative_paths(rows_under(unsettled, stack.id), stack)
+        causes, blockers = why.causes(rows), why.blockers(rows)
+        failed_at = await views.last_failures(connection, stack.root_id) if len(causes) > 1 else {}
+        shown_blockers = blockers[:_MAX_REASONS]
+        attempts = await views.pending_attempts(
+            connection, context.db.vault, stack.root_id, [row["id"] for row in shown_blockers]
+        )
+        stack_events = []
+        if stack.action == "ROLLBACK":
+            stack_events = await views.own_events(connection, stack.id, stack.name, _ROLLBACK_EVENTS)
+        needed = _BACKGROUND_SERVICES if stack.status == "IN_PROGRESS" else ()
+        live = await views.live_services(connection) if needed else {}
+    causes.sort(key=lambda row: failed_at.get(row["id"], 0))
+    return {
+        "status": stack.state,
+        "reason": stack.reason,
+        "rolled_back_after": why.failure_before_rollback(stack_events),
+        "sequence": stack.sequence,
+        "causes": causes[:_MAX_REASONS],
+        "cause_count": len(causes),
+        "waits": [why.describe_wait(row, attempts.get(row["id"])) for row in shown_blockers],
+        "wait_count": len(blockers),
+        "unstarted": sum(row["status"].startswith("INIT") and not row["retired"] for row in rows),
+        "missing_services": [service for service in needed if service not in live],
+    }
+
+
+async def operation_timeline(
+    context: ApiContext, stack: StackView, *, number: int | None, limit: int
+) -> JsonMap:
+    """Return one operation, by default the latest, as at most `limit` bars."""
+    async with context.db.transaction(snapshot=True) as connection:
+        operations = await _operations(connection, stack)
+        chosen = next((each for each in reversed(operations) if number in (None, each.number)), None)
+        if chosen is None:
+            if number is not None:
+                raise NotFound(f"The stack has no recent operation numbered {number}.")
+            return {"operation": None, "operations": [], "bars": [], "bar_count": 0, "until": None}
+        events = await views.operation_events(connection, stack.root_id, chosen.number, chosen.first_sequence)
+        rows = await views.nodes(connection, stack.root_id)
+        until = chosen.ended_at or await views.now(connection)
+
+    def build_chart() -> JsonMap:
+        bars = timeline.bars(_events_under(events, stack))
+        dependencies = dependencies_by_path(_with_relative_paths(current_rows_under(rows, stack.id), stack))
+        for bar in timeline.critical_path(bars, dependencies):
+            bar.critical = True
+        end = max([until, *(bar.attempts[-1].ended_at or until for bar in bars)])
+        return {
+            "operation": chosen,
+            "operations": operations,
+            "bars": timeline.most_relevant(bars, limit, end),
+            "bar_count": len(bars),
+            "until": end,
+        }
+
+    return await asyncio.to_thread(build_chart)
+
+
+async def cluster(context: ApiContext) -> JsonMap:
+    """Return the live services, the executors with their leases and load, the queues, and recent reaps."""
+    async with context.db.transaction(snapshot=True) as connection:
+        live = await views.live_services(connection)
+        return {
+            "services": {name: live.get(name, 0) for name in ("api", *_BACKGROUND_SERVICES)},
+            "executors": await views.executors(connection),
+            "queues": await views.queues(connection),
+            "reaps": await views.recent_reaps(connection, _MAX_REAPS),
+        }
+
+
+def _with_relative_paths(rows: list[JsonMap], stack: StackView) -> list[JsonMap]:
+    return [{**row, "path": relative_path(row["path"], stack.path)} for row in rows] if stack.path else rows
+
+
+def _events_under(events: list[Event], stack: StackView) -> list[Event]:
+    """Keep the events of the stack and of everything in it, and make their paths relative to the stack."""
+    kept = []
+    for event in events:
+        if (path := relative_path(event.path, stack.path)) or (path == "" and event.stack_id == stack.id):
+            event.path = path
+            kept.append(event)
+    return kept
+
+
+async def _operations(connection: Connection, stack: StackView) -> list[timeline.TimelineOperation]:
+    return timeline.operations(await views.own_events(connection, stack.id, stack.name, _MAX_STACK_EVENTS))

@@ -1,0 +1,79 @@
+"""What a worker is given when it starts, and what it keeps between jobs."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.schema import Catalog, TypeSchema
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.file_collector import load_global_environment
+from stoker_hot.values import JsonMap
+from stoker_resources.registry import load_catalog, load_constraints
+from stoker_runtime.settings import Settings, SettingsError
+from stoker_store.vault import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerConfig:
+    settings: Settings
+    global_environment: JsonMap | None
+    """The global environment, read once so that all workers agree."""
+
+
+def load_worker_config(settings: Settings) -> WorkerConfig:
+    if not settings.global_environment:
+        return WorkerConfig(settings, None)
+    urls = [Path(path).resolve().as_uri() for path in settings.global_environment]
+    try:
+        return WorkerConfig(settings, load_global_environment(urls, _read_local).to_json())
+    except TemplateError as error:
+        raise SettingsError(f"The global environment cannot be used:\n{error}") from None
+
+
+def _read_local(url: str) -> bytes | None:
+    parts = urlsplit(url)
+    try:
+        return Path(unquote(parts.path)).read_bytes() if parts.scheme == "file" else None
+    except OSError:
+        return None
+
+
+class WorkerContext:
+    def __init__(self, config: WorkerConfig) -> None:
+        self.settings = config.settings
+        self.global_environment = (
+            None if config.global_environment is None else Bundle.from_json(config.global_environment)
+        )
+        self.vault = Vault(self.settings.encryption_keys)
+        self.limits = self.settings.template_limits
+        self.catalog = load_catalog()
+        self._constraints = load_constraints()
+        self._catalogs: dict[frozenset[str], Catalog] = {}
+
+    def open(self, sealed: bytes) -> TemplateSet:
+        """A stored revision."""
+        return self.template_set(Bundle.from_json(self.vault.open(sealed)))
+
+    def template_set(self, bundle: Bundle) -> TemplateSet:
+        return TemplateSet(bundle, self.catalog, self.limits)
+
+    def strict_template_set(self, bundle: Bundle, pools: Collection[str]) -> TemplateSet:
+        """For a new revision: plug-ins' constraints apply, and a type whose pool is off is an error."""
+        key = frozenset(pools)
+        if key not in self._catalogs:
+            self._catalogs[key] = {
+                name: schema if schema.pool in key else replace(schema, check=_pool_is_off(schema))
+                for name, schema in self.catalog.items()
+            }
+        return TemplateSet(bundle, self._catalogs[key], self.limits, self._constraints)
+
+
+def _pool_is_off(schema: TypeSchema) -> Callable[[JsonMap], Iterable[str]]:
+    problem = (
+        f'{schema.name} is off on this server: no executor serves the pool "{schema.pool}".'
+        f" An operator turns it on with `stoker executor --pools {schema.pool}`"
+    )
+    return lambda properties: [problem]

@@ -1,0 +1,249 @@
+"""Jobs that turn a request into a revision that is fit to store."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Final
+
+from stoker_api.encoding import check_depth, convert, decode, encode
+from stoker_api.errors import BadRequest, NotSupported, Unavailable, quoted
+from stoker_api.schemas.requests import Export, StackRequest
+from stoker_api.workers.context import WorkerContext
+from stoker_api.workers.stored import StackRevision
+from stoker_api.workers.template_url import fetch_template
+from stoker_converge.groups import sample_members
+from stoker_hot.diagnostics.errors import raise_errors
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.syntax.document import Document
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.request import bundle_from_request
+from stoker_hot.validation import heat_views
+from stoker_hot.validation.validate import check_immutable, validate
+from stoker_hot.values import Json, JsonMap
+from stoker_resources.caller import TOKEN
+from stoker_store.api.commands import NewRevision, Options
+
+_STACK_NAME: Final = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,254}")
+_MAX_TAGS: Final = 1000
+_MAX_TAG_CHARACTERS: Final = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Requester:
+    project: str
+    pools: set[str]
+    """Those that have executors."""
+    token: str | None = field(repr=False)
+    """For constraints that ask the caller's cloud; None unless it is the cloud's own."""
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedRevision:
+    name: str
+    revision: NewRevision
+    options: Options
+    command_options: JsonMap
+    """The command's options."""
+    description: str
+    parameters: dict[str, str]
+
+
+def create(context: WorkerContext, raw: bytes, id: str, requester: Requester) -> PreparedRevision:
+    body, request = _read(context, raw)
+    if request.stack_name is None:
+        raise BadRequest("The request has no stack_name.")
+    if not _STACK_NAME.fullmatch(request.stack_name):
+        raise BadRequest(
+            f"The stack name {quoted(request.stack_name)} is not valid. A name is a letter, then letters,"
+            ' digits, "_", "." and "-", 255 characters at most.',
+            "StackValidationFailed",
+        )
+    if request.converge:
+        raise BadRequest("Only an update takes converge.")
+    if request.adopt_stack_data:
+        bundle, resources = _adopted(context, body, request.adopt_stack_data)
+        kind, command_options = "adopt", {"resources": resources}
+    else:
+        bundle, kind, command_options = (
+            bundle_from_request(body, context.limits, global_environment=context.global_environment),
+            "create",
+            {},
+        )
+    options = Options(_tags(request.tags), request.timeout_mins or None, request.disable_rollback is False)
+    template_set = context.strict_template_set(bundle, requester.pools)
+    return _checked(
+        context,
+        template_set,
+        StackIdentity(id, request.stack_name, requester.project),
+        requester,
+        kind,
+        options,
+        command_options,
+    )
+
+
+def update(
+    context: WorkerContext, raw: bytes, current: StackRevision, requester: Requester, *, patch: bool
+) -> PreparedRevision:
+    body, request = _read(context, raw)
+    old, stack = current.open(context), current.stack
+    bundle = bundle_from_request(
+        body,
+        context.limits,
+        previous=old.bundle if patch else None,
+        global_environment=context.global_environment,
+    )
+    options = Options(
+        stack.tags if patch and request.tags is None else _tags(request.tags),
+        request.timeout_mins or stack.timeout_minutes,
+        stack.rollback if request.disable_rollback is None else not request.disable_rollback,
+    )
+    return _successor(context, bundle, old, current, requester, "update", options, bool(request.converge))
+
+
+def copy_revision(
+    context: WorkerContext,
+    source: StackRevision,
+    current: StackRevision,
+    requester: Requester,
+    *,
+    kind: str,
+    converge: bool,
+) -> PreparedRevision:
+    """A copy of a stored revision, checked again: types and pools may have changed since."""
+    stack = current.stack
+    options = Options(stack.tags, stack.timeout_minutes, stack.rollback)
+    return _successor(
+        context,
+        source.open(context).bundle,
+        current.open(context),
+        current,
+        requester,
+        kind,
+        options,
+        converge,
+    )
+
+
+def validate_request(
+    context: WorkerContext,
+    raw: bytes,
+    requester: Requester,
+    *,
+    show_nested: bool,
+    ignored_errors: Sequence[str],
+) -> bytes:
+    """The answer of `validate`."""
+    template_set = context.strict_template_set(
+        bundle_from_request(
+            _read(context, raw)[0], context.limits, global_environment=context.global_environment
+        ),
+        requester.pools,
+    )
+    with _as_caller(requester):
+        return encode(
+            heat_views.validation_response(template_set, sample_members, show_nested, ignored_errors)
+        )
+
+
+def _successor(
+    context: WorkerContext,
+    bundle: Bundle,
+    old: TemplateSet,
+    current: StackRevision,
+    requester: Requester,
+    kind: str,
+    options: Options,
+    converge: bool,
+) -> PreparedRevision:
+    if current.stack.parent_id is not None and current.is_group(context):
+        raise NotSupported(
+            f"The stack {quoted(current.stack.name)} is a group, whose members come from its properties."
+            " Update the stack that defines it instead."
+        )
+    template_set, identity = (
+        context.strict_template_set(replace(bundle, parent=old.bundle.parent), requester.pools),
+        StackIdentity(current.stack.id, current.stack.name, requester.project),
+    )
+    prepared = _checked(context, template_set, identity, requester, kind, options, {"converge": converge})
+    check_immutable(old, template_set)
+    return prepared
+
+
+def _checked(
+    context: WorkerContext,
+    template_set: TemplateSet,
+    identity: StackIdentity,
+    requester: Requester,
+    kind: str,
+    options: Options,
+    command_options: JsonMap,
+) -> PreparedRevision:
+    with _as_caller(requester):
+        raise_errors(validate(template_set, identity, sample_members))
+    scope, stored = Scope.for_root(template_set, identity), template_set.bundle.to_json()
+    revision = NewRevision(kind, context.vault.seal(stored), b"delete_first" in encode(stored))
+    return PreparedRevision(
+        identity.stack_name, revision, options, command_options, scope.description, scope.masked_parameters()
+    )
+
+
+@contextmanager
+def _as_caller(requester: Requester) -> Iterator[None]:
+    reset = TOKEN.set(requester.token)
+    try:
+        yield
+    except OSError:
+        raise Unavailable("The cloud did not answer, so a parameter could not be checked.") from None
+    finally:
+        TOKEN.reset(reset)
+
+
+def _read(context: WorkerContext, raw: bytes) -> tuple[JsonMap, StackRequest]:
+    body = decode(raw)
+    request = convert(body, StackRequest)
+    if request.files_container:
+        raise NotSupported("This server does not read files_container. Send the files themselves.")
+    if request.template is None and request.template_url and not request.adopt_stack_data:
+        settings = context.settings
+        body["template"] = fetch_template(
+            request.template_url, settings.template_sources, settings.max_request_bytes
+        )
+    return body, request
+
+
+def _tags(given: str | list[str] | None) -> list[str] | None:
+    tags = list(dict.fromkeys(filter(None, given.split(",") if isinstance(given, str) else given or ())))
+    if len(tags) > _MAX_TAGS:
+        raise BadRequest(f"A stack has at most {_MAX_TAGS} tags.")
+    for tag in tags:
+        if len(tag) > _MAX_TAG_CHARACTERS or "," in tag:
+            raise BadRequest(f"The tag {quoted(tag)} has a comma, or over {_MAX_TAG_CHARACTERS} characters.")
+    return tags or None
+
+
+def _adopted(context: WorkerContext, body: JsonMap, data: str | JsonMap) -> tuple[Bundle, JsonMap]:
+    """The export's template, with the request's files and environment laid over the export's."""
+    what = "The adopt_stack_data"
+    given = check_depth(_parsed(context, data, what) if isinstance(data, str) else data, what)
+    export = convert(given, Export, what)
+    own = {"template": export.template, "files": export.files, "environment": export.environment}
+    exported = bundle_from_request(own, context.limits, global_environment=context.global_environment)
+    bundle = bundle_from_request(
+        body | {"template": None},
+        context.limits,
+        previous=exported,
+        global_environment=context.global_environment,
+    )
+    return bundle, given.get("resources", {})
+
+
+def _parsed(context: WorkerContext, text: str, what: str) -> Json:
+    document = Document(text, context.limits)
+    if (failure := document.failure) is not None:
+        place = f" at line {failure.line}" if failure.line else ""
+        raise BadRequest(f"{what} cannot be read{place}: {failure.fault.message}.")
+    return document.value

@@ -1,0 +1,90 @@
+"""Stored revisions and trees, as a worker opens them."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from stoker_api.errors import NotSupported, quoted
+from stoker_api.workers.context import WorkerContext
+from stoker_converge import bindings
+from stoker_converge.rows import Progress, Resource, Stack
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.values import JsonMap
+from stoker_store.api.revisions import SealedRevision
+from stoker_store.api.sealed_trees import SealedTree
+from stoker_store.api.stacks import StackView
+
+
+class StackRevision(NamedTuple):
+    """A stack, and a revision that was sent to it or to a stack above it."""
+
+    stack: StackView
+    revision: SealedRevision
+
+    def open(self, context: WorkerContext) -> TemplateSet:
+        """The stack's own definition."""
+        template_set = context.open(self.revision.body)
+        if self.revision.about.stack_id == self.stack.id:
+            return template_set
+        return nested_template_set(context, template_set, self.stack.open(context.vault), self.stack.project)
+
+    def is_group(self, context: WorkerContext) -> bool:
+        return any(it["scope"].get("members") for it in self.stack.open(context.vault).bindings.values())
+
+
+def nested_template_set(
+    context: WorkerContext, template_set: TemplateSet, stack: Stack, project: str
+) -> TemplateSet:
+    """A nested stack's share of its revision, as if it had been sent by itself."""
+    if not stack.bindings:
+        raise NotSupported(f"The stack {quoted(stack.name)} has no template yet.")
+    binding = stack.bindings[str(bindings.latest(stack))]
+    scope = Scope.from_binding(template_set, binding["scope"], StackIdentity(stack.id, stack.name, project))
+    whole, view = template_set.bundle, scope.registry.overrides()
+
+    def as_seen(layer: int, environment: JsonMap) -> JsonMap:
+        mappings = environment.get("resource_registry") or {}
+        kept = {key: target for key, target in mappings.items() if [layer, key] not in view["removed"]}
+        return environment | {"resource_registry": kept | {"resources": view["resources"][layer]}}
+
+    environment = as_seen(0, whole.environment) | {"parameters": scope.given_parameters}
+    if "global" in environment:
+        environment["global"] = as_seen(1, environment["global"])
+    name, parent = scope.base_file or whole.name, {"facade": scope.facade, "secrets": list(scope.secrets)}
+    return context.template_set(
+        Bundle(scope.template_as_json(), whole.files, environment, name, parent=parent)
+    )
+
+
+class DecryptedTree:
+    def __init__(self, context: WorkerContext, sealed: SealedTree) -> None:
+        vault = context.vault
+        self.project = sealed.project
+        self.progress = Progress(sealed.root_id, sealed.project)
+        if sealed.progress is not None:
+            self.progress = Progress(**vault.open(sealed.progress))
+        self.stacks = {stack.id: stack for stack in (Stack(**vault.open(blob)) for blob in sealed.stacks)}
+        self.resources = [Resource(**vault.open(blob)) for blob in sealed.resources]
+        self.template_sets = {number: context.open(blob) for number, blob in sealed.revisions.items()}
+
+    def shown(self) -> dict[str, dict[str, Resource]]:
+        """By stack and name: the current generation, else the newest."""
+        found: dict[str, dict[str, Resource]] = defaultdict(dict)
+        for row in sorted(self.resources, key=lambda row: (row.retired == 0, row.id)):
+            found[row.stack_id][row.name] = row
+        return found
+
+    def owner(self, stack_id: str) -> Resource | None:
+        return next((row for row in self.resources if row.nested_id == stack_id), None)
+
+
+def group_template(members: dict[str, Resource]) -> JsonMap:
+    """A group has no template, so its members stand for one."""
+    resources = {
+        name: {"type": row.type, "properties": row.properties}
+        for name, row in members.items()
+        if not row.retired
+    }
+    return {"heat_template_version": "2021-04-16", "resources": resources}
