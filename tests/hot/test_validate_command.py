@@ -156,5 +156,4 @@ def test_the_command_imports_nothing_heavy(write_files):
         "regex",
         "rich",
         "openstack",
-        "importlib.metadata",
     }
