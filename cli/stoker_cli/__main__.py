@@ -1,3 +1,5 @@
+"""Runs the command as `python -m stoker_cli`."""
+
 import sys
 
 from stoker_cli.main import main

@@ -1,6 +1,9 @@
-"""`stoker completion`: a script for the shell, made from the parser itself so that it cannot go stale."""
+"""`stoker completion`: prints a shell's completion script, which is generated from the parser."""
 
 import argparse
+
+from stoker_cli.errors import EXIT_OK
+from stoker_cli.main import COMMANDS, build_parser
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -10,19 +13,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import shtab
 
-    from stoker_cli.main import COMMANDS, build_parser
-
     parser = build_parser(list(COMMANDS))
-    _mark_paths(parser, {"FILE": shtab.FILE, "TEMPLATE": shtab.FILE, "DIR": shtab.DIRECTORY})
+    _mark_path_arguments(parser, {"FILE": shtab.FILE, "TEMPLATE": shtab.FILE, "DIR": shtab.DIRECTORY})
     print(shtab.complete(parser, args.shell))
-    return 0
+    return EXIT_OK
 
 
-def _mark_paths(parser: argparse.ArgumentParser, kinds: dict[str, object]) -> None:
-    """argparse has no public way to list a parser's arguments; shtab reads the same attribute."""
+def _mark_path_arguments(parser: argparse.ArgumentParser, completers: dict[str, object]) -> None:
+    """Tell shtab which arguments complete as files or directories, by their metavar.
+
+    argparse has no public way to list a parser's arguments, so this reads `_actions`, as shtab does.
+    """
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
-            for inner in action.choices.values():
-                _mark_paths(inner, kinds)
-        elif kind := kinds.get(str(action.metavar or action.dest).upper()):
-            vars(action)["complete"] = kind
+            for subparser in action.choices.values():
+                _mark_path_arguments(subparser, completers)
+        elif completer := completers.get(str(action.metavar or action.dest).upper()):
+            vars(action)["complete"] = completer

@@ -1,14 +1,14 @@
-"""Gives a command a Stoker to talk to when no server is configured.
+"""Provides an API endpoint to a client command when no server is configured.
 
-That is the `stoker up` of the data folder if one runs. Otherwise one is started, and all commands that
-overlap share it: each holds a shared lock while it needs the engine, which ends when none is left.
+If `stoker up` runs in the data folder, the command uses it. Otherwise the command starts an embedded engine,
+which overlapping commands share. Each command holds a shared lock while it needs the engine, and the engine
+stops when no command holds the lock.
 """
 
 import fcntl
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,80 +16,85 @@ from pathlib import Path
 from stoker_cli.errors import CommandError
 from stoker_cli.local.data_folder import DataFolder, Endpoint
 from stoker_cli.local.files import locked, log_tail, open_log, try_lock, wait_until
+from stoker_cli.local.own_command import STOKER_ARGV
 
 START_SECONDS = 900
-"""A first start may have to fetch PostgreSQL."""
+"""Long, because the first start may have to download PostgreSQL."""
 STOP_SECONDS = 60
 
 
 def running_endpoint(data_dir: Path | None = None) -> Endpoint | None:
-    """The endpoint of the Stoker that runs in the data folder, if one does."""
-    running = DataFolder(data_dir).running()
-    return running.endpoint if running else None
+    """Return the endpoint of the Stoker that runs in the data folder, or None. Nothing is started."""
+    instance = DataFolder(data_dir).running_instance()
+    return instance.endpoint if instance else None
 
 
 @contextmanager
 def embedded_engine(data_dir: Path | None = None) -> Iterator[Endpoint]:
+    """Yield the endpoint of the data folder's Stoker, starting an embedded engine if none runs.
+
+    The last command to leave stops the embedded engine.
+    """
     folder = DataFolder(data_dir)
     folder.create()
-    engine = _Engine(folder)
-    with locked(folder.users_lock, fcntl.LOCK_SH) as lock:
+    engine = _EngineProcess(folder)
+    with locked(folder.clients_lock, fcntl.LOCK_SH) as lock:
         try:
-            yield engine.reach()
+            yield engine.ensure_running()
         finally:
-            if try_lock(lock):
+            is_last_client = try_lock(lock)
+            if is_last_client:
                 engine.stop()
 
 
-class _Engine:
+class _EngineProcess:
+    """Starts and stops the `stoker up --while-used` process of a data folder."""
+
     def __init__(self, folder: DataFolder) -> None:
         self._folder = folder
         self._log = folder.path / "logs" / "embedded.log"
+        self._log_offset = 0
         self._process: subprocess.Popen[bytes] | None = None
+        """Set only if this command started the engine."""
 
-    def reach(self) -> Endpoint:
+    def ensure_running(self) -> Endpoint:
+        """Wait until a Stoker is ready in the folder, starting one if necessary, and return its endpoint."""
         with locked(self._folder.path / "run" / "starting.lock"):
-            wait_until(self._ready_or_start, START_SECONDS)
-        if (running := self._folder.running()) is None:
+            wait_until(self._poll_startup, START_SECONDS)
+        if (instance := self._folder.running_instance()) is None:
             raise CommandError(f"the embedded engine is not ready after {START_SECONDS} s. See {self._log}")
-        return running.endpoint
+        return instance.endpoint
 
     def stop(self) -> None:
-        running = self._folder.running()
+        """Stop the embedded engine, whichever command started it. A user's own `stoker up` keeps running."""
+        instance = self._folder.running_instance()
         if self._process is not None:
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(STOP_SECONDS)
-        elif running and running.transient:
+        elif instance and instance.on_demand:
             with suppress(ProcessLookupError):
-                os.kill(running.pid, signal.SIGTERM)
-            wait_until(lambda: not self._folder.owned, STOP_SECONDS)
+                os.kill(instance.pid, signal.SIGTERM)
+            wait_until(lambda: not self._folder.has_owner, STOP_SECONDS)
 
-    def _ready_or_start(self) -> bool:
-        if self._process is None and not self._folder.owned:
+    def _poll_startup(self) -> bool:
+        """Start the engine if no process owns the folder, and return whether a Stoker is ready there."""
+        if self._process is None and not self._folder.has_owner:
             self._start()
-        if self._process is not None and self._process.poll() is not None and not self._folder.owned:
-            said = log_tail(self._log, after=self._log_start).removeprefix("stoker: ")
-            raise CommandError(f"the embedded engine did not start: {said}")
-        return self._folder.running() is not None
+        if self._process is not None and self._process.poll() is not None and not self._folder.has_owner:
+            output = log_tail(self._log, offset=self._log_offset).removeprefix("stoker: ")
+            raise CommandError(f"the embedded engine did not start: {output}")
+        return self._folder.running_instance() is not None
 
     def _start(self) -> None:
         if not (self._folder.path / "postgres").exists():
             from stoker_cli.local.postgres import find_binaries
 
-            find_binaries()  # Here, so that the user sees a download, or the advice if it fails.
-        self._folder.withdraw()
-        argv = [
-            sys.executable,
-            "-P",
-            "-m",
-            "stoker_cli",
-            "up",
-            "--while-used",
-            f"--data-dir={self._folder.path}",
-        ]
+            find_binaries()  # Called in this process, so that the user sees a download or its error.
+        self._folder.unpublish_endpoint()
+        argv = [*STOKER_ARGV, "up", "--while-used", f"--data-dir={self._folder.path}"]
         with open_log(self._log) as log:
-            self._log_start = log.tell()
+            self._log_offset = log.tell()
             self._process = subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )

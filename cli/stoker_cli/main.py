@@ -1,7 +1,8 @@
-"""The `stoker` command. Only the chosen subcommand's module is imported, so that starting is quick.
+"""Parses the `stoker` command line, and runs the chosen subcommand.
 
-Such a module has `configure(parser)`, which adds its arguments, and `run(args)`, which returns the
-exit status. One that serves several commands tells them apart by `parser.get_default("command")`.
+Only that subcommand's module is imported, which keeps start-up fast. Such a module has `configure(parser)`,
+which adds its arguments, and `run(args)`, which returns the exit status. A module that serves several
+subcommands tells them apart by `parser.get_default("command")`.
 """
 
 import argparse
@@ -10,8 +11,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from stoker_cli.errors import CommandError
+from stoker_cli.errors import EXIT_BROKEN_PIPE, EXIT_INTERRUPTED, EXIT_OK, EXIT_USAGE, CommandError
 
+# Each subcommand's module and summary, by name.
 COMMANDS: dict[str, tuple[str, str]] = {
     # Users
     "stack": ("stoker_cli.client.parsers", "create, change, inspect and delete stacks"),
@@ -29,13 +31,13 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "reaper": ("stoker_cli.run_service", "run a reaper"),
     "migrate": ("stoker_cli.admin.migrate", "bring the database's schema up to date"),
     "token": ("stoker_cli.admin.tokens", "create, list and revoke API tokens"),
-    "keys": ("stoker_cli.admin.keys", "make a key, or encrypt stored values with the newest"),
+    "keys": ("stoker_cli.admin.keys", "make a key, or re-encrypt stored values with the newest key"),
     "events republish": ("stoker_cli.admin.republish", "send the stored events to Kafka again"),
 }
 
 
 def build_parser(commands: Sequence[str] = ()) -> argparse.ArgumentParser:
-    """A parser that lists every command, and knows the arguments of those named."""
+    """Return a parser that lists every subcommand, and has the arguments of only those in `commands`."""
     parser = argparse.ArgumentParser(
         prog="stoker", description="Orchestrates stacks from Heat templates, and finishes what it starts."
     )
@@ -54,6 +56,7 @@ def build_parser(commands: Sequence[str] = ()) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return the exit status."""
     words = sys.argv[1:] if argv is None else list(argv)
     try:
         return _dispatch(words)
@@ -61,25 +64,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"stoker: {error}", file=sys.stderr)
         return error.status
     except KeyboardInterrupt:
-        return 130
+        return EXIT_INTERRUPTED
     except BrokenPipeError:
-        # The reader, such as `head`, has left. Python would complain again while flushing at exit.
+        # The reader, such as `head`, has exited. Discard the output, or the flush at exit would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return EXIT_BROKEN_PIPE
 
 
 def _dispatch(words: list[str]) -> int:
-    if (pair := " ".join(words[:2])) in COMMANDS:
-        words = [pair, *words[2:]]
+    """Parse the arguments, and call the subcommand's `run`."""
+    if (two_word_command := " ".join(words[:2])) in COMMANDS:
+        words = [two_word_command, *words[2:]]
     parser = build_parser(words[:1])
     args = parser.parse_args(words)
     if args.version:
         from importlib.metadata import version
 
         print(f"stoker {version('stoker')}")
-        return 0
+        return EXIT_OK
     if "command" not in args:
         parser.print_help(sys.stderr)
-        return 2
+        return EXIT_USAGE
     status: int = import_module(COMMANDS[args.command][0]).run(args)
     return status

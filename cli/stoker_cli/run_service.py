@@ -1,8 +1,10 @@
-"""`stoker api`, `planner`, `executor` and `reaper`: one service of a cluster."""
+"""`stoker api`, `planner`, `executor` and `reaper`: runs one service of a cluster."""
 
 import argparse
 import gc
 
+from stoker_cli.errors import EXIT_OK
+from stoker_cli.gc_tuning import tune_garbage_collector
 from stoker_runtime.options import add_flags
 from stoker_runtime.settings import Settings
 
@@ -12,19 +14,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tune_collector()
+    tune_garbage_collector()
     from stoker_cli.service_runner import run_async
 
     run_async(_serve(args))
-    return 0
-
-
-def tune_collector() -> None:
-    """Imports and large graphs make many objects and no garbage; the defaults keep walking them."""
-    gc.set_threshold(50_000, 20, 20)
+    return EXIT_OK
 
 
 async def _serve(args: argparse.Namespace) -> None:
+    """Run the service named by the subcommand, until SIGTERM or SIGINT."""
     from stoker_bus.kafka import KafkaBus
     from stoker_cli.service_runner import ServiceRunner
     from stoker_runtime.logs import configure_logs
@@ -33,8 +31,8 @@ async def _serve(args: argparse.Namespace) -> None:
 
     stop = stop_on_signals()
     settings = Settings.load(args)
-    signs = ("signing_keys",) if args.command in ("api", "executor") else ()
-    settings.require("database_url", "kafka", "encryption_keys", *signs)
+    signing_settings = ("signing_keys",) if args.command in ("api", "executor") else ()
+    settings.require("database_url", "kafka", "encryption_keys", *signing_settings)
     configure_logs(args.command, settings.log_level)
     with export_traces(args.command, settings):
         async with KafkaBus(settings) as bus:

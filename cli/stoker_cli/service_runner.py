@@ -1,4 +1,4 @@
-"""Runs services in this process: one in a cluster, all four in the embedded mode."""
+"""Runs services in this process: one service in a cluster, or all four in the embedded mode."""
 
 import asyncio
 import logging
@@ -29,33 +29,35 @@ T = TypeVar("T")
 SERVICES = ("api", "planner", "executor", "reaper")
 STOP_SECONDS = 20
 PROBE_SECONDS = 30
-_CONSUMERS = {"planner", "executor"}
-_REFUSALS = (
+_BUS_CONSUMERS = {"planner", "executor"}
+_PERMANENT_DATABASE_ERRORS = (
     asyncpg.InvalidAuthorizationSpecificationError,
     asyncpg.InvalidCatalogNameError,
     asyncpg.InsufficientPrivilegeError,
     asyncpg.ClientConfigurationError,
 )
-"""Errors of the database that waiting does not cure."""
+"""Connection errors that mean a wrong configuration, so that retrying does not help."""
 
 
-def run_async(work: Coroutine[Any, Any, T]) -> T:
-    with operator_errors():
-        return uvloop.run(work)
+def run_async(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on a new event loop, and report a wrong configuration as a `CommandError`."""
+    with _configuration_errors_as_command_errors():
+        return uvloop.run(coroutine)
 
 
 @contextmanager
-def operator_errors() -> Iterator[None]:
-    """Turns the faults of a set-up into one line, with no traceback."""
+def _configuration_errors_as_command_errors() -> Iterator[None]:
+    """Turn a wrong setting, schema, key or database URL into a one-line error with no traceback."""
     try:
         yield
     except (SettingsError, SchemaError, VaultError) as error:
         raise CommandError(str(error)) from None
-    except _REFUSALS as error:
+    except _PERMANENT_DATABASE_ERRORS as error:
         raise CommandError(f"STOKER_DATABASE_URL is refused: {error}") from None
 
 
 async def connect_database(settings: Settings, name: str) -> Database:
+    """Open a small connection pool. `name` identifies its connections in PostgreSQL."""
     settings.require("database_url", "encryption_keys")
     return await open_database(
         settings.database_url,
@@ -67,6 +69,8 @@ async def connect_database(settings: Settings, name: str) -> Database:
 
 
 class ServiceRunner:
+    """Starts the named services once PostgreSQL is reachable, reports their readiness, and stops them."""
+
     def __init__(self, names: Sequence[str], settings: Settings, bus: Bus, stop: asyncio.Event) -> None:
         self._services = {name: import_module(f"stoker_{name}.service") for name in names}
         self._settings = settings
@@ -75,35 +79,38 @@ class ServiceRunner:
         self._starting = set(names)
 
     async def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Returns after `stop`. If a service ends by itself, it stops the others and raises."""
+        """Run the services until `stop` is set, and call `on_ready` once all have started.
+
+        If one service stops unexpectedly, the others are stopped too and its error is raised.
+        """
         async with monitored(self._settings, self._readiness):
             if not await self._wait_for_database():
                 return
-            tasks = [asyncio.create_task(self._serve(name, on_ready)) for name in self._services]
-            watcher = asyncio.create_task(self._watch_database())
+            tasks = [asyncio.create_task(self._run_service(name, on_ready)) for name in self._services]
+            metric_task = asyncio.create_task(self._export_database_metric())
             try:
                 await self._stop.wait()
-                _, late = await asyncio.wait(tasks, timeout=STOP_SECONDS)
+                _, unfinished = await asyncio.wait(tasks, timeout=STOP_SECONDS)
             finally:
-                await cancel(watcher, *tasks)
-            if late:
-                log.warning("Gave up waiting for a clean stop after %d s", STOP_SECONDS)
-            for task in set(tasks) - late:
+                await cancel(metric_task, *tasks)
+            if unfinished:
+                log.warning("The services did not stop within %d s, and were cancelled", STOP_SECONDS)
+            for task in set(tasks) - unfinished:
                 task.result()
 
-    async def _serve(self, name: str, on_ready: Callable[[], None]) -> None:
+    async def _run_service(self, name: str, on_ready: Callable[[], None]) -> None:
         try:
             with log_context(service=name):
                 await self._services[name].run(
-                    self._settings, self._bus, self._stop, partial(self._ready, name, on_ready)
+                    self._settings, self._bus, self._stop, partial(self._mark_ready, name, on_ready)
                 )
                 if not self._stop.is_set():
-                    raise CommandError(f"the {name} ended by itself")
+                    raise CommandError(f"the {name} stopped unexpectedly")
                 log.info("Stopped")
         finally:
             self._stop.set()
 
-    def _ready(self, name: str, on_ready: Callable[[], None]) -> None:
+    def _mark_ready(self, name: str, on_ready: Callable[[], None]) -> None:
         if name in self._starting:
             log.info("Started")
             self._starting.remove(name)
@@ -111,25 +118,31 @@ class ServiceRunner:
                 on_ready()
 
     async def _wait_for_database(self) -> bool:
-        """So that the services and their database may start in any order."""
-        reported = ""
+        """Wait until PostgreSQL is reachable, and return False if `stop` is set first.
+
+        Waiting lets an operator start the services and the database in any order.
+        """
+        last_logged = ""
         while problem := await self._database_problem():
-            if reported != (reported := problem):
+            if problem != last_logged:
+                last_logged = problem
                 log.warning("Waiting for PostgreSQL: %s", problem)
             if await wait_for(self._stop, 0.5):
                 return False
         return True
 
     async def _database_problem(self) -> str:
+        """Try to connect, and return the transient error as text, or an empty string on success."""
         try:
             await (await connect_database(self._settings, "probe")).close()
-        except _REFUSALS:
+        except _PERMANENT_DATABASE_ERRORS:
             raise
         except UNAVAILABLE as error:
             return repr(error)
         return ""
 
-    async def _watch_database(self) -> None:
+    async def _export_database_metric(self) -> None:
+        """Keep the metric of the database's reachability current, if metrics are served."""
         metrics.DATABASE_REACHABLE.set(1)
         while self._settings.monitor_port:
             await asyncio.sleep(PROBE_SECONDS)
@@ -138,14 +151,18 @@ class ServiceRunner:
     async def _database_reachable(self) -> bool:
         try:
             return not await self._database_problem()
-        except (SchemaError, *_REFUSALS):
+        except (SchemaError, *_PERMANENT_DATABASE_ERRORS):
             return False
 
     async def _readiness(self) -> Readiness:
-        """The API accepts work without Kafka, so it stays ready through an outage of it."""
+        """Return the result for `/readyz`.
+
+        Only planners and executors need the bus. The API accepts commands without Kafka, so it stays ready
+        during an outage.
+        """
         checks = {"running": not self._starting and not self._stop.is_set(), "bus": self._bus.joined}
         checks["database"] = await self._database_reachable()
-        needs_bus = not _CONSUMERS.isdisjoint(self._services)
+        needs_bus = not _BUS_CONSUMERS.isdisjoint(self._services)
         return Readiness(
             checks["running"] and checks["database"] and (checks["bus"] or not needs_bus), checks
         )

@@ -1,4 +1,4 @@
-"""Reads a template, its environments and all the files that they name, for a request."""
+"""Reads a template, its environments and the files that they refer to, from disk or over HTTP."""
 
 import os
 from collections.abc import Sequence
@@ -11,52 +11,51 @@ from stoker_hot.template.file_collector import FileCollector
 from stoker_hot.template.locations import display_name
 from stoker_hot.values import JsonMap
 
-_REMOTE = ("http://", "https://")
+_REMOTE_SCHEMES = ("http://", "https://")
 _FETCH_SECONDS = 30
-
-
-def url_of(place: str | os.PathLike[str]) -> str:
-    name = os.fspath(place)
-    return (
-        name
-        if name.startswith((*_REMOTE, "file://"))
-        else "file://" + quote(os.fsencode(os.path.abspath(name)))
-    )
-
-
-def working_folder() -> str:
-    return url_of(".").rstrip("/") + "/"
 
 
 def collect_template_files(
     template: str | os.PathLike[str] | None,
     environments: Sequence[str | os.PathLike[str]] = (),
     *,
-    remote: bool = True,
+    allow_remote: bool = True,
     limits: Limits = DEFAULT_LIMITS,
 ) -> JsonMap:
-    """The `template`, `template_name`, `files` and `environment_files` of a request."""
-    gatherer = FileCollector(
-        partial(_read, remote=remote, most=limits.max_request_bytes + 1), limits, working_folder()
-    )
-    return gatherer.build_request(
-        None if template is None else url_of(template), [*map(url_of, environments)]
-    )
+    """Return the `template`, `template_name`, `files` and `environment_files` fields of a request."""
+    # One byte more than the limit lets the collector detect a file that is too large.
+    read = partial(_read_url, allow_remote=allow_remote, max_bytes=limits.max_request_bytes + 1)
+    collector = FileCollector(read, limits, working_folder_url())
+    template_url = None if template is None else _to_url(template)
+    return collector.build_request(template_url, [*map(_to_url, environments)])
 
 
-def _read(url: str, *, remote: bool, most: int) -> bytes | None:
+def working_folder_url() -> str:
+    """Return the working directory as a `file://` URL that ends in a slash."""
+    return _to_url(".").rstrip("/") + "/"
+
+
+def _to_url(path_or_url: str | os.PathLike[str]) -> str:
+    name = os.fspath(path_or_url)
+    if name.startswith((*_REMOTE_SCHEMES, "file://")):
+        return name
+    return "file://" + quote(os.fsencode(os.path.abspath(name)))
+
+
+def _read_url(url: str, *, allow_remote: bool, max_bytes: int) -> bytes | None:
+    """Return the first `max_bytes` at a URL, or None if the file is missing or its scheme is not allowed."""
     try:
         if url.startswith("file://"):
             with open(unquote(url.removeprefix("file://"), errors="surrogateescape"), "rb") as file:
-                return file.read(most)
-        if remote and url.startswith(_REMOTE):
+                return file.read(max_bytes)
+        if allow_remote and url.startswith(_REMOTE_SCHEMES):
             from urllib.request import urlopen
 
             with urlopen(url, timeout=_FETCH_SECONDS) as response:
-                return bytes(response.read(most))
+                return bytes(response.read(max_bytes))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
     except OSError as error:
         message = f"it cannot be read: {error.strerror or error}"
-        raise TemplateError([Diagnostic("error", message, display_name(url, working_folder()))]) from None
+        raise TemplateError([Diagnostic("error", message, display_name(url, working_folder_url()))]) from None
     return None

@@ -1,9 +1,11 @@
-"""`stoker validate`: the server's own check of a template, with no server."""
+"""`stoker validate`: checks a template with the server's own validator, but without a server."""
 
 import argparse
 import gc
 import json
 from typing import TYPE_CHECKING
+
+from stoker_cli.errors import EXIT_FAILED, EXIT_OK
 
 if TYPE_CHECKING:
     from stoker_hot.diagnostics.errors import Diagnostic
@@ -25,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         action="append",
         default=[],
-        type=_assignment,
-        help="a parameter's value; one that has none is left open",
+        type=_parse_assignment,
+        help="a parameter's value; a parameter with no value is treated as unknown",
     )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="how to print the result")
     parser.epilog = (
@@ -34,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def _parse_assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError("write NAME=VALUE")
@@ -42,26 +44,32 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    gc.disable()  # the process is short, and most of it is imports
-    diagnostics = _check(args.template, args.environment, dict(args.parameter))
+    gc.disable()  # The process is short-lived, and spends most of its time importing.
+    diagnostics = _validate_files(args.template, args.environment, dict(args.parameter))
     errors = sum(item.severity == "error" for item in diagnostics)
     if args.format == "json":
-        print(
-            json.dumps({"valid": not errors, "diagnostics": [it.to_json() for it in diagnostics]}, indent=2)
-        )
+        result = {"valid": not errors, "diagnostics": [item.to_json() for item in diagnostics]}
+        print(json.dumps(result, indent=2))
     else:
-        print(*diagnostics, _verdict(errors, len(diagnostics) - errors), sep="\n")
-    gc.freeze()
-    return 1 if errors else 0
+        print(*diagnostics, _summary(errors, len(diagnostics) - errors), sep="\n")
+    gc.freeze()  # Skips the collection that Python would run at exit.
+    return EXIT_FAILED if errors else EXIT_OK
 
 
-def _verdict(errors: int, warnings: int) -> str:
-    counts = [f"{n} {noun}{'s' * (n > 1)}" for n, noun in ((errors, "error"), (warnings, "warning")) if n]
-    return f"The template is {'not ' * bool(errors)}valid{': ' * bool(counts)}{', '.join(counts)}."
+def _summary(errors: int, warnings: int) -> str:
+    """Return the last line of the text output."""
+    counts = [
+        f"{count} {noun}s" if count > 1 else f"1 {noun}"
+        for count, noun in ((errors, "error"), (warnings, "warning"))
+        if count
+    ]
+    result = "The template is not valid" if errors else "The template is valid"
+    return f"{result}: {', '.join(counts)}." if counts else f"{result}."
 
 
-def _check(template: str, environments: list[str], parameters: dict[str, str]) -> "list[Diagnostic]":
-    from stoker_cli.template_files import collect_template_files, working_folder
+def _validate_files(template: str, environments: list[str], parameters: dict[str, str]) -> "list[Diagnostic]":
+    """Read the template and environments from disk, and return all errors and warnings."""
+    from stoker_cli.template_files import collect_template_files, working_folder_url
     from stoker_converge.groups import sample_members
     from stoker_hot.diagnostics.errors import TemplateError
     from stoker_hot.stack.identity import StackIdentity
@@ -71,13 +79,13 @@ def _check(template: str, environments: list[str], parameters: dict[str, str]) -
     from stoker_resources.registry import load_catalog, load_constraints
 
     try:
-        body = collect_template_files(template, environments, remote=False) | {
+        body = collect_template_files(template, environments, allow_remote=False) | {
             "parameters": parameters,
             "parameters_last": True,
         }
-        bundle = bundle_from_request(body, folder=working_folder())
+        bundle = bundle_from_request(body, folder=working_folder_url())
     except TemplateError as error:
         return error.diagnostics
-    library = TemplateSet(bundle, load_catalog(), constraints=load_constraints())
-    library.display_folder = working_folder()
-    return validate(library, StackIdentity("", "", ""), sample_members, partial=True)
+    template_set = TemplateSet(bundle, load_catalog(), constraints=load_constraints())
+    template_set.display_folder = working_folder_url()
+    return validate(template_set, StackIdentity("", "", ""), sample_members, partial=True)

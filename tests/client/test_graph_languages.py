@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stoker_cli.client.handlers.graph import Tree, dot, mermaid
-from stoker_cli.client.screen import visible
+from stoker_cli.client.graph_formats import ResourceGraph, dot_lines, mermaid_lines
+from stoker_cli.client.screen import escape_controls
 from tests.support.programs import program
 
 NAMES = [
@@ -32,14 +32,14 @@ def tree(name, depth=None):
         node(2, name, "inner", type=name),
         node(3, "user", "root", depends_on=[name, "removed"], status="CREATE_FAILED"),
     ]
-    return Tree({"stack": {"id": "root", "name": "shop"}, "nodes": nodes}, depth)
+    return ResourceGraph({"stack": {"id": "root", "name": "shop"}, "nodes": nodes}, depth)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_graphviz_draws_a_name_as_exactly_that_text(name):
     drawn = subprocess.run(
         [program("dot", "graphviz"), "-Tsvg"],
-        input="\n".join(dot(tree(name))),
+        input="\n".join(dot_lines(tree(name))),
         capture_output=True,
         text=True,
     )
@@ -47,16 +47,16 @@ def test_graphviz_draws_a_name_as_exactly_that_text(name):
     assert (drawn.returncode, drawn.stderr) == (0, "")
     picture = ElementTree.fromstring(drawn.stdout)
     texts = [text.text for text in picture.findall(".//{*}text")]
-    assert sorted(texts) == sorted([visible(name)] * 4 + ["T", "T", "user"])
+    assert sorted(texts) == sorted([escape_controls(name)] * 4 + ["T", "T", "user"])
     assert [edge.text for edge in picture.findall(".//{*}g[@class='edge']/{*}title")] == ["n1->n3"]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_mermaid_label_holds_only_plain_characters_and_codes(name):
-    lines = list(mermaid(tree(name)))
+    lines = list(mermaid_lines(tree(name)))
 
     label = re.fullmatch(r'  subgraph n1\["((?:[^\W_]|[ .-]|#\d+;)+)"\]', lines[1])[1]
-    assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) == visible(name)
+    assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) == escape_controls(name)
     assert lines[3:6] == ["  end", '  n3["user<br>T"]:::failed', "  n1 --> n3"]
 
 
@@ -65,4 +65,4 @@ def test_depth_leaves_nested_stacks_folded():
 
 
 def test_a_label_cannot_set_mermaids_direction():
-    assert "direction TB" not in "".join(mermaid(tree("direction TB")))
+    assert "direction TB" not in "".join(mermaid_lines(tree("direction TB")))

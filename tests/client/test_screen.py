@@ -4,8 +4,8 @@ import re
 import pytest
 
 from stoker_cli.client.handlers.preview import diff_lines
-from stoker_cli.client.handlers.stacks import print_section
-from stoker_cli.client.screen import Screen, visible
+from stoker_cli.client.screen import Screen, escape_controls
+from stoker_cli.client.sections import print_section
 
 HOSTILE = "\x1b[2J\x1b]0;title\x07\x9b31m\r\nforged\x00\u202e\ud800 [bold red]x[/] [/nothing] :smile:"
 
@@ -47,7 +47,7 @@ def test_escapes_and_markup_are_shown_and_not_obeyed(kind, use):
 
 
 def test_ordinary_text_in_any_script_is_left_alone():
-    assert visible("größe 数据 שלום 👩‍🚀 C:\\dir") == "größe 数据 שלום 👩‍🚀 C:\\dir"
+    assert escape_controls("größe 数据 שלום 👩‍🚀 C:\\dir") == "größe 数据 שלום 👩‍🚀 C:\\dir"
 
 
 def test_a_stream_that_cannot_hold_a_character_gets_its_escape():

@@ -1,4 +1,4 @@
-"""Which installation an operator's command works on."""
+"""Finds the installation that an operator's command works on, and connects to its database."""
 
 import argparse
 import os
@@ -16,49 +16,55 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def add_target_flags(parser: argparse.ArgumentParser, *more: str) -> None:
+def add_installation_flags(parser: argparse.ArgumentParser, *extra_settings: str) -> None:
+    """Add `--data-dir`, `--database-url`, and a flag for each of `extra_settings`."""
     parser.add_argument(
         "--data-dir", type=Path, metavar="DIR", help="work on the `stoker up` that runs there"
     )
-    add_flags(Settings, parser, ("database_url", *more))
+    add_flags(Settings, parser, ("database_url", *extra_settings))
 
 
-def with_settings(args: argparse.Namespace, work: Callable[[Settings], Awaitable[T]]) -> T:
-    """Runs `work` on the configured database, or else on that of the running `stoker up`."""
+def run_with_settings(args: argparse.Namespace, action: Callable[[Settings], Awaitable[T]]) -> T:
+    """Run `action` with the installation's settings, and return its result."""
     from stoker_cli.service_runner import run_async
     from stoker_store.database import UNAVAILABLE
 
-    async def main() -> T:
-        return await work(_settings(args))
+    async def load_and_run() -> T:
+        return await action(_load_settings(args))
 
     try:
-        return run_async(main())
+        return run_async(load_and_run())
     except UNAVAILABLE as error:
         raise CommandError(f"cannot reach PostgreSQL: {error or type(error).__name__}") from None
 
 
-def with_database(args: argparse.Namespace, work: Callable[["Database", Settings], Awaitable[T]]) -> T:
+def run_with_database(args: argparse.Namespace, action: Callable[["Database", Settings], Awaitable[T]]) -> T:
+    """Run `action` with an open connection pool and the installation's settings, and return its result."""
     from stoker_cli.service_runner import connect_database
 
-    async def opened(settings: Settings) -> T:
+    async def connect_and_run(settings: Settings) -> T:
         database = await connect_database(settings, args.command)
         try:
-            return await work(database, settings)
+            return await action(database, settings)
         finally:
             await database.close()
 
-    return with_settings(args, opened)
+    return run_with_settings(args, connect_and_run)
 
 
-def _settings(args: argparse.Namespace) -> Settings:
+def _load_settings(args: argparse.Namespace) -> Settings:
+    """Return the configured settings, or those of the data folder's running `stoker up`.
+
+    The data folder is used if no database is configured, or if `--data-dir` is given.
+    """
     from stoker_cli.local.data_folder import DataFolder
 
     settings = Settings.load(args, os.environ)
     if settings.database_url and args.data_dir is None:
         return settings
     folder = DataFolder(args.data_dir)
-    if (running := folder.running()) is None:
+    if (instance := folder.running_instance()) is None:
         raise CommandError(
             f"no `stoker up` runs in {folder.path}. Start it, or set STOKER_DATABASE_URL for a cluster"
         )
-    return Settings.load(args, running.environ)
+    return Settings.load(args, instance.environ)

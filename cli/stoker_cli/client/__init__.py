@@ -1,1 +1,1 @@
-"""The commands that are clients of the API. They know the engine only by its routes."""
+"""The commands that are clients of the API. They reach the engine only through its HTTP routes."""

@@ -1,29 +1,23 @@
-"""How a client command ends."""
+"""The errors that end a client command."""
 
-from stoker_cli.errors import CommandError
-
-OK = 0
-FAILED = 1
-CHANGES = 3
-"""A preview found changes. 2 is taken: argparse uses it for a wrong command line."""
-INTERRUPTED = 130
+from stoker_cli.errors import EXIT_FAILED, CommandError
 
 
 class ClientError(CommandError):
-    """The command cannot go on. `hints` are next steps, shown under the message."""
+    """The command cannot continue. `hints` are next steps, which are printed under the message."""
 
-    def __init__(self, message: str, *hints: str, status: int = FAILED) -> None:
+    def __init__(self, message: str, *hints: str, status: int = EXIT_FAILED) -> None:
         super().__init__(message, status)
         self.hints = hints
 
 
-class Refused(ClientError):
-    """The server answered with an error."""
+class ErrorResponse(ClientError):
+    """The server answered with the HTTP error status `code`."""
 
     def __init__(self, code: int, message: str, *hints: str) -> None:
         super().__init__(message, *hints)
         self.code = code
 
 
-class Unreachable(ClientError):
-    """The server gave no answer."""
+class ServerUnreachable(ClientError):
+    """The server did not answer."""

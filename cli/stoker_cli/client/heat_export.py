@@ -1,85 +1,93 @@
-"""Reads a stack from Heat with GET requests alone, and writes it as the export that an adopt takes.
+"""Reads a stack from Heat with GET requests only, and converts it to the data that an adopt request takes.
 
-Heat's own export route is off by default, so it is asked only for the hidden values that the others mask.
+Heat's own export route is off by default, so it is used only for hidden values, which the other routes mask.
 """
 
 import re
 from urllib.parse import unquote
 
-from stoker_cli.client.api import Api, StackRef, segment
-from stoker_cli.client.errors import ClientError, Refused
+from stoker_cli.client.api import ApiClient, StackRef, quote_segment
+from stoker_cli.client.errors import ClientError, ErrorResponse
 from stoker_hot.values import MASK, JsonMap
 
-_SECTIONS = ("parameters", "parameter_defaults")
-_ASKED = ["value", "output", "private_key", "data", "removed_rsrc_list"]
-"""The attributes that show what Heat alone stores; a type that lacks one gives null."""
+_PARAMETER_SECTIONS = ("parameters", "parameter_defaults")
+_STATE_ATTRIBUTES = ["value", "output", "private_key", "data", "removed_rsrc_list"]
+"""The attributes that reveal state which only Heat stores. Heat returns null for one that a type lacks."""
 
 
-def describe(heat: Api, stack: StackRef) -> JsonMap:
-    shown: JsonMap = heat.get(stack.url, resolve_outputs=False)["stack"]
-    state = shown["stack_status"]
-    if shown.get("parent"):
+def get_importable_stack(heat: ApiClient, stack: StackRef) -> JsonMap:
+    """Return a stack's details, or raise if it is nested or its status does not allow an import."""
+    fields: JsonMap = heat.get(stack.url, resolve_outputs=False)["stack"]
+    state = fields["stack_status"]
+    if fields.get("parent"):
         raise ClientError(
-            f'"{stack.name}" is a nested stack', f"Import its root; its parent is {shown['parent']}"
+            f'"{stack.name}" is a nested stack', f"Import its root; its parent is {fields['parent']}"
         )
     if not state.endswith("_COMPLETE") or state.startswith(("DELETE", "SUSPEND", "INIT")):
         raise ClientError(
             f'in Heat, "{stack.name}" is {state}', "Finish, repair or resume it there first, then import it."
         )
-    return shown
+    return fields
 
 
-def export(heat: Api, stack: StackRef, given: JsonMap) -> JsonMap:
+def export_stack(heat: ApiClient, stack: StackRef, hidden_values: JsonMap) -> JsonMap:
+    """Return the stack as `adopt_stack_data`. `hidden_values` are the parameters given with -P."""
     environment = heat.get(f"{stack.url}/environment")
-    kept = {key: environment.get(key) or {} for key in (*_SECTIONS, "resource_registry")}
-    _unmask(heat, stack, kept, given)
+    exported_environment = {
+        key: environment.get(key) or {} for key in (*_PARAMETER_SECTIONS, "resource_registry")
+    }
+    _fill_hidden_values(heat, stack, exported_environment, hidden_values)
     return {
         "template": heat.get(f"{stack.url}/template"),
         "files": heat.get(f"{stack.url}/files"),
-        "environment": kept,
-        "resources": _resources(heat, stack),
+        "environment": exported_environment,
+        "resources": _export_resources(heat, stack),
     }
 
 
-def _unmask(heat: Api, stack: StackRef, environment: JsonMap, given: JsonMap) -> None:
+def _fill_hidden_values(
+    heat: ApiClient, stack: StackRef, environment: JsonMap, hidden_values: JsonMap
+) -> None:
+    """Replace each masked value in `environment`, from `hidden_values` or else from Heat's export route."""
     masked = [
         (section, name)
-        for section in _SECTIONS
+        for section in _PARAMETER_SECTIONS
         for name, value in environment[section].items()
         if value == MASK
     ]
-    if missing := sorted({name for _, name in masked} - given.keys()):
+    if missing := sorted({name for _, name in masked} - hidden_values.keys()):
         try:
-            plain = heat.get(f"{stack.url}/export")["environment"]
-        except Refused:
+            unmasked = heat.get(f"{stack.url}/export")["environment"]
+        except ErrorResponse:
             options = " ".join(f"-P {name}=..." for name in missing)
             raise ClientError(
                 f"Heat hides the value of {', '.join(missing)}, and its export route is off",
                 f"Give them: {options}",
             ) from None
     for section, name in masked:
-        environment[section][name] = given[name] if name in given else plain[section][name]
-    if strangers := sorted(given.keys() - {name for _, name in masked}):
+        environment[section][name] = hidden_values[name] if name in hidden_values else unmasked[section][name]
+    if not_hidden := sorted(hidden_values.keys() - {name for _, name in masked}):
         raise ClientError(
-            f"-P is only for values that Heat hides, and it does not hide {', '.join(strangers)}"
+            f"-P is only for values that Heat hides, and it does not hide {', '.join(not_hidden)}"
         )
 
 
-def _resources(heat: Api, stack: StackRef) -> JsonMap:
-    """Oldest first, which is the order in which a scaling group drops its members."""
+def _export_resources(heat: ApiClient, stack: StackRef) -> JsonMap:
+    """Return a stack's resources by name, oldest first, which is the order in which a group shrinks."""
     listed = heat.get(f"{stack.url}/resources")["resources"]
-    listed.sort(key=lambda one: (one.get("creation_time") or "", one["resource_name"]))
-    return {one["resource_name"]: _resource(heat, stack, one) for one in listed}
+    listed.sort(key=lambda resource: (resource.get("creation_time") or "", resource["resource_name"]))
+    return {resource["resource_name"]: _export_resource(heat, stack, resource) for resource in listed}
 
 
-def _resource(heat: Api, stack: StackRef, listed: JsonMap) -> JsonMap:
+def _export_resource(heat: ApiClient, stack: StackRef, listed: JsonMap) -> JsonMap:
+    """Return one resource's entry, with the resources of its nested stack if it has one."""
     name, state = listed["resource_name"], listed["resource_status"]
     if not state.endswith("_COMPLETE") or state.startswith(("INIT", "DELETE")):
         raise ClientError(
             f'in Heat, the resource "{name}" of {stack.name} is {state}', "Repair it there first."
         )
-    url = f"{stack.url}/resources/{segment(name)}"
-    attributes = heat.get(url, with_attr=_ASKED)["resource"].get("attributes") or {}
+    url = f"{stack.url}/resources/{quote_segment(name)}"
+    attributes = heat.get(url, with_attr=_STATE_ATTRIBUTES)["resource"].get("attributes") or {}
     entry = {
         "name": name,
         "type": listed["resource_type"],
@@ -87,9 +95,12 @@ def _resource(heat: Api, stack: StackRef, listed: JsonMap) -> JsonMap:
         "action": state.removesuffix("_COMPLETE"),
         "status": "COMPLETE",
     }
-    if nested := _nested(listed):
+    if nested := _nested_stack(listed):
         removed = ",".join(attributes.get("removed_rsrc_list") or ())
-        return entry | {"resource_data": {"name_blacklist": removed}, "resources": _resources(heat, nested)}
+        return entry | {
+            "resource_data": {"name_blacklist": removed},
+            "resources": _export_resources(heat, nested),
+        }
     data = {
         key: attributes[key] for key in ("value", "private_key", "data") if attributes.get(key) is not None
     }
@@ -100,9 +111,12 @@ def _resource(heat: Api, stack: StackRef, listed: JsonMap) -> JsonMap:
     return entry | {"resource_data": data}
 
 
-def _nested(listed: JsonMap) -> StackRef | None:
-    """Only the link's path is used, so the token goes to no other host than the one that was given."""
+def _nested_stack(listed: JsonMap) -> StackRef | None:
+    """Return a resource's nested stack, or None.
+
+    Only the link's path is used, so the token goes only to the host that the user named.
+    """
     for link in listed["links"]:
-        if link["rel"] == "nested" and (found := re.search(r"/stacks/([^/]+)/([^/]+)$", link["href"])):
-            return StackRef(unquote(found[1]), found[2])
+        if link["rel"] == "nested" and (match := re.search(r"/stacks/([^/]+)/([^/]+)$", link["href"])):
+            return StackRef(unquote(match[1]), match[2])
     return None

@@ -1,29 +1,33 @@
-"""From the command line to the body of a create, an update or a preview."""
+"""Builds the body of a create, update or preview request from the command line."""
 
 import argparse
 from pathlib import Path
 
 from stoker_cli.client.errors import ClientError
+from stoker_cli.errors import EXIT_USAGE
 from stoker_cli.template_files import collect_template_files
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.values import JsonMap
 
 
-def definition(args: argparse.Namespace) -> JsonMap:
+def build_request_body(args: argparse.Namespace) -> JsonMap:
+    """Read the files that the arguments name, and return the request's body."""
     existing = getattr(args, "existing", False)
     cleared = getattr(args, "clear_parameter", [])
     if not (args.template or existing):
-        raise ClientError("give a template with -t, or keep the stack's own with --existing", status=2)
+        raise ClientError(
+            "give a template with -t, or keep the stack's own with --existing", status=EXIT_USAGE
+        )
     if cleared and not existing:
-        raise ClientError("--clear-parameter needs --existing", status=2)
+        raise ClientError("--clear-parameter needs --existing", status=EXIT_USAGE)
     try:
         body = collect_template_files(args.template, args.environment)
     except TemplateError as error:
         raise ClientError(str(error)) from error
     parameters = {**{name: read_text(path) for name, path in args.parameter_file}, **dict(args.parameter)}
-    chosen = {
+    fields = {
         "parameters": parameters,
-        # In Heat's API, environment files beat a request's parameters. On a command line, -P must win.
+        # In Heat's API, environment files override a request's parameters. Here -P must override them.
         "parameters_last": True,
         "clear_parameters": cleared or None,
         "timeout_mins": args.timeout,
@@ -31,10 +35,11 @@ def definition(args: argparse.Namespace) -> JsonMap:
         "tags": args.tags,
         "converge": getattr(args, "converge", False) or None,
     }
-    return {**body, **{key: value for key, value in chosen.items() if value is not None}}
+    return {**body, **{key: value for key, value in fields.items() if value is not None}}
 
 
 def read_text(path: str) -> str:
+    """Return a UTF-8 file's text with its line endings unchanged, or raise `ClientError`."""
     try:
         return Path(path).read_bytes().decode()
     except OSError as error:

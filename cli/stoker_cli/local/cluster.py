@@ -1,24 +1,24 @@
-"""The services as separate processes on this machine."""
+"""Runs the services as separate processes on this machine."""
 
 import http.client
 import json
 import os
-import sys
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from stoker_cli.local.files import write_atomically
+from stoker_cli.local.own_command import STOKER_ARGV
 from stoker_cli.local.processes import ChildProcess, free_port, stop_all
 from stoker_runtime.settings import Settings
 
 
 class ServiceProcess(ChildProcess):
-    """Change `settings` or `env` before a start to give this one process something else."""
+    """One service's process. Change `settings` or `env` before a start to configure only this process."""
 
     def __init__(
-        self, kind: str, number: int, folder: Path, settings: Settings, env: Mapping[str, str]
+        self, kind: str, number: int, *, folder: Path, settings: Settings, env: Mapping[str, str]
     ) -> None:
         super().__init__(f"{kind}-{number}", folder)
         self.kind = kind
@@ -26,30 +26,33 @@ class ServiceProcess(ChildProcess):
         self.env = dict(env)
 
     def launch(self) -> None:
-        given = self.settings.to_environ()
+        configured = self.settings.to_environ()
+        # An inherited NAME_FILE variable would override NAME, so both are left out.
         inherited = {
-            name: value for name, value in os.environ.items() if name.removesuffix("_FILE") not in given
+            name: value for name, value in os.environ.items() if name.removesuffix("_FILE") not in configured
         }
-        # -P: a file in the working directory must not stand in for one of our modules.
-        self._spawn([sys.executable, "-P", "-m", "stoker_cli", self.kind], inherited | given | self.env)
+        self._spawn([*STOKER_ARGV, self.kind], inherited | configured | self.env)
 
     @property
     def monitor_address(self) -> str:
         return f"127.0.0.1:{self.settings.monitor_port}"
 
     def is_ready(self) -> bool:
-        """Stricter than `/readyz` alone: the bus must be there too."""
+        """Return whether every check of `/readyz` passes, even the bus check, which an API may fail."""
         try:
             with closing(http.client.HTTPConnection(self.monitor_address, timeout=10)) as connection:
                 connection.request("GET", "/readyz")
-                answer = json.load(connection.getresponse())
+                readiness = json.load(connection.getresponse())
         except (OSError, ValueError, http.client.HTTPException):
             return False
-        return bool(answer["ready"] and all(answer["checks"].values()))
+        return bool(readiness["ready"] and all(readiness["checks"].values()))
 
 
 class Cluster:
-    """Processes named `api-1`, `executor-2` and so on, over the database and broker in `settings`."""
+    """A set of service processes that share the database and broker in `settings`.
+
+    The processes are named `api-1`, `executor-2` and so on.
+    """
 
     def __init__(self, folder: Path, settings: Settings, env: Mapping[str, str] | None = None) -> None:
         self.folder = folder
@@ -58,12 +61,12 @@ class Cluster:
         self._env = env or {}
 
     def add(self, kind: str) -> ServiceProcess:
-        """The new service is not started yet. Each API after the first has a port of its own."""
+        """Add a service without starting it. Each API after the first gets a port of its own."""
         number = len(self.of_kind(kind)) + 1
         port = free_port() if kind == "api" and number > 1 else self.settings.port
         settings = replace(self.settings, port=port, monitor_host="127.0.0.1", monitor_port=free_port())
         service = self.services[f"{kind}-{number}"] = ServiceProcess(
-            kind, number, self.folder, settings, self._env
+            kind, number, folder=self.folder, settings=settings, env=self._env
         )
         return service
 
@@ -71,9 +74,10 @@ class Cluster:
         return [service for service in self.services.values() if service.kind == kind]
 
     def start(self) -> None:
-        """Starts each service that is not running, and waits until all are ready."""
+        """Start each service that is not running, and wait until all are ready."""
         targets = [
-            {"targets": [s.monitor_address], "labels": {"service": s.kind}} for s in self.services.values()
+            {"targets": [service.monitor_address], "labels": {"service": service.kind}}
+            for service in self.services.values()
         ]
         write_atomically(self.folder / "prometheus-targets.json", json.dumps(targets, indent=2))
         for service in self.services.values():

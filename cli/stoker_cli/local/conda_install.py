@@ -1,6 +1,7 @@
-"""Installs from conda-forge on a machine with no conda: `conda_install.py PREFIX DOWNLOADS PACKAGE...`.
+"""Installs packages from conda-forge on a machine with no conda.
 
-uv runs this script with py-rattler, which is too large to make every installation depend on.
+Usage: `conda_install.py PREFIX DOWNLOADS PACKAGE...`. uv runs this script in a temporary environment with
+py-rattler, which is too large to be one of Stoker's dependencies.
 """
 
 import asyncio

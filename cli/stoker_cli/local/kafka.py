@@ -1,4 +1,4 @@
-"""A private Apache Kafka: one node, in KRaft mode, on loopback."""
+"""Runs a private Apache Kafka: one node, in KRaft mode, on loopback."""
 
 import base64
 import os
@@ -32,9 +32,9 @@ _POM = f"""<project>
   </dependencies>
 </project>
 """
-# The broker shares a few cores with all else, and the quick compiler alone takes far less of them.
-# It compiles early, because a local broker would else serve its first thousand messages interpreted.
-_JVM = (
+# The broker shares a few cores with the services, so the JVM uses only its cheaper first-tier compiler.
+# The compile threshold is low, because the first thousand messages would otherwise run interpreted.
+_JVM_OPTIONS = (
     *("-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData"),
     *("-XX:TieredStopAtLevel=1", "-XX:CompileThresholdScaling=0.05"),
 )
@@ -60,43 +60,50 @@ _CONFIG = {
 
 
 def system_java() -> Path | None:
+    """Return the machine's `java` if it is recent enough, or None."""
     home = os.environ.get("JAVA_HOME")
     for java in filter(None, (home and shutil.which("java", path=f"{home}/bin"), shutil.which("java"))):
-        said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
-        if (match := re.search(r'version "(\d+)', said)) and int(match[1]) >= OLDEST_JAVA:
+        output = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+        if (match := re.search(r'version "(\d+)', output)) and int(match[1]) >= OLDEST_JAVA:
             return Path(java).resolve()
     return None
 
 
 def find_java() -> Path:
+    """Return the machine's `java`, or download one from conda-forge."""
     if java := system_java():
         return java
-    otherwise = f"install Java {OLDEST_JAVA} or later (on Debian: apt install default-jre-headless)"
-    return (from_conda_forge("openjdk-21", ["openjdk=21"], otherwise) / "bin" / "java").resolve()
+    advice = f"install Java {OLDEST_JAVA} or later (on Debian: apt install default-jre-headless)"
+    return (from_conda_forge("openjdk-21", ["openjdk=21"], advice) / "bin" / "java").resolve()
 
 
 def find_jars(java: Path) -> Path:
+    """Return the folder with Kafka's jars, which Maven downloads on the first call."""
+
     def fetch(folder: Path) -> None:
-        otherwise = "install Maven (on Debian: apt install maven)"
-        maven = shutil.which("mvn") or from_conda_forge("maven", ["maven"], otherwise) / "bin" / "mvn"
+        advice = "install Maven (on Debian: apt install maven)"
+        maven = shutil.which("mvn") or from_conda_forge("maven", ["maven"], advice) / "bin" / "mvn"
         write_atomically(folder / "pom.xml", _POM)
         goal = ["dependency:copy-dependencies", "-DoutputDirectory=jars"]
         env = {"JAVA_HOME": str(java.parent.parent)}
-        if java.is_relative_to(cache_folder().resolve()) and (trust := _system_trust(folder)):
-            env["MAVEN_OPTS"] = f"{trust} {os.environ.get('MAVEN_OPTS', '')}"
+        if java.is_relative_to(cache_folder().resolve()) and (trust_options := _trust_store_options(folder)):
+            env["MAVEN_OPTS"] = f"{trust_options} {os.environ.get('MAVEN_OPTS', '')}"
         run_tool([maven, "--batch-mode", *goal], env, cwd=folder)
 
     return cached_download(f"kafka-{KAFKA_VERSION}", fetch) / "jars"
 
 
-def _system_trust(folder: Path) -> str:
-    """Options that make a fetched Java trust the machine's authorities, such as that of a company's proxy."""
+def _trust_store_options(folder: Path) -> str:
+    """Write the machine's certificate authorities to a trust store, and return the JVM options that use it.
+
+    A downloaded Java would otherwise not trust a private authority, such as that of a company's proxy.
+    """
     from cryptography import x509
     from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
 
     if not (authorities := ssl.create_default_context().get_ca_certs(binary_form=True)):
         return ""
-    with warnings.catch_warnings(action="ignore"):  # Some old roots bend the standard.
+    with warnings.catch_warnings(action="ignore"):  # Some old root certificates violate the standard.
         entries = [pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(der), None) for der in authorities]
         (folder / "trust.p12").write_bytes(
             pkcs12.serialize_java_truststore(entries, BestAvailableEncryption(b"public"))
@@ -105,7 +112,7 @@ def _system_trust(folder: Path) -> str:
 
 
 class Kafka(ChildProcess):
-    """Keeps its data in `folder/kafka`. `config` overrides the broker's properties."""
+    """A Kafka broker with its data in `folder/kafka`. `config` overrides the broker's properties."""
 
     def __init__(
         self, folder: Path, port: int | None = None, config: Mapping[str, str] | None = None
@@ -120,6 +127,7 @@ class Kafka(ChildProcess):
             "controller.quorum.voters": f"1@{controller}",
             **(config or {}),
         }
+        self._log_offset = 0
         self.format_options: list[str] = []
         """More arguments for Kafka's storage tool, such as the first SCRAM user."""
 
@@ -127,7 +135,7 @@ class Kafka(ChildProcess):
         java = find_java()
         command = [
             str(java),
-            *_JVM,
+            *_JVM_OPTIONS,
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             "-cp",
             f"{find_jars(java)}/*",
@@ -141,16 +149,19 @@ class Kafka(ChildProcess):
             run_tool([*command, "kafka.tools.StorageTool", "format", *options], cwd=self.home)
             (self.home / "formatted").touch()
         self._spawn([*command, "kafka.Kafka", "server.properties"], cwd=self.home)
-        self._log_start = self.log.stat().st_size
+        self._log_offset = self.log.stat().st_size
 
     def is_ready(self) -> bool:
-        """Its port opens earlier than it serves, and a request would need the listener's credentials."""
+        """Return whether the log says that the broker has started.
+
+        The port opens before the broker serves, and a request would need the listener's credentials.
+        """
         with suppress(OSError), self.log.open("rb") as log:
-            log.seek(self._log_start)
+            log.seek(self._log_offset)
             return b"Kafka Server started" in log.read()
         return False
 
     def erase(self) -> None:
-        """Removes all data of a stopped broker; its next start is as a new cluster."""
+        """Remove all data of a stopped broker, so that it next starts as a new cluster."""
         (self.home / "formatted").unlink(missing_ok=True)
         shutil.rmtree(self.home / "data", ignore_errors=True)

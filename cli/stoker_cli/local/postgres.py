@@ -1,4 +1,4 @@
-"""A private PostgreSQL, with its durability left on."""
+"""Runs a private PostgreSQL, with durable commits as in production."""
 
 import os
 import pwd
@@ -24,54 +24,64 @@ OLDEST_VERSION = 14
 FETCHED_VERSION = 17
 USER = "stoker"
 
-_USUAL_PLACES = ("/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/opt/homebrew/opt/postgresql@*/bin")
+_INSTALL_LOCATIONS = ("/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/opt/homebrew/opt/postgresql@*/bin")
 _CONFIG = {
     "max_connections": "300",
     "shared_buffers": "256MB",
     "max_wal_size": "2GB",
     "jit": "off",
-    # Parameters may hold what a template hides.
+    # A statement's parameters may contain a template's hidden values, so they are never logged.
     "log_parameter_max_length": "0",
 }
 
 
 def system_binaries(version: int | None = None) -> Path | None:
+    """Return the machine's folder of PostgreSQL programs, of `version` or any supported one, or None."""
     on_path = shutil.which("postgres")
     folders = [Path(on_path).resolve().parent] if on_path else []
-    folders += [Path(found) for pattern in _USUAL_PLACES for found in sorted(glob(pattern), reverse=True)]
+    folders += [
+        Path(found) for pattern in _INSTALL_LOCATIONS for found in sorted(glob(pattern), reverse=True)
+    ]
     for folder in folders:
-        found = _version_in(folder)
+        found = _major_version(folder)
         if found == version or (version is None and found >= OLDEST_VERSION):
             return folder
     return None
 
 
 def find_binaries(version: int | None = None) -> Path:
-    """The system's, else conda-forge's. Existing data needs the major version that wrote it."""
+    """Return the machine's folder of PostgreSQL programs, or download them from conda-forge.
+
+    Pass `version` for existing data, which only the major version that wrote it can open.
+    """
     if folder := system_binaries(version):
         return folder
     wanted = version or FETCHED_VERSION
-    otherwise = (
+    advice = (
         f"install PostgreSQL {version or f'{OLDEST_VERSION} or later'} (on Debian: apt install postgresql)"
     )
-    return from_conda_forge(f"postgresql-{wanted}", [f"postgresql={wanted}"], otherwise) / "bin"
+    return from_conda_forge(f"postgresql-{wanted}", [f"postgresql={wanted}"], advice) / "bin"
 
 
-def _version_in(folder: Path) -> int:
-    """0 if it has no server that we could run."""
+def _major_version(folder: Path) -> int:
+    """Return the major version of the server in a folder, or 0 if there is none that can be run."""
     if not os.access(folder / "initdb", os.X_OK):
         return 0
     try:
-        said = subprocess.run(
-            [folder / "postgres", "-V"], capture_output=True, text=True, cwd="/", **_account()
+        output = subprocess.run(
+            [folder / "postgres", "-V"], capture_output=True, text=True, cwd="/", **_server_user_options()
         ).stdout
     except OSError:
         return 0
-    return int(match[0]) if (match := re.search(r"\d+", said)) else 0
+    return int(match[0]) if (match := re.search(r"\d+", output)) else 0
 
 
-def _account(data: Path | None = None) -> dict[str, Any]:
-    """PostgreSQL refuses to be root, so for root it runs as its data's owner, `postgres` or `nobody`."""
+def _server_user_options(data: Path | None = None) -> dict[str, Any]:
+    """Return the `subprocess` options that choose the user that PostgreSQL runs as.
+
+    PostgreSQL refuses to run as root. So for root, the user is the owner of `data`, else `postgres`, else
+    `nobody`. Any other user needs no options.
+    """
     if os.geteuid() != 0:
         return {}
     if data is not None and (status := data.stat()).st_uid != 0:
@@ -83,10 +93,10 @@ def _account(data: Path | None = None) -> dict[str, Any]:
 
 
 class Postgres(ChildProcess):
-    """Keeps its data in `folder/postgres`.
+    """A PostgreSQL server with its data in `folder/postgres`.
 
-    It listens on a socket that only its owner can reach and, given a `port`, also on loopback with a
-    password.
+    It listens on a Unix socket that only its owner can reach. Given a `port`, it also listens on loopback,
+    with a password.
     """
 
     stop_signal = signal.SIGINT
@@ -101,9 +111,13 @@ class Postgres(ChildProcess):
         self.config = {**_CONFIG, **(config or {})}
 
     def url(self, database: str = "postgres") -> str:
-        return f"postgresql://{USER}@/{database}?host={quote(str(self._sockets))}&port={self.port or 5432}"
+        """Return a database's URL through the Unix socket."""
+        return (
+            f"postgresql://{USER}@/{database}?host={quote(str(self._socket_folder))}&port={self.port or 5432}"
+        )
 
     def tcp_url(self, database: str = "postgres") -> str:
+        """Return a database's URL through the loopback port."""
         return f"postgresql://{USER}:{(self.data / 'password').read_text()}@127.0.0.1:{self.port}/{database}"
 
     def launch(self) -> None:
@@ -112,19 +126,20 @@ class Postgres(ChildProcess):
         self.binaries = find_binaries(int((self.data / "PG_VERSION").read_text()))
         if os.geteuid() == 0 and self.data.stat().st_uid == 0:
             chown_to_postgres(self.data, *self.data.rglob("*"))
-        self._sockets = self._socket_folder()
+        self._socket_folder = self._ensure_socket_folder()
         config = self.config | {
             "listen_addresses": "127.0.0.1" if self.port else "",
             "port": str(self.port or 5432),
-            "unix_socket_directories": f'"{self._sockets}"',
+            "unix_socket_directories": f'"{self._socket_folder}"',
         }
-        with _reachable(self.data) as (path, options):
+        with _data_access(self.data) as (path, options):
             flags = [f"--{name}={value}" for name, value in config.items()]
             self._spawn([self.binaries / "postgres", "-D", path, *flags], **options)
 
     def is_ready(self) -> bool:
         with suppress(OSError):
             lines = (self.data / "postmaster.pid").read_text().splitlines()
+            # The first line is the server's pid, and the eighth is its status.
             return len(lines) > 7 and lines[0] == str(self.pid) and lines[7].strip() == "ready"
         return False
 
@@ -134,26 +149,29 @@ class Postgres(ChildProcess):
             Path((self.folder / "run" / "sockets").read_text()).rmdir()
 
     def _initialise(self) -> None:
-        """In another folder first, so that an interrupted start leaves no half-made database."""
+        """Run `initdb` in a temporary folder and rename it, so an interruption leaves no partial data."""
         binaries = find_binaries()
-        draft = self.folder / "postgres.new"
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(0o700, parents=True)
+        temporary = self.folder / "postgres.new"
+        shutil.rmtree(temporary, ignore_errors=True)
+        temporary.mkdir(0o700, parents=True)
         password = secrets.token_hex(16)
-        with _reachable(draft) as (path, options), tempfile.NamedTemporaryFile("w", dir="/tmp") as file:
+        with _data_access(temporary) as (path, options), tempfile.NamedTemporaryFile("w", dir="/tmp") as file:
             print(password, file=file, flush=True)
-            chown_to_postgres(draft, Path(file.name))
+            chown_to_postgres(temporary, Path(file.name))
             flags = ["--auth-local=trust", "--auth-host=scram-sha-256", "--encoding=UTF8", "--locale=C"]
             argv = [str(binaries / "initdb"), "-D", path, "-U", USER, f"--pwfile={file.name}", *flags]
-            done = subprocess.run(argv, capture_output=True, text=True, **options)
-        if done.returncode:
-            raise CommandError(f"initdb failed in {draft}:\n{done.stderr.strip()}")
-        write_atomically(draft / "password", password)
-        chown_to_postgres(draft / "password")
-        draft.rename(self.data)
+            result = subprocess.run(argv, capture_output=True, text=True, **options)
+        if result.returncode:
+            raise CommandError(f"initdb failed in {temporary}:\n{result.stderr.strip()}")
+        write_atomically(temporary / "password", password)
+        chown_to_postgres(temporary / "password")
+        temporary.rename(self.data)
 
-    def _socket_folder(self) -> Path:
-        """Under /tmp, because a socket's path holds about 100 bytes. It is kept while it is ours."""
+    def _ensure_socket_folder(self) -> Path:
+        """Return a private folder for the socket, reusing the last one if its owner and mode are intact.
+
+        The folder is under /tmp, because a socket's path is limited to about 100 bytes.
+        """
         record = self.folder / "run" / "sockets"
         with suppress(OSError):
             status = (folder := Path(record.read_text())).lstat()
@@ -166,20 +184,20 @@ class Postgres(ChildProcess):
 
 
 def chown_to_postgres(*paths: Path) -> None:
-    """Gives files to the user that PostgreSQL runs as."""
-    if account := _account():
+    """Make the user that PostgreSQL runs as the owner of the files. Only root needs to."""
+    if options := _server_user_options():
         for path in paths:
-            os.chown(path, account["user"], account["group"], follow_symlinks=False)
+            os.chown(path, options["user"], options["group"], follow_symlinks=False)
 
 
 @contextmanager
-def _reachable(data: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The path by which the server's user reaches its data, and the options that start it as that user.
+def _data_access(data: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield a path by which the server's user reaches its data, and the `subprocess` options to use.
 
-    That user may not be allowed through the folders above, such as /root. An inherited descriptor
-    gives it its own folder, and opens nothing else.
+    That user may be unable to enter a parent folder, such as /root. An inherited descriptor gives access to
+    the data folder and to nothing else.
     """
-    options = {"cwd": "/", "env": {"PATH": os.defpath, "LC_ALL": "C"}, **_account(data)}
+    options = {"cwd": "/", "env": {"PATH": os.defpath, "LC_ALL": "C"}, **_server_user_options(data)}
     if os.geteuid() != 0 or not Path("/proc/self/fd").exists():
         yield str(data), options
         return

@@ -1,4 +1,4 @@
-"""Child processes that can be found again, and ended by their own id, after their parent was killed."""
+"""Starts and stops child processes, and records them so that they can be stopped after a parent's crash."""
 
 import random
 import signal
@@ -17,7 +17,7 @@ from stoker_cli.local.files import log_tail, open_log, wait_until, write_atomica
 START_SECONDS = 180
 STOP_SECONDS = 30
 
-_ports_given: set[int] = set()
+_allocated_ports: set[int] = set()
 
 
 def port_is_free(port: int, host: str = "127.0.0.1") -> bool:
@@ -29,15 +29,23 @@ def port_is_free(port: int, host: str = "127.0.0.1") -> bool:
 
 
 def free_port() -> int:
-    """Below the range of outgoing connections, so that it is still free when its server restarts."""
-    while (port := random.SystemRandom().randrange(15_000, 32_000)) in _ports_given or not port_is_free(port):
-        pass
-    _ports_given.add(port)
-    return port
+    """Return a free port that this process has not been given before.
+
+    The port is below the range of outgoing connections, so it is still free when its server restarts.
+    """
+    while True:
+        port = random.SystemRandom().randrange(15_000, 32_000)
+        if port not in _allocated_ports and port_is_free(port):
+            _allocated_ports.add(port)
+            return port
 
 
 class ChildProcess:
-    """One server. Under `folder` it has `pids/NAME`, `logs/NAME.log` and `run/NAME.started`."""
+    """The base class of a server process.
+
+    Its files under `folder` are `pids/NAME`, `logs/NAME.log`, and `run/NAME.started`, which `stop_leftovers`
+    reads.
+    """
 
     stop_signal = signal.SIGTERM
 
@@ -48,13 +56,15 @@ class ChildProcess:
         self._process: subprocess.Popen[bytes] | None = None
 
     def launch(self) -> None:
-        """Starts the process, and does not wait for it."""
+        """Start the process, without waiting for it."""
         raise NotImplementedError
 
     def is_ready(self) -> bool:
+        """Return whether the process is serving."""
         raise NotImplementedError
 
     def start(self) -> None:
+        """Start the process, and wait until it is ready."""
         self.launch()
         self.wait_ready()
 
@@ -68,11 +78,15 @@ class ChildProcess:
         return self._process is not None and self._process.poll() is None
 
     def wait_ready(self) -> None:
-        """Once is enough: a consumer is unready again for a moment whenever another joins its group."""
-        in_time = wait_until(lambda: not self.alive or self.is_ready(), START_SECONDS)
+        """Wait until the process has been ready once, and raise if it exits or times out first.
+
+        Readiness is not checked again, because a consumer is briefly unready whenever another joins its
+        group.
+        """
+        finished_waiting = wait_until(lambda: not self.alive or self.is_ready(), START_SECONDS)
         if not self.alive:
             raise CommandError(f"{self.name} did not start. {self.log} ends:\n{log_tail(self.log)}")
-        if not in_time:
+        if not finished_waiting:
             raise CommandError(f"{self.name} is not ready after {START_SECONDS} s. See {self.log}")
 
     def send_signal(self, number: int) -> None:
@@ -90,7 +104,10 @@ class ChildProcess:
     def _spawn(
         self, argv: Sequence[str | Path], env: Mapping[str, str] | None = None, **options: Any
     ) -> None:
-        """In its own session, so that Ctrl-C reaches only the parent, which stops things in order."""
+        """Start the process and record it.
+
+        It gets its own session, so that Ctrl-C reaches only the parent, which stops its children in order.
+        """
         with open_log(self.log) as log:
             self._process = subprocess.Popen(
                 argv,
@@ -107,10 +124,11 @@ class ChildProcess:
 
 
 def stop_all(children: Iterable[ChildProcess]) -> None:
+    """Ask the children to stop, and kill those that are still running after `STOP_SECONDS`."""
     children = list(children)
     for child in children:
         child.send_signal(child.stop_signal)
-        child.send_signal(signal.SIGCONT)
+        child.send_signal(signal.SIGCONT)  # A suspended process cannot handle the stop signal.
     wait_until(lambda: not any(child.alive for child in children), STOP_SECONDS)
     for child in children:
         child.kill()
@@ -118,9 +136,9 @@ def stop_all(children: Iterable[ChildProcess]) -> None:
 
 
 def stop_leftovers(folder: Path) -> None:
-    """Ends what a killed owner of this folder left running. The caller holds the folder's lock."""
+    """Stop the processes that a killed `stoker up` left running. The caller must own the folder."""
     records = list(folder.glob("run/*.started"))
-    # The services first, while they can still hand their work back.
+    # The services stop first, because they need PostgreSQL and Kafka to release their work.
     servers = [record for record in records if record.stem.startswith(("postgres", "kafka"))]
     _stop_recorded([record for record in records if record not in servers])
     _stop_recorded(servers)
@@ -136,10 +154,11 @@ def _stop_recorded(records: list[Path]) -> None:
 
 
 def _signal_leftover(record: Path) -> psutil.Process | None:
+    """Send a recorded process its stop signal and return it, or return None if it is gone."""
     with suppress(psutil.Error, ValueError):
         pid, identity, number = record.read_text().split()
         process = psutil.Process(int(pid))
-        # After a reboot, or with time, the id may have gone to a stranger.
+        # The pid may have been reused by an unrelated process.
         if _identity(process, record.parent.parent) == identity:
             process.send_signal(int(number))
             process.resume()
@@ -148,12 +167,15 @@ def _signal_leftover(record: Path) -> psutil.Process | None:
 
 
 def _identity(process: psutil.Process, folder: Path) -> str:
-    """The folder is part of it, so that a copy of a folder has no claim on the original's processes."""
-    return f"{folder.stat().st_ino}+{_birth(process)}"
+    """Return a string that, with the pid, identifies a process and the folder that started it.
+
+    The folder's inode is included, so that a copy of a folder cannot stop the original's processes.
+    """
+    return f"{folder.stat().st_ino}+{_start_time(process)}"
 
 
-def _birth(process: psutil.Process) -> str:
-    """With its id, this tells a process from all others. On Linux it survives changes of the clock."""
+def _start_time(process: psutil.Process) -> str:
+    """Return when a process started. On Linux, a change of the clock does not change the result."""
     boot_id = Path("/proc/sys/kernel/random/boot_id")
     if boot_id.exists():
         return f"{boot_id.read_text().strip()}+{process.create_time() - psutil.boot_time():.2f}"
@@ -161,6 +183,7 @@ def _birth(process: psutil.Process) -> str:
 
 
 def is_running(process: psutil.Process) -> bool:
+    """Return whether a process exists and is not a zombie."""
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

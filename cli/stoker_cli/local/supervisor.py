@@ -1,4 +1,4 @@
-"""The life of `stoker up`: take the folder, start everything, keep it running, stop it in order."""
+"""Runs `stoker up`: takes the data folder, starts the processes, restarts any that exit, and stops them."""
 
 import asyncio
 import gc
@@ -7,7 +7,7 @@ import os
 import shlex
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -26,57 +26,72 @@ from stoker_runtime.tracing import export_traces
 
 log = logging.getLogger(__name__)
 
-WATCH_SECONDS = 0.25
+POLL_SECONDS = 0.25
 RESTART_SECONDS = 1.0
-"""Least time between two starts of one process."""
+"""The minimum time between two starts of one process."""
 _STOP_SIGNALS = [signal.SIGTERM, signal.SIGINT]
-if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores SIGHUP, and it must stay ignored.
     _STOP_SIGNALS.append(signal.SIGHUP)
 
 
-class _Stop(BaseException):
-    """Unwinds whatever has been started so far."""
+class _StopRequested(BaseException):
+    """Raised by a stop signal, to unwind whatever has been started so far."""
 
 
 class Supervisor:
-    def __init__(self, folder: DataFolder, given: Mapping[str, Any], *, transient: bool = False) -> None:
-        self._folder = folder
-        self._given = given
-        self._transient = transient
-        self._settings = Settings(**given)
-        self._children: list[ChildProcess] = []
-        self._restarted: dict[str, float] = {}
-        self._undo = ExitStack()
+    """Runs one Stoker in a data folder.
 
-    def run(self, counts: Mapping[str, int] | None) -> None:
-        """`counts` gives a cluster's processes by service; None is the embedded mode."""
+    `overrides` are the settings that the user gave. With `on_demand`, the Stoker stops when no client command
+    is using it.
+    """
+
+    def __init__(self, folder: DataFolder, overrides: Mapping[str, Any], *, on_demand: bool = False) -> None:
+        self._folder = folder
+        self._overrides = overrides
+        self._on_demand = on_demand
+        self._settings = Settings(**overrides)
+        self._children: list[ChildProcess] = []
+        self._restarted_at: dict[str, float] = {}
+        self._cleanup = ExitStack()
+
+    def run_embedded(self) -> None:
+        """Run PostgreSQL, and all four services in this process, until stopped."""
+        self._run_in_folder(self._supervise_embedded)
+
+    def run_cluster(self, counts: Mapping[str, int]) -> None:
+        """Run PostgreSQL, Kafka and `counts[service]` processes of each service, until stopped."""
+        self._run_in_folder(lambda: self._supervise_cluster(counts))
+
+    def _run_in_folder(self, serve: Callable[[], None]) -> None:
+        """Take ownership of the data folder, call `serve`, and then stop everything that it started."""
         configure_logs("up", self._settings.log_level)
         _handle_stop_signals(_raise_stop)
         self._folder.create()
         with (
-            suppress(_Stop),
-            open_lock(self._folder.users_lock) as self._users,
-            self._folder.owning(),
-            self._undo,
+            suppress(_StopRequested),
+            open_lock(self._folder.clients_lock) as self._clients_lock,
+            self._folder.ownership(),
+            self._cleanup,
         ):
             try:
                 stop_leftovers(self._folder.path)
                 os.environ.setdefault("STOKER_LOCAL_DIR", str(self._folder.path / "local"))
                 self._state = self._folder.load_state()
-                keys = {name: tuple(self._state[name]) for name in ("encryption_keys", "signing_keys")}
-                self._settings = replace(self._settings, port=self._choose_port(), **keys)  # type: ignore[arg-type]
-                if counts is None:
-                    self._run_embedded()
-                else:
-                    self._run_cluster(counts)
+                self._settings = replace(
+                    self._settings,
+                    port=self._choose_port(),
+                    encryption_keys=tuple(self._state["encryption_keys"]),
+                    signing_keys=tuple(self._state["signing_keys"]),
+                )
+                serve()
             finally:
                 _handle_stop_signals(signal.SIG_IGN)
-                self._folder.withdraw()
+                self._folder.unpublish_endpoint()
 
     def _choose_port(self) -> int:
-        """A Stoker that is started for commands keeps the last port, which signed URLs contain."""
+        """Return the API's port. An on-demand engine prefers its last port, which signed URLs contain."""
         host, port = self._settings.host, self._settings.port
-        if self._transient and "port" not in self._given:
+        if self._on_demand and "port" not in self._overrides:
             port = self._state.get("port", 0)
             port = port if port_is_free(port, host) else 0
         if not port_is_free(port, host):
@@ -86,47 +101,49 @@ class Supervisor:
         return port or free_port()
 
     def _launch(self, child: ChildProcess) -> None:
-        self._undo.callback(child.stop)
+        self._cleanup.callback(child.stop)
         self._children.append(child)
         child.launch()
 
     def _start_database(self) -> None:
+        """Start and migrate PostgreSQL, and store the admin token and the port in `state.json`."""
         postgres = Postgres(self._folder.path)
         self._launch(postgres)
+        # This slow import overlaps with the server's start.
         from stoker_cli.service_runner import run_async
 
         postgres.wait_ready()
         self._settings = replace(self._settings, database_url=postgres.url())
-        # A signal in the midst of this would surface inside asyncio, which expects none.
+        # Stop signals are blocked, because asyncio cannot handle the exception that they raise.
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         try:
             token = run_async(prepare_database(self._settings, self._state.get("token", "")))
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-        if self._state != (state := self._state | {"token": token, "port": self._settings.port}):
-            self._folder.save_state(state)
-        self._state = state
+        if (token, self._settings.port) != (self._state.get("token"), self._state.get("port")):
+            self._state["token"], self._state["port"] = token, self._settings.port
+            self._folder.save_state(self._state)
 
-    def _run_cluster(self, counts: Mapping[str, int]) -> None:
+    def _supervise_cluster(self, counts: Mapping[str, int]) -> None:
         kafka = Kafka(self._folder.path)
         self._launch(kafka)
         self._start_database()
         kafka.wait_ready()
         self._settings = replace(self._settings, kafka=kafka.address)
         cluster = Cluster(self._folder.path, self._settings)
-        self._undo.callback(cluster.stop)
+        self._cleanup.callback(cluster.stop)
         self._children += [cluster.add(kind) for kind, count in counts.items() for _ in range(count)]
         cluster.start()
-        self._announce()
+        self._publish_endpoint()
         while True:
-            time.sleep(WATCH_SECONDS)
-            self._restart_the_dead()
+            time.sleep(POLL_SECONDS)
+            self._restart_exited_children()
 
-    def _run_embedded(self) -> None:
+    def _supervise_embedded(self) -> None:
         self._start_database()
         from stoker_cli.service_runner import run_async
 
-        if "pools" not in self._given:
+        if "pools" not in self._overrides:
             self._settings = replace(self._settings, pools=all_pools())
         with export_traces("embedded", self._settings):
             run_async(self._serve_embedded())
@@ -137,40 +154,44 @@ class Supervisor:
 
         def on_ready() -> None:
             gc.freeze()
-            self._announce()
+            self._publish_endpoint()
 
         stop = stop_on_signals(_STOP_SIGNALS)
-        watcher = asyncio.create_task(self._watch(stop))
+        supervision = asyncio.create_task(self._poll_children_and_clients(stop))
         try:
             async with MemoryBus() as bus:
                 await ServiceRunner(SERVICES, self._settings, bus, stop).run(on_ready)
         finally:
-            await cancel(watcher)
+            await cancel(supervision)
 
-    async def _watch(self, stop: asyncio.Event) -> None:
-        while not await wait_for(stop, WATCH_SECONDS):
-            self._restart_the_dead()
-            # The lock is kept until the exit, so a command that comes now waits, and then starts anew.
-            if self._transient and try_lock(self._users):
+    async def _poll_children_and_clients(self, stop: asyncio.Event) -> None:
+        """Restart PostgreSQL if it exits, and stop an on-demand engine after its last client command."""
+        while not await wait_for(stop, POLL_SECONDS):
+            self._restart_exited_children()
+            # The lock is held until exit, so a command that arrives now waits, and then starts a new engine.
+            if self._on_demand and try_lock(self._clients_lock):
                 stop.set()
-        self._folder.withdraw()
+        self._folder.unpublish_endpoint()
 
-    def _announce(self) -> None:
+    def _publish_endpoint(self) -> None:
         settings = self._settings
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         root = replace(settings, host=host, public_url="").base_url
         endpoint = Endpoint(f"{root}/v1/{PROJECT}", self._state["token"])
-        self._folder.announce(endpoint, settings.to_environ(), transient=self._transient)
-        if not self._transient:
+        self._folder.publish_endpoint(endpoint, settings.to_environ(), on_demand=self._on_demand)
+        if not self._on_demand:
             print(f"Stoker is ready at {endpoint.url}")
             print(f"  Dashboard:    {endpoint.dashboard}")
             print(f"  In a shell:   . {shlex.quote(str(self._folder.path / 'env'))}", flush=True)
 
-    def _restart_the_dead(self) -> None:
+    def _restart_exited_children(self) -> None:
         for child in self._children:
-            if not child.alive and time.monotonic() >= self._restarted.get(child.name, 0) + RESTART_SECONDS:
-                log.warning("%s has ended, and is started again. Its log is %s", child.name, child.log)
-                self._restarted[child.name] = time.monotonic()
+            if (
+                not child.alive
+                and time.monotonic() >= self._restarted_at.get(child.name, 0) + RESTART_SECONDS
+            ):
+                log.warning("%s has exited, and is being restarted. Its log is %s", child.name, child.log)
+                self._restarted_at[child.name] = time.monotonic()
                 try:
                     child.launch()
                 except (CommandError, OSError) as error:
@@ -178,7 +199,7 @@ class Supervisor:
 
 
 async def prepare_database(settings: Settings, token: str = "") -> str:
-    """Migrates it, and returns an admin's token: the one given, if that is still good."""
+    """Migrate the database, and return an admin token: `token` if it is still valid, else a new one."""
     from stoker_cli.service_runner import connect_database
     from stoker_store.migrate import migrate
     from stoker_store.tokens import create_token, identify
@@ -194,10 +215,13 @@ async def prepare_database(settings: Settings, token: str = "") -> str:
 
 
 def all_pools() -> tuple[str, ...]:
-    """The embedded engine runs as its only user, so it may run every type."""
+    """Return the pool of every installed type.
+
+    The embedded engine may serve them all, because it runs with the rights of its only user.
+    """
     from stoker_resources.registry import load_types
 
-    return tuple(sorted({"default"} | {kind.schema.pool for kind in load_types().values()}))
+    return tuple(sorted({"default"} | {type_class.schema.pool for type_class in load_types().values()}))
 
 
 def _handle_stop_signals(handler: Any) -> None:
@@ -207,4 +231,4 @@ def _handle_stop_signals(handler: Any) -> None:
 
 def _raise_stop(*_: object) -> None:
     _handle_stop_signals(signal.SIG_IGN)
-    raise _Stop
+    raise _StopRequested

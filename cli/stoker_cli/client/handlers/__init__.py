@@ -1,1 +1,1 @@
-"""The functions that carry out the client's commands. Each takes a `Session` and returns the exit status."""
+"""Carries out the client's commands. A handler takes a `CommandSession`, and returns the exit status."""

@@ -6,57 +6,67 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from stoker_cli.client.api import Api, decoded
-from stoker_cli.client.errors import FAILED, OK, ClientError
+from stoker_cli.client.api import ApiClient, response_json
+from stoker_cli.client.errors import ClientError
 from stoker_cli.client.screen import Span
-from stoker_cli.client.session import Session, configured_endpoint
+from stoker_cli.client.session import CommandSession, configured_endpoint
+from stoker_cli.errors import EXIT_FAILED, EXIT_OK
 from stoker_cli.local import kafka, postgres
 from stoker_cli.local.data_folder import DataFolder
 from stoker_cli.local.downloads import cache_folder
 from stoker_hot.values import JsonMap
 
-_LEAST_FREE_BYTES = 2**30
-_MOST_CLOCK_SKEW_SECONDS = 30
-_LONGEST_QUEUE_SECONDS = 30
+_MIN_FREE_BYTES = 2**30
+_MAX_CLOCK_SKEW_SECONDS = 30
+_MAX_QUEUE_WAIT_SECONDS = 30
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 
 class Finding(NamedTuple):
+    """The result of one check. The fields' names are the keys of the JSON output."""
+
     check: str
     result: Literal["ok", "warning", "problem"]
     detail: str
     fix: str = ""
 
 
-def doctor(session: Session) -> int:
-    findings = list(_findings(DataFolder(session.args.data_dir)))
+def doctor(session: CommandSession) -> int:
+    """Print all findings, and fail if one is a problem."""
+    findings = list(_run_checks(DataFolder(session.args.data_dir)))
     if session.wants_json:
         session.out.json([finding._asdict() for finding in findings])
     else:
         rows: Iterator[list[Span]] = (
-            [(found.result, _STYLES[found.result]), (found.check, "bold"), f"{found.detail}. {found.fix}"]
-            for found in findings
+            [
+                (finding.result, _STYLES[finding.result]),
+                (finding.check, "bold"),
+                f"{finding.detail}. {finding.fix}",
+            ]
+            for finding in findings
         )
         session.out.table([], rows)
-    return FAILED if any(finding.result == "problem" for finding in findings) else OK
+    return EXIT_FAILED if any(finding.result == "problem" for finding in findings) else EXIT_OK
 
 
-def _findings(folder: DataFolder) -> Iterator[Finding]:
-    yield _types()
+def _run_checks(folder: DataFolder) -> Iterator[Finding]:
+    """Check the plug-ins, this machine if no server is configured, and the server if there is one."""
+    yield _check_types()
     try:
         endpoint = configured_endpoint()
         if endpoint is None:
-            yield from _machine(folder)
-            endpoint = running.endpoint if (running := folder.running()) else None
+            yield from _check_machine(folder)
+            endpoint = instance.endpoint if (instance := folder.running_instance()) else None
         if endpoint is None:
             yield Finding(
                 "server", "ok", "None is configured or running, so each command runs the engine itself"
             )
             return
-        with closing(Api(*endpoint)) as api:
-            yield from _server(api)
+        with closing(ApiClient(*endpoint)) as api:
+            yield from _check_server(api)
     except ClientError as error:
         fix = " ".join(hint for hint in error.hints if "stoker doctor" not in hint)
         yield Finding(
@@ -64,7 +74,7 @@ def _findings(folder: DataFolder) -> Iterator[Finding]:
         )
 
 
-def _types() -> Finding:
+def _check_types() -> Finding:
     try:
         from stoker_resources.registry import load_catalog
 
@@ -75,61 +85,90 @@ def _types() -> Finding:
         )
 
 
-def _machine(folder: DataFolder) -> Iterator[Finding]:
-    nearest = next(path for path in (folder.path, *folder.path.parents) if os.path.exists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+def _check_machine(folder: DataFolder) -> Iterator[Finding]:
+    """Check the data folder, and the programs that `stoker up` needs."""
+    existing_ancestor = next(path for path in (folder.path, *folder.path.parents) if os.path.exists(path))
+    if not (existing_ancestor.is_dir() and os.access(existing_ancestor, os.W_OK | os.X_OK)):
         yield Finding(
             "data folder", "problem", f"{folder.path} cannot be written", "Choose another with --data-dir."
         )
-    elif (free := shutil.disk_usage(nearest).free) < _LEAST_FREE_BYTES:
-        yield Finding("data folder", "warning", f"{folder.path} has only {free >> 20} MiB free", "Make room.")
+    elif (free := shutil.disk_usage(existing_ancestor).free) < _MIN_FREE_BYTES:
+        yield Finding(
+            "data folder", "warning", f"{folder.path} has only {free >> 20} MiB free", "Free some space."
+        )
     else:
         yield Finding("data folder", "ok", f"{folder.path}, with {free >> 30} GiB free")
-    written_by = folder.path / "postgres" / "PG_VERSION"
-    version = int(written_by.read_text()) if os.access(written_by, os.R_OK) else None
-    fetched = f"postgresql-{version or postgres.FETCHED_VERSION}"
-    yield _program("PostgreSQL", postgres.system_binaries(version), fetched, "postgresql", "problem")
-    yield _program("Java, for --cluster", kafka.system_java(), "openjdk-*", "default-jre-headless", "warning")
-
-
-def _program(
-    name: str, found: object, cached: str, package: str, lack: Literal["warning", "problem"]
-) -> Finding:
-    found = found or next((mark.parent for mark in cache_folder().glob(f"{cached}/.complete")), None)
-    if found:
-        return Finding(name, "ok", str(found))
-    if any(map(shutil.which, ("micromamba", "mamba", "conda"))):
-        return Finding(name, "ok", "Not installed; it will be fetched from conda-forge when first needed")
-    return Finding(
-        name, lack, "Not installed", f"Install it (on Debian: apt install {package}), or micromamba."
+    version_file = folder.path / "postgres" / "PG_VERSION"
+    version = int(version_file.read_text()) if os.access(version_file, os.R_OK) else None
+    yield _check_program(
+        "PostgreSQL",
+        postgres.system_binaries(version),
+        cache_pattern=f"postgresql-{version or postgres.FETCHED_VERSION}",
+        package="postgresql",
+        if_missing="problem",
+    )
+    yield _check_program(
+        "Java, for --cluster",
+        kafka.system_java(),
+        cache_pattern="openjdk-*",
+        package="default-jre-headless",
+        if_missing="warning",
     )
 
 
-def _server(api: Api) -> Iterator[Finding]:
-    answer = api.request("GET", api.url.rpartition("/v1/")[0] + "/whoami")
-    caller = decoded(answer)
+def _check_program(
+    name: str,
+    location: Path | None,
+    *,
+    cache_pattern: str,
+    package: str,
+    if_missing: Literal["warning", "problem"],
+) -> Finding:
+    """Check that a program is on the machine, is in the cache, or can be downloaded."""
+    location = location or next(
+        (marker.parent for marker in cache_folder().glob(f"{cache_pattern}/.complete")), None
+    )
+    if location:
+        return Finding(name, "ok", str(location))
+    if any(map(shutil.which, ("micromamba", "mamba", "conda"))):
+        return Finding(name, "ok", "Not installed; it will be fetched from conda-forge when first needed")
+    return Finding(
+        name, if_missing, "Not installed", f"Install it (on Debian: apt install {package}), or micromamba."
+    )
+
+
+def _check_server(api: ApiClient) -> Iterator[Finding]:
+    """Check the token and the clock and, with an admin token, the cluster."""
+    response = api.request("GET", api.url.rpartition("/v1/")[0] + "/whoami")
+    caller = response_json(response)
     api.get("/stacks", limit=1)
     yield Finding("server", "ok", f"{api.url}, as {caller['role']} of the project {caller['project']}")
-    if date := answer.headers.get("Date"):
+    if date := response.headers.get("Date"):
         skew = abs(parsedate_to_datetime(date).timestamp() - time.time())
-        if skew > _MOST_CLOCK_SKEW_SECONDS:
+        if skew > _MAX_CLOCK_SKEW_SECONDS:
             yield Finding("clock", "warning", f"It is {skew:.0f} s from the server's", "Synchronise the two.")
     if caller["role"] == "admin":
-        yield from _cluster(api.get("/cluster"))
+        yield from _check_cluster(api.get("/cluster"))
 
 
-def _cluster(cluster: JsonMap) -> Iterator[Finding]:
+def _check_cluster(cluster: JsonMap) -> Iterator[Finding]:
+    """Check that each service runs, and that each pool with queued tasks has enough executors."""
     for name, count in cluster["services"].items():
         if count:
             yield Finding(name, "ok", f"{count} running")
-        elif name != "api":  # One has just answered, though it may not have announced itself yet.
+        elif name != "api":  # An API has just answered, though it may not be registered yet.
             yield Finding(name, "problem", "None is running", f"Start one: stoker {name}")
-    served = {pool for each in cluster["executors"] if each["lease_expires_in"] > 0 for pool in each["pools"]}
+    served_pools = {
+        pool
+        for executor in cluster["executors"]
+        if executor["lease_expires_in"] > 0
+        for pool in executor["pools"]
+    }
     for queue in cluster["queues"]:
         check = f"pool {queue['pool']}"
-        if queue["pool"] not in served:
+        if queue["pool"] not in served_pools:
             fix = f"Start one: stoker executor --pools {queue['pool']}"
             yield Finding(check, "problem", "It has work, but no executor", fix)
-        elif queue["longest_wait"] > _LONGEST_QUEUE_SECONDS:
+        elif queue["longest_wait"] > _MAX_QUEUE_WAIT_SECONDS:
             detail = f"{queue['queued']} actions are queued, one for {queue['longest_wait']:.0f} s"
             yield Finding(check, "warning", detail, "Add executors, or raise their limits.")

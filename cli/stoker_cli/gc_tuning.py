@@ -1,0 +1,12 @@
+"""Tunes Python's garbage collector for the long-running commands."""
+
+import gc
+
+
+def tune_garbage_collector() -> None:
+    """Make collections rarer.
+
+    Imports and large graphs allocate many objects and little garbage, so the default thresholds would scan
+    the same live objects again and again.
+    """
+    gc.set_threshold(50_000, 20, 20)
