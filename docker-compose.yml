@@ -50,7 +50,7 @@ services:
     <<: *service
     command: [reaper]
 
-  # Builds the image, and makes the passwords and keys once. Back its volume up with the database.
+  # Builds the image, and generates the passwords and keys once. Back up its volume with the database.
   secrets:
     <<: *stoker
     build: {context: ., dockerfile: deploy/Dockerfile}
@@ -83,7 +83,7 @@ services:
     depends_on:
       secrets: {condition: service_completed_successfully}
     healthcheck:
-      # Over TCP: while the image initialises its data, a passing server listens on the socket alone.
+      # Over TCP: while the image initialises its data, a temporary server listens on the socket alone.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=stoker]
       interval: 5s
       start_period: 30s

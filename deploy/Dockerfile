@@ -1,4 +1,5 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t stoker .
+# One image for all services. Build it from the repository's root:
+#   docker build -f deploy/Dockerfile -t stoker .
 FROM python:3.12-slim AS build
 COPY . /source
 RUN python -m venv /opt/stoker && /opt/stoker/bin/pip install --no-cache-dir "/source[openstack,otel]"

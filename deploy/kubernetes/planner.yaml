@@ -10,7 +10,7 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: stoker, app.kubernetes.io/component: planner}
     spec:
-      enableServiceLinks: false  # They would be variables that start with STOKER_.
+      enableServiceLinks: false  # Service links would add STOKER_* variables, the prefix of Stoker's settings.
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:

@@ -6,28 +6,28 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "No API answers, so no request is accepted. Work in progress goes on."
+          summary: "No API is running, so no request is accepted. Operations in progress continue."
 
       - alert: StokerNoPlanner
         expr: absent(up{job="stoker", service="planner"} == 1)
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "No planner runs, so accepted requests wait."
+          summary: "No planner is running, so accepted requests wait."
 
       - alert: StokerNoExecutor
         expr: absent(up{job="stoker", service="executor"} == 1)
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "No executor runs, so no action is taken."
+          summary: "No executor is running, so no resource is created, updated or deleted."
 
       - alert: StokerNoReaper
         expr: absent(up{job="stoker", service="reaper"} == 1)
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "No reaper runs, so the work of a lost executor is not resumed, and no timer fires."
+          summary: "No reaper is running, so the work of a lost executor is not resumed, and no timer fires."
 
       - alert: StokerKafkaUnreachable
         expr: stoker_bus_connected{job="stoker"} == 0
@@ -67,11 +67,11 @@ groups:
         expr: sum by (topic) (increase(stoker_bus_set_aside_total[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Messages on {{ $labels.topic }} were set aside. Look for a stray producer, or a half-done upgrade."
+          summary: "Messages on {{ $labels.topic }} were unreadable and were rejected. Look for an unexpected producer or an unfinished upgrade."
 
       - alert: StokerEventLoopBlocked
         expr: stoker_event_loop_lag_seconds{job="stoker"} > 2
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} keeps stalling for over two seconds, which puts its lease at risk."
+          summary: "The event loop of {{ $labels.instance }} is repeatedly blocked for over two seconds, which puts its lease at risk."

@@ -1,5 +1,5 @@
-# For docker-compose.yml, whose DNS gives one address for each replica. Elsewhere, keep the job's name
-# and the `service` label: the rules and the dashboard use both.
+# Scrapes the services of docker-compose.yml, whose DNS returns one address for each replica. In another
+# deployment, keep the job's name and the `service` label, because the alerts and the dashboard use both.
 global:
   scrape_interval: 10s
   evaluation_interval: 10s
