@@ -1,4 +1,4 @@
-"""Writes docs/settings.md from the `Settings` class: `uv run poe docs`."""
+"""Generates docs/settings.md from the `Settings` class. Run it with `uv run poe docs`."""
 
 from pathlib import Path
 
@@ -27,7 +27,7 @@ and keys.
 |---|---|---|---|
 """
 
-OTHERS = """
+OTHER_VARIABLES = """
 ## Other variables
 
 | variable | meaning |
@@ -39,7 +39,8 @@ OTHERS = """
 """  # noqa: E501
 
 
-def allowed(option):
+def allowed_values(option):
+    """Describe the values that a setting accepts: its choices, its range or its type."""
     if option.choices:
         return ", ".join(f"`{choice}`" for choice in option.choices)
     if option.minimum is not None:
@@ -50,18 +51,21 @@ def allowed(option):
     return f"{kind}, secret" if option.secret else kind
 
 
+def default_value(option):
+    """Return a setting's default as a Markdown code span, or nothing if the default is empty."""
+    text = option.format(option.default)
+    if option.kind is float:
+        text = text.removesuffix(".0")
+    return f"`{text}`" if text else ""
+
+
 def page():
-    rows = []
-    for option in options_of(Settings):
-        default = (
-            option.format(option.default).removesuffix(".0")
-            if option.kind is float
-            else option.format(option.default)
-        )
-        rows.append(
-            f"| `{option.variable}` | {default and f'`{default}`'} | {allowed(option)} | {option.help} |\n"
-        )
-    return INTRODUCTION + "".join(rows) + OTHERS
+    """Return the text of docs/settings.md."""
+    rows = "".join(
+        f"| `{option.variable}` | {default_value(option)} | {allowed_values(option)} | {option.help} |\n"
+        for option in options_of(Settings)
+    )
+    return INTRODUCTION + rows + OTHER_VARIABLES
 
 
 if __name__ == "__main__":
