@@ -1,4 +1,4 @@
-"""Every setting of every service. `docs/settings.md` is generated from this class."""
+"""The settings of all services. `docs/settings.md` is generated from the `Settings` class."""
 
 import argparse
 import os
@@ -15,7 +15,7 @@ MIN_KEY_LENGTH = 32
 _TOPIC_PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):(?P<port>[0-9]{1,5})")
 _HOST = r"(\[[0-9A-Fa-f:.]+\]|[\w.%-]*)(:[0-9]{1,5})?"
-# Checked here because the driver's complaints quote parts of the URL, which may be the password.
+# The URL is checked here because the driver's errors quote parts of it, which may include the password.
 _DATABASE_URL = re.compile(
     rf"postgres(ql)?://([^@/?#\[\]]*@)?{_HOST}(,{_HOST})*(/[^@?#]*)?(\?\w+=[^&#]*(&\w+=[^&#]*)*)?"
 )
@@ -23,12 +23,14 @@ _DATABASE_URL = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The configuration of a process. Constructing it raises `SettingsError` for an invalid value."""
+
     # Database
     database_url: str = setting(
         "", "PostgreSQL's URL. TLS is set with its `sslmode` and `sslrootcert`.", secret=True
     )
     database_connections: int = setting(
-        8, "Most connections for an API's requests, or an executor's types.", minimum=2
+        8, "Most connections for an API's requests, or for an executor's resource types.", minimum=2
     )
     database_timeout_seconds: float = setting(
         30.0, "Longest wait for a connection or a statement.", minimum=0.1
@@ -36,13 +38,13 @@ class Settings:
 
     # Kafka
     kafka: str = setting("", "Kafka's bootstrap addresses, as HOST:PORT, separated by commas.")
-    topic_prefix: str = setting("stoker", "Start of the name of every topic and consumer group.")
+    topic_prefix: str = setting("stoker", "Prefix of the name of every topic and consumer group.")
     partitions: int = setting(12, "Partitions of a topic that Stoker creates.", minimum=1, maximum=10_000)
     replication_factor: int = setting(
         0, "Replicas of a topic that Stoker creates; 0 leaves it to Kafka.", minimum=0
     )
     kafka_session_seconds: float = setting(
-        6.0, "Silence after which a consumer loses its partitions.", minimum=1
+        6.0, "Time without a heartbeat after which a consumer loses its partitions.", minimum=1
     )
     kafka_protocol: str = setting(
         "PLAINTEXT",
@@ -51,7 +53,7 @@ class Settings:
     )
     kafka_ca_file: str = setting("", "PEM file of the authorities to trust, instead of the system's.")
     kafka_cert_file: str = setting("", "PEM file of the client's certificate, for mutual TLS.")
-    kafka_key_file: str = setting("", "PEM file of that certificate's key.")
+    kafka_key_file: str = setting("", "PEM file of the client certificate's key.")
     kafka_sasl_mechanism: str = setting(
         "SCRAM-SHA-512", "How to log in to Kafka.", choices=("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
     )
@@ -69,40 +71,55 @@ class Settings:
     # API
     host: str = setting("127.0.0.1", "Address on which the API listens.")
     port: int = setting(8004, "Port on which the API listens.", minimum=0, maximum=65535)
-    public_url: str = setting("", "The API's root as servers reach it, for signed URLs; else host and port.")
+    public_url: str = setting(
+        "", "The API's root URL as guests reach it, used in signed URLs. If empty, `http://HOST:PORT`."
+    )
     max_request_bytes: int = setting(32 * 2**20, "Largest request that carries templates.", minimum=1024)
     max_signal_bytes: int = setting(4 * 2**20, "Largest other request, such as a signal.", minimum=1024)
-    max_signals: int = setting(20_000, "Most signals that a resource keeps, or takes in an hour.", minimum=1)
-    max_kept_signal_bytes: int = setting(32 * 2**20, "Most that a resource keeps of signals.", minimum=1024)
+    max_signals: int = setting(
+        20_000, "Most signals that a resource keeps, or accepts in an hour.", minimum=1
+    )
+    max_kept_signal_bytes: int = setting(
+        32 * 2**20, "Most bytes of signals that a resource keeps.", minimum=1024
+    )
     max_stacks_per_project: int = setting(10_000, "Most root stacks in one project.", minimum=1)
     max_resources: int = setting(200_000, "Most resources in one tree of stacks.", minimum=1)
     max_depth: int = setting(16, "Most levels of nested stacks and groups.", minimum=0, maximum=64)
     max_nesting: int = setting(100, "Most levels of lists and maps in a value.", minimum=16, maximum=150)
-    max_value_bytes: int = setting(32 * 2**20, "Largest value that a template works out.", minimum=2**24)
-    max_tree_bytes: int = setting(2**30, "Most evaluation in the check of one tree.", minimum=2**20)
+    max_value_bytes: int = setting(32 * 2**20, "Largest value that a template computes.", minimum=2**24)
+    max_tree_bytes: int = setting(2**30, "Most bytes evaluated to validate one tree.", minimum=2**20)
     max_pattern_seconds: float = setting(0.25, "Longest match of a regular expression.", minimum=0.01)
     max_yaql_steps: int = setting(5_000, "Most yaql calls for one resource or output.", minimum=1)
     max_yaql_items: int = setting(10_000, "Most items of one collection in yaql.", minimum=1)
     max_yaql_bytes: int = setting(2**20, "Largest value in yaql.", minimum=1024)
     default_timeout_minutes: int = setting(60, "Time limit of an operation that sets none.", minimum=1)
     template_sources: tuple[str, ...] = setting((), "URL prefixes from which `template_url` may be fetched.")
-    global_environment: tuple[str, ...] = setting((), "Environment files that lie under every stack's own.")
-    validators: int = setting(4, "Most processes that check templates; a project gets half.", minimum=2)
-    validation_seconds: float = setting(60.0, "Longest check or preview of one request.", minimum=0.1)
-    validation_megabytes: int = setting(2048, "Most memory of one such process.", minimum=256)
+    global_environment: tuple[str, ...] = setting((), "Environment files applied before every stack's own.")
+    validators: int = setting(
+        4, "Most worker processes that validate templates; one project may use half.", minimum=2
+    )
+    validation_seconds: float = setting(60.0, "Longest validation or preview of one request.", minimum=0.1)
+    validation_megabytes: int = setting(2048, "Most memory of one validating worker process.", minimum=256)
 
-    # Work
+    # Executors
     pools: tuple[str, ...] = setting(("default",), "Pools whose tasks this executor takes.")
-    lease_seconds: float = setting(6.0, "Silence after which an executor counts as lost.", minimum=0.5)
+    lease_seconds: float = setting(
+        6.0, "Time without a heartbeat after which an executor counts as lost.", minimum=0.5
+    )
     executor_capacity: int = setting(20_000, "Most actions in flight in one executor.", minimum=1)
     project_limit: int = setting(10_000, "Most actions in flight for one project, in one pool.", minimum=1)
     type_limits: tuple[str, ...] = setting(
-        ("OS::Heat::*=1000000", "OS::*=100"), "The same for each type, as GLOB=N; the first match counts."
+        ("OS::Heat::*=1000000", "OS::*=100"),
+        "Most actions in flight for one resource type, in one pool, as GLOB=N; the first match applies.",
     )
-    retries: int = setting(5, "Retries of an action whose error the type calls passing.", minimum=0)
+    retries: int = setting(5, "Retries of an action after a transient error.", minimum=0)
     retry_seconds: float = setting(1.0, "Wait before the first retry; it doubles, up to 30 s.", minimum=0)
-    blocked_seconds: float = setting(10.0, "Longest that a type may hold an executor's loop.", minimum=0.5)
-    sweep_seconds: float = setting(60.0, "Wait before looking for twins of an unsure create.", minimum=0)
+    blocked_seconds: float = setting(
+        10.0, "Longest that a resource type may block an executor's event loop.", minimum=0.5
+    )
+    sweep_seconds: float = setting(
+        60.0, "Wait before the orphan sweep that follows a create with an unknown outcome.", minimum=0
+    )
 
     # Retention
     keep_deleted_days: float = setting(30.0, "How long a deleted stack can still be read.", minimum=0)
@@ -112,7 +129,9 @@ class Settings:
 
     # Monitoring
     monitor_host: str = setting("127.0.0.1", "Address for /healthz, /readyz and /metrics.")
-    monitor_port: int = setting(0, "Port for those routes; 0 turns them off.", minimum=0, maximum=65535)
+    monitor_port: int = setting(
+        0, "Port for /healthz, /readyz and /metrics; 0 turns them off.", minimum=0, maximum=65535
+    )
     log_level: str = setting(
         "info", "Lowest level that is logged.", choices=("debug", "info", "warning", "error")
     )
@@ -153,9 +172,11 @@ class Settings:
     def load(
         cls, flags: argparse.Namespace | None = None, environ: Mapping[str, str] = os.environ
     ) -> "Settings":
+        """Build the settings from parsed flags, then variables, then defaults."""
         return cls(**given_values(cls, flags, environ))
 
     def require(self, *names: str) -> None:
+        """Raise one `SettingsError` that lists every one of these settings that is empty."""
         missing = [_option(name) for name in names if not getattr(self, name)]
         if missing:
             raise SettingsError(
@@ -163,16 +184,17 @@ class Settings:
             )
 
     def to_environ(self) -> dict[str, str]:
-        """The variables from which another process loads these same settings."""
+        """Return the variables from which another process would load these same settings."""
         return {option.variable: option.format(getattr(self, option.name)) for option in options_of(Settings)}
 
     @property
     def template_limits(self) -> Limits:
+        """The settings that limit template evaluation, in the form that `stoker_hot` takes."""
         return Limits(**{field.name: getattr(self, field.name) for field in fields(Limits)})
 
     @property
     def base_url(self) -> str:
-        """The API's root, with no slash at its end."""
+        """The root of signed URLs, with no trailing slash: `public_url`, or else the listening address."""
         host = f"[{self.host}]" if ":" in self.host else self.host
         return self.public_url.rstrip("/") or f"http://{host}:{self.port}"
 
