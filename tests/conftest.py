@@ -12,7 +12,7 @@ import pytest
 from stoker_cli.local.kafka import Kafka
 from stoker_cli.local.postgres import Postgres
 from stoker_cli.local.processes import free_port
-from stoker_store.migrate import migrate
+from stoker_store.core.schema import migrate
 from tests.support import servers, stokers, work
 
 

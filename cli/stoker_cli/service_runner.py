@@ -18,9 +18,11 @@ from stoker_runtime.logs import log_context
 from stoker_runtime.monitor import Readiness, monitored
 from stoker_runtime.settings import Settings, SettingsError
 from stoker_runtime.shutdown import cancel, wait_for
-from stoker_store.database import UNAVAILABLE, Database, open_database
-from stoker_store.migrate import SchemaError
-from stoker_store.vault import Vault, VaultError
+from stoker_store.core.connect import open_database
+from stoker_store.core.database import UNAVAILABLE, Database
+from stoker_store.core.schema import SchemaError
+from stoker_store.core.vault import Vault
+from stoker_store.formats.errors import StorageError
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def _configuration_errors_as_command_errors() -> Iterator[None]:
     """Turn a wrong setting, schema, key or database URL into a one-line error with no traceback."""
     try:
         yield
-    except (SettingsError, SchemaError, VaultError) as error:
+    except (SettingsError, SchemaError, StorageError) as error:
         raise CommandError(str(error)) from None
     except _PERMANENT_DATABASE_ERRORS as error:
         raise CommandError(f"STOKER_DATABASE_URL is refused: {error}") from None

@@ -70,7 +70,7 @@ def _summary(errors: int, warnings: int) -> str:
 def _validate_files(template: str, environments: list[str], parameters: dict[str, str]) -> "list[Diagnostic]":
     """Read the template and environments from disk, and return all errors and warnings."""
     from stoker_cli.template_files import collect_template_files, working_folder_url
-    from stoker_converge.groups import sample_members
+    from stoker_converge.container_types.group_spec import sample_members
     from stoker_hot.diagnostics.errors import TemplateError
     from stoker_hot.stack.identity import StackIdentity
     from stoker_hot.stack.template_set import TemplateSet

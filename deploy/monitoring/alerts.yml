@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: "Over 5% of requests get a server error."
 
+      - alert: StokerTreeQuarantined
+        expr: max(stoker_quarantined_trees) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Planners cannot load or step a stack, so its work waits. Its status reason and their logs say why."
+
       - alert: StokerTasksWaiting
         expr: max(stoker_oldest_queued_seconds) > 300
         for: 5m

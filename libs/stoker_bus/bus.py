@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from stoker_bus.messages import Message
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 
 
 class BusUnavailable(Exception):

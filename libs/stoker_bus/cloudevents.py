@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from stoker_converge.messages import Event, event_id
+from stoker_converge.model.events import Event
+from stoker_converge.model.identifiers import event_id
 
 CONTENT_TYPE = "application/cloudevents+json"
 MAX_EVENT_BYTES = 256 * 1024

@@ -12,7 +12,7 @@ from typing import Self
 
 from stoker_bus.buffer import MessageBuffer
 from stoker_bus.messages import EVENTS, Message, TasksQueued, topic_of
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from stoker_runtime import metrics
 
 MAX_BACKLOG_MESSAGES = 10_000

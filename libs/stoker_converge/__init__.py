@@ -1,1 +1,1 @@
-"""The graph of a tree of stacks, and every decision about it. Pure: no I/O, clock or random source."""
+"""Makes every decision about a tree of stacks. It is pure: it has no I/O, clock or random source."""

@@ -1,58 +1,48 @@
-"""The planner's step for one tree: rows and inputs in; row changes, tasks and events out."""
+"""The engine's entry point. A step turns commands and outcomes into row changes, tasks and events."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
-from stoker_converge import actions
-from stoker_converge.commands import obey
-from stoker_converge.conduct import Conductor
-from stoker_converge.journal import MAX_REASON_CHARS
-from stoker_converge.messages import STARTS, Command, Effects, Outcome
-from stoker_converge.rows import Progress, Resource, Stack
-from stoker_converge.tree import Tree
-from stoker_converge.walk import Walk
+from stoker_converge.model.commands import Command, UpdateStack
+from stoker_converge.model.effects import Effects
+from stoker_converge.model.tasks import Outcome
+from stoker_converge.model.transitions import StackTrigger
+from stoker_converge.operations.commands import handle_command
+from stoker_converge.operations.manager import OperationManager
+from stoker_converge.runtime.outcomes import apply_outcome
+from stoker_converge.runtime.reasons import MAX_CAUSE_CHARS
+from stoker_converge.runtime.traversal import Traversal
+from stoker_converge.state.recorder import MAX_REASON_CHARS
+from stoker_converge.state.tree import Tree
 from stoker_hot.diagnostics.limits import WORK_PER_DECISION
-from stoker_hot.schema import Catalog
-from stoker_hot.stack.template_set import TemplateSet
 
 
 class Engine:
-    """After a commit that failed or may have, throw it away and build another from the rows.
+    """Makes the decisions for one tree, a step at a time.
 
-    `stacks` are the root and the nested stacks that are not deleted. `libraries` stays the caller's:
-    before each step it must hold `revisions()`, and those that the step's commands name.
+    A step changes the tree in memory. If the step's commit fails, or may have failed, discard the engine
+    and build another from the stored rows. Before each step, the caller must put into `tree.templates`
+    the `revisions_in_use()`, and the revisions that the step's commands name.
     """
 
-    def __init__(
-        self,
-        progress: Progress,
-        stacks: Iterable[Stack],
-        resources: Iterable[Resource],
-        libraries: Mapping[int, TemplateSet],
-        catalog: Catalog,
-        *,
-        sweep_delay: float = 60,
-    ) -> None:
-        self._conductor: Conductor | None = None
-        self._tree = Tree(progress, stacks, resources, libraries, catalog)
+    def __init__(self, tree: Tree, *, sweep_delay: float = 60) -> None:
+        self._manager: OperationManager | None = None
+        self.tree = tree
         self._sweep_delay = sweep_delay
 
     def __del__(self) -> None:
-        for walk in self._conductor.walks if self._conductor else ():
-            walk.loop.close()
+        for traversal in self._manager.traversals if self._manager else ():
+            traversal.scheduler.close()
 
-    def revisions(self) -> set[int]:
-        progress = self._tree.progress
-        targets = (stored["revision"] for stored in (progress.operation, *progress.queue) if stored)
-        return {
-            revision
-            for revision in (*self._tree.revision_counts, progress.good_revision, *targets)
-            if revision
-        }
+    def revisions_in_use(self) -> set[int]:
+        """Return the revisions that a binding, an operation or a later rollback needs."""
+        state = self.tree.root_state
+        targets = (operation.revision for operation in (state.operation, *state.queue) if operation)
+        return {number for number in (*self.tree.revision_counts, state.good_revision, *targets) if number}
 
     @property
     def idle(self) -> bool:
-        progress = self._tree.progress
-        return not (progress.operation or progress.chores or self._tree.running)
+        state = self.tree.root_state
+        return not (state.operation or state.background_operations or self.tree.in_flight)
 
     def step(
         self,
@@ -61,73 +51,80 @@ class Engine:
         outcomes: Sequence[Outcome] = (),
         budget: int = 2000,
     ) -> Effects:
-        """Reads all the inputs, and makes about `budget` decisions. An input seen before is ignored."""
-        tree = self._tree
-        tree.journal.now = now
-        conductor = self._conductor = self._conductor or Conductor(tree)
+        """Read all the inputs, and then make about `budget` decisions. A repeated input is ignored."""
+        tree = self.tree
+        tree.recorder.now = now
+        manager = self._manager = self._manager or OperationManager(tree)
         for outcome in outcomes:
-            self._apply(conductor, outcome)
-        commands = [command for command in commands if command.number > tree.progress.taken]
-        updates = [one.number for one in commands if one.kind == "update" and one.stack_id == tree.root.id]
+            self._apply_outcome(manager, outcome)
+        commands = [command for command in commands if command.number > tree.root_state.last_command]
+        last_update = max(
+            (c.number for c in commands if isinstance(c.request, UpdateStack) and c.stack_id == tree.root.id),
+            default=0,
+        )
         for command in commands:
-            tree.progress.taken = command.number
-            conductor.update_follows = bool(updates) and updates[-1] > command.number
-            self._obey(conductor, command)
-        conductor.update_follows = False
-        more = self._run(conductor, budget)
-        moments = [walk.operation.deadline for walk in conductor.walks]
-        moments += [moment for walk in conductor.walks for moment, _ in walk.alarms]
-        tree.progress.wake_at = now if more else min(moments, default=None)
-        effects = tree.journal.take()
+            tree.root_state.last_command = command.number
+            manager.later_update_accepted = last_update > command.number
+            self._handle_command(manager, command)
+        manager.later_update_accepted = False
+        more = self._run_traversals(manager, budget)
+        next_timer = min((traversal.next_wake_time() for traversal in manager.traversals), default=None)
+        tree.root_state.wake_at = now if more else next_timer
+        effects = tree.recorder.finish_step()
         effects.more = more
         return effects
 
-    def _apply(self, conductor: Conductor, outcome: Outcome) -> None:
-        tree = self._tree
-        acted = tree.rows[outcome.resource_id].acted if outcome.resource_id in tree.rows else 0
-        for walk in conductor.walks:
-            if walk.traversal == acted or walk is conductor.main:
-                conductor.attend(walk.operation)
-        row = actions.apply(tree, outcome, self._sweep_delay)
-        # A stack fails with its first resource. Those that were in flight join its reason as they fail.
-        late = row and outcome.kind == "failed" and not conductor.walks and acted == tree.progress.traversal
-        if row and late and tree.root.status == "FAILED" and len(tree.root.reason) < MAX_REASON_CHARS - 1000:
-            tree.root.reason += f"; {row.path}: {row.reason}"[:1000]
-            tree.journal.save_stack(tree.root)
+    def _apply_outcome(self, manager: OperationManager, outcome: Outcome) -> None:
+        tree, root = self.tree, self.tree.root
+        row = tree.rows.get(outcome.resource_id)
+        dispatched_by = row.last_action_traversal if row else 0
+        for traversal in manager.traversals:
+            if traversal.number == dispatched_by or traversal is manager.foreground:
+                manager.set_current_operation(traversal.operation)
+        row = apply_outcome(tree, outcome, self._sweep_delay)
+        # A stack fails as soon as one resource does. Tasks that fail after that are added to its reason.
+        operation_has_ended = not manager.traversals and dispatched_by == tree.root_state.last_traversal
+        has_room = root.status == "FAILED" and len(root.reason) < MAX_REASON_CHARS - MAX_CAUSE_CHARS
+        if row and outcome.kind == "failed" and operation_has_ended and has_room:
+            root.reason += f"; {row.path}: {row.reason}"[:MAX_CAUSE_CHARS]
+            tree.recorder.save_stack(root)
 
-    def _obey(self, conductor: Conductor, command: Command) -> None:
+    def _handle_command(self, manager: OperationManager, command: Command) -> None:
         try:
-            obey(conductor, command)
+            handle_command(manager, command)
         except Exception as error:
-            reason, stack = self._fault(error), self._tree.stacks.get(command.stack_id)
-            if stack and command.kind in STARTS and not conductor.main:
-                self._tree.set_stack_status(stack, STARTS[command.kind], "FAILED", reason)
+            reason, stack = self._record_internal_error(error), self.tree.stacks.get(command.stack_id)
+            if stack and command.action and not manager.foreground:
+                self.tree.set_stack_status(stack, StackTrigger.REJECTED, command.action, "FAILED", reason)
 
-    def _run(self, conductor: Conductor, budget: float) -> bool:
-        """Says whether work is left. Every walk gets a share, so a large scaling starves no other."""
+    def _run_traversals(self, manager: OperationManager, budget: float) -> bool:
+        """Share the budget among the traversals, so none is starved. Return whether work is left."""
         while True:
-            for walk in list(conductor.walks):
-                if walk in conductor.walks:
-                    budget -= self._run_walk(conductor, walk, max(budget / len(conductor.walks), 1))
-            more = any(walk.loop.ready for walk in conductor.walks)
+            for traversal in list(manager.traversals):
+                if traversal in manager.traversals:
+                    share = max(budget / len(manager.traversals), 1)
+                    budget -= self._run_traversal(manager, traversal, share)
+            more = any(traversal.scheduler.ready for traversal in manager.traversals)
             if budget <= 0 or not more:
                 return more
 
-    def _run_walk(self, conductor: Conductor, walk: Walk, budget: float) -> float:
-        conductor.attend(walk.operation)
+    def _run_traversal(self, manager: OperationManager, traversal: Traversal, budget: float) -> float:
+        """Run one traversal within the budget, and return how much it spent."""
+        manager.set_current_operation(traversal.operation)
         try:
-            walk.ring()
-            spent = budget - walk.loop.run(budget, self._effort)
+            traversal.fire_due_timers()
+            spent = budget - traversal.scheduler.run(budget, self._evaluation_cost)
         except Exception as error:
-            conductor.fail(walk, self._fault(error))
+            manager.fail(traversal, self._record_internal_error(error))
             return 1
-        conductor.conclude(walk)
+        manager.finish_if_done(traversal)
         return spent
 
-    def _effort(self) -> float:
-        """Evaluation so far, in decisions, so that a costly template takes many short steps."""
-        return sum(library.work for library in self._tree.libraries.values()) / WORK_PER_DECISION
+    def _evaluation_cost(self) -> float:
+        """Return the template evaluation so far, in decisions, so that a costly template takes many steps."""
+        return sum(templates.work for templates in self.tree.templates.values()) / WORK_PER_DECISION
 
-    def _fault(self, error: Exception) -> str:
-        self._tree.journal.effects.faults.append(error)
-        return self._tree.scrub(f"Internal error in the planner: {type(error).__name__}: {error}")
+    def _record_internal_error(self, error: Exception) -> str:
+        """Keep the error for the planner's log, and return a status reason for it."""
+        self.tree.recorder.effects.internal_errors.append(error)
+        return self.tree.mask(f"Internal error in the planner: {type(error).__name__}: {error}")

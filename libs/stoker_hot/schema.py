@@ -1,4 +1,7 @@
-"""What the template language and the planner know of a resource type: plain data, with no actions."""
+"""Describes a resource type to the template language and the planner: plain data, with no actions.
+
+This module is public. Plug-ins may pass the fields by position, so a new field goes at the end.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,17 +11,21 @@ from stoker_hot.values import Json, JsonMap
 
 Kind: TypeAlias = Literal["string", "integer", "number", "boolean", "list", "map", "any"]
 OnChange: TypeAlias = Literal["in_place", "replace", "refuse"]
+StoredPart: TypeAlias = Literal["properties", "attributes", "data"]
 
 
 @dataclass(frozen=True, slots=True)
 class Property:
+    """One property of a type, or one field or item inside a property."""
+
     kind: Kind
     description: str = ""
     required: bool = False
     default: Json = None
+    """Adding or changing a default changes no existing resource."""
     on_change: OnChange = "replace"
     constraints: Sequence[JsonMap] = ()
-    """As a HOT parameter writes them: `{"range": {"min": 1}}`, `{"custom_constraint": "ip_addr"}`."""
+    """Written like a HOT parameter's: `{"range": {"min": 1}}` or `{"custom_constraint": "ip_addr"}`."""
     fields: Mapping[str, "Property"] | None = None
     """The keys of a map; None allows any."""
     item: "Property | None" = None
@@ -30,24 +37,29 @@ class Property:
 
 @dataclass(frozen=True, slots=True)
 class Attribute:
+    """One value that `get_attr` can read from a resource."""
+
     kind: Kind = "any"
     description: str = ""
     live: bool = False
-    """It can change by itself, so it is read again at the end of an operation and by a check."""
+    """The value can change by itself, so the end of each operation, and each check, reads it again."""
     sensitive: bool = False
     on_request: bool = False
-    """Reading it costs or grants something, so `Call.asked` names it only if a template does."""
+    """Reading the value is costly or grants access, so `Call.asked` names it only if a template does."""
 
 
 class ReplaceRule(NamedTuple):
-    """Replace when the new properties hold `when`, and one of `changed` (if empty: any) has changed."""
+    """Asks for a replacement when the new properties match `when` and one of `changed` has changed.
+
+    An empty `changed` stands for every property.
+    """
 
     when: JsonMap
     changed: tuple[str, ...] = ()
 
 
 class Ref(NamedTuple):
-    """Stands for `get_resource` of a neighbour, before anything exists."""
+    """Stands for `get_resource` of another resource in the same stack, before anything exists."""
 
     resource: str
 
@@ -61,11 +73,13 @@ class Sketch(NamedTuple):
 
 
 Neighbours: TypeAlias = Callable[[str], Sequence[Sketch]]
-"""The resources of one resolved type in the same stack."""
+"""Takes a resolved type, and returns the resources of that type in the same stack."""
 
 
 @dataclass(frozen=True, slots=True)
 class TypeSchema:
+    """The properties, attributes and update rules of a resource type."""
+
     name: str
     description: str = ""
     properties: Mapping[str, Property] = field(default_factory=dict)
@@ -77,28 +91,35 @@ class TypeSchema:
     any_attributes: bool = False
     replace_rules: Sequence[ReplaceRule] = ()
     replace_always: bool = False
-    """Every update of its stack replaces it, even if nothing has changed."""
+    """Every update of the stack replaces the resource, even if nothing has changed."""
     replace_on_metadata: bool = False
     may_replace: Sequence[str] = ()
     """Properties whose in-place update can answer that it needs a replacement."""
     reference: str | None = None
     """The attribute that `get_resource` gives, if not the physical id."""
     pure_wait: bool = False
-    """Its actions only wait, so an update that changes it cancels the wait instead of outlasting it."""
+    """The type's actions only wait. An update that changes the resource cancels a wait that is running."""
     prepares_replacement: bool = False
+    """Call `prepare_replace` on the old object before its replacement is created."""
     repairs: bool = False
-    """After a failed update it is updated again, not replaced: its `update` tells whether it is dead."""
+    """After a failed update, update the object again instead of replacing it. `update` can still raise
+    `NeedsReplacement`."""
     signals: Literal["none", "store", "scale"] = "none"
     """What the API does with a signal: refuse it, store it for a parked action, or scale a group."""
     check_signal: Callable[[Json], str | None] | None = None
     """A pure function that says what is wrong with a signal's body, so that the API can refuse it."""
     pool: str = "default"
-    """The pool of executors that runs its actions."""
+    """The pool of executors that runs the type's actions."""
     deprecated: bool = False
     after: Callable[[Sketch, Neighbours], Iterable[str]] | None = None
-    """A pure function that names the neighbours which this resource must follow, unasked."""
+    """A pure function that names the implicit dependencies of a resource, within its stack."""
     check: Callable[[JsonMap], Iterable[str]] | None = None
-    """A pure function that lists what is wrong between properties. Any value may be UNKNOWN."""
+    """A pure function that lists the errors in a combination of properties. Any value may be UNKNOWN."""
+    version: int = 1
+    """Raise it by one whenever stored properties, attributes or data change their form."""
+    upgrade: Callable[[int, StoredPart, JsonMap], JsonMap] | None = None
+    """A pure function `upgrade(version, part, values)` that converts one stored map from `version` to the
+    next version. A map of properties may hold only some of them."""
 
 
 class Sample(NamedTuple):
@@ -109,7 +130,7 @@ class Sample(NamedTuple):
     snippets: Mapping[str, JsonMap]
     """A few representative members by name; none for an empty group."""
     member_attributes: Mapping[str, bool]
-    """Its keys are the group's attributes whose first path item is an attribute of the members."""
+    """The keys are the group's attributes whose first path item is an attribute of the members."""
     forwards: bool
     """An attribute that the group's schema lacks is read from each member."""
 
@@ -117,7 +138,7 @@ class Sample(NamedTuple):
 Catalog: TypeAlias = Mapping[str, TypeSchema]
 
 Constraint: TypeAlias = Callable[[Json], str | None]
-"""A custom constraint: it says what is wrong with a value, or gives None."""
+"""A custom constraint. It returns what is wrong with a value, or None."""
 
 Members: TypeAlias = Callable[[TypeSchema, JsonMap], Sample | None]
-"""Samples a group from its properties, or gives None for a type that is not a group."""
+"""Samples a group from its properties, or returns None for a type that is not a group."""

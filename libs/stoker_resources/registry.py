@@ -9,7 +9,7 @@ from functools import cache
 from importlib import metadata
 from typing import Any, TypeVar
 
-from stoker_converge.groups import CONTAINER_SCHEMAS
+from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_hot.schema import Catalog, Constraint, TypeSchema
 from stoker_resources.contract import ResourceType
 

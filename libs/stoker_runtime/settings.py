@@ -127,6 +127,13 @@ class Settings:
     keep_events: int = setting(1_000_000, "Most events that are kept for one root stack.", minimum=100)
     retention_seconds: float = setting(300.0, "Time between two purges.", minimum=0.1)
 
+    # Upgrades
+    format_delay_seconds: float = setting(
+        600.0,
+        "How long after the last older service has stopped a newer storage format starts to be written.",
+        minimum=0,
+    )
+
     # Monitoring
     monitor_host: str = setting("127.0.0.1", "Address for /healthz, /readyz and /metrics.")
     monitor_port: int = setting(

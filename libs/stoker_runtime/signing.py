@@ -1,12 +1,13 @@
-"""Signs and verifies the URLs with which a server signals a resource or reads its metadata.
+"""Signs the URLs that let a server signal one resource, or read its metadata, without a token.
 
-A signed URL needs no token. Servers keep these URLs for years, so the format must not change.
+Guests keep these URLs for years, so the scheme must not change. A signature is a hex HMAC, followed by the
+generation's tag if it has one. A restored backup can reuse a resource id, but not a tag.
 """
 
 import hashlib
 import hmac
 import json
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from stoker_runtime.settings import Settings
@@ -16,31 +17,36 @@ Purpose: TypeAlias = Literal["signal", "metadata"]
 ROUTE = "/signed/{purpose}/{root_id}/{resource_id}/{signature}"
 """A subject, if there is one, follows as the query parameter `subject`."""
 
+_SCHEME_VERSION = 1
+_HMAC_CHARS = 64
 
-def signed_url(
-    settings: Settings, purpose: Purpose, root_id: str, resource_id: int, subject: str = ""
-) -> str:
-    """Return a signed URL for one resource. `subject` restricts it further, such as to one server."""
-    signature = _sign(settings.signing_keys[0], purpose, root_id, resource_id, subject)
-    path = ROUTE.format(purpose=purpose, root_id=root_id, resource_id=resource_id, signature=signature)
-    return (
-        settings.base_url
-        + path
-        + (f"?subject={quote(subject, safe='', errors='replace')}" if subject else "")
+
+class Grant(NamedTuple):
+    """What a signed URL allows."""
+
+    purpose: Purpose
+    root_id: str
+    resource_id: int
+    subject: str = ""
+    """Narrows the grant further, such as to one action or one server."""
+
+
+def signed_url(settings: Settings, grant: Grant, generation_tag: str) -> str:
+    signature = _sign(settings.signing_keys[0], grant, generation_tag)
+    query = f"?subject={quote(grant.subject, safe='', errors='replace')}" if grant.subject else ""
+    return settings.base_url + ROUTE.format(signature=signature, **grant._asdict()) + query
+
+
+def signed_generation(settings: Settings, grant: Grant, signature: str) -> str | None:
+    """Return the generation tag in a valid signature, or None. The caller must compare it with the row's."""
+    tag = signature[_HMAC_CHARS:]
+    valid = signature.isascii() and any(
+        hmac.compare_digest(signature, _sign(key, grant, tag)) for key in settings.signing_keys
     )
+    return tag if valid else None
 
 
-def is_signed(
-    settings: Settings, signature: str, purpose: str, root_id: str, resource_id: int, subject: str = ""
-) -> bool:
-    """Return whether any of the signing keys produces this signature for these values."""
-    return signature.isascii() and any(
-        hmac.compare_digest(signature, _sign(key, purpose, root_id, resource_id, subject))
-        for key in settings.signing_keys
-    )
-
-
-def _sign(key: str, purpose: str, root_id: str, resource_id: int, subject: str) -> str:
-    # JSON separates the parts unambiguously. The first item is the scheme's version.
-    payload = json.dumps([1, purpose, root_id, resource_id, subject])
-    return hmac.new(key.encode(), payload.encode(), hashlib.sha256).hexdigest()
+def _sign(key: str, grant: Grant, tag: str) -> str:
+    # JSON keeps the parts apart, whatever they contain. Its exact spelling is part of the scheme.
+    claim = json.dumps([_SCHEME_VERSION, *grant, *([tag] if tag else [])])
+    return hmac.new(key.encode(), claim.encode(), hashlib.sha256).hexdigest() + tag

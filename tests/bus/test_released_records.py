@@ -11,7 +11,7 @@ import pytest
 
 from stoker_bus import messages, wire
 from stoker_bus.cloudevents import encode_event
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 
 RELEASED = json.loads(Path(__file__).with_name("records_a14ca22.json").read_text())
 

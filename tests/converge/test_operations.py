@@ -1,6 +1,21 @@
 import uuid
 
-from stoker_converge.messages import Outcome, create_token
+from stoker_converge.model.commands import (
+    AbandonResource,
+    AdoptStack,
+    CancelOperation,
+    CheckStack,
+    ClearHook,
+    DeleteStack,
+    MarkHealth,
+    RestoreSnapshot,
+    ResumeStack,
+    RollBack,
+    SuspendStack,
+    TakeSnapshot,
+)
+from stoker_converge.model.identifiers import derive_token
+from stoker_converge.model.tasks import Outcome
 from tests.converge.world import ROOT, attr, ref, thing
 
 
@@ -8,34 +23,37 @@ def test_resources_are_created_in_order_and_deleted_in_reverse(world):
     resources = {"b": thing(uses=ref("a")), "a": thing(value=1), "c": thing(after=["b"])}
     assert world.apply(resources, {"out": attr("a", "value")}) == "CREATE_COMPLETE"
     assert world.outputs == {"out": 1}
-    assert world.do("delete") == "DELETE_COMPLETE"
-    assert world.since() == ["create a", "create b", "create c", "delete c", "delete b", "delete a"]
+    assert world.do(DeleteStack()) == "DELETE_COMPLETE"
+    assert world.take_log() == ["create a", "create b", "create c", "delete c", "delete b", "delete a"]
     assert not world.rows
 
 
 def test_an_update_touches_only_what_changed_and_says_why(world):
     world.apply({"a": thing(value=None), "b": thing(value=0), "c": thing(image=1)})
-    world.since()
+    world.take_log()
     assert (
         world.apply({"a": thing(value=None), "b": thing(value=False), "c": thing(image=2)})
         == "UPDATE_COMPLETE"
     )
-    assert world.since() == ["update b", "create c", "delete c"]
+    assert world.take_log() == ["update b", "create c", "delete c"]
     assert {"Updating: value changed", "Replacing: image changed"} <= {event.reason for event in world.events}
 
 
 def test_an_attribute_on_request_is_asked_for_once_a_template_names_it(world):
     world.send({"a": thing("Door")})
-    assert [list(task.asked) for task in world.tasks] == [[]]
+    assert [list(task.requested_attributes) for task in world.tasks] == [[]]
     world.settle()
     world.send({"a": thing("Door")}, {"out": attr("a", "key")})
-    assert [(task.verb, task.asked) for task in world.tasks] == [("read", ["key"])]
+    assert [(task.verb, task.requested_attributes) for task in world.tasks] == [("read", ["key"])]
 
 
 def test_a_lost_attempt_shows_as_failed_and_is_followed_by_a_sweep(world):
     world.send({"a": thing()})
     task = world.tasks[0]
-    world.step(outcomes=[Outcome(task.id, task.resource_id, 1, "lost", "executor e1 was lost")])
+    lost = Outcome(
+        task_id=task.id, resource_id=task.resource_id, attempt=1, kind="lost", reason="e1 was lost"
+    )
+    world.step(outcomes=[lost])
     assert world.settle() == "CREATE_COMPLETE"
     assert world.history("a") == [
         "CREATE_IN_PROGRESS",
@@ -44,7 +62,7 @@ def test_a_lost_attempt_shows_as_failed_and_is_followed_by_a_sweep(world):
         "CREATE_COMPLETE",
     ]
     assert world.history() == ["CREATE_IN_PROGRESS", "CREATE_COMPLETE"]
-    assert world.since() == ["create a", "sweep a"]
+    assert world.take_log() == ["create a", "sweep a"]
 
 
 def test_a_failure_stops_dispatch_and_names_each_failed_resource(world):
@@ -55,17 +73,17 @@ def test_a_failure_stops_dispatch_and_names_each_failed_resource(world):
     assert world.reason == "Resource CREATE failed: a: it broke; b: it broke"
     assert world.state("c") == "INIT_COMPLETE"
     assert world.apply({"a": thing(), "c": thing(after=["a"])}) == "UPDATE_COMPLETE"
-    assert sorted(row["path"] for row in world.rows.values()) == ["a", "c"]
+    assert sorted(row.path for row in world.rows.values()) == ["a", "c"]
 
 
 def test_an_update_waits_for_the_action_in_flight_and_ends_the_waiter_of_the_create(world):
-    world.held.add("a")
+    world.blocked.add("a")
     world.apply({"a": thing(value=1)})
     world.apply({"a": thing(value=2)})
     assert len(world.tasks) == 1
-    world.held.clear()
+    world.blocked.clear()
     assert world.settle() == "UPDATE_COMPLETE"
-    assert world.since() == ["create a", "update a"]
+    assert world.take_log() == ["create a", "update a"]
     assert world.history() == ["CREATE_IN_PROGRESS", "CREATE_FAILED", "UPDATE_IN_PROGRESS", "UPDATE_COMPLETE"]
 
 
@@ -77,17 +95,17 @@ def test_a_superseded_update_has_no_final_event_of_its_own(world):
 
 
 def test_removing_a_resource_or_changing_a_wait_cancels_its_action(world):
-    world.held |= {"a", "wait"}
+    world.blocked |= {"a", "wait"}
     world.apply({"a": thing(), "wait": thing("Wait", value=1)})
     world.send({"wait": thing("Wait", value=2)})
     assert len(world.cancelled) == 2
-    world.held.clear()
+    world.blocked.clear()
     assert world.settle() == "UPDATE_COMPLETE"
     assert [one["value"] for one in world.objects.values()] == [2]
 
 
 def test_a_timeout_cancels_the_work_and_names_it(world):
-    world.held.add("slow")
+    world.blocked.add("slow")
     world.apply({"slow": thing()}, timeout=60)
     assert world.wait(59) == "CREATE_IN_PROGRESS"
     assert world.wait(1) == "CREATE_FAILED"
@@ -111,15 +129,15 @@ def test_a_failed_create_rolls_back_to_nothing(world):
 def test_the_rollback_of_an_update_never_empties_a_stack_that_was_never_complete(world):
     world.apply({"data": thing(), "b": thing(fail=True, after=["data"])})
     world.apply({"data": thing(), "c": thing(fail=True)}, rollback=True)
-    assert "delete data" not in world.since()
+    assert "delete data" not in world.take_log()
 
 
 def test_cancel_stops_dispatch_and_a_later_rollback_still_works(world):
     world.apply({"a": thing(value=1), "b": thing(value=1, after=["a"])})
     world.send({"a": thing(value=2), "b": thing(value=2, after=["a"])})
-    assert world.do("cancel") == "UPDATE_FAILED"
+    assert world.do(CancelOperation()) == "UPDATE_FAILED"
     assert [one["value"] for one in world.objects.values()] == [2, 1]
-    assert world.do("rollback") == "ROLLBACK_COMPLETE"
+    assert world.do(RollBack()) == "ROLLBACK_COMPLETE"
     assert [one["value"] for one in world.objects.values()] == [1, 1]
 
 
@@ -133,20 +151,20 @@ def test_a_type_that_repairs_is_updated_again_and_never_replaced(world):
     assert world.settle() == "UPDATE_COMPLETE"
 
 
-def test_a_port_makes_way_for_its_replacement_and_takes_its_place_back(world):
+def test_a_port_is_prepared_for_its_replacement_and_restored_by_a_rollback(world):
     world.apply({"port": thing("Port", image=1)})
-    world.since()
+    world.take_log()
     world.apply({"port": thing("Port", image=2), "x": thing(fail=True, after=["port"])}, rollback=True)
-    steps = [step.split()[0] for step in world.since() if step.endswith("port")]
+    steps = [step.split()[0] for step in world.take_log() if step.endswith("port")]
     assert steps == ["prepare_replace", "create", "prepare_replace", "undo_prepare", "delete"]
 
 
 def test_a_failed_delete_can_be_retried_or_its_resource_abandoned(world):
     world.apply({"a": thing(), "b": thing(after=["a"])})
     world.failing.add(("delete", "b"))
-    assert world.do("delete") == world.do("delete") == "DELETE_FAILED"
-    world.do("abandon_resource", path="b")
-    assert world.do("delete") == "DELETE_COMPLETE"
+    assert world.do(DeleteStack()) == world.do(DeleteStack()) == "DELETE_FAILED"
+    world.do(AbandonResource(resource_id=world.row("b").id))
+    assert world.do(DeleteStack()) == "DELETE_COMPLETE"
     assert [one["path"] for one in world.objects.values()] == ["b"]
 
 
@@ -155,10 +173,10 @@ def test_hooks_pause_until_they_are_cleared(world):
     world.apply({"a": thing()}, registry=registry)
     assert world.events[-1].reason == "CREATE paused until Hook pre-create is cleared"
     assert not world.objects
-    assert world.do("unset_hook", path="a", hook="pre-create") == "CREATE_IN_PROGRESS"
-    assert world.do("unset_hook", path="a", hook="post-create") == "CREATE_COMPLETE"
-    assert world.do("delete") == "DELETE_IN_PROGRESS"
-    assert world.do("unset_hook", path="a", hook="pre-delete") == "DELETE_COMPLETE"
+    assert world.do(ClearHook(resource_id=world.row("a").id, hook="pre-create")) == "CREATE_IN_PROGRESS"
+    assert world.do(ClearHook(resource_id=world.row("a").id, hook="post-create")) == "CREATE_COMPLETE"
+    assert world.do(DeleteStack()) == "DELETE_IN_PROGRESS"
+    assert world.do(ClearHook(resource_id=world.row("a").id, hook="pre-delete")) == "DELETE_COMPLETE"
 
 
 def test_a_restricted_action_fails_the_update_and_leaves_the_resource(world):
@@ -174,37 +192,39 @@ def test_a_check_reports_drift_and_only_a_converging_update_repairs_it(world):
     world.apply(resources)
     world.objects[world.id("a")]["value"] = 5
     del world.objects[world.id("b")]
-    assert world.do("check") == "CHECK_FAILED"
+    assert world.do(CheckStack()) == "CHECK_FAILED"
     assert "a: It differs from its definition in value" in world.reason
     assert "b: Its object no longer exists" in world.reason
-    world.since()
+    world.take_log()
     world.apply(resources)
-    assert world.since() == ["create b", "delete b"]
-    world.apply(resources, converge=True)
+    assert world.take_log() == ["create b", "delete b"]
+    world.apply(resources, repair_drift=True)
     assert world.objects[world.id("a")]["value"] == 1
-    assert world.do("check") == "CHECK_COMPLETE"
+    assert world.do(CheckStack()) == "CHECK_COMPLETE"
 
 
 def test_a_resource_marked_unhealthy_is_replaced(world):
     world.apply({"a": thing()})
     before = world.id("a")
-    world.do("mark", path="a", unhealthy=True)
+    world.do(MarkHealth(resource_id=world.row("a").id, unhealthy=True))
     world.apply({"a": thing()})
     assert list(world.objects) == [world.id("a")] != [before]
 
 
-def test_suspend_goes_from_users_to_what_they_use_and_resume_goes_back(world):
+def test_suspend_goes_from_dependents_to_what_they_use_and_resume_goes_back(world):
     world.apply({"a": thing(), "b": thing(after=["a"])})
-    world.since()
-    assert (world.do("suspend"), world.do("resume")) == ("SUSPEND_COMPLETE", "RESUME_COMPLETE")
-    assert world.since() == ["suspend b", "suspend a", "resume a", "resume b"]
+    world.take_log()
+    assert (world.do(SuspendStack()), world.do(ResumeStack())) == ("SUSPEND_COMPLETE", "RESUME_COMPLETE")
+    assert world.take_log() == ["suspend b", "suspend a", "resume a", "resume b"]
 
 
 def test_a_restore_rebuilds_from_the_snapshot(world):
     world.apply({"a": thing(image="base")})
-    world.do("snapshot", snapshot_id="s")
+    world.do(TakeSnapshot(snapshot_id="s"))
     (snapshot,) = world.snapshots
-    assert world.do("restore", revision=snapshot.revision, resources=snapshot.resources) == "RESTORE_COMPLETE"
+    assert (
+        world.do(RestoreSnapshot(revision=snapshot.revision, entries=snapshot.entries)) == "RESTORE_COMPLETE"
+    )
     assert [one["image"] for one in world.objects.values()] == ["snapshot of a"]
 
 
@@ -214,7 +234,7 @@ def test_retained_and_external_objects_outlive_the_stack(world):
         {"a": thing() | {"deletion_policy": "Retain"}, "b": {"type": "Thing", "external_id": "theirs"}}
     )
     assert world.id("b") == "theirs"
-    assert world.do("delete") == "DELETE_COMPLETE"
+    assert world.do(DeleteStack()) == "DELETE_COMPLETE"
     assert len(world.objects) == 2
 
 
@@ -222,13 +242,13 @@ def test_a_failed_adoption_deletes_nothing(world):
     world.objects["theirs"] = {"type": "Thing", "path": "elsewhere"}
     revision = world.revise({"a": thing(), "b": thing(after=["a"])})
     resources = {"a": {"resource_id": "theirs"}}
-    assert world.do("adopt", revision=revision, rollback=True, resources=resources) == "ROLLBACK_COMPLETE"
+    assert world.do(AdoptStack(revision=revision, resources=resources), rollback=True) == "ROLLBACK_COMPLETE"
     assert list(world.objects) == ["theirs"]
 
 
 def test_a_create_token_is_a_version_5_uuid():
     for number in range(50):
-        assert create_token(ROOT, number) == str(uuid.uuid5(uuid.UUID(ROOT), str(number)))
+        assert derive_token(ROOT, number, "") == str(uuid.uuid5(uuid.UUID(ROOT), str(number)))
 
 
 def test_a_second_try_of_a_create_that_was_rolled_back_rolls_back_to_nothing_too(world):

@@ -31,7 +31,7 @@ def test_a_preview_masks_a_hidden_value_wherever_it_lands(world):
 
 
 def draw(seed, other, files, depth=0):
-    """Two draws with one `seed` are alike, but for the choices that `other` takes over."""
+    """Return random resources and outputs. The generator `other` changes a few of the seed's choices."""
     base = random.Random(seed)
 
     def pick(options):
@@ -67,13 +67,13 @@ def test_an_update_does_what_its_preview_said(seed):
     wanted = (*draw(seed, random.Random(-seed), later), later)
     preview = world.preview(*wanted)
     assert preview.error is None
-    before = {row["path"]: row["physical_id"] for row in world.rows.values()}
-    world.since()
+    before = {row.path: row.physical_id for row in world.rows.values()}
+    world.take_log()
     if preview.cycle:
         assert preview.cycle[0] == preview.cycle[-1]
         return
     assert world.apply(*wanted) == "UPDATE_COMPLETE"
-    after, steps = {row["path"]: row["physical_id"] for row in world.rows.values()}, world.since()
+    after, steps = {row.path: row.physical_id for row in world.rows.values()}, world.take_log()
 
     assert {change.path for change in preview.changes} == before.keys() | after.keys()
     for change in preview.changes:

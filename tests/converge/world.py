@@ -1,18 +1,21 @@
-"""A planner's engine beside a small cloud, moved one action at a time.
+"""Runs the engine against a small fake cloud, one action at a time.
 
-Tests judge the cloud: it notes each object that is deleted while a live one still names it.
+Tests check the cloud, which records each object that is deleted while a live object still refers to it.
 """
 
-import copy
 import json
+import secrets
 import uuid
-from dataclasses import fields
 
+from msgspec import msgpack
+
+from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.engine import Engine
-from stoker_converge.groups import CONTAINER_SCHEMAS
-from stoker_converge.messages import Command, Outcome
-from stoker_converge.preview import preview
-from stoker_converge.rows import Progress, Resource, Stack
+from stoker_converge.model.commands import Command, CreateStack, UpdateStack
+from stoker_converge.model.rows import RootState, Stack
+from stoker_converge.model.tasks import Outcome
+from stoker_converge.plan.preview import preview
+from stoker_converge.state.tree import Tree
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.bundle import Bundle
@@ -64,79 +67,113 @@ def template(resources, outputs=None, parameters=()):
     }
 
 
-def stored(row):
-    return json.loads(json.dumps({item.name: getattr(row, item.name) for item in fields(row)}))
+def stored(record):
+    """Return a copy of the record, as it would be read back from the database."""
+    return msgpack.decode(msgpack.encode(record), type=type(record))
+
+
+def state_of(row):
+    return f"{row.action}_{row.status}"
 
 
 class World:
-    def __init__(self, forgetful=False):
-        self.forgetful = forgetful  # The planner is replaced after every step.
+    """One tree's stored rows, its engine and its cloud.
+
+    `blocked` has the paths whose actions do not finish. `failing` has the (verb, path) pairs that fail.
+    """
+
+    def __init__(self, reload_every_step=False):
+        self.reload_every_step = reload_every_step
+        self.catalog = dict(CATALOG)
         self.now, self.number, self.quota = 1000.0, 0, None
-        self.libraries, self.rows, self.events, self.tasks, self.snapshots = {}, {}, [], [], []
-        self.progress = stored(Progress(ROOT, "project"))
-        self.stacks = {ROOT: stored(Stack(ROOT, "shop", None, None, "", 0, self.now))}
-        self.objects, self.log, self.in_use, self.peak = {}, [], [], 0
-        self.held, self.failing, self.cancelled = set(), set(), set()
+        self.bundles, self.templates = {}, {}
+        self.rows, self.events, self.tasks, self.snapshots = {}, [], [], []
+        self.root_state = RootState(root_id=ROOT, project="project")
+        self.stacks = {ROOT: Stack(id=ROOT, name="shop", created_at=self.now)}
+        self.objects, self.log, self.deleted_in_use, self.peak = {}, [], [], 0
+        self.blocked, self.failing, self.cancelled = set(), set(), set()
         self.engine = None
 
     def load(self):
-        progress, stacks, rows = copy.deepcopy((self.progress, self.stacks, self.rows))
-        live = [Stack(**stack) for stack in stacks.values() if stack["id"] == ROOT or not stack["deleted_at"]]
-        return Progress(**progress), live, [Resource(**row) for row in rows.values()]
+        live = [stack for stack in self.stacks.values() if stack.id == ROOT or not stack.deleted_at]
+        tree = Tree(
+            stored(self.root_state),
+            map(stored, live),
+            map(stored, self.rows.values()),
+            templates=self.templates,
+            catalog=self.catalog,
+        )
+        tree.salt = secrets.token_hex(6)
+        return tree
+
+    def install(self, schema):
+        """Restart the planner with a new release of one type."""
+        self.catalog[schema.name], self.engine = schema, None
+        self.templates = {number: TemplateSet(one, self.catalog) for number, one in self.bundles.items()}
 
     def step(self, commands=(), outcomes=()):
         while True:
             if self.engine is None:
-                self.engine = Engine(*self.load(), self.libraries, CATALOG)
+                self.engine = Engine(self.load())
             effects = self.engine.step(self.now, commands, outcomes, budget=50)
-            if effects.faults:
-                raise effects.faults[0]
-            self.progress = stored(effects.progress)
+            if effects.internal_errors:
+                raise effects.internal_errors[0]
+            self.root_state = stored(effects.root_state)
             self.stacks |= {stack.id: stored(stack) for stack in effects.stacks}
             self.rows |= {row.id: stored(row) for row in effects.added + effects.changed}
             for id in effects.removed:
                 del self.rows[id]
             self.events += effects.events
-            self.tasks += copy.deepcopy(effects.tasks)
+            self.tasks += map(stored, effects.tasks)
             self.snapshots += effects.snapshots
             self.cancelled.update(effects.cancels)
             commands = outcomes = ()
             if not effects.more:
-                self.engine = None if self.forgetful else self.engine
+                self.engine = None if self.reload_every_step else self.engine
                 return effects
 
     def revise(self, resources, outputs=None, files=None, registry=None):
+        """Store a revision, and return its number."""
         files = {name: json.dumps(child) for name, child in (files or {}).items()}
+        number = len(self.bundles) + 1
         bundle = Bundle(template(resources, outputs), files, {"resource_registry": registry or {}})
-        self.libraries[len(self.libraries) + 1] = TemplateSet(bundle, CATALOG)
-        return len(self.libraries)
+        self.bundles[number], self.templates[number] = bundle, TemplateSet(bundle, self.catalog)
+        return number
 
-    def command(self, kind, stack=ROOT, revision=None, path=None, rollback=False, timeout=3600, **options):
+    def command(self, request, stack=ROOT, rollback=False, timeout=3600):
+        """Give the engine a request, and run no action."""
         self.number += 1
-        row = self.row(path)["id"] if path else None
-        self.step([Command(self.number, kind, stack, revision, row, timeout, rollback, options)])
+        command = Command(
+            number=self.number,
+            stack_id=stack,
+            request=request,
+            timeout_seconds=timeout,
+            rollback_on_failure=rollback,
+        )
+        self.step([stored(command)])
 
-    def send(self, resources, outputs=None, files=None, registry=None, **options):
+    def send(self, resources, outputs=None, files=None, registry=None, repair_drift=False, **options):
+        """Request a create, or an update if the stack exists, and run no action."""
         revision = self.revise(resources, outputs, files, registry)
-        self.command("update" if self.number else "create", revision=revision, **options)
+        update = UpdateStack(revision=revision, repair_drift=repair_drift)
+        self.command(update if self.number else CreateStack(revision=revision), **options)
 
     def apply(self, *arguments, **options):
         self.send(*arguments, **options)
         return self.settle()
 
-    def do(self, *arguments, **options):
-        self.command(*arguments, **options)
+    def do(self, request, **options):
+        self.command(request, **options)
         return self.settle()
 
     def preview(self, *arguments, **options):
-        return preview(
-            *self.load(), self.libraries, CATALOG, self.revise(*arguments, **options), ROOT, self.now
-        )
+        revision = self.revise(*arguments, **options)
+        return preview(self.load(), stack_id=ROOT, revision=revision, now=self.now)
 
     def settle(self):
-        """Runs every action that is not held, and gives the root's status."""
+        """Run every action that is not blocked, and return the root's status."""
         while task := next(
-            (t for t in self.tasks if t.path not in self.held or t.id in self.cancelled), None
+            (t for t in self.tasks if t.path not in self.blocked or t.id in self.cancelled), None
         ):
             self.tasks.remove(task)
             self.step(outcomes=[self.act(task)])
@@ -144,12 +181,13 @@ class World:
 
     def wait(self, seconds):
         self.now += seconds
-        if (self.progress["wake_at"] or float("inf")) <= self.now:
+        if (self.root_state.wake_at or float("inf")) <= self.now:
             self.step()
         return self.settle()
 
     def act(self, task):
-        outcome = Outcome(task.id, task.resource_id, 1, "done")
+        outcome = Outcome(task_id=task.id, resource_id=task.resource_id, attempt=1, kind="done")
+        outcome.schema_version = task.schema_version
         full = task.verb == "create" and self.quota is not None and self.count(task.type) >= self.quota
         fails = task.verb in ("create", "update") and task.properties.get("fail")
         if task.id in self.cancelled:
@@ -166,7 +204,7 @@ class World:
             outcome.attributes = {key: task.properties.get(key) for key in ATTRIBUTES}
             self.peak = max(self.peak, self.count("Thing"))
         elif task.verb == "delete" and self.objects.pop(id, None):
-            self.in_use += [
+            self.deleted_in_use += [
                 (task.path, one["path"]) for one in self.objects.values() if id in json.dumps(one)
             ]
         elif task.verb in ("read", "adopt"):
@@ -181,17 +219,17 @@ class World:
         return sum(one["type"] == type for one in self.objects.values())
 
     def row(self, path):
-        rows = [row for row in self.rows.values() if row["path"] == path]
-        return max(rows, key=lambda row: (not row["retired"], row["id"]))
+        rows = [row for row in self.rows.values() if row.path == path]
+        return max(rows, key=lambda row: (not row.retired, row.id))
 
     def id(self, path):
-        return self.row(path)["physical_id"]
+        return self.row(path).physical_id
 
     def state(self, path):
-        return "{action}_{status}".format(**self.row(path))
+        return state_of(self.row(path))
 
-    def since(self):
-        """What the cloud has done since the last call."""
+    def take_log(self):
+        """Return what the cloud has done since the last call."""
         log, self.log = self.log, []
         return log
 
@@ -201,12 +239,12 @@ class World:
 
     @property
     def status(self):
-        return "{action}_{status}".format(**self.stacks[ROOT])
+        return state_of(self.stacks[ROOT])
 
     @property
     def reason(self):
-        return self.stacks[ROOT]["reason"]
+        return self.stacks[ROOT].reason
 
     @property
     def outputs(self):
-        return {key: output["value"] for key, output in self.stacks[ROOT]["outputs"].items()}
+        return {key: output["value"] for key, output in self.stacks[ROOT].outputs.items()}

@@ -8,6 +8,7 @@ import pytest
 from stoker_executor import attempt_runner
 from stoker_executor.attempt_runner import AttemptRunner, RunContext
 from stoker_executor.recorder import Fenced
+from stoker_hot.schema import TypeSchema
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, Gone, NeedsReplacement, ResourceType
 from tests.support.waiting import soon
 from tests.support.work import attempt, task
@@ -16,7 +17,7 @@ from tests.support.work import attempt, task
 class FakeRecorder:
     """An `AttemptRecorder` that keeps each write in a list, or refuses it if `fenced`."""
 
-    def __init__(self, fenced=False, kept="undecided"):
+    def __init__(self, fenced=False, kept="create is running"):
         self.saved, self.parked, self.ended, self.orphan_sweeps, self.suspects = [], [], [], [], []
         self.fenced, self._kept = fenced, kept
 
@@ -50,11 +51,13 @@ class FakeRecorder:
 class ScriptedType(ResourceType):
     """A resource type that gives the next answer to each call: a value, an error, or an async function."""
 
+    schema = TypeSchema("Test::Thing")
+
     def __init__(self, *answers):
         self.answers, self.calls = list(answers), []
 
     def __getattribute__(self, name):
-        if name not in vars(ResourceType) or name.startswith("_"):
+        if name not in vars(ResourceType) or name.startswith("_") or name == "schema":
             return super().__getattribute__(name)
 
         async def method(call, *more):
@@ -86,7 +89,7 @@ async def test_an_action_that_ends_at_once_stores_no_checkpoint():
     recorder, plugin = FakeRecorder(), ScriptedType(Done("disk", {"size": 1}))
     outcome = (await new_runner(plugin, recorder=recorder).run()).outcome
     assert (outcome.kind, outcome.physical_id, outcome.attributes) == ("done", "disk", {"size": 1})
-    assert (plugin.calls, recorder.saved, recorder.orphan_sweeps, outcome.unsure) == (
+    assert (plugin.calls, recorder.saved, recorder.orphan_sweeps, outcome.uncertain) == (
         ["create"],
         [],
         [],
@@ -118,8 +121,8 @@ async def test_a_create_that_was_interrupted_resumes_and_is_repeated_only_if_not
     fields, answers, calls
 ):
     plugin = ScriptedType(*answers)
-    outcome = (await new_runner(plugin, unsure=True, number=2, **fields).run()).outcome
-    assert (plugin.calls, outcome.physical_id, outcome.unsure) == (calls, "disk", True)
+    outcome = (await new_runner(plugin, uncertain=True, number=2, **fields).run()).outcome
+    assert (plugin.calls, outcome.physical_id, outcome.uncertain) == (calls, "disk", True)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +131,7 @@ async def test_a_create_that_was_interrupted_resumes_and_is_repeated_only_if_not
         (task(verb="delete"), [[]], ["find"]),
         (task(verb="delete"), [["a", "b"], Gone(), Done()], ["find", "delete b", "delete a"]),
         (task(verb="delete", physical_id="a"), [Gone()], ["delete a"]),
-        (task(verb="delete", physical_id="a", orphaned=True), [["b", "a"], Done(), Done()],
+        (task(verb="delete", physical_id="a", may_have_duplicates=True), [["b", "a"], Done(), Done()],
          ["find a", "delete b", "delete a"]),
         (task(verb="sweep", physical_id="a"), [["a", "b"], Checkpoint(delay=0), Gone()],
          ["find a", "delete b", "poll b"]),
@@ -141,11 +144,12 @@ async def test_deletes_and_sweeps_leave_no_duplicate(given_task, answers, calls)
 
 
 @pytest.mark.parametrize(
-    ("kept", "calls", "parked"), [("undecided", [], 1), ("no twins", [], 0), (["a"], ["find", "delete b"], 0)]
+    ("kept", "calls", "parked"),
+    [("create is running", [], 1), ("create was certain", [], 0), (["a"], ["find", "delete b"], 0)],
 )
 async def test_an_orphan_sweep_deletes_nothing_until_it_knows_what_was_kept(kept, calls, parked):
     recorder, plugin = FakeRecorder(kept=kept), ScriptedType(["a", "b"], Done())
-    await new_runner(plugin, task(verb="sweep"), recorder, task_id=-1).run()
+    await new_runner(plugin, task(verb="sweep_orphans"), recorder).run()
     assert (plugin.calls, len(recorder.parked)) == (calls, parked)
 
 
@@ -172,7 +176,7 @@ async def test_an_abandoned_create_queues_an_orphan_sweep_and_never_fails_its_re
 
 
 @pytest.mark.parametrize(
-    ("verb", "answer", "kind", "unsure"),
+    ("verb", "answer", "kind", "uncertain"),
     [
         ("create", ActionFailed("quota"), "failed", False),
         ("create", ActionFailed("busy", retry=True), "retry", True),
@@ -186,9 +190,9 @@ async def test_an_abandoned_create_queues_an_orphan_sweep_and_never_fails_its_re
                          Checkpoint(delay=float("nan")))],
     ],
 )  # fmt: skip
-async def test_whatever_a_plug_in_does_becomes_an_outcome(verb, answer, kind, unsure):
+async def test_whatever_a_plug_in_does_becomes_an_outcome(verb, answer, kind, uncertain):
     outcome = (await new_runner(ScriptedType(answer), task(verb=verb)).run()).outcome
-    assert (outcome.kind, outcome.unsure) == (kind, unsure)
+    assert (outcome.kind, outcome.uncertain) == (kind, uncertain)
 
 
 async def test_retries_back_off_until_the_budget_is_spent():
@@ -214,18 +218,18 @@ async def test_a_cancel_ends_the_wait_tells_the_type_and_keeps_the_id():
     await soon(lambda: recorder.saved)
     runner.stop("cancelled")
     outcome = (await running).outcome
-    assert (outcome.kind, outcome.physical_id, outcome.unsure) == ("cancelled", "disk", False)
+    assert (outcome.kind, outcome.physical_id, outcome.uncertain) == ("cancelled", "disk", False)
     assert plugin.calls == ["create", "cancel disk"]
 
 
-async def test_a_call_that_hangs_is_interrupted_and_its_outcome_is_unsure(monkeypatch):
+async def test_a_call_that_hangs_is_interrupted_and_its_outcome_is_uncertain(monkeypatch):
     monkeypatch.setattr(attempt_runner, "CALL_GRACE_SECONDS", 0.01)
     runner = new_runner(plugin := ScriptedType(hang))
     running = asyncio.create_task(runner.run())
     await soon(lambda: plugin.calls)
     runner.stop("timed out")
     outcome = (await running).outcome
-    assert (outcome.kind, outcome.reason, outcome.unsure) == ("failed", "the action timed out", True)
+    assert (outcome.kind, outcome.reason, outcome.uncertain) == ("failed", "the action timed out", True)
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 from collections import Counter
 
 from stoker_executor.backlog import Backlog, ConcurrencyLimits
-from stoker_store.work import Hint
+from stoker_store.tasks.model import TaskHint
 
 
 def hints(project, count, type="A::Thing", first=0):
-    return [Hint(project, id, project, type, "default") for id in range(first, first + count)]
+    return [TaskHint(project, id, project, type, "default") for id in range(first, first + count)]
 
 
 def by_project(keys):

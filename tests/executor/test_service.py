@@ -10,8 +10,9 @@ import pytest
 from stoker_bus.memory import MemoryBus
 from stoker_bus.tasks import task_messages
 from stoker_executor import lease_session, service
+from stoker_hot.schema import TypeSchema
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, ResourceType
-from stoker_store import attempts, signals
+from stoker_store.tasks import attempts, signals
 from tests.support.waiting import soon
 from tests.support.work import serving, task
 
@@ -41,6 +42,8 @@ def executor(settings, cloud, bus, monkeypatch):
     monkeypatch.setattr(lease_session, "DEADLINE_GRACE_SECONDS", 0)
 
     class Thing(ResourceType):
+        schema = TypeSchema("Test::Thing")
+
         async def create(self, call):
             cloud.calls["create"] += 1
             mode = call.properties.get("mode")
@@ -142,7 +145,9 @@ async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_resync(root, e
         await root.step(cancels=[1])
         await soon(root.outcomes)
         async with root.database.transaction() as connection:
-            await signals.add_signal(connection, root.vault, "project", root.id, "door", "knock")
+            await signals.add_signal(
+                connection, root.vault, project="project", root_id=root.id, channel="door", body="knock"
+            )
 
         cancelled, heard = await root.settled()
     assert (cancelled.kind, cloud.calls["cancel"], heard.attributes) == ("cancelled", 1, {"heard": ["knock"]})

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from stoker_converge.groups import sample_members
+from stoker_converge.container_types.group_spec import sample_members
 from stoker_hot.diagnostics.errors import TemplateError, raise_errors
 from stoker_hot.diagnostics.limits import Limits
 from stoker_hot.expressions.paths import select_path

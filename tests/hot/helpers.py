@@ -5,7 +5,7 @@ Extra keyword arguments, called `request`, become fields of the request: `files`
 
 import pytest
 
-from stoker_converge.groups import sample_members
+from stoker_converge.container_types.group_spec import sample_members
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.diagnostics.limits import DEFAULT_LIMITS
 from stoker_hot.expressions.paths import select_path

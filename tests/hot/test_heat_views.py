@@ -3,7 +3,7 @@
 import pytest
 
 from scripts import reference_pages
-from stoker_converge.groups import sample_members
+from stoker_converge.container_types.group_spec import sample_members
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.validation import catalog_views
 from stoker_hot.validation.heat_views import validation_response

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from stoker_bus.cloudevents import CONTENT_TYPE, cloud_event
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from tests.support.bus import event
 from tests.support.commands import REPOSITORY
 

@@ -110,6 +110,7 @@ def test_promtool_accepts_the_rules_and_each_fires_when_it_should(tmp_path):
         "StokerKafkaUnreachable": ('stoker_bus_connected{job="stoker"}', "0x20"),
         "StokerDatabaseUnreachable": ('stoker_database_reachable{job="stoker"}', "0x20"),
         "StokerApiErrors": ('stoker_api_requests_total{status="503"}', "0+5x20"),
+        "StokerTreeQuarantined": ("stoker_quarantined_trees", "1x20"),
         "StokerTasksWaiting": ("stoker_oldest_queued_seconds", "0+60x20"),
         "StokerExecutorsKeepDying": ("stoker_lost_executors_total", "0+1x20"),
         "StokerUnreadableMessages": ('stoker_bus_set_aside_total{topic="inbox"}', "0+1x20"),

@@ -10,7 +10,7 @@ from stoker_bus.bus import BusUnavailable
 from stoker_bus.memory import MemoryBus
 from stoker_bus.messages import Wake
 from stoker_executor import lease_session
-from stoker_planner import held, lane, outbox, planner, service
+from stoker_planner import cached_tree, outbox, planner, service, worker
 from stoker_planner.republish import republish
 from tests.support.client import template
 from tests.support.servers import sql
@@ -19,7 +19,7 @@ from tests.support.work import opened, serving
 
 
 class Recorder(MemoryBus):
-    """No other service hears it, so all work must be found in the rows."""
+    """A bus that records events. No other service hears it, so all work must be found in the rows."""
 
     def __init__(self):
         super().__init__()
@@ -56,7 +56,7 @@ class World:
 @pytest.fixture
 def world(make_stoker, monkeypatch):
     for module, name, value in (
-        (planner, "SWEEP_SECONDS", 0.02), (planner, "PATIENCE_SECONDS", 0), (outbox, "RETRY_SECONDS", 0.02),
+        (planner, "RESYNC_SECONDS", 0.02), (planner, "PATIENCE_SECONDS", 0), (outbox, "RETRY_SECONDS", 0.02),
         (lease_session, "RESYNC_SECONDS", 0.02), (lease_session, "OVERDUE_SECONDS", 0),
     ):  # fmt: skip
         monkeypatch.setattr(module, name, value)
@@ -76,7 +76,7 @@ def chain(size, value="a", **more):
     return template({f"n{n}": link(n) for n in range(size)}, outputs=outputs)
 
 
-async def test_with_every_message_lost_requests_are_still_obeyed_in_order(world):
+async def test_with_every_message_lost_requests_are_still_run_in_order(world):
     stack = world.api.create(chain(3))
     world.api.update(stack, chain(3, "b"))
     world.api.update(stack, chain(2, "c"))
@@ -118,15 +118,15 @@ async def test_two_planners_that_keep_taking_a_tree_from_each_other_do_nothing_t
 
 
 async def test_a_final_event_is_not_stored_behind_a_request_that_came_during_its_step(world, monkeypatch):
-    step, stack = held.Held.step, world.api.create(chain(1))
+    step, stack = cached_tree.CachedTree.step, world.api.create(chain(1))
 
     def interrupted(tree, *arguments):
         decision = step(tree, *arguments)
-        if tree.idle and decision.milestones and tree.taken == 2:
+        if tree.idle and decision.root_events and tree.last_command == 2:
             world.api.update(stack, chain(1, "c"))
         return decision
 
-    monkeypatch.setattr(held.Held, "step", interrupted)
+    monkeypatch.setattr(cached_tree.CachedTree, "step", interrupted)
     async with world.planner():
         await world.wait(stack)
         world.api.update(stack, chain(1, "b"))
@@ -141,28 +141,55 @@ async def test_a_final_event_is_not_stored_behind_a_request_that_came_during_its
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "repair"),
     [
-        "UPDATE revisions SET body = substring(body for 30) WHERE root_id = '{}'",
-        "ALTER TABLE resources ADD CHECK (root_id <> '{}')",
+        (
+            "UPDATE revisions SET body = body || 'x'::bytea WHERE root_id = '{}'",
+            "UPDATE revisions SET body = substring(body for length(body) - 1) WHERE root_id = '{}'",
+        ),
+        (
+            "ALTER TABLE resources ADD CONSTRAINT broken CHECK (root_id <> '{}')",
+            "ALTER TABLE resources DROP CONSTRAINT broken",
+        ),
     ],
     ids=["it cannot be read", "it cannot be stored"],
 )
-async def test_a_broken_stack_fails_with_a_reason_holds_up_no_other_and_can_be_deleted(
-    world, damage, monkeypatch
+@pytest.mark.parametrize("way_out", ["delete", "repair"])
+async def test_a_broken_tree_is_quarantined_blocks_no_other_and_loses_no_request(
+    world, damage, repair, way_out, monkeypatch
 ):
-    monkeypatch.setattr(planner, "LONGEST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(planner, "MAX_BACKOFF_SECONDS", 0.1)
     broken, sound = world.api.create(chain(2)), world.api.create(chain(2))
-    sql(world.settings.database_url, damage.format(id_of(broken)))
+    url = world.settings.database_url
+    sql(url, damage.format(id_of(broken)))
     async with world.planner():
         await world.wait(sound)
-        assert "internal error" in (await world.wait(broken, "CREATE_FAILED"))["stack_status_reason"]
-        world.api.remove(broken)
-        await world.wait(broken, "DELETE_COMPLETE")
+        await soon(lambda: world.api.show(broken)["stack_status_reason"].startswith("Quarantined"))
+        if way_out == "delete":
+            world.api.remove(broken)
+        else:
+            sql(url, repair.format(id_of(broken)))
+        ended = await world.wait(broken, "DELETE_COMPLETE" if way_out == "delete" else "CREATE_COMPLETE")
+    assert "Quarantined" not in ended["stack_status_reason"]
+
+
+async def test_the_running_work_of_an_unreadable_tree_ends_once_its_row_is_repaired(world, monkeypatch):
+    monkeypatch.setattr(planner, "MAX_BACKOFF_SECONDS", 0.1)
+    url, hook = world.settings.database_url, {"resources": {"n1": {"hooks": "pre-create"}}}
+    async with world.planner():
+        stack = world.api.create(chain(2), environment={"resource_registry": hook})
+        await soon(lambda: "paused until" in str(world.api.events(stack)))
+    sql(url, "UPDATE roots SET progress = progress || 'x'::bytea")
+    world.api.ask("POST", f"{stack}/resources/n1/signal", {"unset_hook": "pre-create"})
+    async with world.planner():
+        await soon(lambda: "roots.progress is damaged" in world.api.show(stack)["stack_status_reason"])
+        sql(url, "UPDATE roots SET progress = substring(progress for length(progress) - 1)")
+        await world.wait(stack, "CREATE_COMPLETE")
+    assert world.api.outputs(stack) == {"last": "a"}
 
 
 async def test_a_small_stack_is_served_while_a_large_one_is_being_decided(world, monkeypatch):
-    step, entered, release = held.Held.step, threading.Event(), threading.Event()
+    step, entered, release = cached_tree.CachedTree.step, threading.Event(), threading.Event()
 
     def slow(tree, *arguments):
         if tree.large:
@@ -170,8 +197,8 @@ async def test_a_small_stack_is_served_while_a_large_one_is_being_decided(world,
             release.wait(90)
         return step(tree, *arguments)
 
-    monkeypatch.setattr(held.Held, "step", slow)
-    monkeypatch.setattr(held, "LARGE_REVISION_BYTES", 1500)
+    monkeypatch.setattr(cached_tree.CachedTree, "step", slow)
+    monkeypatch.setattr(cached_tree, "LARGE_REVISION_BYTES", 1500)
     large = world.api.create(chain(2) | {"description": str([hash((n,)) for n in range(400)])})
     async with world.planner():
         await soon(entered.is_set)
@@ -181,7 +208,7 @@ async def test_a_small_stack_is_served_while_a_large_one_is_being_decided(world,
 
 
 async def test_small_stacks_go_on_while_a_costly_one_finds_its_dependencies(world, monkeypatch):
-    entered, release, step = threading.Event(), threading.Event(), held.Held.step
+    entered, release, step = threading.Event(), threading.Event(), cached_tree.CachedTree.step
     rows_when_paused = []
 
     def paused(tree, *arguments):
@@ -191,9 +218,9 @@ async def test_small_stacks_go_on_while_a_costly_one_finds_its_dependencies(worl
             release.wait(90)
         return step(tree, *arguments)
 
-    monkeypatch.setattr(held.Held, "step", paused)
-    monkeypatch.setattr(held, "COSTLY_STEP_WORK", 2**20)
-    monkeypatch.setattr(lane, "STEP_BUDGET", 100)
+    monkeypatch.setattr(cached_tree.CachedTree, "step", paused)
+    monkeypatch.setattr(cached_tree, "COSTLY_STEP_WORK", 2**20)
+    monkeypatch.setattr(worker, "STEP_BUDGET", 100)
     condition = {"yaql": {"expression": "range(100).select($ + 1).sum() > 0", "data": {}}}
     resources = {f"r{n}": {"type": "OS::Heat::None", "condition": condition} for n in range(4)}
     costly = world.api.create({"heat_template_version": "rocky", "resources": resources})

@@ -2,7 +2,7 @@
 
 from stoker_reaper.decisions import OutageGracePeriod, after_deadline, after_executor_loss
 from stoker_resources.contract import Checkpoint
-from stoker_store.work import RetryPolicy
+from stoker_store.tasks.model import RetryPolicy
 from tests.support.work import attempt, task
 
 POLICY = RetryPolicy()
@@ -13,7 +13,7 @@ def test_a_lost_attempt_names_its_executor_and_resumes_at_once_from_its_checkpoi
     ending = after_executor_loss(attempt(task(), checkpoint=checkpoint), "host:7/1", None, POLICY)
     assert (ending.outcome.kind, ending.outcome.reason) == ("lost", "executor host:7/1 was lost")
     assert (ending.outcome.physical_id, ending.delay) == ("disk", 0)
-    assert (ending.next.checkpoint, ending.next.number, ending.next.unsure) == (checkpoint, 2, True)
+    assert (ending.next.checkpoint, ending.next.number, ending.next.uncertain) == (checkpoint, 2, True)
 
 
 def test_a_poison_task_fails_and_only_the_deaths_before_its_isolation_count_against_another():
@@ -23,7 +23,7 @@ def test_a_poison_task_fails_and_only_the_deaths_before_its_isolation_count_agai
         other = after_executor_loss(other, "host", suspect, POLICY).next
         poison = (ending := after_executor_loss(poison, "host", suspect, POLICY)).next
         deaths += 1
-    assert (deaths, ending.outcome.kind, ending.outcome.unsure) == (5, "failed", True)
+    assert (deaths, ending.outcome.kind, ending.outcome.uncertain) == (5, "failed", True)
     assert (other.losses, other.kills, other.failures) == (2, 0, 0)
 
 
@@ -32,10 +32,10 @@ def test_deaths_with_no_suspect_are_limited_too():
     assert (ending.next, ending.outcome.kind) == (None, "failed")
 
 
-def test_an_overdue_attempt_is_unsure_only_if_it_was_running():
-    assert after_deadline(attempt(task()), running=True).outcome.unsure
+def test_an_overdue_attempt_is_uncertain_only_if_it_was_running():
+    assert after_deadline(attempt(task()), running=True).outcome.uncertain
     waiting = after_deadline(attempt(task()), running=False).outcome
-    assert not waiting.unsure and "waiting for an executor" in waiting.reason
+    assert not waiting.uncertain and "waiting for an executor" in waiting.reason
 
 
 def test_no_lease_is_ended_for_one_lease_time_after_a_start_an_outage_or_a_pause():

@@ -8,7 +8,8 @@ import pytest
 from stoker_bus.memory import MemoryBus
 from stoker_bus.messages import AttemptsEnded, Wake
 from stoker_reaper import service
-from stoker_store import leases, reaping
+from stoker_store.core import leases
+from stoker_store.maintenance import reaping
 from tests.support.work import serving, task
 
 
@@ -41,10 +42,12 @@ async def test_two_reapers_requeue_a_lost_executors_work_once_and_leave_a_live_o
 
 async def test_a_lost_message_is_sent_again_at_growing_intervals(root):
     await root.step(tasks=[task(1), task(2, not_before=time.time() + 600)])
-    assert await reaping.unannounced(root.pool) == []
+    assert await reaping.attempts_to_announce(root.pool) == []
     await root.pool.execute("UPDATE attempts SET due_at = due_at - 100, resend_at = resend_at - 100")
 
-    assert [(hint.task_id, again) for hint, again in await reaping.unannounced(root.pool)] == [(1, True)]
+    assert [(hint.task_id, again) for hint, again in await reaping.attempts_to_announce(root.pool)] == [
+        (1, True)
+    ]
 
     assert (await root.rows())[0]["resend_at"] > time.time() + 50
 
@@ -73,7 +76,7 @@ async def test_work_that_no_executor_will_end_fails_with_its_cause(root, reaper)
         unclaimed, hung, unserved, cancelled = await root.settled()
 
     assert "waiting for an executor of the pool 'default'" in unclaimed.reason
-    assert (hung.reason, hung.unsure, cancelled.kind) == ("the action timed out", True, "cancelled")
+    assert (hung.reason, hung.uncertain, cancelled.kind) == ("the action timed out", True, "cancelled")
     assert "the pool 'local', which no executor serves" in unserved.reason
 
 

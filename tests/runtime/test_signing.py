@@ -1,42 +1,40 @@
-"""Tests signed URLs and the rotation of signing keys."""
-
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from stoker_runtime.settings import Settings
-from stoker_runtime.signing import is_signed, signed_url
+from stoker_runtime.signing import Grant, signed_generation, signed_url
 
 OLD, NEW = "o" * 32, "n" * 32
 SETTINGS = Settings(signing_keys=(OLD,), public_url="https://stoker.example.org/")
-URL = urlsplit(signed_url(SETTINGS, "signal", "root", 7, "a&b"))
+GRANT, TAG = Grant("signal", "root", 7, "a&b"), "0123456789ab"
+URL = urlsplit(signed_url(SETTINGS, GRANT, TAG))
 SIGNATURE = URL.path.rpartition("/")[2]
 
 
 def test_a_url_names_what_it_was_signed_for():
     assert URL.geturl().startswith("https://stoker.example.org/signed/signal/root/7/")
     assert parse_qs(URL.query) == {"subject": ["a&b"]}
-    assert is_signed(SETTINGS, SIGNATURE, "signal", "root", 7, "a&b")
+    assert signed_generation(SETTINGS, GRANT, SIGNATURE) == TAG
 
 
 @pytest.mark.parametrize(
-    "values",
-    [
-        ("metadata", "root", 7, "a&b"),
-        ("signal", "other", 7, "a&b"),
-        ("signal", "root", 8, "a&b"),
-        ("signal", "root", 7),
-    ],
+    "change", [{"purpose": "metadata"}, {"root_id": "other"}, {"resource_id": 8}, {"subject": ""}]
 )
-def test_a_signature_is_not_valid_for_other_values(values):
-    assert not is_signed(SETTINGS, SIGNATURE, *values)
+def test_a_signature_is_valid_for_no_other_grant(change):
+    assert signed_generation(SETTINGS, GRANT._replace(**change), SIGNATURE) is None
 
 
-def test_non_ascii_text_is_rejected_without_an_error():
-    assert not is_signed(SETTINGS, "é", "signal", "root", 7)
-    assert not is_signed(SETTINGS, SIGNATURE, "signal", "\ud800", 7)
+@pytest.mark.parametrize("tag", ["", "ba9876543210"])
+def test_the_generation_tag_cannot_be_changed_or_removed(tag):
+    assert signed_generation(SETTINGS, GRANT, SIGNATURE.removesuffix(TAG) + tag) is None
+
+
+def test_odd_text_is_merely_unsigned():
+    assert signed_generation(SETTINGS, GRANT, "é") is None
+    assert signed_generation(SETTINGS, GRANT._replace(root_id="\ud800"), SIGNATURE) is None
 
 
 def test_old_urls_work_until_their_key_is_removed():
-    assert is_signed(Settings(signing_keys=(NEW, OLD)), SIGNATURE, "signal", "root", 7, "a&b")
-    assert not is_signed(Settings(signing_keys=(NEW,)), SIGNATURE, "signal", "root", 7, "a&b")
+    assert signed_generation(Settings(signing_keys=(NEW, OLD)), GRANT, SIGNATURE) == TAG
+    assert signed_generation(Settings(signing_keys=(NEW,)), GRANT, SIGNATURE) is None

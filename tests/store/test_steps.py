@@ -1,12 +1,17 @@
 import asyncio
 import time
-from dataclasses import replace
 
-from stoker_converge.messages import Event
-from stoker_converge.rows import Resource, Stack
+from msgspec.structs import replace
+
+from stoker_converge.model.events import Event
+from stoker_converge.model.rows import Resource, Stack
 from stoker_resources.contract import Checkpoint
-from stoker_store import attempts, leases, outbox, planning, retention, signals, steps
-from stoker_store.trees import load_tree
+from stoker_store.core import leases
+from stoker_store.core.rows import decrypt_root_state
+from stoker_store.maintenance import reaping, retention
+from stoker_store.planner import inputs, outbox, steps, trees
+from stoker_store.planner.quarantine import quarantine
+from stoker_store.tasks import attempts, signals
 from tests.support.waiting import soon
 from tests.support.work import Root, done, task
 
@@ -14,15 +19,19 @@ AWKWARD = "a\0b\ud800" + "\U0001f600" * 3000
 
 
 def resource(root, id, name="disk"):
-    return Resource(
-        id, root.id, name, name, name, name, 1.0, reason=name, physical_id=name, depends_on=[name]
-    )
+    texts = dict.fromkeys(("name", "path", "type", "resolved_type", "reason", "physical_id"), name)
+    return Resource(id=id, stack_id=root.id, created_at=1.0, depends_on=[name], **texts)
 
 
 def events(root, count, text="disk", at=None):
-    first, root.progress.sequence = root.progress.sequence + 1, root.progress.sequence + count
+    first, root.state.last_event = root.state.last_event + 1, root.state.last_event + count
     rest = ("resource", root.id, text, text, text, "CREATE", "COMPLETE", text)
     return [Event(number, at or time.time(), *rest) for number in range(first, first + count)]
+
+
+async def add_signal(root, channel, holder=None):
+    place = {"project": "project", "root_id": root.id, "channel": channel}
+    await signals.add_signal(root.pool, root.vault, **place, body=None, holder=holder)
 
 
 async def publish(root):
@@ -34,22 +43,26 @@ async def count(root, table):
 
 
 async def test_a_tree_is_read_back_as_it_was_stored_whatever_its_text(root):
-    stack = Stack(root.id, "shop", None, None, "", 0, 1.0, reason=AWKWARD, description=AWKWARD)
+    stack = Stack(id=root.id, name="shop", created_at=1.0, reason=AWKWARD, description=AWKWARD)
     rows = [resource(root, 1, AWKWARD), *(resource(root, id) for id in range(2, 2500))]
-    root.progress.last_id = 2500
+    root.state.last_id = 2500
     await root.step(stacks=[stack], added=rows, events=events(root, 1, AWKWARD))
     rows[1] = replace(rows[1], status="FAILED")
     await root.step(changed=[rows[1]], removed=[rows.pop().id])
 
-    tree = await load_tree(root.pool, root.vault, root.id)
+    [acquired] = await trees.acquire(root.pool, 1, {root.id: True})
+    state = decrypt_root_state(root.vault, root.id, acquired.project, acquired.state_blob)
+    tree = await trees.load_rows(root.pool, root.vault, state)
 
-    assert (tree.progress, tree.stacks, tree.resources) == (root.progress, [stack], rows)
+    assert tree == (root.state, [stack], rows)
 
 
 async def test_a_fenced_tree_stores_nothing_while_the_rest_of_the_batch_does(database, root):
     other = await Root(database).add()
-    await planning.acquire(root.pool, 7, {root.id: True})
-    batch = [r.seal(added=[resource(r, 1)], tasks=[task()], events=events(r, 1)) for r in (root, other)]
+    await trees.acquire(root.pool, 7, {root.id: True})
+    batch = [
+        r.encrypt_step(added=[resource(r, 1)], tasks=[task()], events=events(r, 1)) for r in (root, other)
+    ]
 
     assert await steps.store_steps(root.pool, 1, batch) == {other.id}
 
@@ -58,7 +71,7 @@ async def test_a_fenced_tree_stores_nothing_while_the_rest_of_the_batch_does(dat
 
 
 async def test_a_final_event_is_refused_once_another_operation_is_accepted(root):
-    root.progress.taken = 1
+    root.state.last_command = 1
     await root.pool.execute("UPDATE roots SET accepted = 2, last_operation = 1")
     assert await root.step(ends_operation=True)
 
@@ -80,14 +93,29 @@ async def test_a_new_deadline_spares_detached_and_cancelled_tasks(root):
 async def test_only_a_message_takes_a_tree_from_a_live_planner(root):
     first, second = await root.lease(service="planner"), await root.lease(service="planner")
     await root.step(lease=first, working=True)
-    assert await planning.neglected(root.pool, second, 0) == []
-    assert not await planning.acquire(root.pool, second, {root.id: False})
-    assert await planning.acquire(root.pool, second, {root.id: True})
+    assert await inputs.overdue_trees(root.pool, second, 0) == []
+    assert not await trees.acquire(root.pool, second, {root.id: False})
+    assert await trees.acquire(root.pool, second, {root.id: True})
 
     await leases.end_lease(root.pool, second)
 
-    assert await planning.neglected(root.pool, first, 0) == [(root.id, True, False)]
-    assert await planning.acquire(root.pool, first, {root.id: False})
+    assert await inputs.overdue_trees(root.pool, first, 0) == [(root.id, True, False)]
+    assert await trees.acquire(root.pool, first, {root.id: False})
+
+
+async def test_a_quarantined_tree_is_counted_and_taken_over_until_a_step_is_stored(root):
+    first, second = await root.lease(service="planner"), await root.lease(service="planner")
+    await root.step(lease=first)
+    await quarantine(root.pool, second, root.id, "not this planner's tree")
+    assert (await reaping.cluster_counts(root.pool)).quarantined == 0
+
+    await quarantine(root.pool, first, root.id, "it cannot be read")
+    await leases.end_lease(root.pool, first)
+
+    assert (await reaping.cluster_counts(root.pool)).quarantined == 1
+    assert await inputs.overdue_trees(root.pool, second, 0) == [(root.id, True, False)]
+    await root.step(lease=second)
+    assert (await reaping.cluster_counts(root.pool)).quarantined == 0
 
 
 async def test_outcomes_are_read_in_order_until_a_step_has_stored_them(root):
@@ -95,11 +123,11 @@ async def test_outcomes_are_read_in_order_until_a_step_has_stored_them(root):
     lease = await root.lease()
     for attempt in reversed(await root.claim(lease, 1, 2, 3)):
         await attempts.end(root.pool, root.vault, lease, [done(attempt)])
-    assert await planning.neglected(root.pool, None, 600) == []
-    assert await planning.neglected(root.pool, None, 0) == [(root.id, True, False)]
+    assert await inputs.overdue_trees(root.pool, None, 600) == []
+    assert await inputs.overdue_trees(root.pool, None, 0) == [(root.id, True, False)]
 
-    read = (await planning.read_inputs(root.pool, {root.id: 0}, 2))[root.id].outcome_keys
-    await root.step(read=read)
+    read = list((await inputs.read_inputs(root.pool, {root.id: 0}, 2))[root.id].outcomes)
+    await root.step(read_outcomes=read)
 
     assert read == [(1, 1), (2, 1)]
     assert [outcome.task_id for outcome in await root.outcomes()] == [3]
@@ -112,15 +140,15 @@ async def test_the_outbox_gives_what_follows_the_acknowledged_mark(root):
     [page] = await outbox.read_pages(root.pool, {root.id: None}, 10)
 
     assert [event.sequence for event in page.events] == [3]
-    assert await planning.neglected(root.pool, None, 0) == [(root.id, False, True)]
+    assert await inputs.overdue_trees(root.pool, None, 0) == [(root.id, False, True)]
 
 
 async def test_a_deleted_tree_is_purged_whole_once_its_work_and_events_are_out(database, root):
     other, keep = await Root(database).add(), retention.Retention(60, 1e9, 1000)
     for each, deleted_at in ((root, 1.0), (other, time.time())):
-        stack = Stack(each.id, "shop", None, None, "", 0, 1.0, deleted_at=deleted_at)
+        stack = Stack(id=each.id, name="shop", created_at=1.0, deleted_at=deleted_at)
         await each.step(stacks=[stack], events=events(each, 2), tasks=[task(detached=True)])
-        await signals.add_signal(root.pool, root.vault, "project", each.id, each.id, None)
+        await add_signal(each, each.id)
     assert await retention.purge(root.pool, keep) == 0
     await publish(root)
     assert await retention.purge(root.pool, keep) == 0
@@ -183,8 +211,8 @@ async def test_a_small_batch_reads_few_rows_of_tables_whose_statistics_call_them
         [attempt] = await attempts.claim(connection, root.vault, lease, [(root.id, 2)])
         await attempts.save(connection, root.vault, lease, [(attempt, Checkpoint())])
         await attempts.end(connection, root.vault, lease, [done(attempt)])
-        await planning.read_inputs(connection, {root.id: 0}, 1)
-        step = root.seal(changed=[resource(root, 2)], removed=[4], read=[(2, 1)])
+        await inputs.read_inputs(connection, {root.id: 0}, 1)
+        step = root.encrypt_step(changed=[resource(root, 2)], removed=[4], read_outcomes=[(2, 1)])
         await steps.store_steps(connection, lease, [step])
         assert await connection.fetchval(query) - before < 30
 
@@ -196,7 +224,7 @@ async def test_old_signals_go_unless_their_resource_lives_or_an_action_runs(root
 
     await root.step(added=[resource(root, 1)], tasks=[task()])
     for channel, holder in (("action", None), ("deleted", 2), ("living", 1)):
-        await signals.add_signal(root.pool, root.vault, "project", root.id, channel, None, holder)
+        await add_signal(root, channel, holder)
     assert await left() == ["action", "deleted", "living"]
     await root.pool.execute("DELETE FROM attempts")
     assert await left() == ["living"]
@@ -211,7 +239,7 @@ async def test_a_root_that_is_locked_delays_only_its_own_mark(database, root):
         await each.step(events=events(each, 1))
     pages = await outbox.read_pages(root.pool, {root.id: None, other.id: None}, 10)
     async with database.transaction() as connection:
-        await steps.store_steps(connection, 0, [root.seal()])
+        await steps.store_steps(connection, 0, [root.encrypt_step()])
         marking = asyncio.create_task(outbox.mark_published(root.pool, pages))
         assert await soon(marked) == [other.id]
     await marking

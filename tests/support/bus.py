@@ -7,7 +7,7 @@ import uuid
 
 from prometheus_client import REGISTRY
 
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from tests.support.programs import program
 from tests.support.waiting import PATIENCE_SECONDS
 

@@ -12,7 +12,7 @@ from stoker_cli.local.processes import free_port
 from stoker_cli.local.supervisor import all_pools, prepare_database
 from stoker_cli.service_runner import SERVICES, ServiceRunner, connect_database
 from stoker_runtime.settings import Settings
-from stoker_store.tokens import create_token
+from stoker_store.api.tokens import create_token
 from tests.support.client import Client
 from tests.support.commands import REPOSITORY
 from tests.support.servers import run

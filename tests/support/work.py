@@ -6,11 +6,16 @@ import uuid
 from contextlib import asynccontextmanager
 from itertools import count
 
-from stoker_converge.messages import Effects, Outcome, Task, create_token
-from stoker_converge.rows import Progress
-from stoker_store import attempts, leases, steps
-from stoker_store.outages import connect
-from stoker_store.work import Attempt, Ending
+from stoker_converge.model.effects import Effects
+from stoker_converge.model.identifiers import derive_action_id, derive_token
+from stoker_converge.model.rows import RootState
+from stoker_converge.model.tasks import Outcome, Task
+from stoker_store.core import leases
+from stoker_store.core.connect import connect
+from stoker_store.formats.blob_columns import OUTCOME
+from stoker_store.planner import steps
+from stoker_store.tasks import attempts
+from stoker_store.tasks.model import Attempt, AttemptEnd
 from tests.support.waiting import soon
 
 ROOT = "00000000-0000-4000-8000-000000000001"
@@ -19,17 +24,19 @@ ROOT = "00000000-0000-4000-8000-000000000001"
 def task(id=1, verb="create", type="Test::Thing", **fields):
     given = {"pool": "default", "deadline": time.time() + 3600, "properties": {}, "resource_id": id, **fields}
     place = {"stack_id": ROOT, "stack_name": "shop", "name": f"r{id}", "path": f"r{id}"}
-    return Task(id=id, verb=verb, type=type, token=create_token(ROOT, given["resource_id"]), **place, **given)
+    token = derive_token(ROOT, given["resource_id"], "")
+    action_id = derive_action_id(token, id, "")
+    return Task(id=id, action_id=action_id, verb=verb, type=type, token=token, **place, **given)
 
 
 def attempt(task, **fields):
-    return Attempt(ROOT, "project", task, **{"task_id": task.id, "deadline": task.deadline, **fields})
+    fields = {"task_id": task.id, "deadline": task.deadline, **fields}
+    return Attempt(root_id=ROOT, project="project", task=task, **fields)
 
 
 def done(attempt, **fields):
-    return Ending(
-        attempt, Outcome(attempt.task.id, attempt.task.resource_id, attempt.number, "done", **fields)
-    )
+    ids = {"task_id": attempt.task.id, "resource_id": attempt.task.resource_id, "attempt": attempt.number}
+    return AttemptEnd(attempt, Outcome(kind="done", **ids, **fields))
 
 
 class Root:
@@ -38,22 +45,24 @@ class Root:
     def __init__(self, database, project="project"):
         self.database, self.vault, self.pool = database, database.vault, database.pool
         self.id = str(uuid.uuid4())
-        self.progress = Progress(self.id, project)
+        self.state = RootState(root_id=self.id, project=project)
         self._versions = count()
 
     async def add(self):
         await self.pool.execute(
-            "INSERT INTO roots (id, project, name) VALUES ($1, $2, $1)", self.id, self.progress.project
+            "INSERT INTO roots (id, project, name) VALUES ($1, $2, $1)", self.id, self.state.project
         )
         return self
 
-    def seal(self, working=False, read=(), **effects):
-        step = Effects(self.progress, **effects)
-        return steps.seal_step(self.vault, step, version=next(self._versions), working=working, read=read)
+    def encrypt_step(self, working=False, read_outcomes=(), **effects):
+        step, version = Effects(self.state, **effects), next(self._versions)
+        return steps.encrypt_step(
+            self.vault, step, version=version, working=working, read_outcomes=read_outcomes
+        )
 
     async def step(self, lease=0, **effects):
         async with self.database.transaction() as connection:
-            return self.id in await steps.store_steps(connection, lease, [self.seal(**effects)])
+            return self.id in await steps.store_steps(connection, lease, [self.encrypt_step(**effects)])
 
     async def lease(self, seconds=600, service="executor"):
         return await leases.open_lease(self.pool, service, seconds, ["default"])
@@ -65,11 +74,12 @@ class Root:
         return await self.pool.fetch("SELECT * FROM attempts WHERE root_id = $1 ORDER BY task_id", self.id)
 
     async def outcomes(self):
-        query = "SELECT body FROM outcomes WHERE root_id = $1 ORDER BY task_id, attempt"
-        return [Outcome(**self.vault.open(row[0])) for row in await self.pool.fetch(query, self.id)]
+        query = "SELECT body, root_id, task_id, attempt FROM outcomes WHERE root_id = $1 ORDER BY 3, 4"
+        rows = await self.pool.fetch(query, self.id)
+        return [self.vault.decrypt(OUTCOME, tuple(key), body) for body, *key in rows]
 
     async def settled(self):
-        """The outcomes, once no attempt is left."""
+        """Wait until no attempt is left, and return the outcomes."""
 
         async def empty():
             return not await self.rows()
@@ -89,7 +99,7 @@ async def opened(settings):
 
 @asynccontextmanager
 async def serving(run, settings, bus, **options):
-    """Runs a service in this loop; leaving stops it as SIGTERM would."""
+    """Run a service in this loop. Leaving the block stops it as SIGTERM would."""
     stop, ready = asyncio.Event(), asyncio.Event()
     service = asyncio.create_task(run(settings, bus, stop, ready.set, **options))
     await soon(lambda: ready.is_set() or service.done())

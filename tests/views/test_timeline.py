@@ -1,5 +1,5 @@
 from stoker_api.services.views.timeline import bars, critical_path, most_relevant, operations
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 
 
 def story(*lines):

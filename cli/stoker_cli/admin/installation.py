@@ -11,7 +11,7 @@ from stoker_runtime.options import add_flags
 from stoker_runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from stoker_store.database import Database
+    from stoker_store.core.database import Database
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ def add_installation_flags(parser: argparse.ArgumentParser, *extra_settings: str
 def run_with_settings(args: argparse.Namespace, action: Callable[[Settings], Awaitable[T]]) -> T:
     """Run `action` with the installation's settings, and return its result."""
     from stoker_cli.service_runner import run_async
-    from stoker_store.database import UNAVAILABLE
+    from stoker_store.core.database import UNAVAILABLE
 
     async def load_and_run() -> T:
         return await action(_load_settings(args))

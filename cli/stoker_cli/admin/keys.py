@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
 
         print(new_key())
         return EXIT_OK
-    from stoker_store.rekey import rekey
+    from stoker_store.maintenance.rekey import rekey
 
     count = run_with_database(args, lambda database, _: rekey(database))
     print(f"Encrypted {count} values again. All stored values now use the first key.")

@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stoker_store.migrate import migrate
+    from stoker_store.core.schema import migrate
 
     applied = run_with_settings(args, lambda settings: migrate(settings.database_url))
     print(f"Applied migrations: {', '.join(map(str, applied))}." if applied else "The schema is up to date.")

@@ -9,7 +9,7 @@ from stoker_cli.errors import EXIT_OK, CommandError
 from stoker_runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from stoker_store.database import Database
+    from stoker_store.core.database import Database
 
 CONNECT_SECONDS = 15
 

@@ -10,7 +10,7 @@ from stoker_cli.admin.installation import add_installation_flags, run_with_datab
 from stoker_cli.errors import EXIT_OK, EXIT_USAGE, CommandError
 
 if TYPE_CHECKING:
-    from stoker_store.tokens import Token
+    from stoker_store.api.tokens import Token
 
 MAX_DAYS = 36_500
 _COLUMNS = ("id", "project", "role", "state", "created_at", "expires_at", "name")
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _create(args: argparse.Namespace) -> _TokenCommandOutput:
-    from stoker_store.tokens import create_token
+    from stoker_store.api.tokens import create_token
 
     if args.days is not None and not 0 < args.days <= MAX_DAYS:
         raise CommandError(f"--days must be above 0 and at most {MAX_DAYS}", status=EXIT_USAGE)
@@ -66,7 +66,7 @@ def _create(args: argparse.Namespace) -> _TokenCommandOutput:
 
 
 def _list(args: argparse.Namespace) -> _TokenCommandOutput:
-    from stoker_store.tokens import list_tokens
+    from stoker_store.api.tokens import list_tokens
 
     tokens = [
         _token_fields(token)
@@ -82,7 +82,7 @@ def _list(args: argparse.Namespace) -> _TokenCommandOutput:
 
 
 def _revoke(args: argparse.Namespace) -> _TokenCommandOutput:
-    from stoker_store.tokens import revoke_token
+    from stoker_store.api.tokens import revoke_token
 
     if not run_with_database(args, lambda database, _: revoke_token(database, args.id)):
         # The message does not quote the id, because the user may have given the secret by mistake.

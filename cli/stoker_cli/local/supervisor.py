@@ -47,7 +47,8 @@ class Supervisor:
 
     def __init__(self, folder: DataFolder, overrides: Mapping[str, Any], *, on_demand: bool = False) -> None:
         self._folder = folder
-        self._overrides = overrides
+        # All the services on a data folder start together, so no older one can be restarting.
+        self._overrides = overrides = {"format_delay_seconds": 0, **overrides}
         self._on_demand = on_demand
         self._settings = Settings(**overrides)
         self._children: list[ChildProcess] = []
@@ -201,8 +202,8 @@ class Supervisor:
 async def prepare_database(settings: Settings, token: str = "") -> str:
     """Migrate the database, and return an admin token: `token` if it is still valid, else a new one."""
     from stoker_cli.service_runner import connect_database
-    from stoker_store.migrate import migrate
-    from stoker_store.tokens import create_token, identify
+    from stoker_store.api.tokens import create_token, identify
+    from stoker_store.core.schema import migrate
 
     await migrate(settings.database_url)
     database = await connect_database(settings, "up")

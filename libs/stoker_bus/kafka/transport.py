@@ -24,7 +24,7 @@ from stoker_bus.kafka.connection import (
 )
 from stoker_bus.kafka.consumer import KafkaConsumer
 from stoker_bus.messages import EVENTS, INBOX, Message, TasksQueued, topic_of
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from stoker_runtime import metrics
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import cancel, run_until, wait_for

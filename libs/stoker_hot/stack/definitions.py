@@ -59,6 +59,8 @@ class ResolvedResource(NamedTuple):
     """The evaluated fields of a resource. Values that depend on an unfinished resource are UNKNOWN."""
 
     properties: JsonMap
+    given: JsonMap
+    """The properties as the template gives them, before the schema's defaults and conversions."""
     metadata: Json
     update_policy: JsonMap
     deletion_policy: str
@@ -107,11 +109,13 @@ def _unknown_type_fault(resource: str, type_name: str, registry: ResourceRegistr
 
 def resolve_resource(definition: ResourceDefinition, evaluation: Evaluation) -> ResolvedResource:
     """Evaluate all the fields of a resource. An external resource is always retained."""
-    properties = resolve_properties(definition, evaluation)
+    given = _given_properties(definition, evaluation)
+    properties = _checked_properties(definition, given, evaluation)
     external_id = _string_field(definition, "external_id", evaluation)
     deletion_policy = _deletion_policy(definition, evaluation)
     return ResolvedResource(
         properties=properties,
+        given=properties if given is UNKNOWN else given,
         metadata=_map_field(definition, "metadata", evaluation),
         update_policy=_update_policy(definition, evaluation),
         deletion_policy="Retain" if external_id is not None else deletion_policy,
@@ -121,8 +125,23 @@ def resolve_resource(definition: ResourceDefinition, evaluation: Evaluation) -> 
 
 def resolve_properties(definition: ResourceDefinition, evaluation: Evaluation) -> JsonMap:
     """Evaluate a resource's properties, apply the schema's defaults, and check the result."""
-    scope, schema, declaration = evaluation.scope, definition.schema, definition.declaration
+    return _checked_properties(definition, _given_properties(definition, evaluation), evaluation)
+
+
+def _given_properties(definition: ResourceDefinition, evaluation: Evaluation) -> Json:
+    """Evaluate the `properties` field. A resource's `description` also sets the property of that name."""
+    schema, declaration = definition.schema, definition.declaration
     given = _map_field(definition, "properties", evaluation)
+    description = declaration.fields.get("description")
+    if description and given is not UNKNOWN and schema and not declaration.is_external:
+        field = schema.properties.get("description")
+        if field and field.on_change == "in_place":
+            return {"description": description} | given
+    return given
+
+
+def _checked_properties(definition: ResourceDefinition, given: Json, evaluation: Evaluation) -> JsonMap:
+    scope, schema, declaration = evaluation.scope, definition.schema, definition.declaration
     if given is UNKNOWN:
         names = (
             schema.properties if schema else scope.template_set.template(definition.template_file).parameters
@@ -135,9 +154,6 @@ def resolve_properties(definition: ResourceDefinition, evaluation: Evaluation) -
         checker = SchemaChecker(Evaluation(scope), "property", path)
         properties = checker.check_map(given, schema.properties, path, any_key=True)
         return {name: value for name, value in properties.items() if value is not UNKNOWN}
-    description = declaration.fields.get("description")
-    if description and (field := schema.properties.get("description")) and field.on_change == "in_place":
-        given = {"description": description} | given
     faults_before = len(evaluation.faults)
     checker = SchemaChecker(evaluation, "property", path)
     properties = checker.check_map(given, schema.properties, path, any_key=schema.any_properties)

@@ -7,11 +7,11 @@ from types import MappingProxyType
 from stoker_hot.diagnostics.errors import Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import DEFAULT_LIMITS, Limits
 from stoker_hot.schema import Catalog, Constraint
-from stoker_hot.template.attribute_usage import readable_attribute_names
 from stoker_hot.template.bundle import Bundle
 from stoker_hot.template.locations import display_name, find_file_key
 from stoker_hot.template.registry import ResourceRegistry
 from stoker_hot.template.template import Template, compile_template
+from stoker_hot.template.usage import may_use_cleanup_policy, readable_attribute_names
 from stoker_hot.values import JsonMap
 
 
@@ -83,6 +83,10 @@ class TemplateSet:
     @cached_property
     def _attribute_names(self) -> frozenset[str]:
         return readable_attribute_names(self.bundle, self.limits)
+
+    def may_use_cleanup_policy(self, name: str) -> bool:
+        """Return whether a resource anywhere in the revision may have this clean-up policy."""
+        return may_use_cleanup_policy(self.bundle, self.limits, name)
 
     def find_file_by_text(self, text: str) -> str | None:
         """Return the key of a file with exactly this content, if there is one."""

@@ -1,27 +1,30 @@
-"""Accepting requests. Each function runs in a transaction that begins with `lock_root` or `add_root`."""
+"""Stores accepted requests. Each write runs in a transaction that begins with `lock_root` or `add_root`."""
 
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
-from stoker_converge.messages import STARTS, Command
-from stoker_converge.rows import Stack
-from stoker_hot.values import JsonMap
-from stoker_store.codec import optional_text, text
-from stoker_store.database import Connection
-from stoker_store.vault import Vault
+from stoker_converge.model.commands import Command
+from stoker_converge.model.rows import Stack
+from stoker_store.core.columns import optional_text, text
+from stoker_store.core.database import Connection
+from stoker_store.core.vault import Vault
+from stoker_store.formats.blob_columns import COMMAND, REVISION, STACK
+from stoker_store.formats.encoding import Encoded
 
-_MOST_CREATES_AT_ONCE: Final = 500
-"""Each holds a connection, and PostgreSQL seldom allows more of those."""
+_MAX_CONCURRENT_CREATES: Final = 500
+"""Each create holds a connection, and PostgreSQL seldom allows more connections than this."""
 
 
-class Counters(NamedTuple):
+class RootCounters(NamedTuple):
+    """The numbers of a tree's last accepted command, last revision and last event."""
+
     accepted: int
     last_revision: int
     sequence: int
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class StackOptions:
     """What a stack keeps from one request to the next."""
 
     tags: list[str] | None
@@ -31,30 +34,34 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class NewRevision:
+    """A validated revision that is not yet stored."""
+
     kind: str
-    sealed: bytes
-    reorders: bool
+    body: Encoded
+    """The result of `versions.encode`. It is encrypted once the revision has its number."""
+    may_delete_first: bool
     """It may ask for `delete_first`, so later updates must check that their work can be ordered."""
 
 
-async def lock_root(connection: Connection, root_id: str) -> Counters | None:
+async def lock_root(connection: Connection, root_id: str) -> RootCounters | None:
+    """Lock the tree against other requests and the planner's steps. Return None if it does not exist."""
     row = await connection.fetchrow(
         "SELECT accepted, last_revision, sequence FROM roots WHERE id = $1 FOR NO KEY UPDATE", root_id
     )
-    return None if row is None else Counters(*row)
+    return None if row is None else RootCounters(*row)
 
 
-async def has_room(connection: Connection, project: str, most: int) -> bool:
-    """Near the limit, other creates in the project wait from here to the commit, so that it is exact."""
+async def is_below_stack_limit(connection: Connection, project: str, limit: int) -> bool:
+    """Return whether the project may create a stack. Near the limit, creates wait for each other."""
     count = "SELECT count(*) FROM roots WHERE project = $1 AND deleted_at IS NULL"
-    if await connection.fetchval(count, project) + _MOST_CREATES_AT_ONCE < most:
+    if await connection.fetchval(count, project) + _MAX_CONCURRENT_CREATES < limit:
         return True
     await connection.execute("SELECT pg_advisory_xact_lock(1, hashtext($1))", project)
-    return bool(await connection.fetchval(count, project) < most)
+    return bool(await connection.fetchval(count, project) < limit)
 
 
 async def add_root(connection: Connection, vault: Vault, project: str, stack: Stack, username: str) -> bool:
-    """False if the name is taken. `stack` is what a client sees until the planner's first step."""
+    """Insert a tree, or return False if the name is taken. Clients see `stack` until the first step."""
     status = await connection.execute(
         """
         WITH root AS (
@@ -70,18 +77,20 @@ async def add_root(connection: Connection, vault: Vault, project: str, stack: St
         text(username),
         stack.created_at,
         text(stack.description),
-        vault.seal(stack),
+        vault.encrypt(STACK, (stack.id,), stack),
     )
     return status == "INSERT 0 1"
 
 
 async def add_revision(
     connection: Connection,
+    vault: Vault,
+    *,
     root_id: str,
     stack_id: str,
     number: int,
     revision: NewRevision,
-    options: Options,
+    options: StackOptions,
     username: str,
 ) -> None:
     await connection.execute(
@@ -96,8 +105,8 @@ async def add_revision(
         number,
         revision.kind,
         optional_text(username),
-        revision.reorders,
-        revision.sealed,
+        revision.may_delete_first,
+        vault.encrypt_encoded(REVISION, (root_id, number), revision.body),
         options.tags and [text(tag) for tag in options.tags],
         options.timeout_minutes,
         options.rollback,
@@ -107,8 +116,8 @@ async def add_revision(
 async def add_command(
     connection: Connection, vault: Vault, root_id: str, command: Command, shown_revision: int | None = None
 ) -> None:
-    """If it starts an operation, its stack shows that, and `shown_revision`, until the planner reads it."""
-    action = STARTS.get(command.kind)
+    """Store a command. Until the planner reads it, its stack shows its action and `shown_revision`."""
+    action = command.action
     on_root = action is not None and command.stack_id == root_id
     await connection.execute(
         """
@@ -128,7 +137,7 @@ async def add_command(
         command.kind,
         command.stack_id,
         command.revision,
-        vault.seal(command),
+        vault.encrypt(COMMAND, (root_id, command.number), command),
         on_root,
         on_root and action == "DELETE",
         action,
@@ -136,14 +145,14 @@ async def add_command(
     )
 
 
-async def is_taken(connection: Connection, root_id: str, number: int) -> bool:
+async def is_read_by_planner(connection: Connection, root_id: str, number: int) -> bool:
     return (
         await connection.fetchval("SELECT taken < $2 FROM roots WHERE id = $1", root_id, number) is not True
     )
 
 
 async def was_abandoned(connection: Connection, root_id: str, stack_id: str) -> bool:
-    """An abandon shows as a DELETE too, but must never be retried as one."""
+    """Return whether the stack's last DELETE was an abandon, which must never be retried as a delete."""
     kind = await connection.fetchval(
         "SELECT kind FROM commands WHERE root_id = $1 AND stack_id = $2 AND kind IN ('delete', 'abandon')"
         " ORDER BY number DESC LIMIT 1",
@@ -151,14 +160,3 @@ async def was_abandoned(connection: Connection, root_id: str, stack_id: str) -> 
         stack_id,
     )
     return bool(kind == "abandon")
-
-
-async def stored_credentials(connection: Connection, vault: Vault, root_id: str) -> JsonMap | None:
-    blob = await connection.fetchval("SELECT credentials FROM roots WHERE id = $1", root_id)
-    return None if blob is None else vault.open(blob)
-
-
-async def store_credentials(connection: Connection, vault: Vault, root_id: str, credentials: JsonMap) -> None:
-    await connection.execute(
-        "UPDATE roots SET credentials = $2 WHERE id = $1", root_id, vault.seal(credentials)
-    )

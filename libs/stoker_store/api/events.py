@@ -1,20 +1,22 @@
-"""Reading events, in the order of their sequence numbers."""
+"""Reads events, in the order of their sequence numbers."""
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import Final
 
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from stoker_store.api.paging import Where, pages
 from stoker_store.api.stacks import StackView, within
-from stoker_store.codec import EVENT_COLUMNS, name_text, text
-from stoker_store.database import Connection, Database
+from stoker_store.core.columns import EVENT_COLUMNS, indexed_text, text
+from stoker_store.core.database import Connection, Database
 
 _WIDTH: Final = len(fields(Event))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EventFilter:
+    """Which events of a stack to list. An empty field filters nothing."""
+
     depth: int | None = 0
     """None: the stack's whole subtree."""
     resource: str | None = None
@@ -31,17 +33,17 @@ class EventFilter:
         if self.resource is not None and "." in self.resource:
             path = f"{stack.path}.{self.resource}" if stack.path else self.resource
             either = "(e.stack_id = {} AND e.name = {} OR e.path = {} AND e.kind <> 'stack')"
-            where.add(either, stack.id, name_text(self.resource), text(path))
+            where.add(either, stack.id, indexed_text(self.resource), text(path))
         else:
             if self.depth is not None or stack.parent_id is not None:
                 within(where, "e.stack_id", stack, 2**30 if self.depth is None else self.depth)
             if self.resource is not None:
-                where.add("e.name = {}", name_text(self.resource))
+                where.add("e.name = {}", indexed_text(self.resource))
         if self.after is not None:
             where.add("e.sequence > {}", self.after)
         if self.sequence is not None:
             where.add("e.sequence = {}", self.sequence)
-        where.among("e.name", [name_text(name) for name in self.names])
+        where.among("e.name", [indexed_text(name) for name in self.names])
         where.among("e.action", [action.upper() for action in self.actions])
         where.among("e.type", self.types)
         where.state("e.action", "e.status", self.states)
@@ -58,7 +60,7 @@ async def list_events(
     marker: int | None = None,
     limit: int | None = None,
 ) -> AsyncIterator[list[Event]]:
-    """The list starts after the event whose sequence number is `marker`."""
+    """Yield pages of events, starting after the one whose sequence number is `marker`."""
     keys = ["e.type", "e.sequence"] if by_type else ["e.sequence"]
     after: list[object] | None = None if marker is None else [marker]
     if after and by_type:

@@ -1,19 +1,19 @@
-"""Lists of any length, read a page at a time, so that a slow reader holds no connection."""
+"""Reads lists of any length a page at a time, so that a slow reader holds no connection."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, Final
 
 from asyncpg import Record
 
-from stoker_store.codec import text
-from stoker_store.database import Database
+from stoker_store.core.columns import text
+from stoker_store.core.database import Database
 
 PAGE_ROWS: Final = 500
 STATUSES: Final = ("IN_PROGRESS", "COMPLETE", "FAILED")
 
 
 class Where:
-    """Conditions with their arguments. Each `{}` in a condition takes one value."""
+    """A WHERE clause and its arguments. Each `{}` in a condition takes one value."""
 
     def __init__(self) -> None:
         self._conditions: list[str] = []
@@ -26,12 +26,12 @@ class Where:
         return self
 
     def among(self, column: str, values: Sequence[str]) -> None:
-        """An empty list filters nothing."""
+        """Require the column to have one of the values. An empty list filters nothing."""
         if values:
             self.add(column + " = ANY({}::text[])", [text(value) for value in values])
 
     def state(self, action: str, status: str, wanted: Sequence[str]) -> None:
-        """Each wanted value is a status alone, such as FAILED, or a whole one, such as CREATE_FAILED."""
+        """Require one of the statuses, each given alone (FAILED) or with its action (CREATE_FAILED)."""
         if wanted:
             condition = f"({status} = ANY({{0}}::text[]) OR {action} || '_' || {status} = ANY({{0}}::text[]))"
             self.add(condition, [text(value).upper() for value in wanted])
@@ -57,7 +57,10 @@ async def pages(
     limit: int | None = None,
     size: int = PAGE_ROWS,
 ) -> AsyncIterator[list[Record]]:
-    """`keys` must be unique and never null together. Each row ends with them, after `columns`."""
+    """Yield the matching rows in pages, in the order of `keys`.
+
+    The keys must together be unique, and never null. Each row ends with them, after `columns`.
+    """
     listed = ", ".join(keys)
     order = ", ".join(f"{key} DESC" if descending else key for key in keys)
     beyond = f"({listed}) {'<' if descending else '>'} ({', '.join('{}' for _ in keys)})"

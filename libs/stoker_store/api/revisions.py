@@ -1,15 +1,20 @@
-"""The history of what was sent to a tree. Bodies stay sealed: they can be large, so workers open them."""
+"""Reads a tree's revisions. Their bodies can be large, so they stay encrypted until a worker needs them."""
 
 from collections.abc import AsyncIterator
 from typing import Final, NamedTuple
 
+from stoker_hot.template.bundle import Bundle
 from stoker_store.api.paging import Where, pages
-from stoker_store.database import Connection, Database
+from stoker_store.core.database import Connection, Database
+from stoker_store.core.vault import Vault
+from stoker_store.formats.blob_columns import REVISION
 
 _COLUMNS: Final = "number, stack_id, kind, username, created_at"
 
 
-class Revision(NamedTuple):
+class RevisionInfo(NamedTuple):
+    """Who sent a revision, when, and to which stack."""
+
     number: int
     stack_id: str
     kind: str
@@ -17,27 +22,33 @@ class Revision(NamedTuple):
     created_at: float
 
 
-class SealedRevision(NamedTuple):
-    about: Revision
+class EncryptedRevision(NamedTuple):
+    """A revision with its body."""
+
+    root_id: str
+    about: RevisionInfo
     body: bytes
+
+    def decrypt(self, vault: Vault) -> Bundle:
+        return Bundle.from_json(vault.decrypt(REVISION, (self.root_id, self.about.number), self.body))
 
 
 async def list_revisions(
     database: Database, root_id: str, stack_id: str | None, limit: int | None = None
-) -> AsyncIterator[list[Revision]]:
-    """Newest first: those sent to one stack, or to any in the tree."""
+) -> AsyncIterator[list[RevisionInfo]]:
+    """Yield pages of the revisions sent to one stack, or to any in the tree, newest first."""
     where = Where().add("root_id = {}", root_id)
     if stack_id is not None:
         where.add("stack_id = {}", stack_id)
     async for rows in pages(database, _COLUMNS, "revisions", where, ["number"], descending=True, limit=limit):
-        yield [Revision(*tuple(row)[:-1]) for row in rows]
+        yield [RevisionInfo(*tuple(row)[:-1]) for row in rows]
 
 
-async def sealed_revision(connection: Connection, root_id: str, number: int) -> SealedRevision | None:
+async def find_revision(connection: Connection, root_id: str, number: int) -> EncryptedRevision | None:
     row = await connection.fetchrow(
         f"SELECT {_COLUMNS}, body FROM revisions WHERE root_id = $1 AND number = $2", root_id, number
     )
-    return None if row is None else SealedRevision(Revision(*tuple(row)[:-1]), row["body"])
+    return None if row is None else EncryptedRevision(root_id, RevisionInfo(*tuple(row)[:-1]), row["body"])
 
 
 async def last_sent(connection: Connection, root_id: str, stack_id: str) -> int | None:
@@ -47,8 +58,8 @@ async def last_sent(connection: Connection, root_id: str, stack_id: str) -> int 
     return number
 
 
-async def may_reorder(connection: Connection, root_id: str) -> bool:
-    """Whether any revision that the tree's rows may come from asks for `delete_first`."""
+async def may_delete_first(connection: Connection, root_id: str) -> bool:
+    """Return whether any revision that the tree's rows may come from asks for `delete_first`."""
     found: bool = await connection.fetchval(
         "SELECT EXISTS (SELECT FROM revisions WHERE root_id = $1 AND reorders)", root_id
     )

@@ -1,11 +1,13 @@
-"""The list of services, from their leases."""
+"""Lists the services, from their leases."""
 
 from typing import NamedTuple
 
-from stoker_store.database import Connection
+from stoker_store.core.database import Connection
 
 
-class Service(NamedTuple):
+class ServiceInfo(NamedTuple):
+    """One start of a service."""
+
     id: int
     service: str
     host: str
@@ -17,8 +19,8 @@ class Service(NamedTuple):
     alive: bool
 
 
-async def list_services(connection: Connection) -> list[Service]:
-    """Those that have not stopped, and those that were lost in the last hour."""
+async def list_services(connection: Connection) -> list[ServiceInfo]:
+    """Return the services that have not stopped, and those that were lost in the last hour."""
     rows = await connection.fetch(
         """
         SELECT id, service, host, pid, pools, started_at, renewed_at, (expires_at - renewed_at) / 3,
@@ -27,4 +29,4 @@ async def list_services(connection: Connection) -> list[Service]:
         ORDER BY service, id DESC LIMIT 10000
         """
     )
-    return [Service(*row) for row in rows]
+    return [ServiceInfo(*row) for row in rows]

@@ -1,17 +1,23 @@
-"""Snapshots: the API adds and removes them, and the planner fills them in."""
+"""Adds, reads and removes snapshots. The planner fills them in."""
 
 from collections.abc import AsyncIterator
 from typing import Final, NamedTuple
 
+from stoker_converge.model.snapshots import SnapshotEntries
 from stoker_store.api.paging import Where, pages
 from stoker_store.api.stacks import StackView
-from stoker_store.codec import optional_text, text
-from stoker_store.database import Connection, Database
+from stoker_store.core.columns import optional_text, text
+from stoker_store.core.database import Connection, Database
+from stoker_store.core.vault import Vault
+from stoker_store.formats.blob_columns import SNAPSHOT
 
-_COLUMNS: Final = "id, name, created_at, status, reason, revision, body"
+_COLUMNS: Final = "root_id, id, name, created_at, status, reason, revision, body"
 
 
 class Snapshot(NamedTuple):
+    """One snapshot of a stack."""
+
+    root_id: str
     id: str
     name: str | None
     created_at: float
@@ -19,6 +25,10 @@ class Snapshot(NamedTuple):
     reason: str
     revision: int | None
     body: bytes | None
+    """Null until the snapshot has ended."""
+
+    def entries(self, vault: Vault) -> SnapshotEntries:
+        return {} if self.body is None else vault.decrypt(SNAPSHOT, (self.root_id, self.id), self.body)
 
 
 async def add_snapshot(connection: Connection, stack: StackView, id: str, name: str | None) -> Snapshot:

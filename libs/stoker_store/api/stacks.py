@@ -1,4 +1,4 @@
-"""Stacks as a client sees them: what the planner wrote, under any operation that it has not read yet."""
+"""Reads stacks as clients see them: what the planner wrote, or a command that it has yet to read."""
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass, fields
@@ -6,15 +6,18 @@ from typing import Final
 
 from asyncpg import Record
 
-from stoker_converge.rows import Stack
+from stoker_converge.model.rows import Stack
 from stoker_store.api.paging import Where, pages
-from stoker_store.codec import text
-from stoker_store.database import Connection, Database
-from stoker_store.vault import Vault
+from stoker_store.core.columns import text
+from stoker_store.core.database import Connection, Database
+from stoker_store.core.vault import Vault
+from stoker_store.formats.blob_columns import STACK
 
 
 @dataclass(slots=True)
 class StackView:
+    """One row of `stacks`, with the columns of its root that the API needs."""
+
     id: str
     root_id: str
     project: str
@@ -43,19 +46,20 @@ class StackView:
     unread_seconds: float | None
     """How long its last operation has waited for the planner; None once that has read it."""
     body: bytes | None
-    """Sealed, and left out of lists."""
+    """Encrypted, and left out of lists."""
 
     @property
     def state(self) -> str:
         return f"{self.action}_{self.status}"
 
-    def open(self, vault: Vault) -> Stack:
+    def decrypt(self, vault: Vault) -> Stack:
         if self.body is None:
-            return Stack(self.id, self.name, None, None, "", 0, self.created_at)
-        return Stack(**vault.open(self.body))
+            return Stack(id=self.id, name=self.name, created_at=self.created_at)
+        return vault.decrypt(STACK, (self.id,), self.body)
 
 
 def _unread(then: str, otherwise: str) -> str:
+    """Return SQL that gives `then` while the planner has not read the stack's last operation."""
     return f"(CASE WHEN s.accepted > r.taken THEN {then} ELSE {otherwise} END)"
 
 
@@ -72,7 +76,8 @@ _SOURCE: Final = "stacks s JOIN roots r ON r.id = s.root_id"
 _SUMMARY: Final = f"""
     s.id, s.root_id, s.project, s.name, s.parent_id, s.parent_resource, s.path, s.depth, s.created_at,
     {_UPDATED}, s.deleted_at, {_ACTION}, {_STATUS},
-    {_unread("'Stack ' || s.accepted_action || ' started'", "s.reason")}, s.description,
+    coalesce(r.quarantine_reason, {_unread("'Stack ' || s.accepted_action || ' started'", "s.reason")}),
+    s.description,
     {_unread("coalesce(s.accepted_revision, s.revision)", _REVISION)},
     s.tags, coalesce(s.timeout_minutes, (SELECT timeout_minutes FROM stacks WHERE id = s.root_id)),
     s.rollback, r.username, r.sequence, r.good_revision, r.deleting,
@@ -94,13 +99,13 @@ def _view(row: Record) -> StackView:
 
 
 async def by_id(connection: Connection, project: str, id: str) -> StackView | None:
-    """A deleted stack too."""
+    """Find a stack by id, even a deleted one."""
     row = await connection.fetchrow(f"{_WHOLE} WHERE s.id = $1 AND s.project = $2", text(id), text(project))
     return None if row is None else _view(row)
 
 
 async def by_name(connection: Connection, project: str, name: str) -> StackView | None:
-    """Undeleted stacks only; a root wins over a nested stack."""
+    """Find an undeleted stack by name. A root wins over a nested stack."""
     root = "r.project = $1 AND r.name = $2 AND r.deleted_at IS NULL AND s.id = r.id"
     nested = (
         "hashtext(s.name) = hashtext($2) AND s.parent_id IS NOT NULL"
@@ -113,22 +118,22 @@ async def by_name(connection: Connection, project: str, name: str) -> StackView 
 
 
 async def secrets_of(connection: Connection, vault: Vault, stack_id: str) -> list[str]:
-    """The hidden values of a stack and of those above it, which may have handed theirs down."""
+    """Return the hidden values of a stack and of its ancestors, which may have passed theirs down."""
     rows = await connection.fetch(
         """
-        WITH RECURSIVE line AS (
-            SELECT parent_id, body FROM stacks WHERE id = $1
-            UNION ALL SELECT s.parent_id, s.body FROM stacks s JOIN line ON s.id = line.parent_id
+        WITH RECURSIVE ancestors AS (
+            SELECT id, parent_id, body FROM stacks WHERE id = $1
+            UNION ALL SELECT s.id, s.parent_id, s.body FROM stacks s JOIN ancestors a ON s.id = a.parent_id
         )
-        SELECT body FROM line WHERE body IS NOT NULL
+        SELECT id, body FROM ancestors WHERE body IS NOT NULL
         """,
         stack_id,
     )
-    return [secret for row in rows for secret in vault.open(row[0])["secrets"]]
+    return [secret for id, body in rows for secret in vault.decrypt(STACK, (id,), body).secrets]
 
 
 def within(where: Where, column: str, stack: StackView, depth: int) -> Where:
-    """Keeps the rows of `stack`, and of the stacks down to `depth` below it, deleted ones too."""
+    """Limit `where` to the rows of `stack` and of the stacks down to `depth` below it, deleted ones too."""
     if depth == 0:
         return where.add(column + " = {}", stack.id)
     if stack.parent_id is None:
@@ -144,7 +149,7 @@ def within(where: Where, column: str, stack: StackView, depth: int) -> Where:
 
 
 async def names_of(connection: Connection, ids: Collection[str]) -> dict[str, tuple[str, str | None]]:
-    """For each of these stacks: its name, and the resource that owns it."""
+    """Return, for each of these stacks, its name and the name of the resource that owns it."""
     rows = await connection.fetch(
         "SELECT id, name, parent_resource FROM stacks WHERE id = ANY($1::text[])", list(ids)
     )
@@ -153,6 +158,8 @@ async def names_of(connection: Connection, ids: Collection[str]) -> dict[str, tu
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StackFilter:
+    """Which stacks to list. An empty field filters nothing."""
+
     project: str | None
     """None: all projects."""
     deleted: bool = False
@@ -204,7 +211,7 @@ async def count_stacks(connection: Connection, wanted: StackFilter) -> int:
 async def position(
     connection: Connection, project: str | None, marker: str, sort_keys: Sequence[str]
 ) -> Sequence[object] | None:
-    """Where the stack `marker` stands in that order, if it exists."""
+    """Return the sort keys of the stack `marker`, or None if it does not exist."""
     row = await connection.fetchrow(
         f"SELECT {', '.join(_keys(sort_keys))} FROM {_SOURCE}"
         " WHERE s.id = $1 AND ($2::text IS NULL OR s.project = $2)",

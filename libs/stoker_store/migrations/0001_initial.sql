@@ -1,8 +1,8 @@
 -- Conventions that code relies on:
 --   * Times are seconds since the epoch.
---   * Every bytea column is a sealed blob (vault.py); key rotation finds them by that type.
+--   * Every bytea column is an encrypted blob, and is listed in formats/blob_columns.py.
 --   * Text columns beside a blob are copies for queries, with NUL and lone surrogates replaced.
---   * Rows with a root_id go when their tree is purged (retention.py); records are the exception.
+--   * Rows with a root_id are deleted with their tree (maintenance/retention.py); records are the exception.
 -- There are no foreign keys: they would add a look-up and a lock to each write of the hot path.
 
 CREATE FUNCTION epoch() RETURNS float8 LANGUAGE sql VOLATILE
@@ -15,7 +15,7 @@ CREATE TABLE roots (
     name           text COLLATE "C" NOT NULL,
     created_at     float8 NOT NULL DEFAULT epoch(),
     -- Written by the API.
-    accepted       bigint NOT NULL DEFAULT 0,       -- the last command's number
+    accepted       bigint NOT NULL DEFAULT 0,       -- the number of the last command that it accepted
     last_operation bigint NOT NULL DEFAULT 0,       -- the last command that starts an operation on the root
     last_revision  integer NOT NULL DEFAULT 0,
     deleting       boolean NOT NULL DEFAULT false,  -- a delete has been accepted
@@ -24,15 +24,15 @@ CREATE TABLE roots (
     -- Written by the planner.
     owner          bigint,                          -- its lease
     version        bigint NOT NULL DEFAULT 0,       -- the fence: each step and each new owner adds one
-    taken          bigint NOT NULL DEFAULT 0,
-    sequence       bigint NOT NULL DEFAULT 0,
+    taken          bigint NOT NULL DEFAULT 0,       -- the number of the last command that it read
+    sequence       bigint NOT NULL DEFAULT 0,       -- the number of the last event
     published      bigint NOT NULL DEFAULT 0,       -- the last event that the bus has acknowledged
     working        boolean NOT NULL DEFAULT false,
     good_revision  integer NOT NULL DEFAULT 0,
     revisions      integer[] NOT NULL DEFAULT '{}', -- those that the tree still needs
     wake_at        float8,
     deleted_at     float8,
-    progress       bytea,
+    progress       bytea,                           -- RootState
     active         boolean GENERATED ALWAYS AS
         (working OR accepted > taken OR published < sequence OR wake_at IS NOT NULL) STORED
 ) WITH (fillfactor = 70);
@@ -164,7 +164,7 @@ CREATE INDEX leases_open ON leases (service) WHERE ended_at IS NULL;
 -- The current attempt of each unfinished task: running if it has a lease, else queued or parked.
 CREATE TABLE attempts (
     root_id    text COLLATE "C" NOT NULL,
-    task_id    bigint NOT NULL,                     -- negative for the sweep after a fenced create
+    task_id    bigint NOT NULL,                     -- for an orphan sweep, see tasks/orphans.py
     attempt    integer NOT NULL DEFAULT 1,
     project    text COLLATE "C" NOT NULL,
     type       text COLLATE "C" NOT NULL,
@@ -176,9 +176,9 @@ CREATE TABLE attempts (
     lease      bigint,
     channel    text COLLATE "C",                    -- parked until this channel has a signal
     cancelled  boolean NOT NULL DEFAULT false,
-    unsure     boolean NOT NULL DEFAULT false,
-    failures   integer NOT NULL DEFAULT 0,          -- errors that were worth a retry
-    losses     integer NOT NULL DEFAULT 0,          -- executors lost with no known culprit
+    unsure     boolean NOT NULL DEFAULT false,      -- Attempt.uncertain
+    failures   integer NOT NULL DEFAULT 0,          -- transient errors
+    losses     integer NOT NULL DEFAULT 0,          -- executors lost with no suspect to blame
     kills      integer NOT NULL DEFAULT 0,          -- executors lost while it was the suspect
     task       bytea NOT NULL,
     checkpoint bytea,
@@ -198,8 +198,8 @@ CREATE TABLE outcomes (
     PRIMARY KEY (root_id, task_id, attempt)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000, vacuum_truncate = false);
 
--- The object that an unsure create settled on. It outlives the resource's row, so that a late sweep
--- can tell a twin from an object that was retained or abandoned.
+-- The object that an uncertain create ended with. It outlives the resource's row, so that a late sweep
+-- can tell a duplicate from an object that was retained or abandoned.
 CREATE TABLE kept (
     root_id     text COLLATE "C" NOT NULL,
     task_id     bigint NOT NULL,
@@ -253,7 +253,7 @@ CREATE TABLE snapshots (
     status     text NOT NULL DEFAULT 'IN_PROGRESS',
     reason     text NOT NULL DEFAULT '',
     revision   integer,
-    body       bytea,                               -- SnapshotResult.resources
+    body       bytea,                               -- SnapshotEntries
     PRIMARY KEY (root_id, id)
 );
 

@@ -13,8 +13,8 @@ from typing import Final, Protocol
 from stoker_api.errors import BadRequest, Forbidden, Unauthorized, Unavailable, quoted
 from stoker_hot.values import JsonMap
 from stoker_resources.registry import entry_points
-from stoker_store import tokens
-from stoker_store.database import Database
+from stoker_store.api import tokens
+from stoker_store.core.database import Database
 
 GROUP: Final = "stoker.authenticators"
 _CACHE_SECONDS: Final = 10.0

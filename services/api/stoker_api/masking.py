@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from stoker_converge.masking import Secrets
+from stoker_converge.state.masking import Secrets
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import MASK, Json, JsonMap
 

@@ -18,9 +18,9 @@ from stoker_bus.bus import Bus
 from stoker_resources.registry import load_catalog
 from stoker_runtime.settings import Settings, SettingsError
 from stoker_runtime.shutdown import cancel
-from stoker_store.database import open_database
-from stoker_store.leases import announce
-from stoker_store.vault import Vault
+from stoker_store.core.connect import open_database
+from stoker_store.core.leases import keep_listed
+from stoker_store.core.vault import Vault
 
 _DRAIN_SECONDS = 5
 _MAX_HEAD_BYTES = 128 * 1024
@@ -111,7 +111,7 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
             workers=workers,
             event_watcher=EventWatcher(database),
         )
-        announcing = asyncio.create_task(announce(database, "api", stop))
+        announcing = asyncio.create_task(keep_listed(database, "api", stop))
         closing.push_async_callback(cancel, announcing, asyncio.create_task(context.event_watcher.run()))
         await _Server(context, stop, ready).serve([listener])
         await announcing

@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from stoker_converge.messages import Outcome
+from stoker_converge.model.tasks import Outcome, OutcomeKind
+from stoker_converge.state.upgrades import SchemaUpgradeError, upgrade_task
 from stoker_executor.isolation import SuspectIsolation
 from stoker_executor.plugins import PluginCrashed, call_plugin, validate_found_ids, validate_step
 from stoker_executor.recorder import AttemptRecorder, Fenced
@@ -25,7 +26,7 @@ from stoker_resources.contract import (
     ResourceType,
     Step,
 )
-from stoker_store.work import Attempt, Ending, RetryPolicy
+from stoker_store.tasks.model import Attempt, AttemptEnd, ReportedId, RetryPolicy
 
 T = TypeVar("T")
 StopReason = Literal["cancelled", "timed out"]
@@ -38,8 +39,6 @@ ISOLATED_CALLS = 3
 """How many plug-in calls of a suspect run in isolation: enough for `find`, the action and one `poll`."""
 _WAIT_FOR_CREATE_OUTCOME = Checkpoint(delay=5.0)
 """Parks an orphan sweep whose create task has not ended yet."""
-_FOUND = {"stoker:found": True}
-"""The state of a checkpoint that holds only the physical id that a failed create reported."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -81,9 +80,10 @@ class AttemptRunner:
         self.attempt = attempt
         self._context = context
         self._plugin: ResourceType
+        self._is_sweep = attempt.task.verb in ("sweep", "sweep_orphans")
         self._physical_id = attempt.task.physical_id
         self._checkpoint = attempt.checkpoint
-        self._unsure = attempt.unsure
+        self._uncertain = attempt.uncertain
         """Whether this attempt or an earlier one may have had an effect that no checkpoint records."""
         self._may_leave_orphan = False
         """Whether this attempt may have created an object that no stored row refers to."""
@@ -105,7 +105,7 @@ class AttemptRunner:
             if (wait := self._current_wait) is not None:
                 wait.timeout.reschedule(asyncio.get_running_loop().time() + wait.grace_seconds)
 
-    async def run(self) -> Ending | None:
+    async def run(self) -> AttemptEnd | None:
         """Run the attempt and return the stored ending, or None if the attempt was parked or fenced."""
         try:
             ending = await self._run_to_ending()
@@ -119,7 +119,7 @@ class AttemptRunner:
             if self._may_leave_orphan:
                 self._context.recorder.queue_orphan_sweep(self.attempt)
 
-    async def _run_to_ending(self) -> Ending | None:
+    async def _run_to_ending(self) -> AttemptEnd | None:
         """Run the action and convert its result or error to an ending. Return None if it was parked."""
         task = self.attempt.task
         if task.type not in self._context.types:
@@ -128,6 +128,10 @@ class AttemptRunner:
         self._plugin = self._context.types[task.type]
         if self._context.clock() > self.attempt.deadline:
             self.stop("timed out")
+        try:
+            self.attempt.task = upgrade_task(task, self._plugin.schema)
+        except SchemaUpgradeError as error:
+            return self._ending_for_schema_error(error)
         try:
             done = await self._run_action()
         except _StopRequested:
@@ -143,10 +147,10 @@ class AttemptRunner:
 
     async def _run_action(self) -> Done | None:
         """Start or resume the action, and poll until it is done. Return None if it was parked."""
-        if self.attempt.task.verb == "sweep":
-            return await self._sweep_orphans()
+        if self._is_sweep:
+            return await self._sweep()
         stored = _fingerprint(self._checkpoint)
-        if self._checkpoint is None or self._checkpoint.state == _FOUND:
+        if self._checkpoint is None or isinstance(self._checkpoint, ReportedId):
             step = await self._start_action()
         else:
             step = await self._next_step(self._plugin.poll, self._checkpoint)
@@ -170,7 +174,7 @@ class AttemptRunner:
         task = self.attempt.task
         if task.verb == "create":
             return await self._create_or_recover()
-        if task.verb == "delete" and (task.orphaned or self._physical_id is None):
+        if task.verb == "delete" and (task.may_have_duplicates or self._physical_id is None):
             found = await self._find_objects()
             if self._physical_id is None:
                 if not found:
@@ -182,27 +186,27 @@ class AttemptRunner:
     async def _create_or_recover(self) -> Step:
         """Create the object, or take over the object that an earlier attempt created."""
         method = self._plugin.create
-        if self._checkpoint is not None:  # The `_FOUND` checkpoint, which names the object.
+        if isinstance(self._checkpoint, ReportedId):
             method = self._plugin.recover
-        elif self._unsure and (found := await self._find_objects()):
+        elif self._uncertain and (found := await self._find_objects()):
             method, self._physical_id = self._plugin.recover, found[0]
         self._raise_if_stopped()
         self._may_leave_orphan = True
         return await self._next_step(method)
 
-    async def _sweep_orphans(self) -> Done | None:
+    async def _sweep(self) -> Done | None:
         """Delete the objects that carry the task's create token but that the resource does not use.
 
         A sweep that the planner queued names the object to keep. A sweep that a fenced executor queued
         must read that from the create's outcome, and is parked until the outcome exists.
         """
         keep = [self.attempt.task.physical_id]
-        if self.attempt.task_id < 0:
+        if self.attempt.task.verb == "sweep_orphans":
             kept = await self._context.recorder.kept_objects(self.attempt)
-            if kept == "undecided":
+            if kept == "create is running":
                 await self._context.recorder.park(self.attempt, _WAIT_FOR_CREATE_OUTCOME)
                 return None
-            if not isinstance(kept, list):
+            if kept == "create was certain":
                 return Done()
             keep = [*kept]
         await self._delete_duplicates(await self._find_objects(), keep)
@@ -240,7 +244,7 @@ class AttemptRunner:
     async def _cancel_action(self) -> None:
         """Ask the resource type to cancel an action that has started. Errors are ignored."""
         checkpoint = self._checkpoint
-        if checkpoint is not None and checkpoint.state != _FOUND and self.attempt.task.verb != "sweep":
+        if checkpoint is not None and not isinstance(checkpoint, ReportedId) and not self._is_sweep:
             self._context.recorder.check_lease()
             with suppress(ActionFailed, Gone, NeedsReplacement, TimeoutError):
                 async with asyncio.timeout(CANCEL_TIMEOUT_SECONDS):
@@ -272,7 +276,7 @@ class AttemptRunner:
         try:
             return await self._await_interruptibly(lambda: call_plugin(method, *arguments), in_plugin=True)
         except _StopRequested:
-            self._unsure = True
+            self._uncertain = True
             raise
         except (asyncio.CancelledError, ActionFailed) as error:
             if _is_abandoned():  # A plug-in may turn the cancellation into an error. No resource failed.
@@ -301,7 +305,7 @@ class AttemptRunner:
         if self._stop_reason is not None:
             raise _StopRequested
 
-    def _ending_for_error(self, error: ActionFailed | Gone | NeedsReplacement) -> Ending:
+    def _ending_for_error(self, error: ActionFailed | Gone | NeedsReplacement) -> AttemptEnd:
         verb = self.attempt.task.verb
         if isinstance(error, Gone):
             if verb in ("delete", "delete_snapshot"):
@@ -312,10 +316,10 @@ class AttemptRunner:
         if isinstance(error.physical_id, str):
             self._physical_id = error.physical_id
         if isinstance(error, PluginCrashed) or (error.retry and self._checkpoint is None):
-            self._unsure = True
+            self._uncertain = True
         return self._ending_for_transient_error(error) if error.retry else self._ending("failed", str(error))
 
-    def _ending_for_transient_error(self, error: ActionFailed) -> Ending:
+    def _ending_for_transient_error(self, error: ActionFailed) -> AttemptEnd:
         """End this attempt with a successor, unless the task is cancelled or has used all its retries."""
         attempt, policy = self.attempt, self._context.retry_policy
         if self._stop_reason == "cancelled":
@@ -324,7 +328,7 @@ class AttemptRunner:
             return self._ending("failed", f"{error} (tried {attempt.failures + 1} times)")
         checkpoint = self._checkpoint
         if checkpoint is None and attempt.task.verb == "create" and isinstance(error.physical_id, str):
-            checkpoint = Checkpoint(dict(_FOUND), error.physical_id)
+            checkpoint = ReportedId(physical_id=error.physical_id)
         ending = self._ending("retry", str(error))
         ending.delay = policy.delay(attempt.failures, attempt.task_id)
         ending.next = replace(
@@ -332,11 +336,21 @@ class AttemptRunner:
             number=attempt.number + 1,
             failures=attempt.failures + 1,
             checkpoint=checkpoint,
-            unsure=self._unsure,
+            uncertain=self._uncertain,
         )
         return ending
 
-    def _ending(self, kind: Any, reason: str = "", **results: Any) -> Ending:
+    def _ending_for_schema_error(self, error: SchemaUpgradeError) -> AttemptEnd:
+        """Fail a task that the type's hook cannot upgrade, or leave it to an executor with a newer type."""
+        attempt = self.attempt
+        if self._stop_reason or attempt.task.schema_version <= self._plugin.schema.version:
+            return self._ending("cancelled" if self._stop_reason == "cancelled" else "failed", str(error))
+        ending = self._ending("retry", str(error))
+        ending.delay = self._context.retry_policy.delay(attempt.number, attempt.task_id)
+        ending.next = replace(attempt, number=attempt.number + 1)
+        return ending
+
+    def _ending(self, kind: OutcomeKind, reason: str = "", **results: Any) -> AttemptEnd:
         attempt, task = self.attempt, self.attempt.task
         outcome = Outcome(
             task_id=task.id,
@@ -345,18 +359,19 @@ class AttemptRunner:
             kind=kind,
             reason=reason,
             physical_id=self._physical_id,
-            unsure=self._unsure,
+            uncertain=self._uncertain,
             executor=self._context.executor_name,
+            schema_version=task.schema_version,
             **results,
         )
-        return Ending(attempt, outcome)
+        return AttemptEnd(attempt, outcome)
 
     def _new_call(self) -> Call:
         attempt, task = self.attempt, self.attempt.task
         return Call(
-            verb=task.verb,
+            verb="sweep" if self._is_sweep else task.verb,
             token=task.token,
-            action_id=f"{task.token[:24]}{task.id:012x}",
+            action_id=task.action_id,
             project=attempt.project,
             root_id=attempt.root_id,
             resource_id=task.resource_id,
@@ -372,7 +387,7 @@ class AttemptRunner:
             data=task.data,
             metadata=task.metadata,
             attempt=attempt.number,
-            asked=task.asked,
+            asked=task.requested_attributes,
         )
 
 

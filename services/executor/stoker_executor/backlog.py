@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from stoker_store.work import Hint, Key
+from stoker_store.tasks.model import AttemptKey, TaskHint
 
 _MIN_PROJECT_BATCH = 10
 """The fewest attempts that a project is offered in one round."""
@@ -32,11 +32,11 @@ class Backlog:
         self.executor_count = 1
         """The number of live executors that serve any of this executor's pools, including this executor."""
         self._limits = limits
-        self._queues: OrderedDict[str, dict[str, OrderedDict[Key, Hint]]] = OrderedDict()
+        self._queues: OrderedDict[str, dict[str, OrderedDict[AttemptKey, TaskHint]]] = OrderedDict()
         """By project and then by type. The first project is served next."""
-        self._urgent: dict[Key, Hint] = {}
+        self._urgent: dict[AttemptKey, TaskHint] = {}
         self._waiting_count = 0
-        self._in_flight: dict[Key, Hint] = {}
+        self._in_flight: dict[AttemptKey, TaskHint] = {}
         self._in_flight_by_project: Counter[str] = Counter()
         self._in_flight_by_type: Counter[str] = Counter()
 
@@ -48,7 +48,7 @@ class Backlog:
         """How many more attempts this executor may run. Urgent attempts can make it negative."""
         return self._limits.per_executor - len(self._in_flight)
 
-    def add(self, hints: Iterable[Hint]) -> None:
+    def add(self, hints: Iterable[TaskHint]) -> None:
         """Queue the attempts that are not already queued or in flight."""
         for hint in hints:
             key = hint.root_id, hint.task_id
@@ -59,11 +59,11 @@ class Backlog:
             self._waiting_count += key not in queue
             queue[key] = hint
 
-    def add_urgent(self, hints: Iterable[Hint]) -> None:
+    def add_urgent(self, hints: Iterable[TaskHint]) -> None:
         """Queue attempts that bypass the limits. A cancelled attempt must not wait for capacity."""
         self._urgent.update(((hint.root_id, hint.task_id), hint) for hint in hints)
 
-    def take(self, max_count: int) -> list[Key]:
+    def take(self, max_count: int) -> list[AttemptKey]:
         """Return the attempts to claim next. Each counts as in flight until `release` is called for it."""
         taken = [key for key, hint in self._urgent.items() if self._mark_in_flight(key, hint)]
         self._urgent.clear()
@@ -78,7 +78,7 @@ class Backlog:
                 break
         return taken
 
-    def release(self, key: Key) -> None:
+    def release(self, key: AttemptKey) -> None:
         """Stop counting an attempt as in flight."""
         hint = self._in_flight.pop(key)
         _decrement(self._in_flight_by_project, hint.project)
@@ -101,7 +101,7 @@ class Backlog:
                 longest.popitem()
                 self._waiting_count -= 1
 
-    def _take_from_project(self, project: str, max_count: int) -> list[Key]:
+    def _take_from_project(self, project: str, max_count: int) -> list[AttemptKey]:
         """Take attempts from one project's queues, and move the project to the back of the round."""
         taken = []
         queues = self._queues[project]
@@ -122,7 +122,7 @@ class Backlog:
             del self._queues[project]
         return taken
 
-    def _mark_in_flight(self, key: Key, hint: Hint) -> bool:
+    def _mark_in_flight(self, key: AttemptKey, hint: TaskHint) -> bool:
         """Count the attempt against the limits. Return False if it was already in flight."""
         if key in self._in_flight:
             return False

@@ -11,10 +11,10 @@ from stoker_bus.tasks import ended_messages
 from stoker_executor.heartbeat import Heartbeat
 from stoker_executor.recorder import Fenced
 from stoker_resources.contract import Checkpoint
-from stoker_store import attempts
-from stoker_store.database import Database, Line
-from stoker_store.outages import persist
-from stoker_store.work import Attempt, Ending, Kept, Key
+from stoker_store.core.database import Database, PinnedConnection
+from stoker_store.core.outages import retry_while_unavailable
+from stoker_store.tasks import attempts, orphans
+from stoker_store.tasks.model import Attempt, AttemptEnd, AttemptKey, KeptObjects
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _MAX_LOCAL_TIMER_SECONDS = 30
 
 @dataclass(slots=True)
 class _PendingWrite(Generic[T]):
-    key: Key | None
+    key: AttemptKey | None
     """The attempt whose row is written, or None for a write to the lease."""
     item: T
     accepted: asyncio.Future[bool]
@@ -35,7 +35,7 @@ class _PendingWrite(Generic[T]):
 class _WriteQueue(Generic[T]):
     """Pending writes of one kind. `write_batch` stores a batch and returns the keys that passed the fence."""
 
-    def __init__(self, write_batch: Callable[[list[T]], Awaitable[Collection[Key]]]) -> None:
+    def __init__(self, write_batch: Callable[[list[T]], Awaitable[Collection[AttemptKey]]]) -> None:
         self.pending: list[_PendingWrite[T]] = []
         self._write_batch = write_batch
 
@@ -48,7 +48,7 @@ class _WriteQueue(Generic[T]):
         """Store a batch. If the batch fails, store its halves, so that one bad row fails alone."""
         items = [write.item for write in batch]
         try:
-            stored = await persist("store results", lambda: self._write_batch(items))
+            stored = await retry_while_unavailable("store results", lambda: self._write_batch(items))
         except Exception as error:
             if len(batch) > 1:
                 await self._store(batch[: len(batch) // 2])
@@ -72,7 +72,7 @@ class BatchWriter:
         self,
         *,
         database: Database,
-        pinned_connection: Line,
+        pinned_connection: PinnedConnection,
         bus: Bus,
         heartbeat: Heartbeat,
         schedule_claim: Callable[[Attempt, float], None],
@@ -120,31 +120,31 @@ class BatchWriter:
         if not await self._enqueue(self._parks, attempt.key, (attempt, checkpoint)):
             raise Fenced
 
-    async def end(self, ending: Ending) -> None:
+    async def end(self, ending: AttemptEnd) -> None:
         if not await self._enqueue(self._endings, ending.attempt.key, ending):
             raise Fenced
 
     def queue_orphan_sweep(self, attempt: Attempt) -> None:
         self._enqueue(self._orphan_sweeps, attempt.key, attempt)
 
-    async def set_suspect(self, suspect: Key | None) -> None:
+    async def set_suspect(self, suspect: AttemptKey | None) -> None:
         await self._enqueue(self._suspects, None, suspect)
 
-    async def kept_objects(self, attempt: Attempt) -> Kept:
-        async def read() -> Kept:
+    async def kept_objects(self, attempt: Attempt) -> KeptObjects:
+        async def read() -> KeptObjects:
             async with self._database.connection() as connection:
-                return await attempts.kept(connection, self._vault, attempt)
+                return await orphans.kept_objects(connection, self._vault, attempt)
 
-        return await persist("read a create's outcome", read)
+        return await retry_while_unavailable("read a create's outcome", read)
 
-    def _enqueue(self, queue: _WriteQueue[T], key: Key | None, item: T) -> asyncio.Future[bool]:
+    def _enqueue(self, queue: _WriteQueue[T], key: AttemptKey | None, item: T) -> asyncio.Future[bool]:
         """Queue a write, and return a future that says whether the write passed the fence."""
         accepted: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         queue.pending.append(_PendingWrite(key, item, accepted))
         self._has_pending.set()
         return accepted
 
-    async def _write_endings(self, endings: list[Ending]) -> Collection[Key]:
+    async def _write_endings(self, endings: list[AttemptEnd]) -> Collection[AttemptKey]:
         async with self._pinned.connection() as connection:
             stored = await attempts.end(connection, self._vault, self._lease, endings)
             reported = (ending.attempt.key for ending in endings if not ending.attempt.task.detached)
@@ -154,11 +154,13 @@ class BatchWriter:
                 self._schedule_if_due_soon(ending.attempt, ending.delay)
         return stored
 
-    async def _write_checkpoints(self, checkpoints: list[tuple[Attempt, Checkpoint]]) -> Collection[Key]:
+    async def _write_checkpoints(
+        self, checkpoints: list[tuple[Attempt, Checkpoint]]
+    ) -> Collection[AttemptKey]:
         async with self._pinned.connection() as connection:
             return await attempts.save(connection, self._vault, self._lease, checkpoints)
 
-    async def _write_parks(self, parks: list[tuple[Attempt, Checkpoint]]) -> Collection[Key]:
+    async def _write_parks(self, parks: list[tuple[Attempt, Checkpoint]]) -> Collection[AttemptKey]:
         async with self._pinned.connection() as connection:
             seconds_until_due = await attempts.park(connection, self._vault, self._lease, parks)
         for attempt, _ in parks:
@@ -166,15 +168,15 @@ class BatchWriter:
                 self._schedule_if_due_soon(attempt, seconds_until_due[attempt.key])
         return seconds_until_due.keys()
 
-    async def _write_orphan_sweeps(self, creates: list[Attempt]) -> Collection[Key]:
+    async def _write_orphan_sweeps(self, creates: list[Attempt]) -> Collection[AttemptKey]:
         async with self._pinned.connection() as connection:
-            await attempts.add_strays(connection, self._vault, creates)
+            await orphans.queue_sweeps(connection, self._vault, creates)
         return ()
 
-    async def _write_suspect(self, suspects: list[Key | None]) -> Collection[Key]:
+    async def _write_suspect(self, suspects: list[AttemptKey | None]) -> Collection[AttemptKey]:
         """Store the latest suspect. A lease names only one."""
         async with self._pinned.connection() as connection:
-            await attempts.accuse(connection, self._lease, suspects[-1])
+            await attempts.set_suspect(connection, self._lease, suspects[-1])
         return ()
 
     def _schedule_if_due_soon(self, attempt: Attempt, seconds: float) -> None:

@@ -9,8 +9,8 @@ from stoker_executor.backlog import Backlog
 from stoker_executor.watchdog import Watchdog
 from stoker_resources.contract import ResourceType
 from stoker_runtime.settings import Settings
-from stoker_store.database import Database, Line
-from stoker_store.work import Hint
+from stoker_store.core.database import Database, PinnedConnection
+from stoker_store.tasks.model import TaskHint
 
 
 @dataclass(slots=True, kw_only=True)
@@ -19,8 +19,8 @@ class ExecutorContext:
 
     settings: Settings
     database: Database
-    claim_connection: Line
-    result_connection: Line
+    claim_connection: PinnedConnection
+    result_connection: PinnedConnection
     host_database: Database
     """A separate pool for the queries of resource types, so that they cannot delay claims and results."""
     bus: Bus
@@ -31,7 +31,7 @@ class ExecutorContext:
     claim_requested: asyncio.Event = field(default_factory=asyncio.Event)
     """Wakes the claim loop. It is set when the backlog gains attempts or free capacity."""
 
-    def enqueue(self, hints: list[Hint]) -> None:
+    def enqueue(self, hints: list[TaskHint]) -> None:
         """Add attempts to the backlog, and wake the claim loop."""
         self.backlog.add(hints)
         self.claim_requested.set()

@@ -10,9 +10,10 @@ from contextlib import suppress
 from stoker_executor.watchdog import Watchdog
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
-from stoker_store import leases
-from stoker_store.database import UNAVAILABLE, Connection, open_connection
-from stoker_store.outages import RETRY_SECONDS
+from stoker_store.core import leases
+from stoker_store.core.database import UNAVAILABLE, Connection, open_connection
+from stoker_store.core.outages import RETRY_SECONDS
+from stoker_store.core.vault import Vault
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Heartbeat:
         self,
         settings: Settings,
         *,
+        vault: Vault,
         lease: int,
         opened_at: float,
         watchdog: Watchdog,
@@ -40,7 +42,7 @@ class Heartbeat:
         """Set by the lease session, and stored on the lease with each renewal."""
         self.connection_count = 0
         """How often the heartbeat has connected. An increase means that there was a database outage."""
-        self._settings = settings
+        self._settings, self._vault = settings, vault
         self._watchdog = watchdog
         self._valid_until = opened_at + settings.lease_seconds
         self._lease_lost = False
@@ -88,13 +90,15 @@ class Heartbeat:
     async def _renew_loop(self, connection: Connection) -> None:
         # A database crash may lose a renewal. That is safe: after an outage the reaper waits a whole lease.
         await connection.execute("SET synchronous_commit = off")
-        await connection.add_listener(leases.EXECUTORS, lambda *_: self._notify_executor())
+        await connection.add_listener(leases.EXECUTOR_CHANNEL, lambda *_: self._notify_executor())
         self.connection_count += 1
         self._notify_executor()
         seconds = self._settings.lease_seconds
         while not self.lease_lost:
             sent_at = time.monotonic()
-            if not await leases.renew_lease(connection, self.lease, seconds, self.running_attempts):
+            if not await leases.renew_lease(
+                connection, self._vault, self.lease, seconds, self.running_attempts
+            ):
                 self._mark_lease_lost()
             self._valid_until = sent_at + seconds
             await asyncio.sleep(seconds / RENEWALS_PER_LEASE)

@@ -3,13 +3,15 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from stoker_converge.model.identifiers import generation_tag
 from stoker_hot.values import Json, JsonMap
 from stoker_resources.contract import Call
 from stoker_runtime.settings import Settings
-from stoker_runtime.signing import signed_url
-from stoker_store import records, signals, trees
-from stoker_store.database import Connection, Database
-from stoker_store.outages import persist
+from stoker_runtime.signing import Grant, Purpose, signed_url
+from stoker_store.core.credentials import load_credentials
+from stoker_store.core.database import Connection, Database
+from stoker_store.core.outages import retry_while_unavailable
+from stoker_store.tasks import records, signals
 
 T = TypeVar("T")
 
@@ -26,12 +28,15 @@ class StoreHost:
         self._check_lease = check_lease
 
     def signal_url(self, call: Call) -> str:
-        self._settings.require("signing_keys")
-        return signed_url(self._settings, "signal", call.root_id, call.resource_id)
+        return self._signed_url(call, "signal")
 
     def metadata_url(self, call: Call, server: str) -> str:
+        return self._signed_url(call, "metadata", server)
+
+    def _signed_url(self, call: Call, purpose: Purpose, subject: str = "") -> str:
         self._settings.require("signing_keys")
-        return signed_url(self._settings, "metadata", call.root_id, call.resource_id, server)
+        tag = generation_tag(call.root_id, call.resource_id, call.token)
+        return signed_url(self._settings, Grant(purpose, call.root_id, call.resource_id, subject), tag)
 
     async def signals(self, call: Call, channel: str) -> list[Json]:
         return await self._query(
@@ -41,7 +46,14 @@ class StoreHost:
     async def put_record(self, call: Call, kind: str, id: str, body: JsonMap, key: str = "") -> None:
         await self._query(
             lambda connection: records.put_record(
-                connection, self._vault, call.project, kind, id, body, key, call.root_id
+                connection,
+                self._vault,
+                project=call.project,
+                kind=kind,
+                id=id,
+                body=body,
+                key=key,
+                root_id=call.root_id,
             )
         )
 
@@ -54,9 +66,7 @@ class StoreHost:
         await self._query(lambda connection: records.delete_record(connection, call.project, kind, id))
 
     async def credentials(self, call: Call) -> JsonMap | None:
-        return await self._query(
-            lambda connection: trees.load_credentials(connection, self._vault, call.root_id)
-        )
+        return await self._query(lambda connection: load_credentials(connection, self._vault, call.root_id))
 
     async def _query(self, query: Callable[[Connection], Awaitable[T]]) -> T:
         async def run_once() -> T:
@@ -64,4 +74,4 @@ class StoreHost:
                 self._check_lease()
                 return await query(connection)
 
-        return await persist("run a query for a resource type", run_once)
+        return await retry_while_unavailable("run a query for a resource type", run_once)

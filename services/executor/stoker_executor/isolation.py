@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from stoker_executor.recorder import AttemptRecorder
-from stoker_store.work import Attempt, Key
+from stoker_store.tasks.model import Attempt, AttemptKey
 
 _FIRST_SLOT_SECONDS = 0.25
 _MAX_SLOT_SECONDS = 8.0
@@ -26,7 +26,7 @@ class SuspectIsolation:
         self._recorder = recorder
         self._lock = asyncio.Lock()
         self._current_slot: object = None
-        self._suspect: Key | None = None
+        self._suspect: AttemptKey | None = None
 
     @asynccontextmanager
     async def isolate(self, attempt: Attempt) -> AsyncIterator[None]:

@@ -18,11 +18,12 @@ from stoker_runtime import metrics
 from stoker_runtime.logs import log_context
 from stoker_runtime.shutdown import run_until, wait_for
 from stoker_runtime.tracing import span
-from stoker_store import attempts, leases
-from stoker_store.database import UNAVAILABLE
-from stoker_store.outages import RETRY_SECONDS, persist
-from stoker_store.reaping import executor_name
-from stoker_store.work import Attempt, Hint, Key, RetryPolicy
+from stoker_store.core import leases
+from stoker_store.core.database import UNAVAILABLE
+from stoker_store.core.outages import RETRY_SECONDS, retry_while_unavailable
+from stoker_store.maintenance.reaping import executor_name
+from stoker_store.tasks import attempts, resync
+from stoker_store.tasks.model import Attempt, AttemptKey, RetryPolicy, TaskHint
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ class LeaseSession:
         self._resync_requested = asyncio.Event()
         self._heartbeat = Heartbeat(
             settings,
+            vault=executor.database.vault,
             lease=lease,
             opened_at=opened_at,
             watchdog=executor.watchdog,
@@ -81,8 +83,8 @@ class LeaseSession:
             clock=time.time,
             retry_policy=RetryPolicy(failures=settings.retries, first_delay=settings.retry_seconds),
         )
-        self._running: dict[Key, _RunningAttempt] = {}
-        self._taken_from_backlog: set[Key] = set()
+        self._running: dict[AttemptKey, _RunningAttempt] = {}
+        self._taken_from_backlog: set[AttemptKey] = set()
         """The attempts that are being claimed or run, which count against the backlog's limits."""
         self._may_have_lost_claims = False
         self._more_overdue = False
@@ -111,14 +113,14 @@ class LeaseSession:
         Unlike an expired lease, this does not count as a lost executor against any attempt.
         """
 
-        async def end_lease() -> list[Hint]:
+        async def end_lease() -> list[TaskHint]:
             async with self._database.transaction() as connection:
                 await leases.end_lease(connection, self._lease)
-                await attempts.alert_executors(connection)
-                return await attempts.hand_back(connection, self._lease)
+                await leases.notify_executors(connection)
+                return await attempts.release(connection, self._lease)
 
         await self._writer.flush()
-        hints = await persist("requeue this executor's attempts", end_lease)
+        hints = await retry_while_unavailable("requeue this executor's attempts", end_lease)
         self._executor.bus.publish(*task_messages(hints))
         metrics.RUNNING_ACTIONS.set(0)
         log.info("ended the lease and requeued %d attempts", len(hints), extra={"lease": self._lease})
@@ -163,7 +165,7 @@ class LeaseSession:
                     self._resync_requested.set()
                 await claim_requested.wait()
 
-    async def _claim_and_start(self, keys: list[Key]) -> None:
+    async def _claim_and_start(self, keys: list[AttemptKey]) -> None:
         """Start a runner for each attempt that the database grants to this lease, and release the rest."""
         self._taken_from_backlog.update(keys)
         try:
@@ -185,7 +187,7 @@ class LeaseSession:
         self._may_have_lost_claims = False
         running = set(self._running)
         async with self._database.connection() as connection:
-            self._backlog.add(await attempts.hand_back(connection, self._lease, keeping=running))
+            self._backlog.add(await attempts.release(connection, self._lease, keeping=running))
 
     async def _run_attempt(self, runner: AttemptRunner) -> None:
         """Run one attempt with its log context, trace span and metrics."""
@@ -212,7 +214,7 @@ class LeaseSession:
             del self._running[attempt.key]
             self._release(attempt.key)
 
-    def _release(self, key: Key) -> None:
+    def _release(self, key: AttemptKey) -> None:
         """Free an attempt's capacity, and wake the claim loop if work is waiting or the executor was full."""
         if key in self._taken_from_backlog:
             self._taken_from_backlog.remove(key)
@@ -222,7 +224,7 @@ class LeaseSession:
 
     def _schedule_claim(self, attempt: Attempt, seconds: float) -> None:
         """Put a retried or parked attempt back in the backlog just after it is due."""
-        hint = Hint(
+        hint = TaskHint(
             root_id=attempt.root_id,
             task_id=attempt.task_id,
             project=attempt.project,
@@ -243,7 +245,7 @@ class LeaseSession:
                 claims_checked_at, connection_count = time.monotonic(), self._heartbeat.connection_count
                 self._may_have_lost_claims = True
                 self._executor.claim_requested.set()
-            await persist("look for work", self._resync)
+            await retry_while_unavailable("look for work", self._resync)
             interval = RESYNC_SECONDS if self._executor.bus.connected else RESYNC_SECONDS_WITHOUT_BUS
             if await wait_for(self._resync_requested, interval):
                 await asyncio.sleep(_RESYNC_DEBOUNCE_SECONDS)
@@ -253,23 +255,23 @@ class LeaseSession:
         pools, cutoff = self._executor.settings.pools, time.time() - DEADLINE_GRACE_SECONDS
         async with self._database.connection() as connection:
             self._backlog.executor_count = max(await leases.count_peers(connection, pools), 1)
-            cancelled_here, cancelled_unclaimed = await attempts.cancelled(connection, self._lease, pools)
+            cancelled_here, cancelled_unclaimed = await resync.cancelled(connection, self._lease, pools)
             for key in cancelled_here & self._running.keys():
                 self._running[key].runner.stop("cancelled")
             late = [key for key, running in self._running.items() if running.runner.attempt.deadline < cutoff]
             if late:
-                self._enforce_deadlines(await attempts.deadlines(connection, late), cutoff)
+                self._enforce_deadlines(await resync.deadlines(connection, late), cutoff)
             overdue = []
             if self._backlog.free_capacity > 0:
                 saturated = self._backlog.saturated()
                 min_wait = OVERDUE_SECONDS if self._executor.bus.connected else 0
-                overdue = await attempts.overdue(connection, pools, min_wait, saturated, MAX_OVERDUE_ROWS)
+                overdue = await resync.overdue(connection, pools, min_wait, saturated, MAX_OVERDUE_ROWS)
         self._more_overdue = len(overdue) == MAX_OVERDUE_ROWS
         if overdue or cancelled_unclaimed or self._backlog:
             self._backlog.add_urgent(cancelled_unclaimed)
             self._executor.enqueue(overdue)
 
-    def _enforce_deadlines(self, stored_deadlines: Mapping[Key, float], cutoff: float) -> None:
+    def _enforce_deadlines(self, stored_deadlines: Mapping[AttemptKey, float], cutoff: float) -> None:
         """Time out the attempts whose stored deadline is before `cutoff`.
 
         The stored deadline decides, because a newer command may have extended it since the claim.

@@ -6,7 +6,7 @@
 from typing import Protocol
 
 from stoker_resources.contract import Checkpoint
-from stoker_store.work import Attempt, Ending, Kept, Key
+from stoker_store.tasks.model import Attempt, AttemptEnd, AttemptKey, KeptObjects
 
 
 class Fenced(Exception):
@@ -32,7 +32,7 @@ class AttemptRecorder(Protocol):
     async def park(self, attempt: Attempt, checkpoint: Checkpoint) -> None:
         """Release the attempt until the checkpoint's delay ends, a signal arrives or the deadline passes."""
 
-    async def end(self, ending: Ending) -> None:
+    async def end(self, ending: AttemptEnd) -> None:
         """Store the outcome unless the task is detached, and queue the next attempt if there is one.
 
         If a create was unsure or took several attempts, its last outcome also records which object was kept.
@@ -44,8 +44,8 @@ class AttemptRecorder(Protocol):
         This write is not fenced, because it is needed exactly when the lease is lost.
         """
 
-    async def kept_objects(self, attempt: Attempt) -> Kept:
+    async def kept_objects(self, attempt: Attempt) -> KeptObjects:
         """Return the objects that this orphan sweep must not delete."""
 
-    async def set_suspect(self, suspect: Key | None) -> None:
+    async def set_suspect(self, suspect: AttemptKey | None) -> None:
         """Record on the lease which attempt is responsible if this executor dies now."""

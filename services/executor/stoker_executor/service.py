@@ -16,10 +16,12 @@ from stoker_resources.contract import ResourceType
 from stoker_resources.registry import load_types
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import cancel, run_until, wait_for
-from stoker_store import leases
-from stoker_store.database import Line
-from stoker_store.outages import RETRY_SECONDS, connect, persist
-from stoker_store.work import Hint
+from stoker_store.core import leases
+from stoker_store.core.connect import connect
+from stoker_store.core.database import PinnedConnection
+from stoker_store.core.outages import RETRY_SECONDS, retry_while_unavailable
+from stoker_store.core.write_format import wait_until_types_can_be_stored
+from stoker_store.tasks.model import TaskHint
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +46,14 @@ async def run(
         if (host_database := await connect(settings, "types", settings.database_connections, stop)) is None:
             return
         cleanup.push_async_callback(host_database.close)
+        host_database.vault = database.vault  # The heartbeat keeps this vault's write format current.
         topics = [tasks_topic(pool) for pool in settings.pools]
         group = ".".join(["executor", *sorted(settings.pools)])
         executor = ExecutorContext(
             settings=settings,
             database=database,
-            claim_connection=Line(database),
-            result_connection=Line(database),
+            claim_connection=PinnedConnection(database),
+            result_connection=PinnedConnection(database),
             host_database=host_database,
             bus=bus,
             consumer=await cleanup.enter_async_context(bus.consume(topics, group)),
@@ -58,6 +61,8 @@ async def run(
             backlog=Backlog(_concurrency_limits(settings)),
             watchdog=Watchdog(settings.blocked_seconds),
         )
+        schemas = [plugin.schema for plugin in executor.types.values()]
+        await run_until(stop, wait_until_types_can_be_stored(database, schemas))
         cleanup.enter_context(executor.watchdog.signal_handler())
         cleanup.push_async_callback(cancel, asyncio.create_task(_consume_loop(executor)))
         while not stop.is_set():
@@ -82,7 +87,7 @@ async def _open_session(executor: ExecutorContext, stop: asyncio.Event) -> Lease
             )
         session = LeaseSession(executor, lease, opened_at)
 
-    await run_until(stop, persist("open a lease", open_lease))
+    await run_until(stop, retry_while_unavailable("open a lease", open_lease))
     return session
 
 
@@ -103,9 +108,9 @@ async def _consume_loop(executor: ExecutorContext) -> None:
         executor.backlog.trim(MAX_BACKLOG_SIZE)
 
 
-def _hints(message: TasksQueued) -> list[Hint]:
+def _hints(message: TasksQueued) -> list[TaskHint]:
     return [
-        Hint(message.root_id, task_id, project=message.project, type=message.type, pool=message.pool)
+        TaskHint(message.root_id, task_id, project=message.project, type=message.type, pool=message.pool)
         for task_id in message.task_ids
     ]
 

@@ -1,76 +1,77 @@
-"""Takes trees over and builds them from their rows, beside the lanes, which never wait for it."""
+"""Takes trees over and loads them. It runs beside the workers, so that a step never waits for a load."""
 
 import asyncio
 from collections.abc import Callable
 
-from asyncpg import Record
-
-from stoker_planner.held import LARGE_ROWS, Held, Tools, is_large
-from stoker_planner.lane import Owner
-from stoker_store import planning
-from stoker_store.codec import progress_from
-from stoker_store.database import Database
-from stoker_store.outages import persist
-from stoker_store.trees import Tree, load_rows
+from stoker_planner.cached_tree import LARGE_ROWS, CachedTree, PlannerContext, is_large
+from stoker_planner.worker import TreeOwner
+from stoker_store.core.database import Database
+from stoker_store.core.outages import retry_while_unavailable
+from stoker_store.core.rows import decrypt_root_state
+from stoker_store.planner.trees import AcquiredRoot, TreeRows, acquire, load_rows, revision_blobs
 
 
-class Loader:
+class TreeLoader:
+    """Loads the requested trees, and passes each to `on_loaded`."""
+
     def __init__(
-        self, owner: Owner, database: Database, tools: Tools, loaded: Callable[[Held], None]
+        self,
+        owner: TreeOwner,
+        database: Database,
+        context: PlannerContext,
+        on_loaded: Callable[[CachedTree], None],
     ) -> None:
-        self._owner, self._database, self._tools, self._loaded = owner, database, tools, loaded
-        self._wanted: dict[str, bool] = {}
-        self._some = asyncio.Event()
+        self._owner, self._database, self._context, self._on_loaded = owner, database, context, on_loaded
+        self._requested: dict[str, bool] = {}
+        self._has_requests = asyncio.Event()
         self._loading: set[str] = set()
-        self._slots = {False: asyncio.Semaphore(2), True: asyncio.Semaphore(1)}
+        self._small_loads, self._large_loads = asyncio.Semaphore(2), asyncio.Semaphore(1)
 
-    def want(self, root_id: str, announced: bool) -> None:
-        """`announced`: a message came for it, so it is taken even from a live planner."""
-        self._wanted[root_id] = announced or self._wanted.get(root_id, False)
-        self._some.set()
+    def request(self, root_id: str, assigned: bool) -> None:
+        """Ask for a tree. If a message has `assigned` it here, it is taken even from a live planner."""
+        self._requested[root_id] = assigned or self._requested.get(root_id, False)
+        self._has_requests.set()
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as loads:
-            while await self._some.wait():
-                self._some.clear()
-                wanted, self._wanted = self._wanted, {}
-                # A tree's first step after its load reads all its inputs, so these need nothing more.
-                wanted = {id: flag for id, flag in wanted.items() if id not in self._loading}
-                for root_id in wanted.keys() & self._owner.trees.keys():
-                    del wanted[root_id]
+            while await self._has_requests.wait():
+                self._has_requests.clear()
+                requested, self._requested = self._requested, {}
+                # A tree that is loading needs no second load: its first step reads all its inputs.
+                requested = {id: assigned for id, assigned in requested.items() if id not in self._loading}
+                for root_id in requested.keys() & self._owner.trees.keys():
+                    del requested[root_id]
                     self._owner.schedule(self._owner.trees[root_id])
-                for root in await self._acquire(wanted) if wanted else ():
-                    self._loading.add(root["id"])
+                for root in await self._acquire(requested) if requested else ():
+                    self._loading.add(root.id)
                     loads.create_task(self._load(root))
 
-    async def _acquire(self, wanted: dict[str, bool]) -> list[Record]:
-        async def acquire() -> list[Record]:
+    async def _acquire(self, requested: dict[str, bool]) -> list[AcquiredRoot]:
+        async def call() -> list[AcquiredRoot]:
             async with self._database.connection() as connection:
-                return await planning.acquire(connection, self._owner.lease, wanted)
+                return await acquire(connection, self._owner.lease, requested)
 
-        return await persist("take trees over", acquire)
+        return await retry_while_unavailable("take trees over", call)
 
-    async def _load(self, root: Record) -> None:
+    async def _load(self, root: AcquiredRoot) -> None:
         try:
-            self._loaded(await self._build(root))
+            self._on_loaded(await self._build(root))
         except Exception as error:
-            self._owner.failed(root["id"], error)
+            self._owner.on_error(root.id, error)
         finally:
-            self._loading.remove(root["id"])
+            self._loading.remove(root.id)
 
-    async def _build(self, root: Record) -> Held:
-        vault = self._tools.vault
-        progress = progress_from(vault, root)
+    async def _build(self, root: AcquiredRoot) -> CachedTree:
+        vault = self._context.vault
+        state = decrypt_root_state(vault, root.id, root.project, root.state_blob)
 
-        async def read() -> tuple[Tree, dict[int, bytes]]:
+        async def read() -> tuple[TreeRows, dict[int, bytes]]:
             async with self._database.connection() as connection:
-                tree, numbers = await load_rows(connection, vault, progress), root["revisions"]
-                return tree, await planning.sealed_revisions(
-                    connection, root["id"], numbers
-                ) if numbers else {}
+                rows = await load_rows(connection, vault, state)
+                return rows, await revision_blobs(connection, root.id, root.revisions)
 
-        async with self._slots[progress.last_id > 10 * LARGE_ROWS]:
-            tree, revisions = await persist("load a tree", read)
-            if is_large(vault, len(tree.resources), revisions):
-                return await asyncio.to_thread(Held, self._tools, tree, revisions, root["version"])
-            return Held(self._tools, tree, revisions, root["version"])
+        async with self._large_loads if state.last_id > 10 * LARGE_ROWS else self._small_loads:
+            rows, revisions = await retry_while_unavailable("load a tree", read)
+            if is_large(vault, root.id, len(rows.resources), revisions):
+                return await asyncio.to_thread(CachedTree, self._context, root, rows, revisions)
+            return CachedTree(self._context, root, rows, revisions)

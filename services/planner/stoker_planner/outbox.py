@@ -1,6 +1,6 @@
 """Sends stored events to the bus, in order for each root, and marks how far they were acknowledged.
 
-It reads them back from their table, so an outage of the bus costs no memory, and a new owner of a tree
+The events are read back from their table, so an outage of the bus costs no memory, and a new owner of a tree
 does exactly what the old one would have done.
 """
 
@@ -9,60 +9,62 @@ import logging
 from itertools import islice
 
 from stoker_bus.bus import Bus, BusUnavailable
-from stoker_store import outbox
-from stoker_store.database import UNAVAILABLE, Database
-from stoker_store.outbox import Page
+from stoker_store.core.database import UNAVAILABLE, Database
+from stoker_store.planner import outbox
+from stoker_store.planner.outbox import EventPage
 
 log = logging.getLogger(__name__)
 
 LINGER_SECONDS = 0.1
 """Gathers the events of many small steps, so that they do not compete with those steps."""
 RETRY_SECONDS = 1.0
-MOST_ROOTS = 50
-MOST_EVENTS = 2000
+MAX_ROOTS = 50
+MAX_EVENTS = 2000
 
 
 class Outbox:
+    """Publishes the events of the roots that have been added."""
+
     def __init__(self, database: Database, bus: Bus) -> None:
         self._database, self._bus = database, bus
         self._roots: dict[str, None] = {}
-        self._some = asyncio.Event()
+        self._has_roots = asyncio.Event()
 
     def add(self, root_id: str) -> None:
         self._roots[root_id] = None
-        self._some.set()
+        self._has_roots.set()
 
     async def serve(self) -> None:
-        while await self._some.wait():
+        while await self._has_roots.wait():
             await asyncio.sleep(LINGER_SECONDS)
-            self._some.clear()
+            self._has_roots.clear()
             behind = True
             while self._roots and behind:
-                behind = len(self._roots) > MOST_ROOTS
+                behind = len(self._roots) > MAX_ROOTS
                 try:
-                    behind |= await self._send_some()
+                    behind |= await self._send_batch()
                 except (BusUnavailable, *UNAVAILABLE):
-                    await asyncio.sleep(RETRY_SECONDS)  # The planner's sweep names these roots again.
+                    await asyncio.sleep(RETRY_SECONDS)  # The planner's resync adds these roots again.
 
-    async def _send_some(self) -> bool:
-        """Says whether a root has more."""
-        roots = list(islice(self._roots, MOST_ROOTS))
+    async def _send_batch(self) -> bool:
+        """Send one page of events for each of some roots, and return whether any of them has more."""
+        roots = list(islice(self._roots, MAX_ROOTS))
         for root_id in roots:
             del self._roots[root_id]
         if not self._bus.connected:
             raise BusUnavailable
-        most = max(MOST_EVENTS // len(roots), 100)
+        limit = max(MAX_EVENTS // len(roots), 100)
         async with self._database.connection() as connection:
-            pages = await outbox.read_pages(connection, dict.fromkeys(roots), most)
+            pages = await outbox.read_pages(connection, dict.fromkeys(roots), limit)
         acknowledged = await asyncio.gather(*map(self._send, pages))
         if sent := [page for page, done in zip(pages, acknowledged, strict=True) if done]:
             async with self._database.connection() as connection:
                 await outbox.mark_published(connection, sent)
-        unfinished = [page.root_id for page in sent if len(page.events) == most]
+        unfinished = [page.root_id for page in sent if len(page.events) == limit]
         self._roots |= dict.fromkeys(unfinished)
         return bool(unfinished)
 
-    async def _send(self, page: Page) -> bool:
+    async def _send(self, page: EventPage) -> bool:
         try:
             await self._bus.publish_events(*page)
         except BusUnavailable:

@@ -1,6 +1,6 @@
-"""Keeps the trees that this planner owns: when each is stepped, loaded, dropped or given up.
+"""Decides when each of this planner's trees is loaded, stepped, evicted or quarantined.
 
-Messages only say where to look. A sweep of the rows finds the same work a second later, so the planner
+Messages only say where to look. A resync reads the same work from the rows a second later. So the planner
 goes on while the bus is down, and takes over a dead planner's trees without waiting for a rebalance.
 """
 
@@ -12,95 +12,115 @@ from collections import Counter
 from contextlib import suppress
 
 from stoker_bus.bus import Bus
-from stoker_planner.held import Decision, Held, Tools, log_fault
-from stoker_planner.lane import Lane
-from stoker_planner.loader import Loader
+from stoker_planner.cached_tree import (
+    CachedTree,
+    Decision,
+    PlannerContext,
+    describe_error,
+    log_planning_error,
+)
+from stoker_planner.loader import TreeLoader
 from stoker_planner.outbox import Outbox
+from stoker_planner.worker import StepWorker
 from stoker_runtime import metrics
-from stoker_store import leases, planning
-from stoker_store.database import UNAVAILABLE, Database
-from stoker_store.giving_up import give_up
-from stoker_store.outages import persist
-from stoker_store.vault import UnknownKey
+from stoker_store.core import leases
+from stoker_store.core.database import UNAVAILABLE, Database
+from stoker_store.core.outages import retry_while_unavailable
+from stoker_store.planner.inputs import overdue_trees
+from stoker_store.planner.quarantine import quarantine
 
 log = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 0.5
-SWEEP_SECONDS_WITHOUT_BUS = 0.2
+RESYNC_SECONDS = 0.5
+RESYNC_SECONDS_WITHOUT_BUS = 0.2
 PATIENCE_SECONDS = 0.5
-"""An input's message gets this long to arrive before a sweep acts on the row."""
+"""An input's message gets this long to arrive before a resync acts on the row."""
 IDLE_SECONDS = 120.0
+"""A tree with no work is evicted after this long."""
 WAITING_SECONDS = 900.0
-"""A tree that only waits, for a signal or a slow action, is dropped after this long; its rows suffice."""
-IDLE_TREES = 500
-IDLE_ROWS = 150_000
-LITTER_ROWS = 10_000
+"""A tree that only waits, for a signal or a slow action, is evicted after this long."""
+MAX_IDLE_TREES = 500
+MAX_IDLE_ROWS = 150_000
+MIN_ROWS_FREED_TO_COLLECT = 10_000
 _ROWS_IN_AN_EMPTY_TREE = 20
-ERRORS_BEFORE_GIVING_UP = 3
-LONGEST_PAUSE_SECONDS = 60.0
+"""The memory of a tree with no resources, counted in rows."""
+ERRORS_BEFORE_QUARANTINE = 3
+MAX_BACKOFF_SECONDS = 60.0
 
 
 class Planner:
-    def __init__(self, database: Database, bus: Bus, tools: Tools, lease_seconds: float) -> None:
+    """Owns some trees under one lease, and runs the loader, the two workers and the outbox for them."""
+
+    def __init__(self, database: Database, bus: Bus, context: PlannerContext, lease_seconds: float) -> None:
         self.lease = 0
-        self.trees: dict[str, Held] = {}
+        self.trees: dict[str, CachedTree] = {}
         self._database, self._bus, self._lease_seconds = database, bus, lease_seconds
-        self._lanes = {large: Lane(self, database, large=large) for large in (False, True)}
-        self._loader = Loader(self, database, tools, self._loaded)
+        self._workers = {large: StepWorker(self, database, large=large) for large in (False, True)}
+        self._loader = TreeLoader(self, database, context, self._on_loaded)
         self._outbox = Outbox(database, bus)
         self._errors: Counter[str] = Counter()
-        self._paused: set[str] = set()
-        self._hopeless: dict[str, str] = {}
-        self._litter = 0
+        """By tree: the errors since its last stored step."""
+        self._backing_off: set[str] = set()
+        self._to_quarantine: dict[str, str] = {}
+        """By tree: the reason that the next resync stores."""
+        self._rows_freed = 0
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for lane in self._lanes.values():
-                group.create_task(lane.serve())
+            for worker in self._workers.values():
+                group.create_task(worker.serve())
             group.create_task(self._loader.serve())
             group.create_task(self._outbox.serve())
             group.create_task(self._keep_lease())
             while True:
-                await persist("sweep", self._sweep)
+                await retry_while_unavailable("resync", self._resync)
                 self._evict()
-                self._collect()
-                await asyncio.sleep(SWEEP_SECONDS if self._bus.connected else SWEEP_SECONDS_WITHOUT_BUS)
+                self._collect_garbage()
+                await asyncio.sleep(RESYNC_SECONDS if self._bus.connected else RESYNC_SECONDS_WITHOUT_BUS)
 
     async def renew_lease(self) -> None:
-        """A planner's lease only tells the others whose trees to leave alone; the version is the fence."""
-        async with self._database.connection() as connection:
-            if not await leases.renew_lease(connection, self.lease, self._lease_seconds, len(self.trees)):
-                self.lease = await leases.open_lease(connection, "planner", self._lease_seconds)
+        """Renew the lease, or open a new one.
 
-    async def resign(self) -> None:
+        The lease only tells other planners which trees to leave alone. Each tree's version is the fence.
+        """
+        async with self._database.connection() as connection:
+            vault, seconds = self._database.vault, self._lease_seconds
+            if not await leases.renew_lease(connection, vault, self.lease, seconds, len(self.trees)):
+                self.lease = await leases.open_lease(connection, "planner", seconds)
+
+    async def shut_down(self) -> None:
+        """End the lease, so that other planners take the trees over at once."""
         with suppress(*UNAVAILABLE):
             async with asyncio.timeout(1), self._database.connection() as connection:
                 await leases.end_lease(connection, self.lease)
         for tree in list(self.trees.values()):
             self._drop(tree.id)
 
-    def poke(self, root_id: str, *, announced: bool = False) -> None:
+    def enqueue(self, root_id: str, *, assigned: bool = False) -> None:
+        """Have the tree stepped. `assigned` means that a message on this planner's partition named it."""
         if (tree := self.trees.get(root_id)) is not None:
-            tree.announced |= announced
+            tree.assigned |= assigned
             self.schedule(tree)
-        elif root_id not in self._paused:
-            self._loader.want(root_id, announced)
+        elif root_id not in self._backing_off:
+            self._loader.request(root_id, assigned)
 
-    def schedule(self, tree: Held) -> None:
-        self._lanes[tree.large].turns.add(tree.project, tree.id)
+    def schedule(self, tree: CachedTree) -> None:
+        self._workers[tree.large].queue.add(tree.project, tree.id)
 
-    def stored(self, tree: Held, decision: Decision) -> None:
+    def on_stored(self, tree: CachedTree, decision: Decision) -> None:
+        """Publish the step's tasks and events, and set the tree's timer."""
         self._bus.publish(*decision.messages)
         tree.version += 1
-        tree.announced, tree.used_at = False, time.monotonic()
+        tree.assigned, tree.used_at = False, time.monotonic()
         self._errors.pop(tree.id, None)
+        self._to_quarantine.pop(tree.id, None)
         if decision.has_events:
             self._outbox.add(tree.id)
-        for event in decision.milestones:
+        for event in decision.root_events:
             ids = {"root_id": tree.id, "project": tree.project, "operation": event.operation}
             log.info("%s_%s", event.action, event.status, extra=ids)
             if event.status != "IN_PROGRESS":
-                self._litter += tree.rows
+                self._rows_freed += tree.rows
                 metrics.OPERATIONS.labels(event.action, event.status).inc()
         if tree.timer is not None:
             tree.timer.cancel()
@@ -108,79 +128,81 @@ class Planner:
             delay = max(tree.wake_at - time.time(), 0) + 0.002
             tree.timer = asyncio.get_running_loop().call_later(delay, self.schedule, tree)
 
-    def reload(self, tree: Held) -> None:
+    def reload(self, tree: CachedTree) -> None:
         self._drop(tree.id)
-        self.poke(tree.id, announced=tree.announced)
+        self.enqueue(tree.id, assigned=tree.assigned)
 
-    def failed(self, root_id: str, error: Exception) -> None:
-        """Sets the tree aside for a while, so that it costs the others nothing."""
+    def on_error(self, root_id: str, error: Exception) -> None:
+        """Drop the tree, and try it again after a back-off. Repeated errors also quarantine it."""
         self._drop(root_id)
         self._errors[root_id] += 1
         count = self._errors[root_id]
-        log_fault(root_id, error)
-        if count >= ERRORS_BEFORE_GIVING_UP and not isinstance(error, UnknownKey):
-            self._hopeless[root_id] = type(error).__name__
-        self._paused.add(root_id)
-        pause = min(0.25 * 2.0 ** min(count, 10), LONGEST_PAUSE_SECONDS)
-        asyncio.get_running_loop().call_later(pause, self._unpause, root_id)
+        log_planning_error(root_id, error)
+        if count >= ERRORS_BEFORE_QUARANTINE:
+            self._to_quarantine[root_id] = (
+                f"Quarantined after an internal error in the planner ({describe_error(error)})."
+                " No request is lost, and the planner keeps trying; its log has the details"
+            )
+        self._backing_off.add(root_id)
+        delay = min(0.25 * 2.0 ** min(count, 10), MAX_BACKOFF_SECONDS)
+        asyncio.get_running_loop().call_later(delay, self._end_backoff, root_id)
 
-    def _unpause(self, root_id: str) -> None:
-        self._paused.discard(root_id)
-        self.poke(root_id)
+    def _end_backoff(self, root_id: str) -> None:
+        self._backing_off.discard(root_id)
+        self.enqueue(root_id)
 
-    def _loaded(self, tree: Held) -> None:
+    def _on_loaded(self, tree: CachedTree) -> None:
         self.trees[tree.id] = tree
         self.schedule(tree)
 
     def _drop(self, root_id: str) -> None:
         if (tree := self.trees.pop(root_id, None)) is not None:
-            self._litter += tree.most_rows + _ROWS_IN_AN_EMPTY_TREE
+            self._rows_freed += tree.peak_rows + _ROWS_IN_AN_EMPTY_TREE
             if tree.timer is not None:
                 tree.timer.cancel()
 
     async def _keep_lease(self) -> None:
         while True:
             await asyncio.sleep(self._lease_seconds / 4)
-            await persist("renew the planner's lease", self.renew_lease)
+            await retry_while_unavailable("renew the planner's lease", self.renew_lease)
 
-    async def _sweep(self) -> None:
+    async def _resync(self) -> None:
+        """Find the work that no message has announced, and store the pending quarantines."""
         patience = PATIENCE_SECONDS if self._bus.connected else 0
         async with self._database.connection() as connection:
-            roots = await planning.neglected(connection, self.lease, patience)
-        for root_id, needs_step, needs_publishing in roots:
+            while self._to_quarantine:
+                root_id, reason = self._to_quarantine.popitem()
+                await quarantine(connection, self.lease, root_id, reason)
+                if (tree := self.trees.get(root_id)) is not None:
+                    tree.must_step = True  # It may have recovered meanwhile, and only a step clears the mark.
+                    self.schedule(tree)
+            overdue = await overdue_trees(connection, self.lease, patience)
+        for root_id, needs_step, needs_publishing in overdue:
             if needs_step:
                 if (tree := self.trees.get(root_id)) is not None:
-                    tree.must_step = True  # Storing it shows whether the tree is still ours.
-                self.poke(root_id)
+                    tree.must_step = True  # Storing a step shows whether this planner still owns the tree.
+                self.enqueue(root_id)
             if needs_publishing:
                 self._outbox.add(root_id)
-        for root_id, what in list(self._hopeless.items()):
-            await self._give_up(root_id, what)
-            del self._hopeless[root_id]
-
-    async def _give_up(self, root_id: str, what: str) -> None:
-        reason = f"Stoker's planner met an internal error ({what}) in this stack; its log has the details"
-        try:
-            async with self._database.transaction() as connection:
-                await give_up(connection, self._database.vault, self.lease, root_id, reason)
-        except UNAVAILABLE:
-            raise
-        except Exception as error:
-            log.error("cannot mark a stack as failed: %s", type(error).__name__, extra={"root_id": root_id})
 
     def _evict(self) -> None:
+        """Drop long-unused trees, and the least recently used idle trees that are over the limits."""
         now, trees, rows = time.monotonic(), 0, 0
         for tree in sorted(self.trees.values(), key=lambda tree: -tree.used_at):
             trees, rows = trees + tree.idle, rows + tree.idle * tree.rows
-            surplus = tree.idle and (tree.deleted or trees > IDLE_TREES or (trees > 1 and rows > IDLE_ROWS))
+            surplus = tree.idle and (
+                tree.deleted or trees > MAX_IDLE_TREES or (trees > 1 and rows > MAX_IDLE_ROWS)
+            )
             stale = now - tree.used_at > (IDLE_SECONDS if tree.idle else WAITING_SECONDS)
             if (surplus or stale) and not tree.busy and not tree.must_step:
                 self._drop(tree.id)
         metrics.ACTIVE_TREES.set(len(self.trees))
 
-    def _collect(self) -> None:
-        """Graphs have cycles, and the collector is tuned to look at old objects seldom. So it is called
-        when enough has been let go to pay for a look at what is held."""
-        if self._litter > max(LITTER_ROWS, sum(tree.rows for tree in self.trees.values())):
-            self._litter = 0
+    def _collect_garbage(self) -> None:
+        """Run the garbage collector once more rows have been freed than are still cached.
+
+        Trees have reference cycles, and the collector is tuned to visit old objects seldom.
+        """
+        if self._rows_freed > max(MIN_ROWS_FREED_TO_COLLECT, sum(tree.rows for tree in self.trees.values())):
+            self._rows_freed = 0
             gc.collect()

@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator, Sequence
 
 from stoker_bus.bus import Bus
-from stoker_store import outbox
-from stoker_store.database import Database
+from stoker_store.core.database import Database
+from stoker_store.planner import outbox
 
 _PAGE_ROWS = 2000
 
 
 async def republish(database: Database, bus: Bus, root_ids: Sequence[str] | None = None) -> int:
-    """Sends every stored event of these roots, or of all, and counts them. May raise `BusUnavailable`."""
+    """Send and count every stored event of these roots, or of all. May raise `BusUnavailable`."""
     count = 0
     async for root_id in _roots(database, root_ids):
         after: int | None = 0

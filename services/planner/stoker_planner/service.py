@@ -1,4 +1,4 @@
-"""The planner: turns commands and outcomes into rows, tasks and events."""
+"""Starts and stops the planner service."""
 
 import asyncio
 import sys
@@ -7,15 +7,17 @@ from collections.abc import Callable
 from stoker_bus.bus import Bus, Consumer
 from stoker_bus.messages import INBOX
 from stoker_hot.schema import Catalog
-from stoker_planner.held import Tools
+from stoker_planner.cached_tree import PlannerContext
 from stoker_planner.planner import Planner
 from stoker_resources.registry import load_catalog
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
-from stoker_store.outages import connect, persist
+from stoker_store.core.connect import connect
+from stoker_store.core.outages import retry_while_unavailable
+from stoker_store.core.write_format import wait_until_types_can_be_stored
 
 LEASE_SHARE = 2 / 3
-"""Of an executor's lease. Mistaking a planner for dead costs only a reload, and its successor needs time."""
+"""A planner's lease as a share of an executor's. Mistaking a planner for dead costs only a reload."""
 
 
 async def run(
@@ -25,21 +27,24 @@ async def run(
     ready: Callable[[], None],
     catalog: Catalog | None = None,
 ) -> None:
-    """`catalog` stands in for the installed types' schemas."""
+    """Run a planner until `stop` is set. `catalog` replaces the schemas of the installed types."""
     if (database := await connect(settings, "planner", 10, stop)) is None:
         return
-    # While a large tree's thread computes, each of the loop's system calls waits this long to go on.
+    # While a large tree's thread holds the GIL, the event loop waits this long after each system call.
     sys.setswitchinterval(0.001)
-    tools = Tools(database.vault, catalog or load_catalog(), settings.template_limits, settings.sweep_seconds)
-    planner = Planner(database, bus, tools, settings.lease_seconds * LEASE_SHARE)
+    context = PlannerContext(
+        database.vault, catalog or load_catalog(), settings.template_limits, settings.sweep_seconds
+    )
+    planner = Planner(database, bus, context, settings.lease_seconds * LEASE_SHARE)
     try:
-        await run_until(stop, persist("take a lease", planner.renew_lease))
+        await run_until(stop, wait_until_types_can_be_stored(database, context.catalog.values()))
+        await run_until(stop, retry_while_unavailable("take a lease", planner.renew_lease))
         async with bus.consume([INBOX], "planner") as consumer:
             ready()
             try:
                 await run_until(stop, planner.serve(), _listen(consumer, planner))
             finally:
-                await planner.resign()
+                await planner.shut_down()
     finally:
         await database.close()
 
@@ -47,5 +52,5 @@ async def run(
 async def _listen(consumer: Consumer, planner: Planner) -> None:
     while True:
         for message in await consumer.poll():
-            planner.poke(message.root_id, announced=True)
+            planner.enqueue(message.root_id, assigned=True)
         consumer.commit()

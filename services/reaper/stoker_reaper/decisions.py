@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from stoker_converge.messages import Outcome
-from stoker_store.work import Attempt, Ending, Key, RetryPolicy
+from stoker_converge.model.tasks import Outcome
+from stoker_store.tasks.model import Attempt, AttemptEnd, AttemptKey, RetryPolicy
 
 OVERDUE_GRACE_SECONDS = 10.0
 """How long after an attempt's deadline the reaper ends the attempt, if its executor has not."""
@@ -12,14 +12,16 @@ UNSERVED_SECONDS = 10.0
 """How long an attempt waits for the first executor of its pool."""
 
 
-def after_executor_loss(attempt: Attempt, executor: str, suspect: Key | None, policy: RetryPolicy) -> Ending:
+def after_executor_loss(
+    attempt: Attempt, executor: str, suspect: AttemptKey | None, policy: RetryPolicy
+) -> AttemptEnd:
     """End an attempt whose executor's lease expired, with a successor unless too many executors have died.
 
     `suspect` is the attempt that the lease named as running in isolation. If there is one, the death counts
     against that attempt alone. Otherwise the death counts against every attempt that the executor held.
     """
     reason = f"executor {executor} was lost"
-    successor = replace(attempt, number=attempt.number + 1, unsure=True)
+    successor = replace(attempt, number=attempt.number + 1, uncertain=True)
     if suspect is None:
         successor.losses += 1
     elif suspect == attempt.key:
@@ -31,30 +33,32 @@ def after_executor_loss(attempt: Attempt, executor: str, suspect: Key | None, po
     else:
         # Only the suspect backs off. The other attempts have already waited for the lease to expire.
         delay = policy.delay(attempt.kills, attempt.task_id) if suspect == attempt.key else 0
-        outcome = _outcome(attempt, "lost", reason, unsure=True, executor=executor)
-        return Ending(attempt, outcome, next=successor, delay=delay)
-    return Ending(attempt, _outcome(attempt, "failed", reason, unsure=True, executor=executor))
+        outcome = _outcome(attempt, "lost", reason, uncertain=True, executor=executor)
+        return AttemptEnd(attempt, outcome, next=successor, delay=delay)
+    return AttemptEnd(attempt, _outcome(attempt, "failed", reason, uncertain=True, executor=executor))
 
 
-def after_deadline(attempt: Attempt, running: bool) -> Ending:
+def after_deadline(attempt: Attempt, running: bool) -> AttemptEnd:
     """End an attempt that is past its deadline because no executor claimed it or its plug-in did not stop."""
-    unsure = attempt.unsure or running
+    uncertain = attempt.uncertain or running
     if attempt.cancelled:
-        return Ending(attempt, _outcome(attempt, "cancelled", "the action was cancelled", unsure=unsure))
+        return AttemptEnd(
+            attempt, _outcome(attempt, "cancelled", "the action was cancelled", uncertain=uncertain)
+        )
     reason = "the action timed out"
     if not running and attempt.checkpoint is None:
         reason += f" waiting for an executor of the pool {attempt.task.pool!r}"
-    return Ending(attempt, _outcome(attempt, "failed", reason, unsure=unsure))
+    return AttemptEnd(attempt, _outcome(attempt, "failed", reason, uncertain=uncertain))
 
 
-def for_unserved_pool(attempt: Attempt) -> Ending:
+def for_unserved_pool(attempt: Attempt) -> AttemptEnd:
     """Fail an attempt whose pool has no executor."""
     task = attempt.task
     reason = (
         f"{task.type} runs in the pool {task.pool!r}, which no executor serves; "
         f"an operator can add it to an executor's STOKER_POOLS"
     )
-    return Ending(attempt, _outcome(attempt, "failed", reason, unsure=attempt.unsure))
+    return AttemptEnd(attempt, _outcome(attempt, "failed", reason, uncertain=attempt.uncertain))
 
 
 @dataclass(slots=True)
@@ -87,7 +91,7 @@ def _outcome(
     kind: Literal["lost", "failed", "cancelled"],
     reason: str,
     *,
-    unsure: bool,
+    uncertain: bool,
     executor: str | None = None,
 ) -> Outcome:
     return Outcome(
@@ -97,6 +101,6 @@ def _outcome(
         kind=kind,
         reason=reason,
         physical_id=attempt.checkpoint.physical_id if attempt.checkpoint else None,
-        unsure=unsure,
+        uncertain=uncertain,
         executor=executor,
     )

@@ -15,10 +15,16 @@ from stoker_reaper import decisions
 from stoker_runtime import metrics
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
-from stoker_store import attempts, leases, planning, reaping, retention
-from stoker_store.database import UNAVAILABLE, Database
-from stoker_store.outages import connect, report
-from stoker_store.work import Ending, RetryPolicy
+from stoker_store.core import leases
+from stoker_store.core.connect import connect
+from stoker_store.core.database import UNAVAILABLE, Database
+from stoker_store.core.outages import log_outage
+from stoker_store.core.write_format import raise_write_format
+from stoker_store.formats.versions import CURRENT_FORMAT
+from stoker_store.maintenance import reaping, retention
+from stoker_store.planner.inputs import overdue_trees
+from stoker_store.tasks import attempts
+from stoker_store.tasks.model import AttemptEnd, RetryPolicy
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +50,7 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
             reaper.repeat(RESYNC_SECONDS, reaper.resync),
             reaper.repeat(settings.retention_seconds, reaper.purge),
         )
-        await asyncio.gather(jobs, leases.announce(database, "reaper", stop))
+        await asyncio.gather(jobs, leases.keep_listed(database, "reaper", stop))
     finally:
         await database.close()
 
@@ -64,7 +70,7 @@ class Reaper:
                 await job()
             except UNAVAILABLE as error:
                 if self._grace_period.contact_since is not None:  # Log each outage once.
-                    report("run the reaper's jobs", error)
+                    log_outage("run the reaper's jobs", error)
                 self._grace_period.record_outage()
             except Exception:
                 log.exception("a job of the reaper failed, and will be retried")
@@ -81,7 +87,7 @@ class Reaper:
         while any_expired and self._grace_period.is_over:
             any_expired = await self._end_one_expired_lease()
         async with self._database.connection() as connection:
-            due = await reaping.unannounced(connection)
+            due = await reaping.attempts_to_announce(connection)
         metrics.REPUBLISHED.inc(sum(published_before for _, published_before in due))
         self._bus.publish(*task_messages(hint for hint, _ in due))
 
@@ -93,12 +99,12 @@ class Reaper:
             if lease.service != "executor":
                 return True
             endings = [
-                decisions.after_executor_loss(attempt, lease.name, lease.accused, self._retry_policy)
-                for attempt in await reaping.orphans(connection, self._vault, lease.id)
+                decisions.after_executor_loss(attempt, lease.name, lease.suspect, self._retry_policy)
+                for attempt in await reaping.lost_attempts(connection, self._vault, lease.id)
             ]
             await attempts.end(connection, self._vault, lease.id, endings)
-            await attempts.hand_back(connection, lease.id)  # The attempts that this reaper cannot decrypt.
-            await attempts.alert_executors(connection)
+            await attempts.release(connection, lease.id)  # The attempts that this reaper cannot decrypt.
+            await leases.notify_executors(connection)
         log.warning(
             "executor %s is lost; it held %d attempts", lease.name, len(endings), extra={"lease": lease.id}
         )
@@ -111,15 +117,27 @@ class Reaper:
         """End stuck attempts, wake the planners of trees with overdue input, and update the gauges."""
         if self._grace_period.is_over:
             await self._end_stuck_attempts()
+        if self._vault.write_format < CURRENT_FORMAT:
+            await self._raise_write_format()
         async with self._database.connection() as connection:
-            roots = await planning.neglected(connection, None, PLANNER_OVERDUE_SECONDS)
-            gauges = await reaping.gauges(connection)
+            roots = await overdue_trees(connection, None, PLANNER_OVERDUE_SECONDS)
+            gauges = await reaping.cluster_counts(connection)
         wake_messages = [Wake(root.root_id, "overdue") for root in roots if root.needs_step]
         metrics.REPUBLISHED.inc(len(wake_messages))
         self._bus.publish(*wake_messages)
         metrics.LIVE_EXECUTORS.set(gauges.executors)
+        metrics.QUARANTINED_TREES.set(gauges.quarantined)
+        metrics.WRITE_FORMAT.set(self._vault.write_format)
         metrics.QUEUED_TASKS.set(gauges.queued)
         metrics.OLDEST_QUEUED_SECONDS.set(gauges.oldest_seconds)
+
+    async def _raise_write_format(self) -> None:
+        """Move the cluster to this release's storage format, once no older service is left."""
+        async with self._database.transaction() as connection:
+            write_format = await raise_write_format(connection, self._settings.format_delay_seconds)
+        if write_format > self._vault.write_format:
+            log.info("the cluster now writes storage format %d", write_format)
+            self._vault.observe_format(write_format)
 
     async def _end_stuck_attempts(self) -> None:
         """End the attempts that are past their deadline, and those in a pool that no executor serves."""
@@ -148,6 +166,6 @@ class Reaper:
             if count := await retention.purge(connection, keep):
                 log.info("retention deleted %d rows", count)
 
-    def _notify_planners(self, endings: Sequence[Ending]) -> None:
+    def _notify_planners(self, endings: Sequence[AttemptEnd]) -> None:
         reported = (ending.attempt.key for ending in endings if not ending.attempt.task.detached)
         self._bus.publish(*ended_messages(reported))

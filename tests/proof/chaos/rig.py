@@ -12,7 +12,7 @@ from stoker_cli.local.kafka import Kafka
 from stoker_cli.local.postgres import Postgres
 from stoker_cli.local.processes import free_port
 from stoker_cli.service_runner import SERVICES
-from stoker_store.database import UNAVAILABLE
+from stoker_store.core.database import UNAVAILABLE
 from tests.proof.chaos.proxy import Proxy
 from tests.support.provider import PLUGIN_PATH
 from tests.support.stokers import ProcessCluster, make_settings

@@ -89,7 +89,7 @@ class Executor(Process):
     def _resign(self):
         self.drop_runs()
         self.ended = True
-        self.store.hand_back(self.store.held_by(self))
+        self.store.release(self.store.held_by(self))
         self.world.replace_executor(self)
         self.world.patrol_within(0.02)
 
@@ -157,7 +157,7 @@ class Executor(Process):
     def queue_orphan_sweep(self, attempt):
         if not self.dead:
             self.world.note("state: a dropped create queues its own sweep", attempt.task.path)
-            self.store.add_stray(attempt)
+            self.store.queue_orphan_sweep(attempt)
             self.world.patrol_within(1)
 
     async def kept_objects(self, attempt):

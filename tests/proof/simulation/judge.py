@@ -195,7 +195,7 @@ class Judge:
             self.target = None
         elif event.reason in ("Created", "Updated in place", "Deleted") and event.type.startswith("Sim::"):
             self._check_complete(event)
-        elif event.reason.startswith("Taken back"):
+        elif event.reason.startswith("Restored"):
             self.world.count("state: a replaced resource is taken back")
 
     def _scaling_event(self, event):

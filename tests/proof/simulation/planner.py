@@ -2,7 +2,6 @@
 
 from stoker_converge.engine import Engine
 from tests.proof.simulation.judge import Violation
-from tests.proof.simulation.provider import CATALOG
 
 _MOST_STEPS = 20_000
 """In a row with no input. A loop that runs actions takes time, and so fails at its operation's timeout."""
@@ -28,18 +27,22 @@ class Planner:
             fresh or commands or outcomes or (self.wake_at is not None and self.wake_at <= world.clock.now)
         ):
             return
-        self.libraries.update((c.revision, store.libraries[c.revision]) for c in commands if c.revision)
+        self.templates.update((c.revision, store.templates[c.revision]) for c in commands if c.revision)
         effects = self.engine.step(world.clock.now, commands, outcomes, world.weather.budget)
-        for fault in effects.faults:
+        for fault in effects.internal_errors:
             raise fault
         self._steps = 0 if commands or outcomes else self._steps + 1
         if self._steps > _MOST_STEPS:
             raise Violation("never stuck", "the planner takes step after step, with no end")
         was_idle, self.idle = self.idle, self.engine.idle and not effects.more
-        revisions = self.engine.revisions() if commands or (self.idle and not was_idle) else None
-        for number in () if revisions is None else self.libraries.keys() - revisions:
-            del self.libraries[number]
-        self.busy, self.taken, self.wake_at = True, effects.progress.taken, effects.progress.wake_at
+        revisions = self.engine.revisions_in_use() if commands or (self.idle and not was_idle) else None
+        for number in () if revisions is None else self.templates.keys() - revisions:
+            del self.templates[number]
+        self.busy, self.taken, self.wake_at = (
+            True,
+            effects.root_state.last_command,
+            effects.root_state.wake_at,
+        )
         fault = world.planner_fault()
         if fault == "crashes before its commit":
             self._crash()
@@ -52,9 +55,11 @@ class Planner:
     def _acquire(self):
         self.store.version += 1
         self.version = self.store.version
-        progress, stacks, resources, self.libraries = self.store.load()
-        self.engine = Engine(progress, stacks, resources, self.libraries, CATALOG)
-        self.taken, self.wake_at, self.idle = progress.taken, progress.wake_at, self.engine.idle
+        tree = self.store.load()
+        tree.salt = f"{self.version * 40503 % 2**16:04x}{self.version:08x}"  # Unique, and in no order.
+        self.engine, self.templates = Engine(tree), tree.templates
+        self.taken, self.wake_at = tree.root_state.last_command, tree.root_state.wake_at
+        self.idle = self.engine.idle
 
     def _commit(self, effects, keys, revisions, fault):
         world = self.world

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from stoker_converge.groups import CONTAINER_SCHEMAS
+from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, Gone, NeedsReplacement, ResourceType
 from stoker_resources.scaling import ScalingPolicy
@@ -189,6 +189,7 @@ class Plugin(ResourceType):
 
     def __init__(self, kind):
         self.kind = kind
+        self.schema = replace(_SCHEMA, name=TYPES[kind], **_TRAITS[kind])
 
     async def _ask(self, method, call):
         id, state, due, uses = await call.host.request(method, self.kind, call)
@@ -242,8 +243,4 @@ _TRAITS = {
     "port": {"prepares_replacement": True},
 }
 PLUGINS = {name: Plugin(kind) for kind, name in TYPES.items()} | {ScalingPolicy.schema.name: ScalingPolicy()}
-CATALOG = {
-    **{name: replace(_SCHEMA, name=name, **_TRAITS[kind]) for kind, name in TYPES.items()},
-    ScalingPolicy.schema.name: ScalingPolicy.schema,
-    **CONTAINER_SCHEMAS,
-}
+CATALOG = {name: plugin.schema for name, plugin in PLUGINS.items()} | CONTAINER_SCHEMAS

@@ -4,8 +4,9 @@ import traceback
 from dataclasses import replace
 from typing import NamedTuple
 
-from stoker_converge.messages import STARTS, Command
-from stoker_converge.preview import preview
+from stoker_converge.model import commands
+from stoker_converge.model.rows import TEMPLATE_TYPE
+from stoker_converge.plan.preview import preview
 from stoker_hot.stack.template_set import TemplateSet
 from tests.proof.simulation.judge import Violation
 from tests.proof.simulation.model import bundle_of, nested_text, walk
@@ -17,6 +18,13 @@ from tests.proof.simulation.world import World
 _CANCELLED_FROM = {
     "rollback": ("UPDATE_IN_PROGRESS", "UPDATE_FAILED", "ROLLBACK_FAILED"),
     "cancel": ("UPDATE_IN_PROGRESS", "UPDATE_FAILED", "CREATE_IN_PROGRESS"),
+}
+_PLAIN_REQUESTS = {
+    "rollback": commands.RollBack,
+    "cancel": commands.CancelOperation,
+    "check": commands.CheckStack,
+    "suspend": commands.SuspendStack,
+    "resume": commands.ResumeStack,
 }
 _SIZES = ((3, "1-3"), (10, "4-10"), (30, "11-30"), (100, "31-100"))
 
@@ -88,94 +96,89 @@ class User:
         self.most_objects = max(self.most_objects, len(self.world.provider.live()))
 
     def send(self, request):
-        """Says whether the API would accept it."""
-        command = Command(
-            len(self.store.commands) + 1, request.kind, ROOT, None, None, request.timeout, request.rollback
-        )
-        if not self._fill(command, request):
+        """Store the request's command, and return whether the API would have accepted it."""
+        if request.kind == "nested":
+            stack_id, accepted = self._nested_update(request)
+        else:
+            stack_id, accepted = ROOT, self._root_request(request)
+        if accepted is None:
             return False
+        command = commands.Command(
+            number=len(self.store.commands) + 1,
+            stack_id=stack_id,
+            request=accepted,
+            timeout_seconds=request.timeout,
+            rollback_on_failure=request.rollback,
+        )
         world, busy = self.world, self.store.state.endswith("IN_PROGRESS")
         world.count(f"request: {request.kind}{' during an operation' * busy}")
         world.tell("request {}: {}", command.number, replace(request, tree=()))
-        self.judge.accepted(command.number, request, command.kind in STARTS and command.stack_id == ROOT)
+        self.judge.accepted(command.number, request, bool(command.action) and stack_id == ROOT)
         self.store.add_command(command)
         world.send(world.poke_planner)
         world.patrol_within(1)
         return True
 
-    def _fill(self, command, request):
+    def _root_request(self, request):
+        """Return what the command asks for, or None if the API would refuse it."""
         kind, state = request.kind, self.store.state
+        busy = state.endswith("IN_PROGRESS")
         if kind == "delete":
             self.deleting = True
-            return state != "DELETE_COMPLETE"
+            return commands.DeleteStack() if state != "DELETE_COMPLETE" else None
         if self.deleting:
-            return False
+            return None
         if kind in ("create", "update"):
-            accepted = self._revise(command, request, bundle_of(request.tree))
-            self.tree = request.tree if accepted else self.tree
-            return accepted
-        if kind == "nested":
-            return self._fill_nested(command, request)
-        if kind in _CANCELLED_FROM:
-            return state in _CANCELLED_FROM[kind]
+            revision = self._store_revision(request, ROOT, bundle_of(request.tree))
+            self.tree = request.tree if revision else self.tree
+            request_type = commands.CreateStack if kind == "create" else commands.UpdateStack
+            return revision and request_type(revision=revision)
         if kind in ("up", "down"):
-            command.kind = "scale"
-            return self._pick(
-                command, request, lambda event: event.name.endswith(f"-{kind}") and event.physical_id
-            )
+            policy = self._pick(request, lambda event: event.name.endswith(f"-{kind}") and event.physical_id)
+            return policy and commands.ApplyScalingPolicy(resource_id=policy)
         if kind == "mark":
-            command.options = {"unhealthy": True}
-            return self._pick(command, request, lambda event: True) and not state.endswith("IN_PROGRESS")
-        return not state.endswith("IN_PROGRESS")
+            resource = None if busy else self._pick(request, lambda event: True)
+            return resource and commands.MarkHealth(resource_id=resource, unhealthy=True)
+        allowed = state in _CANCELLED_FROM[kind] if kind in _CANCELLED_FROM else not busy
+        return _PLAIN_REQUESTS[kind]() if allowed else None
 
-    def _pick(self, command, request, suits):
+    def _pick(self, request, suits):
+        """Return the id of a resource whose last event suits the request, or None."""
         events = [
             event for event in self.judge.resources.values() if event.action != "DELETE" and suits(event)
         ]
-        if events:
-            command.resource_id = events[request.pick % len(events)].resource_id
-        return bool(events)
+        return events[request.pick % len(events)].resource_id if events else None
 
-    def _fill_nested(self, command, request):
-        """As a PATCH of a nested stack: a new template, with the parameters that it has."""
-        progress, stacks, rows, _ = self.store.load()
+    def _nested_update(self, request):
+        """Return a nested stack's id and its update, as for a PATCH with a new template; or two Nones."""
+        tree = self.store.load()
         nodes = {node.name: node for node in request.tree if node.kind == "stack"}
-        owned = {row.nested_id for row in rows if row.resolved_type == "Stoker::Template" and not row.retired}
-        stack = next((s for s in stacks if s.path in nodes and s.id in owned and s.action != "DELETE"), None)
-        # The ids among its parameters would be stale by the time that its turn came.
-        if (
-            stack is None
-            or progress.wake_at
-            or progress.taken < len(self.store.commands)
-            or self.judge.target is None
-        ):
-            return False
-        node = nodes[stack.path]
-        owner = next(row for row in rows if row.nested_id == stack.id)
-        whole, given = bundle_of(request.tree), owner.properties
-        text, environment = (
-            nested_text(node.children, node.exports),
-            whole.environment | {"parameters": given},
-        )
-        command.kind, command.stack_id = "update", stack.id
-        return self._revise(command, request, replace(whole, template=text, environment=environment))
+        rows = tree.rows.values()
+        owned = {row.nested_id for row in rows if row.resolved_type == TEMPLATE_TYPE and not row.retired}
+        stacks = (stack for stack in tree.stacks.values() if stack.path in nodes and stack.id in owned)
+        stack = next((stack for stack in stacks if stack.action != "DELETE"), None)
+        # Behind other work, the ids among its parameters would be stale by the time that it ran.
+        busy = tree.root_state.wake_at or tree.root_state.last_command < len(self.store.commands)
+        if self.deleting or stack is None or busy or self.judge.target is None:
+            return None, None
+        node, whole = nodes[stack.path], bundle_of(request.tree)
+        environment = whole.environment | {"parameters": tree.owners[stack.id].properties}
+        bundle = replace(whole, template=nested_text(node.children, node.exports), environment=environment)
+        revision = self._store_revision(request, stack.id, bundle)
+        return stack.id, revision and commands.UpdateStack(revision=revision)
 
-    def _revise(self, command, request, bundle):
-        library, policies = (
-            TemplateSet(bundle, CATALOG),
-            {node.cleanup for node in walk(request.tree)} - {None},
-        )
+    def _store_revision(self, request, stack_id, bundle):
+        """Return the new revision's number, or None if its clean-up policies cannot be ordered."""
+        templates, number = TemplateSet(bundle, CATALOG), len(self.store.templates) + 1
+        policies = {node.cleanup for node in walk(request.tree)} - {None}
         self.reorders |= "delete_first" in policies
-        if self.reorders and command.kind == "update":
-            progress, stacks, rows, libraries = self.store.load()
-            libraries[-1] = library
-            if preview(
-                progress, stacks, rows, libraries, CATALOG, -1, command.stack_id, self.clock.now
-            ).cycle:
+        if self.reorders and request.kind != "create":
+            tree = self.store.load()
+            tree.templates[number] = templates
+            if preview(tree, stack_id=stack_id, revision=number, now=self.clock.now).cycle:
                 self.world.note("request: refused, for policies that cannot be ordered")
-                return False
+                return None
         for policy in policies:
             self.world.count(f"tree: with cleanup {policy}")
-        command.revision = len(self.store.libraries) + 1
-        self.store.libraries[command.revision] = library
-        return True
+        self.store.templates[number] = templates
+        return number

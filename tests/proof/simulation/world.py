@@ -4,7 +4,7 @@ from collections import Counter
 from random import Random
 
 from stoker_reaper import decisions
-from stoker_store.work import RetryPolicy
+from stoker_store.tasks.model import RetryPolicy
 from tests.proof.simulation.clock import Clock
 from tests.proof.simulation.executor import Executor
 from tests.proof.simulation.judge import Judge
@@ -127,11 +127,11 @@ class World:
             self.judge.event(event)
         if effects.cancels:
             self.count("state: an action is cancelled")
-        progress = effects.progress
+        state = effects.root_state
         if (
             self.awaited
-            and not (progress.operation or progress.chores)
-            and progress.taken == len(self.store.commands)
+            and not (state.operation or state.background_operations)
+            and state.last_command == len(self.store.commands)
         ):
             self.clock.interrupted = True
         self.patrol_within(0.02 if effects.cancels else 1)

@@ -14,8 +14,8 @@ from stoker_api.http.responses import error_response
 from stoker_runtime import metrics
 from stoker_runtime.logs import log_context
 from stoker_runtime.tracing import request_span
-from stoker_store.database import UNAVAILABLE
-from stoker_store.vault import VaultError
+from stoker_store.core.database import UNAVAILABLE
+from stoker_store.formats.errors import StorageError
 
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
 _SIGNATURE = re.compile(rb"(/signed/\w+/[0-9a-f-]{36}/\d+/)[0-9a-f]{64}")
@@ -76,7 +76,7 @@ def _explained(error: Exception, request_id: str) -> ApiError:
     if isinstance(error, UNAVAILABLE):
         log.warning("The database did not answer: %s", type(error).__name__)
         return Unavailable("The database did not answer. Try again shortly.")
-    if isinstance(error, VaultError):
+    if isinstance(error, StorageError):
         log.error("The database cannot be read: %s", error)
         return Unavailable(f"The server cannot read its database: {error}.")
     log.error("A request failed", extra={"exception": traceback_without_message(error)})

@@ -28,9 +28,9 @@ from stoker_api.services import (
     lookup,
 )
 from stoker_bus.cloudevents import cloud_event
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from stoker_store.api.stacks import StackView
-from stoker_store.database import UNAVAILABLE
+from stoker_store.core.database import UNAVAILABLE
 
 _HEARTBEAT_SECONDS: Final = 10.0
 """How often an idle stream sends a comment, and how often any stream's token is verified again."""

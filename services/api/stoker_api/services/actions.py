@@ -10,7 +10,16 @@ from stoker_api.services import changes
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_revision
 from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
-from stoker_converge.messages import CommandKind
+from stoker_converge.model.commands import (
+    AbandonStack,
+    CancelOperation,
+    CheckStack,
+    CommandRequest,
+    DeleteStack,
+    ResumeStack,
+    RollBack,
+    SuspendStack,
+)
 from stoker_hot.values import Json
 from stoker_store.api import commands, revisions
 from stoker_store.api.stacks import StackView
@@ -19,27 +28,29 @@ from stoker_store.api.stacks import StackView
 class _IdleAction(NamedTuple):
     """An action that starts only when the stack has no operation in progress."""
 
-    command: CommandKind
+    command: CommandRequest
     participle: str
 
 
 class _CancelAction(NamedTuple):
-    command: CommandKind
+    """An action that stops an operation, with the stack states in which there is one to stop."""
+
+    command: CommandRequest
     allowed_states: set[str]
 
 
 _IDLE_ACTIONS: Final = {
-    "check": _IdleAction("check", "checked"),
-    "suspend": _IdleAction("suspend", "suspended"),
-    "resume": _IdleAction("resume", "resumed"),
+    "check": _IdleAction(CheckStack(), "checked"),
+    "suspend": _IdleAction(SuspendStack(), "suspended"),
+    "resume": _IdleAction(ResumeStack(), "resumed"),
 }
 _CANCEL_ACTIONS: Final = {
     "cancel_update": _CancelAction(
-        "rollback",
+        RollBack(),
         {"UPDATE_IN_PROGRESS", "UPDATE_FAILED", "RESTORE_IN_PROGRESS", "RESTORE_FAILED", "ROLLBACK_FAILED"},
     ),
     "cancel_without_rollback": _CancelAction(
-        "cancel",
+        CancelOperation(),
         {
             "UPDATE_IN_PROGRESS",
             "UPDATE_FAILED",
@@ -49,11 +60,11 @@ _CANCEL_ACTIONS: Final = {
         },
     ),
 }
-_RETRY_COMMANDS: Final[dict[str, CommandKind]] = {
-    "DELETE_FAILED": "delete",
-    "SUSPEND_FAILED": "suspend",
-    "RESUME_FAILED": "resume",
-    "ROLLBACK_FAILED": "rollback",
+_RETRY_COMMANDS: Final[dict[str, CommandRequest]] = {
+    "DELETE_FAILED": DeleteStack(),
+    "SUSPEND_FAILED": SuspendStack(),
+    "RESUME_FAILED": ResumeStack(),
+    "ROLLBACK_FAILED": RollBack(),
 }
 """The states in which a retry repeats the failed command. In any other state, a retry is an update."""
 
@@ -107,14 +118,14 @@ async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> Comma
                     f"The stack {quoted(stack.name)} has meanwhile become {transaction.stack.state}."
                 )
             abandoned = await commands.was_abandoned(transaction.connection, stack.root_id, stack.id)
-            await transaction.add_command("abandon" if abandoned else _RETRY_COMMANDS[stack.state])
+            await transaction.add_command(AbandonStack() if abandoned else _RETRY_COMMANDS[stack.state])
         return transaction.receipt
     number = None
     if stack.action == "ROLLBACK":
         async with context.db.connection() as connection:
             number = await revisions.last_sent(connection, stack.root_id, stack.id)
     source = await load_revision(context, stack, number)
-    build = changes.from_revision(context, source, "retry", converge=stack.action == "CHECK")
+    build = changes.from_revision(context, source, "retry", repair_drift=stack.action == "CHECK")
     return await changes.update(context, caller, stack, build)
 
 

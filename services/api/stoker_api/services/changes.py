@@ -28,7 +28,8 @@ from stoker_api.services.transactions import (
 from stoker_api.workers import prepare, preview
 from stoker_api.workers.prepare import PreparedRevision, Requester
 from stoker_api.workers.stored import StackRevision
-from stoker_converge.rows import Stack
+from stoker_converge.model.commands import AdoptStack, CreateStack, UpdateStack
+from stoker_converge.model.rows import Stack
 from stoker_store.api import commands, revisions, stacks
 from stoker_store.api.stacks import StackView
 
@@ -52,13 +53,19 @@ def from_body(context: ApiContext, body: bytes, *, patch: bool) -> RevisionBuild
 
 
 def from_revision(
-    context: ApiContext, source: StackRevision, kind: str, *, converge: bool = False
+    context: ApiContext, source: StackRevision, kind: str, *, repair_drift: bool = False
 ) -> RevisionBuilder:
     """Return a builder that copies a stored revision. `kind` labels the copy in the stack's history."""
 
     def build(current: StackRevision, requester: Requester) -> Awaitable[PreparedRevision]:
         return context.workers.run(
-            requester.project, prepare.copy_revision, source, current, requester, kind=kind, converge=converge
+            requester.project,
+            prepare.copy_revision,
+            source,
+            current,
+            requester,
+            kind=kind,
+            repair_drift=repair_drift,
         )
 
     return build
@@ -71,11 +78,16 @@ async def create(context: ApiContext, caller: Caller, body: bytes) -> tuple[Stac
         # The identity service issues the credentials, so a rollback of the transaction cannot undo them.
         await _require_free_name(context, caller.project, new.name)
     credentials = await caller.credentials(None)
-    root = Stack(stack_id, new.name, None, None, "", 0, time.time())
-    root.description, root.parameters = new.description, new.parameters
+    root = Stack(
+        id=stack_id,
+        name=new.name,
+        created_at=time.time(),
+        description=new.description,
+        parameters=new.parameters,
+    )
     limit = context.settings.max_stacks_per_project
     async with context.db.transaction() as connection:
-        if not await commands.has_room(connection, caller.project, limit):
+        if not await commands.is_below_stack_limit(connection, caller.project, limit):
             raise OverLimit(f"The project already has {limit} stacks, which is this server's limit.")
         if not await commands.add_root(connection, context.db.vault, caller.project, root, caller.user):
             raise _name_taken(new.name)
@@ -84,9 +96,10 @@ async def create(context: ApiContext, caller: Caller, body: bytes) -> tuple[Stac
         )
         await transaction.store_credentials(credentials)
         number = await transaction.add_revision(new.revision, new.options)
-        await transaction.add_command(
-            "adopt" if new.revision.kind == "adopt" else "create", new.command_options, revision=number
-        )
+        if new.adopted_resources is None:
+            await transaction.add_command(CreateStack(revision=number))
+        else:
+            await transaction.add_command(AdoptStack(revision=number, resources=new.adopted_resources))
     transaction.notify_planner()
     return transaction.stack, transaction.receipt
 
@@ -169,7 +182,7 @@ async def _try_update(
         if transaction.stack.revision != stack.revision:
             raise _RevisionChanged
         number = await transaction.add_revision(new.revision, new.options)
-        await transaction.add_command("update", new.command_options, revision=number)
+        await transaction.add_command(UpdateStack(revision=number, repair_drift=new.repair_drift))
     return transaction.receipt
 
 
@@ -179,7 +192,9 @@ async def _require_no_cycle(context: ApiContext, stack: StackView, new: Prepared
     Only the `delete_first` policy can cause such a cycle, so other trees skip the dry run.
     """
     async with context.db.connection() as connection:
-        may_have_cycle = new.revision.reorders or await revisions.may_reorder(connection, stack.root_id)
+        may_have_cycle = new.revision.may_delete_first or await revisions.may_delete_first(
+            connection, stack.root_id
+        )
     if may_have_cycle:
         tree = await load_tree(context, stack)
         await context.workers.run(stack.project, preview.require_no_cycle, tree, stack.id, new)

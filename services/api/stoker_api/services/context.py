@@ -9,7 +9,7 @@ from stoker_api.workers.pool import WorkerPool
 from stoker_bus.bus import Bus
 from stoker_hot.schema import Catalog
 from stoker_runtime.settings import Settings
-from stoker_store.database import Database
+from stoker_store.core.database import Database
 
 
 @dataclass(slots=True, kw_only=True)

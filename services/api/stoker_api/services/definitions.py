@@ -8,8 +8,7 @@ from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_revision, load_tree
 from stoker_api.workers import definitions, revision_diff
 from stoker_hot.values import JsonMap
-from stoker_store import views
-from stoker_store.api import revisions
+from stoker_store.api import diagnostics, revisions
 from stoker_store.api.stacks import StackView
 
 
@@ -20,7 +19,7 @@ async def show_part(context: ApiContext, caller: Caller, stack: StackView, part:
     may_be_group = (
         part == "template"
         and stack.parent_id is not None
-        and stack.open(context.db.vault).template_file is None
+        and stack.decrypt(context.db.vault).template_file is None
     )
     tree = await load_tree(context, stack) if may_be_group else None
     return await context.workers.run(
@@ -47,12 +46,14 @@ async def diff_revision(context: ApiContext, stack: StackView, number: int) -> b
     """Compare a revision with the previous one that was sent to the same stack."""
     new = await load_revision(context, stack, number)
     async with context.db.connection() as connection:
-        previous = await views.revision_before(connection, stack.root_id, new.revision.about.stack_id, number)
+        previous = await diagnostics.revision_before(
+            connection, stack.root_id, new.revision.about.stack_id, number
+        )
     old = await load_revision(context, stack, previous) if previous else None
     return await context.workers.run(stack.project, revision_diff.diff_revisions, old, new)
 
 
-def _revision_summary(stack: StackView, row: revisions.Revision) -> JsonMap:
+def _revision_summary(stack: StackView, row: revisions.RevisionInfo) -> JsonMap:
     return {
         "number": row.number,
         "created_at": iso_time(row.created_at),

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from stoker_api.encoding import iso_time
 from stoker_api.services.context import ApiContext
 from stoker_hot.values import JsonMap
-from stoker_store.api.services import Service, list_services
+from stoker_store.api.services import ServiceInfo, list_services
 
 
 @cache
@@ -20,7 +20,7 @@ async def list_running_services(context: ApiContext) -> list[JsonMap]:
         return [_service(row) for row in await list_services(connection)]
 
 
-def _service(row: Service) -> JsonMap:
+def _service(row: ServiceInfo) -> JsonMap:
     return {
         "id": str(row.id),
         "engine_id": f"{row.host}:{row.pid}",

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Final
 
 from stoker_store.api.events import last_sequences
-from stoker_store.database import UNAVAILABLE, Database
+from stoker_store.core.database import UNAVAILABLE, Database
 
 _EVERY_SECONDS: Final = 0.05
 

@@ -9,7 +9,8 @@ from stoker_api.links import Links
 from stoker_api.schemas.queries import EventQuery, StackEventQuery
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
-from stoker_converge.messages import Event, event_id
+from stoker_converge.model.events import Event
+from stoker_converge.model.identifiers import event_id
 from stoker_hot.values import JsonMap
 from stoker_store.api.events import EventFilter, list_events
 from stoker_store.api.stacks import StackView

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from stoker_api.encoding import iso_time
 from stoker_api.links import Links, link, segment
-from stoker_converge.messages import Event, event_id
-from stoker_converge.rows import Resource, Stack
+from stoker_converge.model.events import Event
+from stoker_converge.model.identifiers import event_id
+from stoker_converge.model.rows import Resource, Stack
 from stoker_hot.values import JsonMap
 from stoker_store.api.stacks import StackView
 
@@ -83,7 +84,7 @@ def resource_summary(
         ],
         "path": row.path,
         "depends_on": row.depends_on,
-        "hook": row.hook,
+        "hook": row.paused_at,
     }
     if container is not None:
         shown["parent_resource"] = container

@@ -7,12 +7,12 @@ from stoker_api.auth import Caller
 from stoker_api.errors import BadRequest, NotFound, quoted
 from stoker_api.services.context import ApiContext
 from stoker_api.workers.stored import StackRevision
-from stoker_converge.rows import Resource
+from stoker_converge.model.rows import Resource
 from stoker_store.api import resources, revisions, stacks
-from stoker_store.api.sealed_trees import SealedTree, sealed_tree
 from stoker_store.api.stacks import StackView
-from stoker_store.database import Connection
-from stoker_store.leases import served_pools
+from stoker_store.api.trees import EncryptedTree, read_tree
+from stoker_store.core.database import Connection
+from stoker_store.core.leases import served_pools
 
 _MAX_PLANNER_WAIT_SECONDS: Final = 2.0
 _UUID_LENGTH: Final = 36
@@ -70,15 +70,15 @@ async def load_revision(context: ApiContext, stack: StackView, number: int | Non
     async with context.db.connection() as connection:
         # A create that was rolled back leaves no current revision, so fall back to the last one sent.
         number = number or stack.revision or await revisions.last_sent(connection, stack.root_id, stack.id)
-        revision = await revisions.sealed_revision(connection, stack.root_id, number or 0)
+        revision = await revisions.find_revision(connection, stack.root_id, number or 0)
     if revision is None:
         raise NotFound(f"The stack {quoted(stack.name)} has no revision {number}.")
     return StackRevision(stack, revision)
 
 
-async def load_tree(context: ApiContext, stack: StackView) -> SealedTree:
+async def load_tree(context: ApiContext, stack: StackView) -> EncryptedTree:
     """Load the rows of the stack's whole tree, still encrypted, for a worker to read."""
-    tree = await sealed_tree(context.db, stack.root_id, [stack.revision])
+    tree = await read_tree(context.db, stack.root_id, [stack.revision])
     if tree is None:
         raise stack_not_found(stack.name)
     return tree

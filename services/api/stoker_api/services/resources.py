@@ -13,11 +13,12 @@ from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import find_resource
 from stoker_api.services.software import metadata_with_deployments
 from stoker_api.services.transactions import CommandReceipt, command_transaction
-from stoker_converge.rows import Resource
+from stoker_converge.model.commands import AbandonResource, MarkHealth
+from stoker_converge.model.rows import Resource
 from stoker_hot.values import Json, JsonMap
 from stoker_store.api import resources, stacks
 from stoker_store.api.stacks import StackView
-from stoker_store.database import Connection
+from stoker_store.core.database import Connection
 
 
 async def list_resources(
@@ -73,7 +74,7 @@ async def mark(
     async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
         row = await find_resource(context, transaction.connection, stack, name)
         _require_not_in_progress(row)
-        await transaction.add_command("mark", {"unhealthy": unhealthy, "reason": reason}, resource_id=row.id)
+        await transaction.add_command(MarkHealth(resource_id=row.id, unhealthy=unhealthy, reason=reason))
     await transaction.wait_until_read()
     return transaction.receipt
 
@@ -83,8 +84,8 @@ async def abandon(context: ApiContext, caller: Caller, stack: StackView, name: s
     async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
         row = await find_resource(context, transaction.connection, stack, name)
         _require_not_in_progress(row)
-        stuck = await resources.stuck_generation(transaction.connection, row)
-        await transaction.add_command("abandon_resource", resource_id=stuck or row.id)
+        undeletable = await resources.undeletable_generation(transaction.connection, row)
+        await transaction.add_command(AbandonResource(resource_id=undeletable or row.id))
     await transaction.wait_until_read()
     return transaction.receipt
 
@@ -142,7 +143,7 @@ class _ResourceFormatter:
         missing = stack_ids - self._dependents.keys()
         cached = stack_ids - missing
         self._dependents = {id: self._dependents[id] for id in cached}
-        self._dependents |= await resources.users_in(connection, missing)
+        self._dependents |= await resources.dependents_in(connection, missing)
         if self._with_detail:
             self._maskers = {id: self._maskers[id] for id in cached}
             for id in missing:

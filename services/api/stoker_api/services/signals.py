@@ -17,16 +17,17 @@ from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import find_resource
 from stoker_api.services.software import metadata_with_deployments
 from stoker_api.services.transactions import CommandReceipt, CommandTransaction, command_transaction
-from stoker_converge.messages import create_token
-from stoker_converge.rows import Resource
+from stoker_converge.model.commands import ApplyScalingPolicy, ClearHook, RecordSignal
+from stoker_converge.model.identifiers import generation_tag
+from stoker_converge.model.rows import Resource
 from stoker_hot.values import Json, JsonMap
 from stoker_runtime import signing
 from stoker_store.api import resources
 from stoker_store.api.software import DEPLOYMENT
 from stoker_store.api.stacks import StackView
-from stoker_store.database import Connection
-from stoker_store.records import get_record
-from stoker_store.signals import add_signal, count_arrival, kept_signals
+from stoker_store.core.database import Connection
+from stoker_store.tasks.records import get_record
+from stoker_store.tasks.signals import add_signal, channel_usage, count_arrival
 
 _ACTION_ID = re.compile(r"[\w-]{0,64}", re.ASCII)
 
@@ -97,29 +98,37 @@ async def metadata_by_url(context: ApiContext, url: SignedUrl) -> JsonMap:
 
 async def _verify(context: ApiContext, purpose: signing.Purpose, url: SignedUrl) -> tuple[str, Resource]:
     """Check the URL's signature, and return the project and the resource that the URL points to."""
-    if not signing.is_signed(
-        context.settings, url.signature, purpose, url.root_id, url.resource_id, url.subject
-    ):
+    grant = signing.Grant(purpose, url.root_id, url.resource_id, url.subject)
+    tag = signing.signed_generation(context.settings, grant, url.signature)
+    if tag is None:
         raise Forbidden("The URL's signature is wrong.")
     async with context.db.connection() as connection:
-        return await _load_resource(context, connection, url)
+        project, row = await _load_resource(context, connection, url)
+    # After a restore from a backup, another resource may have been given the same row id.
+    if tag != generation_tag(url.root_id, row.id, row.token(url.root_id)):
+        raise _resource_gone()
+    return project, row
 
 
 async def _load_resource(context: ApiContext, connection: Connection, url: SignedUrl) -> tuple[str, Resource]:
     found = await resources.by_number(connection, context.db.vault, url.root_id, url.resource_id)
     if found is None:
-        raise NotFound("The resource that this URL was made for no longer exists.", "ResourceNotFound")
+        raise _resource_gone()
     return found
 
 
+def _resource_gone() -> NotFound:
+    return NotFound("The resource that this URL was made for no longer exists.", "ResourceNotFound")
+
+
 async def _clear_hook(transaction: CommandTransaction, row: Resource, hook: Json) -> None:
-    if not isinstance(hook, str) or (hook != row.hook and hook not in row.hooks):
+    if not isinstance(hook, str) or (hook != row.paused_at and hook not in row.hooks):
         raise BadRequest(
             f"The resource {quoted(row.path)} has no hook {quoted(hook)}.", "InvalidBreakPointHook"
         )
-    if hook != row.hook:
+    if hook != row.paused_at:
         raise BadRequest(f"The resource {quoted(row.path)} is not paused at {hook}.", "InvalidBreakPointHook")
-    await transaction.add_command("unset_hook", {"hook": hook}, resource_id=row.id)
+    await transaction.add_command(ClearHook(resource_id=row.id, hook=hook))
 
 
 async def _current_action_id(context: ApiContext, transaction: CommandTransaction, row: Resource) -> str:
@@ -129,7 +138,7 @@ async def _current_action_id(context: ApiContext, transaction: CommandTransactio
     """
     stack = transaction.stack
     # A deployment's id is the create token, unless the deployment was adopted.
-    record_id = row.physical_id or create_token(stack.root_id, row.id)
+    record_id = row.physical_id or row.token(stack.root_id)
     record = await get_record(transaction.connection, context.db.vault, stack.project, DEPLOYMENT, record_id)
     return str(record["config_id"]) if record else ""
 
@@ -154,20 +163,20 @@ async def _deliver(
     if schema.check_signal is not None and (problem := schema.check_signal(body)):
         raise BadRequest(problem)
     if schema.signals == "scale":
-        await transaction.add_command("scale", resource_id=row.id)
+        await transaction.add_command(ApplyScalingPolicy(resource_id=row.id))
         return None
     if action_id and action_id != await _current_action_id(context, transaction, row):
-        await _add_event(transaction, row, "Signal ignored: its action is over")
+        await _add_event(transaction, row, "Signal ignored: the action that it answers has ended")
         return None
-    channel = create_token(stack.root_id, row.id) + (f"/{action_id}" if action_id else "")
+    channel = row.token(stack.root_id) + (f"/{action_id}" if action_id else "")
     number = await add_signal(
         transaction.connection,
         context.db.vault,
-        stack.project,
-        stack.root_id,
-        channel,
-        body,
-        None if action_id else row.id,
+        project=stack.project,
+        root_id=stack.root_id,
+        channel=channel,
+        body=body,
+        holder=None if action_id else row.id,
     )
     await _check_storage_limits(context, transaction, row, channel)
     await _add_event(transaction, row, f"Signal {number} received")
@@ -176,7 +185,7 @@ async def _deliver(
 
 async def _add_event(transaction: CommandTransaction, row: Resource, reason: str) -> None:
     """Store a command that makes the planner record an event for the resource."""
-    await transaction.add_command("note", {"reason": reason}, resource_id=row.id)
+    await transaction.add_command(RecordSignal(resource_id=row.id, reason=reason))
 
 
 async def _check_rate_limit(context: ApiContext, transaction: CommandTransaction, row: Resource) -> None:
@@ -193,7 +202,7 @@ async def _check_storage_limits(
     context: ApiContext, transaction: CommandTransaction, row: Resource, channel: str
 ) -> None:
     """Refuse the signal that was just added if the channel is over a limit. The rollback removes it."""
-    count, size = await kept_signals(transaction.connection, transaction.stack.project, channel)
+    count, size = await channel_usage(transaction.connection, transaction.stack.project, channel)
     for used, setting, limit in (
         (count, "max_signals", context.settings.max_signals),
         (size, "max_kept_signal_bytes", context.settings.max_kept_signal_bytes),

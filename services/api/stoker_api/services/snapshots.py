@@ -8,11 +8,12 @@ from stoker_api.encoding import iso_time
 from stoker_api.errors import NotFound, NotSupported, quoted
 from stoker_api.services.context import ApiContext
 from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
+from stoker_converge.model.commands import DeleteSnapshot, RestoreSnapshot, TakeSnapshot
 from stoker_hot.values import JsonMap
 from stoker_store.api import snapshots
 from stoker_store.api.snapshots import Snapshot
 from stoker_store.api.stacks import StackView
-from stoker_store.database import Connection
+from stoker_store.core.database import Connection
 
 
 async def take(
@@ -22,7 +23,7 @@ async def take(
         require_not_deleting(transaction.stack, "snapshotted")
         await transaction.require_idle()
         row = await snapshots.add_snapshot(transaction.connection, stack, str(uuid.uuid4()), name)
-        await transaction.add_command("snapshot", {"snapshot_id": row.id})
+        await transaction.add_command(TakeSnapshot(snapshot_id=row.id))
     return _format(context, stack, row), transaction.receipt
 
 
@@ -47,7 +48,7 @@ async def delete(
             raise NotSupported("The snapshot is still being taken, so it cannot be deleted yet.")
         await snapshots.remove_snapshot(transaction.connection, stack, row.id)
         if row.body is not None:
-            await transaction.add_command("delete_snapshot", {"resources": context.db.vault.open(row.body)})
+            await transaction.add_command(DeleteSnapshot(entries=row.entries(context.db.vault)))
     return transaction.receipt
 
 
@@ -60,7 +61,7 @@ async def restore(
         if row.status != "COMPLETE" or row.body is None:
             raise NotSupported(f"The snapshot is {row.status}, so it cannot be restored.")
         await transaction.add_command(
-            "restore", {"resources": context.db.vault.open(row.body)}, revision=row.revision
+            RestoreSnapshot(revision=row.revision, entries=row.entries(context.db.vault))
         )
     return transaction.receipt
 
@@ -80,7 +81,7 @@ def _format(context: ApiContext, stack: StackView, row: Snapshot) -> JsonMap:
             "name": stack.name,
             "status": row.status,
             "revision": row.revision,
-            "resources": {path: {"name": path} for path in context.db.vault.open(row.body)},
+            "resources": {path: {"name": path} for path in row.entries(context.db.vault)},
         }
     return {
         "id": row.id,

@@ -11,13 +11,12 @@ from stoker_api.encoding import iso_time
 from stoker_api.errors import BadRequest, Forbidden, NotFound, quoted
 from stoker_api.schemas.requests import ConfigRequest, DeploymentRequest, DeploymentUpdateRequest
 from stoker_api.services.context import ApiContext
-from stoker_converge.messages import create_token
 from stoker_hot.values import Json, JsonMap
-from stoker_store.api.resources import holder_of
-from stoker_store.api.software import CONFIG, DEPLOYMENT, Record, find_records, list_records
-from stoker_store.database import Connection
-from stoker_store.records import delete_record, put_record
-from stoker_store.signals import add_signal
+from stoker_store.api.resources import row_with_physical_id
+from stoker_store.api.software import CONFIG, DEPLOYMENT, SoftwareRecord, find_records, list_records
+from stoker_store.core.database import Connection
+from stoker_store.tasks.records import delete_record, put_record
+from stoker_store.tasks.signals import add_signal
 
 _DEPLOYMENT_DEFAULTS: Final = {
     "input_values": {},
@@ -35,28 +34,37 @@ class _RecordTable:
         self._vault = context.db.vault
         self._project = caller.project
 
-    async def find(self, kind: str, id: str, *, lock: bool = False) -> Record:
+    async def find(self, kind: str, id: str, *, lock: bool = False) -> SoftwareRecord:
         records = await find_records(self._connection, self._vault, self._project, kind, [id], lock=lock)
         if not records:
             raise NotFound(f"The software {kind} {quoted(id)} could not be found.", "NotFound")
         return records[0]
 
-    async def put(self, kind: str, id: str, body: JsonMap, *, key: str = "") -> Record:
+    async def put(self, kind: str, id: str, body: JsonMap, *, key: str = "") -> SoftwareRecord:
         """Store a record, and read it back with its timestamps."""
-        await put_record(self._connection, self._vault, self._project, kind, id, body, key)
+        await put_record(
+            self._connection, self._vault, project=self._project, kind=kind, id=id, body=body, key=key
+        )
         return await self.find(kind, id)
 
     async def delete(self, kind: str, id: str) -> None:
         await self.find(kind, id, lock=True)
         await delete_record(self._connection, self._project, kind, id)
 
-    async def signal_resource(self, deployment: Record, root_id: str, signal: JsonMap) -> None:
+    async def signal_resource(self, deployment: SoftwareRecord, root_id: str, signal: JsonMap) -> None:
         """Send a signal to the resource that waits for the deployment."""
         # A deployment's id is its resource's create token, unless the deployment was adopted.
-        resource_id = await holder_of(self._connection, root_id, deployment.id)
-        token = deployment.id if resource_id is None else create_token(root_id, resource_id)
+        row = await row_with_physical_id(self._connection, self._vault, root_id, deployment.id)
+        token = deployment.id if row is None else row.token(root_id)
         channel = f"{token}/{deployment.body['config_id']}"
-        await add_signal(self._connection, self._vault, self._project, root_id, channel, signal)
+        await add_signal(
+            self._connection,
+            self._vault,
+            project=self._project,
+            root_id=root_id,
+            channel=channel,
+            body=signal,
+        )
 
 
 def list_configs(
@@ -161,7 +169,7 @@ def _given_fields(value: msgspec.Struct) -> JsonMap:
     return {key: item for key, item in msgspec.structs.asdict(value).items() if item is not None}
 
 
-def _config_summary(record: Record, *, with_project: bool) -> JsonMap:
+def _config_summary(record: SoftwareRecord, *, with_project: bool) -> JsonMap:
     summary: JsonMap = {
         "id": record.id,
         "name": record.body.get("name"),
@@ -173,7 +181,7 @@ def _config_summary(record: Record, *, with_project: bool) -> JsonMap:
     return summary
 
 
-def _config(record: Record) -> JsonMap:
+def _config(record: SoftwareRecord) -> JsonMap:
     body = record.body
     return {
         "id": record.id,
@@ -187,7 +195,7 @@ def _config(record: Record) -> JsonMap:
     }
 
 
-def _deployment(record: Record) -> JsonMap:
+def _deployment(record: SoftwareRecord) -> JsonMap:
     body = record.body
     return {
         "id": record.id,

@@ -56,7 +56,7 @@ async def list_stacks(context: ApiContext, caller: Caller, query: StackQuery, li
 async def list_in_detail(context: ApiContext, caller: Caller, links: Links) -> AsyncIterator[list[JsonMap]]:
     vault = context.db.vault
     async for page in stacks.list_stacks(context.db, stacks.StackFilter(project=caller.project), bodies=True):
-        yield [formats.stack_detail(links, stack, stack.open(vault), with_outputs=False) for stack in page]
+        yield [formats.stack_detail(links, stack, stack.decrypt(vault), with_outputs=False) for stack in page]
 
 
 def _filter(query: StackQuery, project: str) -> stacks.StackFilter:

@@ -8,21 +8,22 @@ from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_revision, load_tree
 from stoker_api.services.transactions import CommandReceipt, operation_transaction
 from stoker_api.workers.export import export_stack
+from stoker_converge.model.commands import AbandonStack, DeleteStack
 from stoker_hot.values import JsonMap
 from stoker_store.api.stacks import StackView
 
 
 def show(context: ApiContext, stack: StackView, links: Links, *, with_outputs: bool) -> JsonMap:
-    return formats.stack_detail(links, stack, stack.open(context.db.vault), with_outputs=with_outputs)
+    return formats.stack_detail(links, stack, stack.decrypt(context.db.vault), with_outputs=with_outputs)
 
 
 def list_outputs(context: ApiContext, stack: StackView) -> list[JsonMap]:
-    outputs = stack.open(context.db.vault).outputs
+    outputs = stack.decrypt(context.db.vault).outputs
     return [formats.output_summary(key, output) for key, output in outputs.items()]
 
 
 def show_output(context: ApiContext, stack: StackView, key: str) -> JsonMap:
-    outputs = stack.open(context.db.vault).outputs
+    outputs = stack.decrypt(context.db.vault).outputs
     if key not in outputs:
         raise NotFound(f"The output {quoted(key)} was not found in {quoted(stack.name)}.", "NotFound")
     return formats.output(key, outputs[key])
@@ -30,7 +31,7 @@ def show_output(context: ApiContext, stack: StackView, key: str) -> JsonMap:
 
 async def delete(context: ApiContext, caller: Caller, stack: StackView) -> CommandReceipt | None:
     async with operation_transaction(context, caller, stack) as transaction:
-        await transaction.add_command("delete")
+        await transaction.add_command(DeleteStack())
     return transaction.receipt
 
 
@@ -51,5 +52,5 @@ async def abandon(
         await transaction.require_idle()
         if (transaction.counters.accepted, transaction.counters.sequence) != (tree.accepted, tree.sequence):
             raise Conflict("The stack changed while it was being exported. Try again.")
-        await transaction.add_command("abandon")
+        await transaction.add_command(AbandonStack())
     return exported, transaction.receipt

@@ -10,12 +10,13 @@ from stoker_api.errors import Conflict, NotSupported, quoted
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import stack_not_found
 from stoker_bus.messages import CommandAccepted
-from stoker_converge.messages import Command, CommandKind
+from stoker_converge.model.commands import Command, CommandRequest, RollBack
 from stoker_hot.values import JsonMap
 from stoker_store.api import commands, stacks
-from stoker_store.api.commands import Counters, NewRevision, Options
+from stoker_store.api.commands import NewRevision, RootCounters, StackOptions
 from stoker_store.api.stacks import StackView
-from stoker_store.database import UNAVAILABLE, Connection
+from stoker_store.core.credentials import load_credentials, store_credentials
+from stoker_store.core.database import UNAVAILABLE, Connection
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ class CommandTransaction:
         caller: Caller,
         connection: Connection,
         stack: StackView,
-        counters: Counters,
+        counters: RootCounters,
     ) -> None:
         self.connection = connection
         self.stack = stack
@@ -45,7 +46,7 @@ class CommandTransaction:
         self._context = context
         self._caller = caller
         self._accepted: CommandAccepted | None = None
-        self._options = Options(stack.tags, stack.timeout_minutes, stack.rollback)
+        self._options = StackOptions(stack.tags, stack.timeout_minutes, stack.rollback)
 
     @classmethod
     async def begin(
@@ -69,42 +70,40 @@ class CommandTransaction:
         """Replace the tree's credentials. None keeps the stored ones."""
         if credentials is not None:
             vault = self._context.db.vault
-            await commands.store_credentials(self.connection, vault, self.stack.root_id, credentials)
+            await store_credentials(self.connection, vault, self.stack.root_id, credentials)
 
-    async def add_revision(self, revision: NewRevision, options: Options) -> int:
+    async def add_revision(self, revision: NewRevision, options: StackOptions) -> int:
         """Store the tree's next revision, and return its number."""
-        number, user = self.counters.last_revision + 1, self._caller.user
-        stack = self.stack
-        await commands.add_revision(self.connection, stack.root_id, stack.id, number, revision, options, user)
+        number = self.counters.last_revision + 1
+        await commands.add_revision(
+            self.connection,
+            self._context.db.vault,
+            root_id=self.stack.root_id,
+            stack_id=self.stack.id,
+            number=number,
+            revision=revision,
+            options=options,
+            username=self._caller.user,
+        )
         self._options = options
         return number
 
-    async def add_command(
-        self,
-        kind: CommandKind,
-        options: JsonMap | None = None,
-        *,
-        revision: int | None = None,
-        resource_id: int | None = None,
-    ) -> None:
+    async def add_command(self, request: CommandRequest) -> None:
         """Store the tree's next command. A transaction stores at most one."""
         context, stack = self._context, self.stack
         minutes = self._options.timeout_minutes or context.settings.default_timeout_minutes
         command = Command(
             number=self.counters.accepted + 1,
-            kind=kind,
             stack_id=stack.id,
-            revision=revision,
-            resource_id=resource_id,
+            request=request,
             timeout_seconds=60.0 * minutes,
-            rollback=self._options.rollback,
-            options=options or {},
+            rollback_on_failure=self._options.rollback,
             trace=self._caller.trace,
         )
-        rolls_back_root = kind == "rollback" and stack.parent_id is None
-        shown = revision or (rolls_back_root and stack.good_revision) or stack.revision
+        rolls_back_root = isinstance(request, RollBack) and stack.parent_id is None
+        shown = command.revision or (rolls_back_root and stack.good_revision) or stack.revision
         await commands.add_command(self.connection, context.db.vault, stack.root_id, command, shown)
-        self._accepted = CommandAccepted(stack.root_id, command.number, kind)
+        self._accepted = CommandAccepted(stack.root_id, command.number, command.kind)
 
     def notify_planner(self) -> None:
         """Publish the command after the commit. If the message is lost, a resync finds the row."""
@@ -121,7 +120,9 @@ class CommandTransaction:
             while self._accepted is not None and delay < 1:
                 await asyncio.sleep(delay)
                 async with self._context.db.connection() as connection:
-                    if await commands.is_taken(connection, self._accepted.root_id, self._accepted.number):
+                    if await commands.is_read_by_planner(
+                        connection, self._accepted.root_id, self._accepted.number
+                    ):
                         return
                 delay *= 2
 
@@ -167,7 +168,7 @@ async def operation_transaction(
     credentials = None
     if caller.authenticator is not None:
         async with context.db.connection() as connection:
-            stored = await commands.stored_credentials(connection, context.db.vault, stack.root_id)
+            stored = await load_credentials(connection, context.db.vault, stack.root_id)
         credentials = await caller.credentials(stored)
     async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
         await transaction.store_credentials(credentials)

@@ -13,7 +13,7 @@ from stoker_hot.template.file_collector import load_global_environment
 from stoker_hot.values import JsonMap
 from stoker_resources.registry import load_catalog, load_constraints
 from stoker_runtime.settings import Settings, SettingsError
-from stoker_store.vault import Vault
+from stoker_store.core.vault import Vault
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +52,6 @@ class WorkerContext:
         self.catalog = load_catalog()
         self._constraints = load_constraints()
         self._catalogs: dict[frozenset[str], Catalog] = {}
-
-    def open(self, sealed: bytes) -> TemplateSet:
-        """A stored revision."""
-        return self.template_set(Bundle.from_json(self.vault.open(sealed)))
 
     def template_set(self, bundle: Bundle) -> TemplateSet:
         return TemplateSet(bundle, self.catalog, self.limits)

@@ -8,24 +8,24 @@ from stoker_api.encoding import encode
 from stoker_api.masking import Masker
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import DecryptedTree, StackRevision, group_template
-from stoker_converge.groups.shapes import is_group
+from stoker_converge.container_types.group_spec import is_group
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.syntax.document import Document
 from stoker_hot.template.parameters import secret_texts
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.validation import heat_views
 from stoker_hot.values import Json, JsonMap
-from stoker_store.api.sealed_trees import SealedTree
+from stoker_store.api.trees import EncryptedTree
 
 Part: TypeAlias = Literal["template", "environment", "files"]
 
 
 def show_part(
-    context: WorkerContext, current: StackRevision, wanted: Part, tree: SealedTree | None, *, masked: bool
+    context: WorkerContext, current: StackRevision, wanted: Part, tree: EncryptedTree | None, *, masked: bool
 ) -> bytes:
     """`tree` is given if the stack may be a group."""
-    template_set = current.open(context)
-    shown = _Shown(template_set, current.stack.open(context.vault).secrets)
+    template_set = current.template_set(context)
+    shown = _Shown(template_set, current.stack.decrypt(context.vault).secrets)
     if wanted == "environment":
         return encode(shown.environment())
     if wanted == "files":
@@ -42,7 +42,8 @@ def show_revision(context: WorkerContext, stored: StackRevision, about: JsonMap)
 
 
 def masked_revision(context: WorkerContext, stored: StackRevision) -> JsonMap:
-    shown = _Shown(context.open(stored.revision.body), stored.stack.open(context.vault).secrets)
+    template_set = context.template_set(stored.revision.decrypt(context.vault))
+    shown = _Shown(template_set, stored.stack.decrypt(context.vault).secrets)
     return {"template": shown.template(), "files": shown.files(), "environment": shown.environment()}
 
 

@@ -6,24 +6,25 @@ from stoker_api.encoding import encode
 from stoker_api.errors import Conflict, quoted
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import DecryptedTree, StackRevision, group_template, nested_template_set
-from stoker_converge.groups.shapes import is_group
-from stoker_converge.rows import Resource, Stack
+from stoker_converge.container_types.group_spec import is_group
+from stoker_converge.model.rows import Resource, Stack
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.validation import heat_views
 from stoker_hot.values import JsonMap
-from stoker_store.api.sealed_trees import SealedTree
+from stoker_store.api.trees import EncryptedTree
+from stoker_store.formats.format1.rows import data_with_container_state
 
 
 def export_stack(
-    context: WorkerContext, sealed: SealedTree, current: StackRevision, *, require_idle: bool = False
+    context: WorkerContext, encrypted: EncryptedTree, current: StackRevision, *, require_idle: bool = False
 ) -> bytes:
     """A `final` export is the last record of its objects, so none may be in the making."""
     exporter, view, template_set = (
-        _Exporter(context, DecryptedTree(context, sealed)),
+        _Exporter(context, DecryptedTree(context, encrypted)),
         current.stack,
-        current.open(context),
+        current.template_set(context),
     )
-    top = exporter.tree.stacks.get(view.id) or view.open(context.vault)
+    top = exporter.tree.stacks.get(view.id) or view.decrypt(context.vault)
     shown = exporter.stack(top, template_set)
     if require_idle and exporter.busy:
         raise Conflict(
@@ -34,7 +35,7 @@ def export_stack(
 
 class _Exporter:
     def __init__(self, context: WorkerContext, tree: DecryptedTree) -> None:
-        self._bench = context
+        self._context = context
         self.tree = tree
         self._members = tree.shown()
         self.busy: list[str] = []
@@ -68,16 +69,16 @@ class _Exporter:
             "action": row.action,
             "status": row.status,
             "metadata": row.metadata or {},
-            "resource_data": row.data,
+            "resource_data": data_with_container_state(row),
         }
         if replaced := self._replaced.get((row.stack_id, row.name)):
             own["replaced_ids"] = replaced
-        if row.pending:
+        if row.in_flight:
             self.busy.append(row.path)
         if (nested := self.tree.stacks.get(row.nested_id or "")) is None:
             return own
         template_set = None
         if nested.bindings and not is_group(row.resolved_type):
             whole = self.tree.template_sets[nested.revision]
-            template_set = nested_template_set(self._bench, whole, nested, self.tree.project)
+            template_set = nested_template_set(self._context, whole, nested, self.tree.project)
         return self.stack(nested, template_set) | own

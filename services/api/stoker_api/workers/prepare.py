@@ -10,9 +10,9 @@ from stoker_api.encoding import check_depth, convert, decode, encode
 from stoker_api.errors import BadRequest, NotSupported, Unavailable, quoted
 from stoker_api.schemas.requests import Export, StackRequest
 from stoker_api.workers.context import WorkerContext
-from stoker_api.workers.stored import StackRevision
+from stoker_api.workers.stored import StackRevision, holds_group_members
 from stoker_api.workers.template_url import fetch_template
-from stoker_converge.groups import sample_members
+from stoker_converge.container_types.group_spec import sample_members
 from stoker_hot.diagnostics.errors import raise_errors
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
@@ -24,7 +24,10 @@ from stoker_hot.validation import heat_views
 from stoker_hot.validation.validate import check_immutable, validate
 from stoker_hot.values import Json, JsonMap
 from stoker_resources.caller import TOKEN
-from stoker_store.api.commands import NewRevision, Options
+from stoker_store.api.commands import NewRevision, StackOptions
+from stoker_store.api.stacks import StackView
+from stoker_store.formats import versions
+from stoker_store.formats.blob_columns import REVISION
 
 _STACK_NAME: Final = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,254}")
 _MAX_TAGS: Final = 1000
@@ -42,13 +45,22 @@ class Requester:
 
 @dataclass(frozen=True, slots=True)
 class PreparedRevision:
+    """A valid revision, with all else that the request's transaction stores."""
+
     name: str
     revision: NewRevision
-    options: Options
-    command_options: JsonMap
-    """The command's options."""
+    options: StackOptions
     description: str
     parameters: dict[str, str]
+    """As clients see them, with hidden values masked."""
+    adopted_resources: JsonMap | None = None
+    """For an adopt: the `resources` map of the export."""
+    repair_drift: bool = False
+
+    def template_set(self, context: WorkerContext) -> TemplateSet:
+        """Decode the revision, for a dry run."""
+        stored = versions.decode(REVISION, (), *self.revision.body, versions.CURRENT_FORMAT)
+        return context.template_set(Bundle.from_json(stored))
 
 
 def create(context: WorkerContext, raw: bytes, id: str, requester: Requester) -> PreparedRevision:
@@ -64,44 +76,41 @@ def create(context: WorkerContext, raw: bytes, id: str, requester: Requester) ->
     if request.converge:
         raise BadRequest("Only an update takes converge.")
     if request.adopt_stack_data:
-        bundle, resources = _adopted(context, body, request.adopt_stack_data)
-        kind, command_options = "adopt", {"resources": resources}
+        bundle, adopted_resources = _read_export(context, body, request.adopt_stack_data)
     else:
-        bundle, kind, command_options = (
-            bundle_from_request(body, context.limits, global_environment=context.global_environment),
-            "create",
-            {},
-        )
-    options = Options(_tags(request.tags), request.timeout_mins or None, request.disable_rollback is False)
-    template_set = context.strict_template_set(bundle, requester.pools)
-    return _checked(
-        context,
-        template_set,
+        bundle = bundle_from_request(body, context.limits, global_environment=context.global_environment)
+        adopted_resources = None
+    options = StackOptions(
+        _tags(request.tags), request.timeout_mins or None, request.disable_rollback is False
+    )
+    prepared = _validated(
+        context.strict_template_set(bundle, requester.pools),
         StackIdentity(id, request.stack_name, requester.project),
         requester,
-        kind,
-        options,
-        command_options,
+        kind="create" if adopted_resources is None else "adopt",
+        options=options,
     )
+    return replace(prepared, adopted_resources=adopted_resources)
 
 
 def update(
     context: WorkerContext, raw: bytes, current: StackRevision, requester: Requester, *, patch: bool
 ) -> PreparedRevision:
     body, request = _read(context, raw)
-    old, stack = current.open(context), current.stack
+    old, stack = current.template_set(context), current.stack
     bundle = bundle_from_request(
         body,
         context.limits,
         previous=old.bundle if patch else None,
         global_environment=context.global_environment,
     )
-    options = Options(
+    options = StackOptions(
         stack.tags if patch and request.tags is None else _tags(request.tags),
         request.timeout_mins or stack.timeout_minutes,
         stack.rollback if request.disable_rollback is None else not request.disable_rollback,
     )
-    return _successor(context, bundle, old, current, requester, "update", options, bool(request.converge))
+    prepared = _next_revision(context, bundle, current.stack, old, requester, kind="update", options=options)
+    return replace(prepared, repair_drift=bool(request.converge))
 
 
 def copy_revision(
@@ -111,21 +120,14 @@ def copy_revision(
     requester: Requester,
     *,
     kind: str,
-    converge: bool,
+    repair_drift: bool,
 ) -> PreparedRevision:
-    """A copy of a stored revision, checked again: types and pools may have changed since."""
+    """Copy a stored revision and validate the copy, because types and pools may have changed since."""
     stack = current.stack
-    options = Options(stack.tags, stack.timeout_minutes, stack.rollback)
-    return _successor(
-        context,
-        source.open(context).bundle,
-        current.open(context),
-        current,
-        requester,
-        kind,
-        options,
-        converge,
-    )
+    options = StackOptions(stack.tags, stack.timeout_minutes, stack.rollback)
+    bundle, old = source.template_set(context).bundle, current.template_set(context)
+    prepared = _next_revision(context, bundle, stack, old, requester, kind=kind, options=options)
+    return replace(prepared, repair_drift=repair_drift)
 
 
 def validate_request(
@@ -149,45 +151,50 @@ def validate_request(
         )
 
 
-def _successor(
+def _next_revision(
     context: WorkerContext,
     bundle: Bundle,
+    stack: StackView,
     old: TemplateSet,
-    current: StackRevision,
     requester: Requester,
+    *,
     kind: str,
-    options: Options,
-    converge: bool,
+    options: StackOptions,
 ) -> PreparedRevision:
-    if current.stack.parent_id is not None and current.is_group(context):
+    """Validate `bundle` as the revision that follows `old` in an existing stack."""
+    if stack.parent_id is not None and holds_group_members(stack.decrypt(context.vault)):
         raise NotSupported(
-            f"The stack {quoted(current.stack.name)} is a group, whose members come from its properties."
+            f"The stack {quoted(stack.name)} is a group, whose members come from its properties."
             " Update the stack that defines it instead."
         )
-    template_set, identity = (
-        context.strict_template_set(replace(bundle, parent=old.bundle.parent), requester.pools),
-        StackIdentity(current.stack.id, current.stack.name, requester.project),
-    )
-    prepared = _checked(context, template_set, identity, requester, kind, options, {"converge": converge})
+    template_set = context.strict_template_set(replace(bundle, parent=old.bundle.parent), requester.pools)
+    identity = StackIdentity(stack.id, stack.name, requester.project)
+    prepared = _validated(template_set, identity, requester, kind=kind, options=options)
     check_immutable(old, template_set)
     return prepared
 
 
-def _checked(
-    context: WorkerContext,
+def _validated(
     template_set: TemplateSet,
     identity: StackIdentity,
     requester: Requester,
+    *,
     kind: str,
-    options: Options,
-    command_options: JsonMap,
+    options: StackOptions,
 ) -> PreparedRevision:
+    """Validate the templates, and encode them for storage."""
     with _as_caller(requester):
         raise_errors(validate(template_set, identity, sample_members))
-    scope, stored = Scope.for_root(template_set, identity), template_set.bundle.to_json()
-    revision = NewRevision(kind, context.vault.seal(stored), b"delete_first" in encode(stored))
+    scope, body = (
+        Scope.for_root(template_set, identity),
+        versions.encode(REVISION, template_set.bundle.to_json()),
+    )
     return PreparedRevision(
-        identity.stack_name, revision, options, command_options, scope.description, scope.masked_parameters()
+        name=identity.stack_name,
+        revision=NewRevision(kind, body, template_set.may_use_cleanup_policy("delete_first")),
+        options=options,
+        description=scope.description,
+        parameters=scope.masked_parameters(),
     )
 
 
@@ -225,7 +232,7 @@ def _tags(given: str | list[str] | None) -> list[str] | None:
     return tags or None
 
 
-def _adopted(context: WorkerContext, body: JsonMap, data: str | JsonMap) -> tuple[Bundle, JsonMap]:
+def _read_export(context: WorkerContext, body: JsonMap, data: str | JsonMap) -> tuple[Bundle, JsonMap]:
     """The export's template, with the request's files and environment laid over the export's."""
     what = "The adopt_stack_data"
     given = check_depth(_parsed(context, data, what) if isinstance(data, str) else data, what)

@@ -10,10 +10,11 @@ from stoker_api.links import Links, link, segment
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.prepare import PreparedRevision
 from stoker_api.workers.stored import DecryptedTree
-from stoker_converge.preview import Change, Preview, preview
-from stoker_converge.rows import Progress, Stack
+from stoker_converge.model.rows import RootState, Stack
+from stoker_converge.plan.preview import Preview, ResourceChange, preview
+from stoker_converge.state.tree import Tree
 from stoker_hot.values import Json, JsonMap
-from stoker_store.api.sealed_trees import SealedTree
+from stoker_store.api.trees import EncryptedTree
 
 _LISTS: Final = ("unchanged", "updated", "replaced", "added", "deleted")
 _NEXT_REVISION: Final = 2**31
@@ -23,11 +24,14 @@ def create(
     context: WorkerContext, new: PreparedRevision, *, project: str, stack_id: str, links: Links
 ) -> bytes:
     now = time.time()
-    root, template_sets = (
-        Stack(stack_id, new.name, None, None, "", 0, now),
-        {1: context.open(new.revision.sealed)},
+    tree = Tree(
+        RootState(root_id=stack_id, project=project),
+        [Stack(id=stack_id, name=new.name, created_at=now)],
+        [],
+        templates={1: new.template_set(context)},
+        catalog=context.catalog,
     )
-    found = preview(Progress(stack_id, project), [root], [], template_sets, context.catalog, 1, stack_id, now)
+    found = preview(tree, stack_id=stack_id, revision=1, now=now)
     stack = {
         "id": "None",
         "links": [link(links.stack(project, new.name, "None"))],
@@ -50,7 +54,7 @@ def create(
 
 
 def update(
-    context: WorkerContext, tree: SealedTree, stack_id: str, new: PreparedRevision, *, show_nested: bool
+    context: WorkerContext, tree: EncryptedTree, stack_id: str, new: PreparedRevision, *, show_nested: bool
 ) -> bytes:
     found = _dry_run(context, tree, stack_id, new)
     lists: dict[str, list[JsonMap]] = {name: [] for name in _LISTS}
@@ -60,24 +64,24 @@ def update(
     return encode({"resource_changes": lists, **_details(found)})
 
 
-def require_no_cycle(context: WorkerContext, tree: SealedTree, stack_id: str, new: PreparedRevision) -> None:
+def require_no_cycle(
+    context: WorkerContext, tree: EncryptedTree, stack_id: str, new: PreparedRevision
+) -> None:
     _dry_run(context, tree, stack_id, new)
 
 
-def _dry_run(context: WorkerContext, sealed: SealedTree, stack_id: str, new: PreparedRevision) -> Preview:
-    tree = DecryptedTree(context, sealed)
-    tree.template_sets[_NEXT_REVISION] = context.open(new.revision.sealed)
-    stacks, now = list(tree.stacks.values()), time.time()
-    found = preview(
-        tree.progress,
-        stacks,
-        tree.resources,
-        tree.template_sets,
-        context.catalog,
-        _NEXT_REVISION,
-        stack_id,
-        now,
+def _dry_run(
+    context: WorkerContext, encrypted: EncryptedTree, stack_id: str, new: PreparedRevision
+) -> Preview:
+    stored = DecryptedTree(context, encrypted)
+    tree = Tree(
+        stored.root_state,
+        stored.stacks.values(),
+        stored.resources,
+        templates=stored.template_sets | {_NEXT_REVISION: new.template_set(context)},
+        catalog=context.catalog,
     )
+    found = preview(tree, stack_id=stack_id, revision=_NEXT_REVISION, now=time.time())
     if found.cycle is not None:
         raise BadRequest(
             "The clean-up policies cannot be put in order, because each of these waits for the next: "
@@ -87,14 +91,14 @@ def _dry_run(context: WorkerContext, sealed: SealedTree, stack_id: str, new: Pre
     return found
 
 
-def _heat_list(change: Change) -> str:
+def _heat_list(change: ResourceChange) -> str:
     """Heat counts every nested stack as updated, and has no list for a replacement that is not certain."""
     if change.verdict == "unchanged" and change.container:
         return "updated"
     return "replaced" if change.verdict == "may_replace" else change.verdict
 
 
-def _resource(project: str, change: Change) -> JsonMap:
+def _resource(project: str, change: ResourceChange) -> JsonMap:
     stack = {"tenant": project, "stack_name": change.stack_name, "stack_id": change.stack_id, "path": ""}
     shown = {
         "resource_name": change.name,
@@ -112,7 +116,7 @@ def _resource(project: str, change: Change) -> JsonMap:
     return shown if change.parent_resource is None else shown | {"parent_resource": change.parent_resource}
 
 
-def _nested_lists(project: str, changes: list[Change]) -> list[Json]:
+def _nested_lists(project: str, changes: list[ResourceChange]) -> list[Json]:
     """As Heat shows a create: a nested stack is a list of its resources."""
     inside: dict[str, list[Json]] = {"": []} | {change.path: [] for change in changes if change.container}
     for change in changes:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Final
 from stoker_api.errors import ApiError, BadRequest, OverLimit, traceback_without_message
 from stoker_api.workers.context import WorkerContext
 from stoker_hot.diagnostics.errors import TemplateError
-from stoker_store.vault import VaultError
+from stoker_store.formats.errors import StorageError
 
 HEADER: Final = struct.Struct("!Q")
 """The length of the pickle that follows."""
@@ -37,7 +37,7 @@ def _answer(context: WorkerContext, job: Any, arguments: Any, keywords: Any) -> 
         return error
     except TemplateError as error:
         return BadRequest(str(error), error.kind, [item.to_json() for item in error.diagnostics])
-    except VaultError as error:
+    except StorageError as error:
         return ApiError(f"The server cannot read its database: {error}.")
     except RecursionError:
         return OverLimit("The request is nested too deeply.")

@@ -5,33 +5,36 @@ from typing import NamedTuple
 
 from stoker_api.errors import NotSupported, quoted
 from stoker_api.workers.context import WorkerContext
-from stoker_converge import bindings
-from stoker_converge.rows import Progress, Resource, Stack
+from stoker_converge.model.rows import Resource, Stack
+from stoker_converge.state import bindings
+from stoker_converge.state.upgrades import upgrade_row
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.bundle import Bundle
 from stoker_hot.values import JsonMap
-from stoker_store.api.revisions import SealedRevision
-from stoker_store.api.sealed_trees import SealedTree
+from stoker_store.api.revisions import EncryptedRevision
 from stoker_store.api.stacks import StackView
+from stoker_store.api.trees import EncryptedTree
 
 
 class StackRevision(NamedTuple):
     """A stack, and a revision that was sent to it or to a stack above it."""
 
     stack: StackView
-    revision: SealedRevision
+    revision: EncryptedRevision
 
-    def open(self, context: WorkerContext) -> TemplateSet:
-        """The stack's own definition."""
-        template_set = context.open(self.revision.body)
+    def template_set(self, context: WorkerContext) -> TemplateSet:
+        """Decrypt the revision, and return the part of it that defines this stack."""
+        whole = context.template_set(self.revision.decrypt(context.vault))
         if self.revision.about.stack_id == self.stack.id:
-            return template_set
-        return nested_template_set(context, template_set, self.stack.open(context.vault), self.stack.project)
+            return whole
+        return nested_template_set(context, whole, self.stack.decrypt(context.vault), self.stack.project)
 
-    def is_group(self, context: WorkerContext) -> bool:
-        return any(it["scope"].get("members") for it in self.stack.open(context.vault).bindings.values())
+
+def holds_group_members(stack: Stack) -> bool:
+    """Return whether this is the stack inside a group."""
+    return any(binding.scope.get("members") for binding in stack.bindings.values())
 
 
 def nested_template_set(
@@ -40,8 +43,8 @@ def nested_template_set(
     """A nested stack's share of its revision, as if it had been sent by itself."""
     if not stack.bindings:
         raise NotSupported(f"The stack {quoted(stack.name)} has no template yet.")
-    binding = stack.bindings[str(bindings.latest(stack))]
-    scope = Scope.from_binding(template_set, binding["scope"], StackIdentity(stack.id, stack.name, project))
+    binding = stack.bindings[bindings.latest_key(stack)]
+    scope = Scope.from_binding(template_set, binding.scope, StackIdentity(stack.id, stack.name, project))
     whole, view = template_set.bundle, scope.registry.overrides()
 
     def as_seen(layer: int, environment: JsonMap) -> JsonMap:
@@ -59,20 +62,26 @@ def nested_template_set(
 
 
 class DecryptedTree:
-    def __init__(self, context: WorkerContext, sealed: SealedTree) -> None:
+    """The rows and revisions of one tree, upgraded to the installed types' schemas."""
+
+    def __init__(self, context: WorkerContext, encrypted: EncryptedTree) -> None:
         vault = context.vault
-        self.project = sealed.project
-        self.progress = Progress(sealed.root_id, sealed.project)
-        if sealed.progress is not None:
-            self.progress = Progress(**vault.open(sealed.progress))
-        self.stacks = {stack.id: stack for stack in (Stack(**vault.open(blob)) for blob in sealed.stacks)}
-        self.resources = [Resource(**vault.open(blob)) for blob in sealed.resources]
-        self.template_sets = {number: context.open(blob) for number, blob in sealed.revisions.items()}
+        self.project = encrypted.project
+        self.root_state = encrypted.decrypt_root_state(vault)
+        self.stacks = encrypted.decrypt_stacks(vault)
+        self.resources = [
+            upgrade_row(row, context.catalog.get(row.resolved_type))
+            for row in encrypted.decrypt_resources(vault)
+        ]
+        self.template_sets = {
+            number: context.template_set(encrypted.decrypt_revision(vault, number))
+            for number in encrypted.revisions
+        }
 
     def shown(self) -> dict[str, dict[str, Resource]]:
         """By stack and name: the current generation, else the newest."""
         found: dict[str, dict[str, Resource]] = defaultdict(dict)
-        for row in sorted(self.resources, key=lambda row: (row.retired == 0, row.id)):
+        for row in sorted(self.resources, key=lambda row: (not row.retired, row.id)):
             found[row.stack_id][row.name] = row
         return found
 

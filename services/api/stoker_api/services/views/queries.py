@@ -13,11 +13,11 @@ from stoker_api.services.views.graph import (
     relative_path,
     rows_under,
 )
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from stoker_hot.values import JsonMap
-from stoker_store import views
+from stoker_store.api import diagnostics
 from stoker_store.api.stacks import StackView, count_stacks, list_stacks
-from stoker_store.database import Connection
+from stoker_store.core.database import Connection
 
 MAX_EVENTS_PER_PAGE: Final = 2000
 _MAX_STACK_EVENTS: Final = 400
@@ -33,7 +33,9 @@ async def overview(
     context: ApiContext, caller: Caller, *, search: str, status: str | None, limit: int
 ) -> JsonMap:
     """Return the newest stacks that have `search` in their name or in a tag, and the number of matches."""
-    stack_filter = views.Search(project=caller.project, words=search, states=[status] if status else [])
+    stack_filter = diagnostics.StackSearch(
+        project=caller.project, words=search, states=[status] if status else []
+    )
     async with context.db.connection() as connection:
         count = await count_stacks(connection, stack_filter)
     return {
@@ -56,7 +58,7 @@ async def overview(
 async def graph(context: ApiContext, stack: StackView) -> JsonMap:
     """Return every resource under the stack, with its status and dependencies."""
     async with context.db.connection() as connection:
-        rows = await views.nodes(connection, stack.root_id)
+        rows = await diagnostics.nodes(connection, stack.root_id)
     return {
         "stack": {"id": stack.id, "name": stack.name, "status": stack.state},
         "nodes": _with_relative_paths(current_rows_under(rows, stack.id), stack),
@@ -79,29 +81,29 @@ async def progress(context: ApiContext, stack: StackView, *, after: int | None, 
             operations = await _operations(connection, stack) if stack.unread_seconds is None else []
             view["began_after"] = operations[-1].first_sequence - 1 if operations else last
         elif after < last:
-            events = await views.events_between(connection, stack.root_id, after, last)
+            events = await diagnostics.events_between(connection, stack.root_id, after, last)
             view["events"] = _events_under(events, stack)
         if stack.status == "IN_PROGRESS":
-            view["waiting"] = await views.count_unstarted(connection, stack.root_id)
+            view["waiting"] = await diagnostics.count_unstarted(connection, stack.root_id)
     return view
 
 
 async def explain(context: ApiContext, stack: StackView) -> JsonMap:
     """Return the failed resources, earliest first, and what each running or paused resource waits for."""
     async with context.db.transaction(snapshot=True) as connection:
-        unsettled = await views.unsettled_nodes(connection, stack.root_id)
+        unsettled = await diagnostics.unsettled_nodes(connection, stack.root_id)
         rows = _with_relative_paths(rows_under(unsettled, stack.id), stack)
-        causes, blockers = why.causes(rows), why.blockers(rows)
-        failed_at = await views.last_failures(connection, stack.root_id) if len(causes) > 1 else {}
+        causes, blockers = await _causes(context, connection, stack, rows), why.blockers(rows)
+        failed_at = await diagnostics.last_failures(connection, stack.root_id) if len(causes) > 1 else {}
         shown_blockers = blockers[:_MAX_REASONS]
-        attempts = await views.pending_attempts(
+        attempts = await diagnostics.pending_attempts(
             connection, context.db.vault, stack.root_id, [row["id"] for row in shown_blockers]
         )
         stack_events = []
         if stack.action == "ROLLBACK":
-            stack_events = await views.own_events(connection, stack.id, stack.name, _ROLLBACK_EVENTS)
+            stack_events = await diagnostics.own_events(connection, stack.id, stack.name, _ROLLBACK_EVENTS)
         needed = _BACKGROUND_SERVICES if stack.status == "IN_PROGRESS" else ()
-        live = await views.live_services(connection) if needed else {}
+        live = await diagnostics.live_services(connection) if needed else {}
     causes.sort(key=lambda row: failed_at.get(row["id"], 0))
     return {
         "status": stack.state,
@@ -128,9 +130,11 @@ async def operation_timeline(
             if number is not None:
                 raise NotFound(f"The stack has no recent operation numbered {number}.")
             return {"operation": None, "operations": [], "bars": [], "bar_count": 0, "until": None}
-        events = await views.operation_events(connection, stack.root_id, chosen.number, chosen.first_sequence)
-        rows = await views.nodes(connection, stack.root_id)
-        until = chosen.ended_at or await views.now(connection)
+        events = await diagnostics.operation_events(
+            connection, stack.root_id, chosen.number, chosen.first_sequence
+        )
+        rows = await diagnostics.nodes(connection, stack.root_id)
+        until = chosen.ended_at or await diagnostics.now(connection)
 
     def build_chart() -> JsonMap:
         bars = timeline.bars(_events_under(events, stack))
@@ -152,13 +156,24 @@ async def operation_timeline(
 async def cluster(context: ApiContext) -> JsonMap:
     """Return the live services, the executors with their leases and load, the queues, and recent reaps."""
     async with context.db.transaction(snapshot=True) as connection:
-        live = await views.live_services(connection)
+        live = await diagnostics.live_services(connection)
         return {
             "services": {name: live.get(name, 0) for name in ("api", *_BACKGROUND_SERVICES)},
-            "executors": await views.executors(connection),
-            "queues": await views.queues(connection),
-            "reaps": await views.recent_reaps(connection, _MAX_REAPS),
+            "executors": await diagnostics.executors(connection),
+            "queues": await diagnostics.queues(connection),
+            "reaps": await diagnostics.recent_reaps(connection, _MAX_REAPS),
         }
+
+
+async def _causes(
+    context: ApiContext, connection: Connection, stack: StackView, rows: list[JsonMap]
+) -> list[JsonMap]:
+    """Return the failed rows, without the containers that failed only because another resource did."""
+    failed = why.innermost(rows, "FAILED")
+    containers = [row["id"] for row in failed if row["nested_id"]]
+    stored = await diagnostics.resources_by_id(connection, context.db.vault, stack.root_id, containers)
+    inherited = {row.id for row in stored if row.failure_is_inherited}
+    return [row for row in failed if row["id"] not in inherited]
 
 
 def _with_relative_paths(rows: list[JsonMap], stack: StackView) -> list[JsonMap]:
@@ -176,4 +191,6 @@ def _events_under(events: list[Event], stack: StackView) -> list[Event]:
 
 
 async def _operations(connection: Connection, stack: StackView) -> list[timeline.TimelineOperation]:
-    return timeline.operations(await views.own_events(connection, stack.id, stack.name, _MAX_STACK_EVENTS))
+    return timeline.operations(
+        await diagnostics.own_events(connection, stack.id, stack.name, _MAX_STACK_EVENTS)
+    )

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 
 
 @dataclass(slots=True)

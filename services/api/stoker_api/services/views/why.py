@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stoker_converge.messages import Event
+from stoker_converge.model.events import Event
 from stoker_hot.values import JsonMap
 
 
@@ -11,12 +11,6 @@ def innermost(rows: Sequence[JsonMap], status: str) -> list[JsonMap]:
     matching = [row for row in rows if row["status"].endswith(status)]
     echoed = {row["stack_id"] for row in matching}
     return [row for row in matching if row["nested_id"] not in echoed]
-
-
-def causes(rows: Sequence[JsonMap]) -> list[JsonMap]:
-    """A nested stack that was only stopped half-way, by a failure elsewhere, is no cause."""
-    failed = innermost(rows, "FAILED")
-    return [row for row in failed if not (row["nested_id"] and row["reason"].startswith("Stopped"))]
 
 
 def failure_before_rollback(own_events: Sequence[Event]) -> str | None:

@@ -1,0 +1,1 @@
+"""Brings resources to their definitions, in dependency order."""

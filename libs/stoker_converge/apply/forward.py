@@ -1,0 +1,155 @@
+"""The forward pass: visits each stack's resources in dependency order, and descends into containers."""
+
+from dataclasses import replace
+from typing import cast
+
+from stoker_converge.apply import old_defaults, stack_rows
+from stoker_converge.apply.desired import definitions_of, desired_state
+from stoker_converge.apply.groups.update import update_group
+from stoker_converge.apply.reconcile import reconcile
+from stoker_converge.container_types.group_spec import MembersUnknown, is_group
+from stoker_converge.destroy.cleanup import EARLY_POLICIES
+from stoker_converge.destroy.eager import delete_eagerly
+from stoker_converge.model.rows import Resource
+from stoker_converge.model.terms import Action
+from stoker_converge.runtime import containers
+from stoker_converge.runtime.traversal import Failure, StackContext, Traversal
+from stoker_converge.state.diff import ChangeAction, DesiredState, Diff, resolved_type_of
+from stoker_converge.state.publish import publish_outputs
+from stoker_converge.state.resolver import RowResolver, UnknownAttributes
+from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
+from stoker_hot.stack.definitions import ResourceDefinition
+from stoker_hot.values import UNKNOWN, JsonMap
+
+CONTAINER_COMPLETE_REASON = "All its resources are complete"
+
+
+async def apply_stack(traversal: Traversal, context: StackContext) -> None:
+    """Bring every resource of one stack to its definition, and then publish the stack's outputs."""
+    definitions = await definitions_of(traversal, context.scope)
+    resolver = RowResolver.of_current(traversal.tree, context.stack.id)
+    context.cancel_scope.check()
+    stack_rows.begin_removals(traversal, context, definitions)
+    await stack_rows.add_new_rows(traversal, context, definitions)
+    await traversal.scheduler.visit_in_order(
+        {name: definition.requires for name, definition in definitions.items()},
+        lambda name: visit(traversal, context, definitions[name], resolver),
+    )
+    stack_rows.finish_stack(traversal, context, definitions)
+    publish_outputs(traversal.tree, context.stack, context.scope, resolver)
+
+
+async def visit(
+    traversal: Traversal,
+    context: StackContext,
+    definition: ResourceDefinition,
+    resolver: RowResolver,
+    after: tuple[str, ...] = (),
+) -> None:
+    """Evaluate one resource and bring it to that state. `after` names extra dependencies in its stack."""
+    tree, inherited, stack_id, name = traversal.tree, context.inherited, context.stack.id, definition.name
+    if not inherited.refreshing:
+        while tree.locks and (refresh := tree.locks.get((stack_id, name))):
+            await refresh
+        traversal.visited.setdefault(stack_id, set()).add(name)
+    context.cancel_scope.check()
+    try:
+        desired = desired_state(traversal, context, definition, resolver, after)
+    except TemplateError as error:
+        row = tree.current(stack_id, name)
+        if row is not None and row.in_flight:  # The row's status belongs to the task in flight.
+            traversal.failures.append(Failure(row.path, tree.mask(str(error), row)))
+            context.cancel_scope.halt()
+        row = row or tree.add(context.stack, name, definition.type, resolved_type_of(definition))
+        traversal.reject(context.cancel_scope, row, _action_to_fail(row), str(error))
+    row = await reconcile(traversal, context, desired, _apply_container)
+    if not inherited.refreshing:
+        traversal.release(row)
+    if inherited.batch_group_id is None and tree.retired:
+        for old in tree.generations(stack_id, name):
+            if old.retired and old.cleanup in EARLY_POLICIES:
+                delete_eagerly(traversal, old)
+
+
+def _action_to_fail(row: Resource) -> Action:
+    if row.action == "DELETE":
+        return "DELETE"
+    return "UPDATE" if row.started else "CREATE"
+
+
+def _exported_container(traversal: Traversal, context: StackContext, row: Resource) -> JsonMap | None:
+    """Return the container's entry in the export that is being adopted, or None outside an adopt."""
+    if context.inherited.adopt is None:
+        return None
+    entry = context.inherited.adopt.get(row.name)
+    if not isinstance(entry, dict) or not isinstance(entry.get("resources") or {}, dict):
+        cause = "The data to adopt has nothing for this nested stack"
+        traversal.reject(context.cancel_scope, row, "ADOPT", cause)
+    return entry
+
+
+def _open_container(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState, diff: Diff
+) -> None:
+    """Set the container IN_PROGRESS and store its new properties.
+
+    A restarted traversal emits no new event for a container that it has already opened or completed.
+    """
+    tree, restarted = traversal.tree, row.started and traversal.acted_on(row)
+    if row.nested_id and is_group(row.resolved_type):
+        old_defaults.mark_members(tree, row)
+    if not row.started:
+        reason = f"Replacing: {diff.reason}" if row.replaces else f"Creating {row.type}"
+        containers.begin(traversal, row, "CREATE" if context.inherited.adopt is None else "ADOPT", reason)
+        if traversal.is_dry_run:
+            row.physical_id = cast(str, UNKNOWN)
+    elif not (restarted and row.status == "IN_PROGRESS"):
+        unchanged = diff.action == ChangeAction.NONE
+        if not (restarted and unchanged and row.binding == context.binding and not row.tainted):
+            reason = "Updating its members" if unchanged else f"Updating: {diff.reason}"
+            containers.begin(traversal, row, "UPDATE", reason)
+    row.properties, row.defaulted = desired.resolved.properties, desired.defaulted()
+    row.metadata, row.binding = desired.resolved.metadata, context.binding
+    tree.add_requires(row, desired.requires)
+    tree.save(row)
+
+
+async def _apply_container(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState, diff: Diff
+) -> None:
+    """Create or update a nested stack or group, by applying the stack inside it."""
+    tree, outer, policy = traversal.tree, context.inherited, desired.resolved.update_policy
+    if outer.refreshing and diff.action == ChangeAction.NONE and not row.tainted and row.status == "COMPLETE":
+        tree.set_requires(row, desired.requires)
+        tree.save(row)
+        return
+    outer.cancel_scope.check()
+    exported = _exported_container(traversal, context, row)
+    _open_container(traversal, context, row, desired, diff)
+    assert row.nested_id
+    stack = tree.stacks[row.nested_id]
+    inherited = replace(
+        outer,
+        cleanup=desired.cleanup,
+        cleanup_is_explicit=outer.cleanup_is_explicit or bool(policy.get("cleanup")),
+        adopt=exported and (exported.get("resources") or {}),
+    )
+    try:
+        if is_group(row.resolved_type):
+            scope = context.scope.group_scope(desired.definition, tree.identity(stack))
+            inner = StackContext.bind(tree, stack, scope, context.revision, inherited)
+            await update_group(traversal, inner, row, policy=policy, exported=exported, visit=visit)
+        else:
+            scope = context.scope.nested_scope(desired.definition, desired.resolved, tree.identity(stack))
+            await apply_stack(traversal, StackContext.bind(tree, stack, scope, context.revision, inherited))
+    except (NotKnownYet, MembersUnknown):
+        if not traversal.is_dry_run:
+            raise
+        row.attributes = UnknownAttributes()
+    except TemplateError as error:
+        row.last_action_traversal = traversal.number
+        containers.fail(traversal, row, tree.mask(str(error), row))
+        inherited.cancel_scope.halt()
+    tree.set_requires(row, desired.requires)
+    tree.save(row)
+    containers.complete(traversal, row, CONTAINER_COMPLETE_REASON)

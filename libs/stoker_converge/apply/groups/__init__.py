@@ -1,0 +1,1 @@
+"""Creates, updates and scales the members of groups."""

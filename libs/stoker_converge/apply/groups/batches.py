@@ -1,0 +1,183 @@
+"""Changes a group's members while the group is in use.
+
+A batch withdraws its members from what the group publishes, refreshes the group's dependents, changes the
+members, publishes them, refreshes the dependents again, and then deletes the old generations.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from stoker_converge.apply import stack_rows
+from stoker_converge.apply.dependents import DependentRefresh
+from stoker_converge.container_types.group_spec import GroupSpec
+from stoker_converge.destroy import cleanup, order
+from stoker_converge.model.group_state import BatchPause, Withdrawal
+from stoker_converge.model.operations import Scale
+from stoker_converge.model.rows import Resource
+from stoker_converge.primitives.scheduler import Halted
+from stoker_converge.runtime import containers
+from stoker_converge.runtime.traversal import CancelScope, Inherited, StackContext, Traversal
+from stoker_converge.state.publish import publish_members
+from stoker_converge.state.resolver import RowResolver
+from stoker_hot.stack.definitions import ResourceDefinition
+
+_REFRESH_LOCK = "refresh of dependents"
+"""Only one group refreshes its dependents at a time, so no delete is planned during half a refresh."""
+
+
+class GroupMembers:
+    """Operates on the members of one group. `context` is that of the stack inside the group."""
+
+    def __init__(
+        self,
+        traversal: Traversal,
+        context: StackContext,
+        group: Resource,
+        spec: GroupSpec,
+        visit: stack_rows.Visit,
+    ) -> None:
+        self.traversal, self.tree, self.context = traversal, traversal.tree, context
+        self.group, self.state, self.spec = group, group.group_state(), spec
+        self._visit = visit
+        self._resolver = RowResolver.of_current(traversal.tree, context.stack.id)
+        self._definitions: dict[str, ResourceDefinition] = {}
+
+    def definition(self, name: str) -> ResourceDefinition:
+        if name not in self._definitions:
+            self._definitions[name] = self.context.scope.define_member(name, self.spec.snippet(name))
+        return self._definitions[name]
+
+    def save(self) -> None:
+        """Record the group's row after `state` has been changed."""
+        self.tree.save(self.group)
+
+    async def add_rows(self, names: Sequence[str]) -> None:
+        await stack_rows.add_new_rows(
+            self.traversal, self.context, {name: self.definition(name) for name in names}
+        )
+
+    async def apply_unpublished(self, names: Sequence[str]) -> None:
+        """Create or update members without a batch. Dependents see nothing until the whole group is done."""
+        after = {
+            name: tuple(names[index - 1 : index]) if self.spec.serial else ()
+            for index, name in enumerate(names)
+        }
+        await self.traversal.scheduler.visit_in_order(
+            after,
+            lambda name: self._visit(
+                self.traversal, self.context, self.definition(name), self._resolver, after[name]
+            ),
+        )
+
+    async def pause_before(self, batch: int, seconds: float) -> None:
+        """Wait before every batch but the first. A restarted traversal waits only for what is left."""
+        if not (seconds and batch):
+            return
+        pause = self.state.pause
+        if pause is None or pause.traversal != self.traversal.number or pause.batch < batch:
+            pause = BatchPause(traversal=self.traversal.number, batch=batch, until=self.tree.now + seconds)
+            self.state.pause = pause
+            self.save()
+        if pause.batch == batch:
+            await self.traversal.sleep_until(pause.until)
+
+    async def apply_batch(self, names: Sequence[str], *, withdraw: bool) -> None:
+        """Create or update one batch of members.
+
+        The batch runs to its end even if a member fails, so that dependents are left with the true members.
+        """
+        failed: list[str] = []
+
+        async def apply_member(name: str) -> None:
+            context = replace(self.context, inherited=self._batch_settings())
+            try:
+                await self._visit(self.traversal, context, self.definition(name), self._resolver)
+            except Halted:
+                failed.append(name)
+                self.context.cancel_scope.cancelled = context.cancel_scope.cancelled = True
+                rows = self.tree.subtree(self.tree.generations(context.stack.id, name))
+                containers.fail_open(self.traversal, rows, "Stopped by a failure in the same member")
+
+        with self._open_batch():
+            withdrawal = Withdrawal(traversal=self.traversal.number, names=list(names))
+            if withdraw and self.state.withdrawal != withdrawal:
+                await self._publish(withdrawn=set(names))
+                self.state.withdrawal = withdrawal
+                self.save()
+            await self.traversal.scheduler.visit_all(names, apply_member)
+            await self._publish(clean_up=[name for name in names if name not in failed])
+            if failed:
+                raise Halted
+
+    async def remove(self, names: Sequence[str]) -> None:
+        """Take members out of the group, refresh its dependents, and then delete those members."""
+        leaving = set(names)
+        with self._open_batch():
+            self.state.names = [name for name in self.state.names or () if name not in leaving]
+            self.save()
+            await self._publish(clean_up=names, retire=True)
+
+    @contextmanager
+    def _open_batch(self) -> Iterator[None]:
+        """Keep the operation from ending until the batch has."""
+        self.context.cancel_scope.check()
+        self.traversal.open_batches += 1
+        try:
+            yield
+        except Halted:
+            self.context.cancel_scope.cancelled = True
+            raise
+        finally:
+            self.traversal.open_batches -= 1
+
+    def _batch_settings(self) -> Inherited:
+        """Return the settings inside a batch: its own cancel scope, and `eager` as the default policy."""
+        outer = self.context.inherited
+        policy = outer.cleanup if outer.cleanup_is_explicit or outer.cleanup != "deferred" else "eager"
+        return replace(outer, cancel_scope=CancelScope(), cleanup=policy, batch_group_id=self.group.id)
+
+    async def _publish(
+        self, *, withdrawn: Collection[str] = (), clean_up: Sequence[str] = (), retire: bool = False
+    ) -> None:
+        """Publish the members, refresh the dependents, and delete what nothing uses any longer.
+
+        That is the retired generations of the members named in `clean_up`, and any dependent that the
+        refresh replaced. With `retire`, the current generations of those members are retired first.
+        """
+        batch = self._batch_settings()
+        for_dependents = Inherited(
+            cancel_scope=CancelScope(),
+            cleanup="eager" if batch.cleanup in cleanup.EARLY_POLICIES else batch.cleanup,
+            batch_group_id=self.group.id,
+            refreshing=True,
+        )
+        refresh = DependentRefresh(self.traversal, for_dependents, self._visit)
+        if not batch.refreshing:  # Otherwise the refresh that reached this group holds the lock.
+            await self.traversal.lock(_REFRESH_LOCK)
+        try:
+            publish_members(self.tree, self.group, withdrawn)
+            await refresh.run(self.group)
+            rows = [row for name in clean_up for row in self.tree.generations(self.context.stack.id, name)]
+            for row in rows if retire else ():
+                row.cleanup = batch.cleanup
+                row.retired_by_refresh |= batch.refreshing and not row.retired
+                cleanup.retire(self.traversal, row)
+            deletion = self._plan_deletion(rows, refresh.skipped)
+        finally:
+            if not batch.refreshing:
+                self.traversal.unlock(_REFRESH_LOCK)
+        await deletion.run(self.traversal, batch.cancel_scope)
+
+    def _plan_deletion(self, members: list[Resource], not_refreshed: set[int]) -> cleanup.Deletion:
+        """Choose the retired rows to delete now. A scaling has no final clean-up, so it takes them all."""
+        tree, scaling = self.tree, isinstance(self.traversal.operation.goal, Scale)
+        retired = [row for row in tree.subtree(tree.existing(row.id for row in members)) if row.retired]
+        if not self.context.inherited.refreshing:
+            dependents = tree.existing(order.transitive_dependents(tree, self.group))
+            retired += [row for row in dependents if row.retired and row.retired_by_refresh]
+        deletion = cleanup.Deletion(
+            tree, [row for row in retired if scaling or row.cleanup in cleanup.EARLY_POLICIES]
+        )
+        deletion.keep_what_is_in_use(not_refreshed)
+        return deletion

@@ -1,0 +1,128 @@
+"""Creates or updates a group, either all at once or as a rolling update."""
+
+from dataclasses import replace
+
+from stoker_converge.apply import stack_rows
+from stoker_converge.apply.desired import definitions_of, desired_state, diff_mode
+from stoker_converge.apply.groups import rolling
+from stoker_converge.apply.groups.batches import GroupMembers
+from stoker_converge.apply.groups.membership import choose_members
+from stoker_converge.apply.old_defaults import mark_from_binding, mark_members
+from stoker_converge.apply.stored_spec import stored_spec
+from stoker_converge.container_types.group_spec import MembersUnknown, is_group
+from stoker_converge.model.rows import Resource
+from stoker_converge.runtime.traversal import StackContext, Traversal
+from stoker_converge.state.diff import ChangeAction, compare
+from stoker_converge.state.publish import in_service, is_healthy, publish_members
+from stoker_converge.state.resolver import RowResolver
+from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
+from stoker_hot.stack.definitions import ResourceDefinition
+from stoker_hot.values import JsonMap
+
+
+async def update_group(
+    traversal: Traversal,
+    context: StackContext,
+    group: Resource,
+    *,
+    policy: JsonMap,
+    exported: JsonMap | None,
+    visit: stack_rows.Visit,
+) -> None:
+    """Bring the group's members to its stored properties, under the update policy `policy`.
+
+    `context` is that of the stack inside the group. `exported` is set in an adopt.
+    """
+    tree, refreshing = traversal.tree, context.inherited.refreshing
+    spec = stored_spec(tree, group, policy)
+    stack_rows.check_resource_limit(traversal, context, spec.initial_size - len(tree.names[context.stack.id]))
+    members = GroupMembers(traversal, context, group, spec, visit)
+    state = members.state
+    plan = state.rolling if state.rolling and state.rolling.traversal == traversal.number else None
+    if plan is None:
+        rolling_back = traversal.operation.action == "ROLLBACK"
+        names, state.removed_names = choose_members(
+            tree, group, spec, refreshing=refreshing, rolling_back=rolling_back, exported=exported
+        )
+        state.desired_capacity, state.capacity = spec.bounds.desired if spec.bounds else None, len(names)
+        members.save()
+        if spec.rolling and state.published is not None and (outdated := await _outdated(members, names)):
+            plan = rolling.plan(members, spec.rolling, names, outdated)
+    context.cancel_scope.check()
+    if plan:
+        await rolling.run(members, plan)
+        names = plan.final_names
+    else:
+        await _apply_all_at_once(members, names)
+    stack_rows.finish_stack(traversal, context, set(names))
+    publish_members(tree, group)
+    state.rolling = state.pause = state.withdrawal = None
+    if spec.bounds and not refreshing:
+        state.cooldown_until = tree.now + spec.bounds.cooldown_seconds
+    members.save()
+
+
+async def _apply_all_at_once(members: GroupMembers, names: list[str]) -> None:
+    """Apply the members without withdrawing any. A new group with `batch_create` still works in batches."""
+    traversal, context, wanted = members.traversal, members.context, set(names)
+    members.state.names = names
+    members.save()
+    for row in stack_rows.unwanted_rows(traversal, context, wanted):
+        row.cleanup = context.inherited.cleanup
+        traversal.tree.save(row)
+    stack_rows.begin_removals(traversal, context, wanted)
+    await members.add_rows(names)
+    policy = None if context.stack.settled_binding else members.spec.batch_create
+    for index, batch in enumerate(rolling.split_into_batches(members, policy, names) if policy else [names]):
+        await members.pause_before(index, policy.pause_seconds if policy else 0)
+        await members.apply_unpublished(batch)
+
+
+async def _outdated(members: GroupMembers, names: list[str]) -> list[str]:
+    """Return the members that are in service and that this update would change."""
+    traversal, context, outdated = members.traversal, members.context, []
+    for name in names:
+        serving = in_service(traversal.tree, context.stack.id, name)
+        if serving and await _would_change(traversal, context, members.definition(name)):
+            outdated.append(name)
+        await traversal.scheduler.spend(stack_rows.ROW_COST)
+    return outdated
+
+
+async def _would_change(traversal: Traversal, context: StackContext, definition: ResourceDefinition) -> bool:
+    """Return whether visiting the resource would run any action, on the resource or inside it.
+
+    The search stops at the first change, so every value that it reads is known.
+    """
+    tree = traversal.tree
+    row = tree.current(context.stack.id, definition.name)
+    if row is None or not is_healthy(row) or row.in_flight or row.status == "IN_PROGRESS":
+        return True
+    try:
+        mark_from_binding(tree, row)
+        resolver = RowResolver.of_current(tree, context.stack.id)
+        desired = desired_state(traversal, context, definition, resolver).for_generation(row)
+        if compare(row, desired, diff_mode(traversal, context)).action != ChangeAction.NONE:
+            return True
+        if not row.nested_id:
+            return False
+        stack = tree.stacks[row.nested_id]
+        if is_group(row.resolved_type):
+            mark_members(tree, row)
+            scope, spec = (
+                context.scope.group_scope(definition, tree.identity(stack)),
+                stored_spec(tree, row, {}),
+            )
+            names = choose_members(tree, row, spec, refreshing=context.inherited.refreshing).names
+            inside = {name: scope.define_member(name, spec.snippet(name)) for name in names}
+        else:
+            scope = context.scope.nested_scope(definition, desired.resolved, tree.identity(stack))
+            inside = dict(await definitions_of(traversal, scope))
+    except (TemplateError, NotKnownYet, MembersUnknown):
+        return True
+    inner = replace(context, stack=stack, scope=scope)
+    for member in inside.values():
+        await traversal.scheduler.spend(stack_rows.ROW_COST)
+        if await _would_change(traversal, inner, member):
+            return True
+    return any(not row.retired for row in stack_rows.unwanted_rows(traversal, inner, inside))

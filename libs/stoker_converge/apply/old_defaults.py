@@ -1,0 +1,50 @@
+"""Works out which properties came from defaults, for rows from storage format 1, which did not record it.
+
+The answer comes from the definition that the row was last brought to. If that cannot be told, the row
+stays unmarked, and all its properties count as given by the template.
+"""
+
+from contextlib import suppress
+
+from stoker_converge.apply.stored_spec import stored_spec
+from stoker_converge.container_types.group_spec import MembersUnknown
+from stoker_converge.model.rows import Resource
+from stoker_converge.state import bindings
+from stoker_converge.state.defaults import defaulted_paths
+from stoker_converge.state.publish import is_healthy
+from stoker_converge.state.resolver import RowResolver
+from stoker_converge.state.tree import Tree
+from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
+from stoker_hot.values import JsonMap
+
+
+def _is_unmarked_and_settled(tree: Tree, row: Resource) -> bool:
+    """Return whether the row lacks the marks, and its properties are those of its last definition."""
+    unfinished = row.retired or row.in_flight or row.declined_update or row.status == "IN_PROGRESS"
+    return row.defaulted is None and row.resolved_type in tree.catalog and is_healthy(row) and not unfinished
+
+
+def _mark(tree: Tree, row: Resource, given: JsonMap) -> None:
+    row.defaulted = defaulted_paths(given, row.properties, tree.catalog[row.resolved_type].properties)
+    tree.save(row)
+
+
+def mark_from_binding(tree: Tree, row: Resource) -> None:
+    """Mark a resource of a template, from the binding that it has reached."""
+    stack, key = tree.stacks[row.stack_id], bindings.key_of(tree, row)
+    if key in stack.bindings and _is_unmarked_and_settled(tree, row):
+        with suppress(TemplateError, NotKnownYet):
+            scope = bindings.stored_scope(tree, stack, key)
+            if definition := scope.resources.get(row.name):
+                _mark(tree, row, scope.resolve(definition, RowResolver.of_current(tree, stack.id)).given)
+
+
+def mark_members(tree: Tree, group: Resource) -> None:
+    """Mark a group's members, from the group's stored properties. Call it before those are replaced."""
+    assert group.nested_id
+    members = [row for row in tree.members(group.nested_id) if _is_unmarked_and_settled(tree, row)]
+    if members and is_healthy(group) and group.status != "IN_PROGRESS":
+        with suppress(TemplateError, MembersUnknown, LookupError):
+            spec = stored_spec(tree, group, {})
+            for row in members:
+                _mark(tree, row, spec.snippet(row.name)["properties"])

@@ -1,0 +1,306 @@
+"""Brings one named resource to its desired state, by keeping, updating, restoring or replacing a generation.
+
+A replacement retires the old row and creates a new one. The old object is deleted later, when the clean-up
+policy says so; see the `destroy` package.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from stoker_converge.apply import old_defaults
+from stoker_converge.apply.desired import diff_mode
+from stoker_converge.destroy import cleanup
+from stoker_converge.destroy.delete_first import delete_old_generations
+from stoker_converge.model.rows import PendingUpdate, Resource, StateBeforeUpdate
+from stoker_converge.model.transitions import ResourceTrigger
+from stoker_converge.runtime import dispatch
+from stoker_converge.runtime.hooks import pause_at
+from stoker_converge.runtime.traversal import Failure, StackContext, Traversal
+from stoker_converge.state.diff import (
+    NEW_RESOURCE,
+    ChangeAction,
+    DesiredState,
+    Diff,
+    changed_keys,
+    choose_generation,
+    presumed_properties,
+)
+from stoker_hot.values import JsonMap, same
+
+ApplyContainer: TypeAlias = Callable[[Traversal, StackContext, Resource, DesiredState, Diff], Awaitable[None]]
+"""Creates or updates a nested stack or group. The forward pass supplies it, because it recurses."""
+
+
+async def reconcile(
+    traversal: Traversal, context: StackContext, desired: DesiredState, apply_container: ApplyContainer
+) -> Resource:
+    """Bring the resource to the desired state, and return its current generation. Halts on a failure."""
+    tree, cancel_scope, name = traversal.tree, context.cancel_scope, desired.definition.name
+    current, mode = tree.current(context.stack.id, name), diff_mode(traversal, context)
+    if current and current.started:
+        await _prepare_to_compare(traversal, context, current, desired, mode.repair_drift)
+    cancel_scope.check()
+    row, diff = choose_generation(tree.generations(context.stack.id, name), desired, mode)
+    if row is not None:
+        desired = desired.for_generation(row)
+        _check_allowed(traversal, context, row, desired, diff)
+        if traversal.on_diff:
+            traversal.on_diff(context, row, desired, diff)
+        if diff.action != ChangeAction.REPLACE:
+            if row.retired:
+                await _restore_previous(traversal, context, row, current, desired)
+            if row.prepared_for_replace:
+                await dispatch.run_as_part_of_update(traversal, cancel_scope, row, "undo_prepare")
+            _store_definition(traversal, context, row, desired)
+            if desired.is_container:
+                await apply_container(traversal, context, row, desired, diff)
+            elif diff.action == ChangeAction.NONE:
+                _keep(traversal, context, row, desired)
+            else:
+                diff = await _update(traversal, context, row, desired, diff)
+                _check_allowed(traversal, context, row, desired, diff)
+    if row is None or diff.action == ChangeAction.REPLACE:
+        row = await _create(traversal, context, desired, diff, replaces=row, apply_container=apply_container)
+    if row.hooks and not context.inherited.refreshing:
+        created = traversal.acted_on(row) and row.action in ("CREATE", "ADOPT")
+        await pause_at(traversal, cancel_scope, row, "post-create" if created else "post-update")
+    return row
+
+
+async def _prepare_to_compare(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState, repair_drift: bool
+) -> None:
+    """Wait for the row's task, pause at `pre-update`, resume a suspended object, and read it for drift."""
+    tree, cancel_scope, schema = traversal.tree, context.cancel_scope, desired.definition.schema
+    if row.in_flight:
+        target = row.in_flight.update.properties if row.in_flight.update else row.properties
+        if (
+            schema
+            and schema.pure_wait
+            and changed_keys(target, desired.for_generation(row).resolved.properties)
+        ):
+            dispatch.cancel(tree, row, "an update changed what it waits for")
+        await dispatch.until_idle(tree, row)
+    if row.id not in tree.rows:
+        return
+    if traversal.has_failed(row):
+        cancel_scope.halt()
+    if row.defaulted is None and not same(row.properties, desired.resolved.properties):
+        old_defaults.mark_from_binding(tree, row)
+    if (traversal.acted_on(row) and row.action != "RESUME") or context.inherited.refreshing:
+        return
+    if "pre-update" in desired.definition.hooks:
+        row.hooks = {"pre-update": 0} | row.hooks
+        await pause_at(traversal, cancel_scope, row, "pre-update")
+    if row.nested_id or row.tainted:
+        return
+    cancel_scope.check()
+    if row.action == "SUSPEND":
+        dispatch.start(traversal, row, "resume", "RESUME", "Resuming, so that it can be updated")
+        await dispatch.until_succeeded(traversal, cancel_scope, row)
+    if repair_drift and not traversal.is_dry_run and row.drift_read_traversal != traversal.number:
+        row.drift_read_traversal = traversal.number
+        await dispatch.run_as_part_of_update(traversal, cancel_scope, row, "read")
+
+
+def _check_allowed(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState, diff: Diff
+) -> None:
+    """Halt if the type or `restricted_actions` forbids the change. The row's status stays as it is."""
+    action = {ChangeAction.UPDATE: "update", ChangeAction.REPLACE: "replace"}.get(diff.action)
+    if diff.immutable:
+        cause = f"{', '.join(diff.immutable)} cannot be changed once the resource exists"
+    elif action in desired.definition.restricted_actions:
+        cause = f"{action} is restricted for resource."  # Heat's words, which its clients match.
+    else:
+        return
+    traversal.tree.emit_event(row, "UPDATE", "FAILED", cause)
+    traversal.failures.append(Failure(row.path, cause))
+    context.cancel_scope.halt()
+
+
+def _store_definition(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState
+) -> None:
+    """Store the parts of the definition that need no action, such as policies and hooks, if they changed."""
+    definition, resolved = desired.definition, desired.resolved
+    if desired.reads_from:
+        names = list(dict.fromkeys((*row.reads_from, *desired.reads_from)))
+        if names != row.reads_from:
+            row.reads_from = names
+            traversal.tree.save(row)
+    hooks = {hook: row.hooks.get(hook, 0) for hook in sorted(definition.hooks)} if definition.hooks else {}
+    external = resolved.external_id is not None
+    new = (
+        definition.type,
+        list(definition.requires),
+        desired.cleanup,
+        resolved.deletion_policy,
+        external,
+        hooks,
+    )
+    if new != (row.type, row.depends_on, row.cleanup, row.deletion_policy, row.external, row.hooks):
+        row.type, row.depends_on, row.cleanup, row.deletion_policy, row.external, row.hooks = new
+        row.binding = context.binding
+        traversal.tree.save(row)
+
+
+def _keep(traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState) -> None:
+    """Update the row of an object that needs no action. An unchanged row is not written."""
+    tree = traversal.tree
+    if row.requires != desired.requires:
+        tree.set_requires(row, desired.requires)
+        row.binding = context.binding
+        tree.save(row)
+    if row.drift and diff_mode(traversal, context).repair_drift:  # The template now matches the drift.
+        row.properties, row.drift = desired.resolved.properties, None
+        tree.save(row)
+    if not row.external and set(defaulted := desired.defaulted()) != set(row.defaulted or ()):
+        row.defaulted = defaulted
+        tree.save(row)
+    if row.status == "FAILED" and not row.drift:
+        tree.set_status(
+            row, ResourceTrigger.UP_TO_DATE, "UPDATE", "COMPLETE", "It already matches its definition"
+        )
+
+
+async def _update(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState, diff: Diff
+) -> Diff:
+    """Update the object in place. Return the diff, changed to REPLACE if the type declined the update."""
+    resolved = desired.resolved
+    context.cancel_scope.check()
+    update = PendingUpdate(
+        properties=resolved.properties,
+        defaulted=desired.defaulted(),
+        metadata=resolved.metadata,
+        requires=desired.requires,
+        before=StateBeforeUpdate(
+            action=row.action,
+            status=row.status,
+            reason=row.reason,
+            last_action_traversal=row.last_action_traversal,
+            requires=row.requires,
+        ),
+    )
+    task = dispatch.start(traversal, row, "update", "UPDATE", f"Updating: {diff.reason}", update=update)
+    task.previous = presumed_properties(row, resolved.properties, diff_mode(traversal, context).repair_drift)
+    task.properties, task.metadata = resolved.properties, resolved.metadata
+    traversal.tree.add_requires(row, desired.requires)
+    row.binding = context.binding
+    outcome = await dispatch.until_succeeded(traversal, context.cancel_scope, row)
+    if outcome.kind == "replace":
+        return diff._replace(action=ChangeAction.REPLACE, cause=outcome.reason or diff.reason)
+    return diff
+
+
+async def _retire_for_replace(
+    traversal: Traversal, context: StackContext, old: Resource, desired: DesiredState
+) -> None:
+    """Retire the current generation, after its object has given up what the replacement needs."""
+    tree = traversal.tree
+    cleanup.cancel_tasks(tree, [old], "it is being replaced")
+    schema = tree.catalog.get(old.resolved_type)
+    nothing_to_give_up = old.physical_id is None or old.prepared_for_replace or old.action == "DELETE"
+    if schema and schema.prepares_replacement and not (nothing_to_give_up or old.external):
+        await dispatch.run_as_part_of_update(traversal, context.cancel_scope, old, "prepare_replace")
+    context.cancel_scope.check()
+    old.cleanup, old.retired_by_refresh = desired.cleanup, context.inherited.refreshing
+    cleanup.retire(traversal, old)
+
+
+async def _restore_previous(
+    traversal: Traversal,
+    context: StackContext,
+    row: Resource,
+    current: Resource | None,
+    desired: DesiredState,
+) -> None:
+    """Make a retired generation current again, and retire the generation that had replaced it."""
+    tree = traversal.tree
+    if current and current.id in tree.rows:
+        await _retire_for_replace(traversal, context, current, desired)
+    row.retired_in, row.retired_by_refresh = 0, False
+    tree.save(row)
+    tree.emit_event(row, row.action, row.status, "Restored: it had been replaced, but not yet deleted")
+
+
+async def _create(
+    traversal: Traversal,
+    context: StackContext,
+    desired: DesiredState,
+    diff: Diff,
+    *,
+    replaces: Resource | None,
+    apply_container: ApplyContainer,
+) -> Resource:
+    """Create a new generation, or adopt an object as one, and return its row."""
+    tree, cancel_scope, definition = traversal.tree, context.cancel_scope, desired.definition
+    row = await _row_to_create(traversal, context, desired, replaces)
+    if traversal.on_diff and replaces is None:
+        traversal.on_diff(context, row, desired, NEW_RESOURCE)
+    _store_definition(traversal, context, row, desired)
+    if row.hooks and not context.inherited.refreshing:
+        await pause_at(traversal, cancel_scope, row, "pre-create")
+    row.resolved_type, row.binding = desired.resolved_type, context.binding
+    if desired.is_container:
+        await apply_container(traversal, context, row, desired, diff)
+        return row
+    existing = _object_to_adopt(traversal, context, row, desired)
+    tree.mark_started(row)
+    row.properties, row.defaulted = desired.resolved.properties, desired.defaulted()
+    row.metadata = desired.resolved.metadata
+    tree.set_requires(row, desired.requires)
+    if existing is None:
+        reason = f"Replacing: {diff.reason}" if replaces else f"Creating {definition.type}"
+        dispatch.start(traversal, row, "create", "CREATE", reason)
+    else:
+        physical_id, reason = existing.get("resource_id"), "Taking over an existing object"
+        task = dispatch.start(
+            traversal, row, "adopt", "CREATE" if row.external else "ADOPT", reason, adopted_id=physical_id
+        )
+        task.physical_id, task.data = physical_id, existing.get("resource_data") or {}
+    await dispatch.until_succeeded(traversal, cancel_scope, row)
+    return row
+
+
+async def _row_to_create(
+    traversal: Traversal, context: StackContext, desired: DesiredState, replaces: Resource | None
+) -> Resource:
+    """Return a row that has not started, after retiring (and under `delete_first` deleting) older ones."""
+    tree, name = traversal.tree, desired.definition.name
+    row = tree.current(context.stack.id, name)
+    if row and row.started:
+        await _retire_for_replace(traversal, context, row, desired)
+        row = None
+    context.cancel_scope.check()
+    if row is None:
+        row = tree.add(context.stack, name, desired.definition.type, desired.resolved_type)
+        row.replaces = replaces.id if replaces else None
+    if desired.cleanup == "delete_first" and any(old.retired for old in tree.generations(row.stack_id, name)):
+        if context.inherited.refreshing:
+            # A refresh finds dependents by their edges, so the new row needs its edges before the old row
+            # goes, in case another planner must continue.
+            _store_definition(traversal, context, row, desired)
+            tree.set_requires(row, desired.requires)
+            row.last_action_traversal = traversal.number
+            tree.save(row)
+        await delete_old_generations(traversal, context, name)
+        context.cancel_scope.check()
+    return row
+
+
+def _object_to_adopt(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState
+) -> JsonMap | None:
+    """Return the object to take over, as an entry of an export, or None if one must be created."""
+    if desired.resolved.external_id is not None:
+        return {"resource_id": desired.resolved.external_id}
+    if context.inherited.adopt is None:
+        return None
+    entry = context.inherited.adopt.get(row.name)
+    if not isinstance(entry, dict) or entry.get("action") == "INIT":
+        traversal.reject(
+            context.cancel_scope, row, "ADOPT", "The data to adopt has no object for this resource"
+        )
+    return entry

@@ -1,0 +1,88 @@
+"""Adds a stack's new rows before its resources are visited, and retires the rows that it no longer wants."""
+
+from collections.abc import Awaitable, Container, Mapping
+from typing import Protocol
+
+from stoker_converge.destroy import cleanup
+from stoker_converge.destroy.eager import delete_eagerly
+from stoker_converge.model.rows import Resource
+from stoker_converge.runtime.traversal import StackContext, Traversal
+from stoker_converge.state import bindings
+from stoker_converge.state.diff import resolved_type_of
+from stoker_converge.state.resolver import RowResolver
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.definitions import ResourceDefinition
+
+ROW_COST = 0.25
+"""What adding or checking one row costs from a step's budget. Resuming a coroutine costs 1."""
+
+
+class Visit(Protocol):
+    """The type of `forward.visit`. Groups receive that function as an argument, because it calls them."""
+
+    def __call__(
+        self,
+        traversal: Traversal,
+        context: StackContext,
+        definition: ResourceDefinition,
+        resolver: RowResolver,
+        after: tuple[str, ...] = (),
+    ) -> Awaitable[None]: ...
+
+
+def check_resource_limit(traversal: Traversal, context: StackContext, added: int) -> None:
+    """Raise `TemplateError` if the tree has no room for `added` more resources.
+
+    Validation checks the limit too, but it cannot count a group whose size comes from a resource.
+    """
+    tree = traversal.tree
+    limit = tree.templates[context.revision].limits.max_resources
+    if added > limit or (added > 0 and len(tree.rows) - len(tree.retired) + added > 2 * limit):
+        raise TemplateError(f"{added} more resources would pass the limit of {limit} in one tree")
+
+
+def unwanted_rows(traversal: Traversal, context: StackContext, wanted: Container[str]) -> list[Resource]:
+    """Return every generation in the stack whose name is not wanted."""
+    names = traversal.tree.names[context.stack.id]
+    return [row for name, rows in names.items() if name not in wanted for row in rows]
+
+
+async def add_new_rows(
+    traversal: Traversal, context: StackContext, wanted: Mapping[str, ResourceDefinition]
+) -> None:
+    """Give each new resource a row, so that clients see the resource before its create starts."""
+    tree = traversal.tree
+    new = [definition for name, definition in wanted.items() if name not in tree.names[context.stack.id]]
+    check_resource_limit(traversal, context, len(new))
+    for definition in new:
+        row = tree.add(context.stack, definition.name, definition.type, resolved_type_of(definition))
+        row.depends_on = list(definition.requires)
+        await traversal.scheduler.spend(ROW_COST)
+        context.cancel_scope.check()
+
+
+def begin_removals(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
+    """Cancel the tasks of removed resources, and start deleting those whose policy is an early one."""
+    inherited, rows = context.inherited, unwanted_rows(traversal, context, wanted)
+    # A restarted traversal may itself have started a refresh of a removed resource. That task continues.
+    cleanup.cancel_tasks(traversal.tree, rows, "an update removed it", except_traversal=traversal.number)
+    for row in rows:
+        if inherited.cleanup != "deferred" and row.cleanup == "deferred":
+            row.cleanup = inherited.cleanup
+        if not row.started:
+            cleanup.retire(traversal, row)
+        elif row.cleanup in cleanup.EARLY_POLICIES and inherited.batch_group_id is None:
+            cleanup.retire(traversal, row)
+            delete_eagerly(traversal, row)
+
+
+def finish_stack(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
+    """Retire the removed resources, and settle the stack's binding.
+
+    Removed resources are retired this late so that, until now, they are refreshed with the groups they read.
+    """
+    context.cancel_scope.check()
+    for row in unwanted_rows(traversal, context, wanted):
+        row.retired_by_refresh |= context.inherited.refreshing and not row.retired
+        cleanup.retire(traversal, row)
+    bindings.settle(traversal.tree, context.stack, context.binding)

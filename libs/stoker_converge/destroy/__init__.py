@@ -1,0 +1,1 @@
+"""Deletes resources in reverse dependency order."""

@@ -1,0 +1,153 @@
+"""Retires rows, and deletes them in an order that leaves no object without what it depends on."""
+
+from collections.abc import Collection, Iterable
+
+from stoker_converge.destroy import order
+from stoker_converge.destroy.order import DeleteGraph, DeleteNode
+from stoker_converge.model.rows import Resource
+from stoker_converge.model.terms import CleanupPolicy
+from stoker_converge.model.transitions import ResourceTrigger
+from stoker_converge.primitives.graphs import Barrier
+from stoker_converge.runtime import containers, dispatch
+from stoker_converge.runtime.hooks import pause_at
+from stoker_converge.runtime.traversal import CancelScope, Traversal
+from stoker_converge.state.tree import Tree
+
+EARLY_POLICIES: tuple[CleanupPolicy, ...] = ("eager", "delete_first")
+"""The policies that delete a retired row before the whole update has succeeded."""
+
+ABANDONED_REASON = "Abandoned; its object is left as it is"
+
+
+def retire(traversal: Traversal, row: Resource) -> None:
+    """Mark a row as replaced or removed. A row that never had an object is removed at once."""
+    if not row.started:
+        traversal.release(row)
+        traversal.tree.remove(row)
+    elif not row.retired:
+        row.retired_in = traversal.number
+        traversal.tree.save(row)
+
+
+def cancel_tasks(tree: Tree, rows: Iterable[Resource], reason: str, except_traversal: int = 0) -> None:
+    """Cancel the tasks of these rows and of all rows inside them, except deletes."""
+    for row in tree.subtree(rows) if tree.in_flight else ():
+        if row.in_flight and row.in_flight.verb != "delete" and row.in_flight.traversal != except_traversal:
+            dispatch.cancel(tree, row, reason)
+
+
+def _reason_to_keep_object(traversal: Traversal, row: Resource) -> str | None:
+    """Return why only the row is removed and its object stays, or None if the object is deleted."""
+    if traversal.operation.abandons:
+        return ABANDONED_REASON
+    if row.external:
+        return "Forgotten; its object is external"
+    retained = any(other.deletion_policy == "Retain" for other in (row, *traversal.tree.ancestors(row)))
+    return "Retained by a deletion_policy" if retained and row.physical_id is not None else None
+
+
+def _reason_to_delete(row: Resource) -> str:
+    return "Deleting: an update replaced or removed it" if row.retired else "Its stack is being deleted"
+
+
+async def _delete_resource(traversal: Traversal, cancel_scope: CancelScope, row: Resource) -> None:
+    """Delete a resource that is not a container, with its hooks and its deletion policy."""
+    tree = traversal.tree
+    if row.hooks and row.started and row.action != "DELETE" and not _reason_to_keep_object(traversal, row):
+        await pause_at(traversal, cancel_scope, row, "pre-delete")
+    await dispatch.until_idle(tree, row)
+    if row.id not in tree.rows:
+        return
+    if traversal.has_failed(row) and row.action == "DELETE":
+        cancel_scope.halt()
+    cancel_scope.check()
+    if not row.started:
+        tree.remove(row)
+        return
+    if reason := _reason_to_keep_object(traversal, row):
+        tree.set_status(row, ResourceTrigger.FORGOTTEN, "DELETE", "COMPLETE", reason)
+        tree.remove(row)
+        return
+    has_snapshot = row.action == "SNAPSHOT" and traversal.acted_on(row)
+    if row.deletion_policy == "Snapshot" and not (row.tainted or has_snapshot):
+        dispatch.start(traversal, row, "snapshot", "SNAPSHOT", "Its deletion_policy asks for a snapshot")
+        await dispatch.until_succeeded(traversal, cancel_scope, row)
+    if (row.action, row.status) != ("DELETE", "COMPLETE"):
+        pauses_after = "post-delete" in row.hooks and not traversal.is_dry_run
+        dispatch.start(traversal, row, "delete", "DELETE", _reason_to_delete(row), keep_row=pauses_after)
+        await dispatch.until_succeeded(traversal, cancel_scope, row)
+    if row.id in tree.rows:
+        await pause_at(traversal, cancel_scope, row, "post-delete")
+        tree.remove(row)
+
+
+async def delete_node(traversal: Traversal, cancel_scope: CancelScope, node: DeleteNode) -> None:
+    """Do one step of the delete graph, unless its row is already gone."""
+    tree = traversal.tree
+    if (row := tree.rows.get(node.row_id)) is None:
+        return
+    await traversal.lock(node)  # An eager delete and the final clean-up can both reach this node.
+    try:
+        if row.id not in tree.rows:
+            return
+        cancel_scope.check()
+        if not row.nested_id:
+            await _delete_resource(traversal, cancel_scope, row)
+        elif node.step == "BEGIN":
+            if row.action != "DELETE":
+                await pause_at(traversal, cancel_scope, row, "pre-delete")
+            containers.begin(traversal, row, "DELETE", _reason_to_delete(row))
+        else:
+            containers.complete(traversal, row, "Deleted, with all its resources")
+            await pause_at(traversal, cancel_scope, row, "post-delete")
+            tree.remove(row)
+    finally:
+        traversal.unlock(node)
+
+
+class Deletion:
+    """A set of rows to delete, with all the rows inside them, and the graph of their dependents."""
+
+    def __init__(self, tree: Tree, rows: Iterable[Resource]) -> None:
+        self.tree = tree
+        self.to_delete = {row.id: row for row in tree.subtree(rows)}
+        self.graph = order.graph_of(tree, map(order.last_node, self.to_delete.values()))
+
+    def keep_dependencies_of(self, staying: Collection[int], graph: DeleteGraph | None = None) -> None:
+        """Take out of the set the rows with these ids, and all that those rows depend on.
+
+        A container is kept whole or not at all, so that a rollback can still restore it.
+        """
+        while kept := order.blocked_by(graph or self.graph, staying) & self.to_delete.keys():
+            for id in kept:
+                del self.to_delete[id]
+            staying = kept
+
+    def keep_what_is_in_use(self, not_refreshed: Collection[int]) -> None:
+        """Take out of the set each row whose value an object outside the set still holds.
+
+        A clean-up of part of the tree needs this: some dependents elsewhere are retired but not deleted,
+        or have not been updated. `not_refreshed` names those that a `DependentRefresh` had to skip.
+        """
+        staying = set()
+        for row in self.tree.existing({node.row_id for node in self.graph} - self.to_delete.keys()):
+            outdated = (
+                row.id in not_refreshed or row.retired or any(id in self.to_delete for id in row.requires)
+            )
+            if outdated and (row.physical_id is not None or row.in_flight or row.may_have_duplicates):
+                staying.add(row.id)
+        if staying:
+            self.keep_dependencies_of(staying, order.value_edges_only(self.tree, self.graph))
+
+    async def run(self, traversal: Traversal, cancel_scope: CancelScope) -> None:
+        """Delete the rows, each after its dependents."""
+        cancel_tasks(
+            self.tree, [row for row in self.to_delete.values() if row.in_flight], "it is being deleted"
+        )
+
+        async def visit(node: DeleteNode | Barrier) -> None:
+            if isinstance(node, DeleteNode) and node.row_id in self.to_delete:
+                await delete_node(traversal, cancel_scope, node)
+
+        graph = order.without_cycles(self.tree, self.graph, self.to_delete)
+        await traversal.scheduler.visit_in_order(graph, visit)

@@ -1,0 +1,245 @@
+"""The stored rows of one tree of stacks: its root state, its stacks and its resources.
+
+Times are seconds since the epoch. Traversals are numbered from 1, so 0 in a traversal field means
+"never". Each field states its stored name, so a Python name can change freely; adding a field, or
+changing a stored name, needs a new storage format (see `stoker_store.formats`).
+
+The engine replaces a row's lists and maps and never changes them in place, so copies can share them.
+"""
+
+import copy
+
+from msgspec import Struct, field
+
+from stoker_converge.model.group_state import GroupState
+from stoker_converge.model.identifiers import derive_token
+from stoker_converge.model.operations import Operation
+from stoker_converge.model.terms import Action, CleanupPolicy, PropertyPath, Status, Values, Verb
+from stoker_hot.values import Json, JsonMap
+
+TEMPLATE_TYPE = "Stoker::Template"
+"""The resolved type of a resource whose type is a template file."""
+
+
+class StateBeforeUpdate(Struct, frozen=True, kw_only=True):
+    """What a row returns to if its type declines an update and asks for a replacement."""
+
+    action: Action = field(name="action")
+    status: Status = field(name="status")
+    reason: str = field(name="reason")
+    last_action_traversal: int = field(name="last_action_traversal")
+    requires: list[int] = field(name="requires")
+
+
+class PendingUpdate(Struct, frozen=True, kw_only=True):
+    """The values that a row takes on if its update succeeds."""
+
+    properties: Values = field(name="properties")
+    defaulted: list[PropertyPath] | None = field(name="defaulted")
+    metadata: Json = field(name="metadata")
+    requires: list[int] = field(name="requires")
+    before: StateBeforeUpdate = field(name="before")
+
+
+class InFlight(Struct, kw_only=True):
+    """The task that an executor is running for a resource, with all that is needed to apply its outcome."""
+
+    task_id: int = field(name="task_id")
+    verb: Verb = field(name="verb")
+    action: Action | None = field(name="action")
+    """The action that the row shows meanwhile. With None, the task leaves the row's status as it is."""
+    traversal: int = field(name="traversal")
+    """The traversal that dispatched the task."""
+    part_of_update: bool = field(name="part_of_update", default=False)
+    """The task prepares an update. It shows no status, but its failure fails that update."""
+    update: PendingUpdate | None = field(name="update", default=None)
+    adopted_id: str | None = field(name="adopted_id", default=None)
+    """For an adopt: the physical id of the object to take over."""
+    keep_row: bool = field(name="keep_row", default=False)
+    """For a delete: the row outlives the object, to pause at the `post-delete` hook."""
+    cancel_reason: str | None = field(name="cancel_reason", default=None)
+    """Set once the planner has asked the executor to stop."""
+
+
+class DeclinedUpdate(Struct, frozen=True, kw_only=True):
+    """An update that the type answered with `NeedsReplacement`. Another planner will not ask again."""
+
+    traversal: int = field(name="traversal")
+    properties: Values = field(name="properties")
+    reason: str = field(name="reason")
+
+
+class Resource(Struct, kw_only=True):
+    """One generation of a named resource. A replacement is a new row, and a deleted resource has no row."""
+
+    id: int = field(name="id")
+    """Unique within the tree. A later row has a higher id."""
+    salt: str = field(name="salt", default="")
+    """Goes into the create token; see `identifiers`."""
+    stack_id: str = field(name="stack_id")
+    name: str = field(name="name")
+    path: str = field(name="path")
+    """The names from the root down, such as `web.nodes.0.server`."""
+    type: str = field(name="type")
+    """The type as the template spells it."""
+    resolved_type: str = field(name="resolved_type")
+    """The type's name in the catalog, or `TEMPLATE_TYPE`."""
+    schema_version: int = field(name="schema_version", default=1)
+    """The version of the type's schema that the properties, attributes and data follow."""
+    created_at: float = field(name="created_at")
+    updated_at: float | None = field(name="updated_at", default=None)
+    action: Action = field(name="action", default="INIT")
+    status: Status = field(name="status", default="COMPLETE")
+    reason: str = field(name="reason", default="")
+    physical_id: str | None = field(name="physical_id", default=None)
+    nested_id: str | None = field(name="nested_id", default=None)
+    """For a container (a nested stack or a group): the stack that holds its members."""
+    retired_in: int = field(name="retired_in", default=0)
+    """The traversal that replaced or removed this generation."""
+    replaces: int | None = field(name="replaces", default=None)
+
+    properties: Values = field(name="properties", default_factory=dict)
+    defaulted: list[PropertyPath] | None = field(name="defaulted", default=None)
+    """The properties whose values came from the schema's defaults. None: not recorded (format 1)."""
+    attributes: Values = field(name="attributes", default_factory=dict)
+    metadata: Json = field(name="metadata", default=None)
+    data: Values = field(name="data", default_factory=dict)
+    """The type's private state. The engine never reads it."""
+    drift: Values | None = field(name="drift", default=None)
+    """The properties that the last read found different, with their real values."""
+    failed_update: Values | None = field(name="failed_update", default=None)
+    """The properties that a failed update tried to set, for a type that is updated again, not replaced."""
+    declined_update: DeclinedUpdate | None = field(name="declined_update", default=None)
+    restore_properties: Values | None = field(name="restore_properties", default=None)
+    """The properties that would restore the object from its latest snapshot."""
+    group: GroupState | None = field(name="group", default=None)
+    """For a group: its members, size and rolling update."""
+
+    depends_on: list[str] = field(name="depends_on", default_factory=list)
+    """The names in its stack that its latest definition depends on."""
+    reads_from: list[str] = field(name="reads_from", default_factory=list)
+    """The names in its stack that it has ever taken a value from, as opposed to only waiting for them."""
+    requires: list[int] = field(name="requires", default_factory=list)
+    """The rows that its object depends on: both old and new while an update runs, or after one failed."""
+    previous_requires: list[int] = field(name="previous_requires", default_factory=list)
+    """The rows that it no longer depends on, but whose values its own dependents may still hold."""
+
+    cleanup: CleanupPolicy = field(name="cleanup", default="deferred")
+    deletion_policy: str = field(name="deletion_policy", default="Delete")
+    external: bool = field(name="external", default=False)
+    """The template gave an `external_id`, so Stoker neither creates nor deletes the object."""
+    started: bool = field(name="started", default=False)
+    """A create was dispatched, so an object may exist."""
+    tainted: bool = field(name="tainted", default=False)
+    """It failed, vanished or was marked unhealthy. No group publishes it, and an update replaces it,
+    unless it is a container: an update repairs the members of a container instead."""
+    marked_unhealthy: bool = field(name="marked_unhealthy", default=False)
+    """A user marked this container unhealthy, so the next update replaces the whole of it."""
+    failure_is_inherited: bool = field(name="failure_is_inherited", default=False)
+    """This container is FAILED only because of a failure inside it or elsewhere in the tree."""
+    may_have_duplicates: bool = field(name="may_have_duplicates", default=False)
+    """An attempt to create it was cut short, so the provider may hold a second object."""
+    prepared_for_replace: bool = field(name="prepared_for_replace", default=False)
+    """Its object has given up what the replacement needs, such as an IP address."""
+    retired_by_refresh: bool = field(name="retired_by_refresh", default=False)
+    """It was retired only to follow a group's changing members, so no rollback will need it."""
+    binding: int = field(name="binding", default=0)
+    """The key in `Stack.bindings` of the definition that it was last written with."""
+    last_action_traversal: int = field(name="last_action_traversal", default=0)
+    drift_read_traversal: int = field(name="drift_read_traversal", default=0)
+    """The traversal that last read its object in order to repair drift."""
+    live_read_traversal: int = field(name="live_read_traversal", default=0)
+    """The traversal that last read its live attributes."""
+    hooks: dict[str, int] = field(name="hooks", default_factory=dict)
+    """Its hooks, each with the traversal in which a user last cleared it."""
+    paused_at: str | None = field(name="paused_at", default=None)
+    """The hook at which it is waiting."""
+    in_flight: InFlight | None = field(name="in_flight", default=None)
+
+    @property
+    def retired(self) -> bool:
+        """Whether it has been replaced or removed, and waits to be deleted."""
+        return self.retired_in > 0
+
+    def token(self, root_id: str) -> str:
+        """Return the create token, by which a type marks this generation's object and finds it again."""
+        return derive_token(root_id, self.id, self.salt)
+
+    def group_state(self) -> GroupState:
+        """Return the state of this group, which starts empty."""
+        if self.group is None:
+            self.group = GroupState()
+        return self.group
+
+    def clone(self) -> "Resource":
+        """Return a copy that the engine can change without changing this row."""
+        clone = copy.copy(self)
+        clone.in_flight = self.in_flight and copy.copy(self.in_flight)
+        clone.group = self.group and self.group.clone()
+        return clone
+
+
+class Binding(Struct, frozen=True, kw_only=True):
+    """A stack's template together with its parameter values: enough to evaluate its resources again."""
+
+    revision: int = field(name="revision")
+    scope: JsonMap = field(name="scope")
+    """What `Scope.to_binding` returned."""
+
+
+class Stack(Struct, kw_only=True):
+    """The root stack, or the stack that holds a container's members."""
+
+    id: str = field(name="id")
+    name: str = field(name="name")
+    parent_id: str | None = field(name="parent_id", default=None)
+    parent_resource: str | None = field(name="parent_resource", default=None)
+    path: str = field(name="path", default="")
+    """The path of the container that owns it; empty for the root."""
+    depth: int = field(name="depth", default=0)
+    created_at: float = field(name="created_at")
+    updated_at: float | None = field(name="updated_at", default=None)
+    deleted_at: float | None = field(name="deleted_at", default=None)
+    action: Action = field(name="action", default="INIT")
+    status: Status = field(name="status", default="COMPLETE")
+    reason: str = field(name="reason", default="")
+    description: str = field(name="description", default="")
+    revision: int = field(name="revision", default=0)
+    """The revision whose files and environment it last took."""
+    template_file: str | None = field(name="template_file", default=None)
+    """The key of its template in that revision's files; None for a revision's own template, or a group."""
+    parameters: dict[str, str] = field(name="parameters", default_factory=dict)
+    """The parameters as clients see them: as text, with hidden values masked."""
+    outputs: Values = field(name="outputs", default_factory=dict)
+    """For each output: its `value`, its `description` and, if it cannot be evaluated, an `error`."""
+    secrets: list[str] = field(name="secrets", default_factory=list)
+    """The texts of the hidden values that reach this stack."""
+    bindings: dict[int, Binding] = field(name="bindings", default_factory=dict)
+    """The bindings that its resources were defined with. A later binding has a higher key."""
+    settled_binding: int = field(name="settled_binding", default=0)
+    """The key of the last binding that all its resources reached, or 0."""
+
+
+class RootState(Struct, kw_only=True):
+    """The counters of one tree, and the operations that it is running."""
+
+    root_id: str = field(name="root_id")
+    project: str = field(name="project")
+    last_command: int = field(name="last_command", default=0)
+    """The number of the last command that the planner has read."""
+    last_event: int = field(name="last_event", default=0)
+    last_id: int = field(name="last_id", default=0)
+    """The last id given to a row, a task or a binding."""
+    last_traversal: int = field(name="last_traversal", default=0)
+    good_revision: int = field(name="good_revision", default=0)
+    """The last revision that the root reached in full, or 0. A rollback returns to it."""
+    operation: Operation | None = field(name="operation", default=None)
+    """The running operation that a user requested."""
+    queue: list[Operation] = field(name="queue", default_factory=list)
+    """The operations that wait for work on another stack of the tree."""
+    background_operations: list[Operation] = field(name="background_operations", default_factory=list)
+    """The scalings and the background clean-up, which run only while `operation` is None."""
+    cleanup_pending: bool = field(name="cleanup_pending", default=False)
+    """The last update left retired rows for a background clean-up, which has not started yet."""
+    wake_at: float | None = field(name="wake_at", default=None)
+    """When the planner must take a step even if no input arrives."""

@@ -1,0 +1,1 @@
+"""Starts, supersedes and ends the operations of one tree."""

@@ -1,0 +1,147 @@
+"""Handles each accepted command: starts an operation for it, or makes the small change that it asks for."""
+
+from stoker_converge.apply.groups import scaling
+from stoker_converge.destroy.cleanup import ABANDONED_REASON
+from stoker_converge.model import commands
+from stoker_converge.model.commands import Command, CommandRequest
+from stoker_converge.model.operations import ActOnEach, Converge, Destroy, Goal, Operation, Scale
+from stoker_converge.model.rows import Resource
+from stoker_converge.model.terms import Action
+from stoker_converge.model.transitions import ResourceTrigger, StackTrigger
+from stoker_converge.operations import snapshots
+from stoker_converge.operations.manager import OperationManager
+from stoker_converge.runtime import containers, dispatch, hooks
+from stoker_converge.state.tree import Tree
+
+_CANCELLED_REASON = "Cancelled by a user"
+
+
+def handle_command(manager: OperationManager, command: Command) -> None:
+    """Act on one command. A command for a stack or resource that no longer exists does nothing."""
+    tree, request = manager.tree, command.request
+    tree.recorder.operation, tree.recorder.trace = command.number, command.trace
+    if isinstance(request, commands.CancelOperation | commands.RollBack):
+        _cancel(manager, command)
+    elif isinstance(request, commands.DeleteSnapshot):
+        snapshots.delete_entries(tree, request.entries, tree.now + command.timeout_seconds)
+    elif isinstance(request, commands.ResourceRequest):
+        if row := tree.rows.get(request.resource_id):
+            _handle_resource_command(manager, command, row)
+    elif command.action is not None:
+        manager.request(_operation(command, _goal_of(request), command.action))
+
+
+def _goal_of(request: CommandRequest) -> Goal:
+    match request:
+        case commands.CreateStack():
+            return Converge(revision=request.revision)
+        case commands.UpdateStack():
+            return Converge(revision=request.revision, repair_drift=request.repair_drift)
+        case commands.AdoptStack():
+            return Converge(revision=request.revision, adopt=request.resources)
+        case commands.RestoreSnapshot():
+            return Converge(revision=request.revision, restore=request.entries)
+        case commands.DeleteStack() | commands.AbandonStack():
+            return Destroy(abandon=isinstance(request, commands.AbandonStack))
+        case commands.TakeSnapshot():
+            return ActOnEach(snapshot_id=request.snapshot_id)
+    return ActOnEach()
+
+
+def _operation(command: Command, goal: Goal, action: Action) -> Operation:
+    return Operation(
+        goal=goal,
+        action=action,
+        stack_id=command.stack_id,
+        number=command.number,
+        timeout_seconds=command.timeout_seconds,
+        rollback_on_failure=command.rollback_on_failure,
+        trace=command.trace,
+    )
+
+
+def _cancel(manager: OperationManager, command: Command) -> None:
+    """Fail the running and the queued operations, and start a rollback if the command asks for one.
+
+    The running operation is cancelled whichever stack of the tree the command was sent to.
+    """
+    running = manager.foreground
+    stack = manager.tree.stacks.get(running.operation.stack_id if running else command.stack_id)
+    if stack is None:
+        return
+    # With nothing running, the rollback undoes the stack's last operation, which has failed.
+    undone = running.operation if running else _operation(command, Converge(revision=None), stack.action)
+    manager.fail_queued(_CANCELLED_REASON)
+    if running:
+        manager.fail(running, _CANCELLED_REASON)
+    if isinstance(command.request, commands.RollBack) and undone.changes_definition:
+        rollback = manager.rollback_of(undone)
+        rollback.number, rollback.trace = command.number, command.trace
+        manager.request(rollback)
+
+
+def _handle_resource_command(manager: OperationManager, command: Command, row: Resource) -> None:
+    tree = manager.tree
+    match request := command.request:
+        case commands.ApplyScalingPolicy():
+            _scale(manager, command, row)
+        case commands.ClearHook():
+            running, acted = [each.number for each in manager.traversals], row.last_action_traversal
+            hooks.clear(tree, row, request.hook, acted if acted in running else max(running, default=0))
+        case commands.MarkHealth():
+            _mark_health(tree, row, request)
+        case commands.AbandonResource():
+            _abandon(tree, row)
+            manager.restart_traversals()
+        case commands.RecordSignal() if row.action == "SUSPEND":
+            tree.emit_event(row, row.action, row.status, request.reason, kind="signal")
+        case commands.RecordSignal():
+            tree.emit_event(row, "SIGNAL", "COMPLETE", tree.mask(request.reason, row), kind="signal")
+
+
+def _abandon(tree: Tree, row: Resource) -> None:
+    """Remove the row and all rows inside it, and leave their objects as they are."""
+    for inner in reversed(list(tree.subtree([row]))):
+        dispatch.cancel(tree, inner, "it was abandoned")
+        if inner.nested_id:
+            stack = tree.stacks[inner.nested_id]
+            tree.set_stack_status(stack, StackTrigger.ABANDONED, "DELETE", "COMPLETE", "Abandoned")
+        tree.set_status(inner, ResourceTrigger.FORGOTTEN, "DELETE", "COMPLETE", ABANDONED_REASON)
+        tree.remove(inner)
+    tree.group_values.clear()
+    tree.group_members.clear()
+
+
+def _mark_health(tree: Tree, row: Resource, request: commands.MarkHealth) -> None:
+    """Mark an idle resource unhealthy, or undo such a mark or a failed check."""
+    unhealthy = request.unhealthy
+    if row.status == "IN_PROGRESS" or row.in_flight or not row.started or row.action == "DELETE":
+        reason = f"Not marked: it is {row.action}_{row.status}"
+        tree.emit_event(row, "SIGNAL", "COMPLETE", reason, kind="signal")
+    elif unhealthy or (row.action, row.status) == ("CHECK", "FAILED"):
+        row.tainted, row.last_action_traversal = unhealthy or row.physical_id is None, 0
+        row.marked_unhealthy, row.failure_is_inherited = unhealthy and row.nested_id is not None, False
+        reason = request.reason or f"A user marked it {'unhealthy' if unhealthy else 'healthy'}"
+        tree.set_status(row, ResourceTrigger.MARKED, "CHECK", "FAILED" if unhealthy else "COMPLETE", reason)
+
+
+def _scale(manager: OperationManager, command: Command, policy: Resource) -> None:
+    """Start a background scaling for a signal to the policy, or emit an event that says why not."""
+    tree = manager.tree
+    try:
+        if manager.foreground or tree.root_state.queue:
+            raise scaling.SignalDropped("an operation on the stack is in progress")
+        decision = scaling.decide(tree, policy, tree.existing(manager.scaling_group_ids))
+    except scaling.SignalDropped as dropped:
+        tree.emit_event(policy, "SIGNAL", "COMPLETE", f"Dropped: {dropped}", kind="scaling")
+        return
+    group, names = decision.group, decision.names
+    tree.emit_event(policy, "SIGNAL", "COMPLETE", f"Scaling {group.path} to {len(names)}", kind="scaling")
+    operation = _operation(
+        command, Scale(group_id=group.id, cooldown_seconds=decision.cooldown_seconds), "UPDATE"
+    )
+    operation.stack_id, operation.rollback_on_failure = tree.root.id, False
+    traversal = manager.launch(operation)
+    state = group.group_state()
+    state.names, state.capacity = names, len(names)
+    containers.begin(traversal, group, "UPDATE", decision.reason, "scaling")

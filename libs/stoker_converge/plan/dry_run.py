@@ -1,0 +1,130 @@
+"""A dry run: the real workflow on a copy of the tree, with every action assumed to succeed."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, cast
+
+from stoker_converge.apply.desired import diff_mode
+from stoker_converge.model.operations import Operation, PlannedDeletion
+from stoker_converge.model.rows import Resource
+from stoker_converge.model.tasks import Outcome
+from stoker_converge.runtime.outcomes import apply_outcome
+from stoker_converge.runtime.traversal import StackContext, Traversal
+from stoker_converge.state.diff import ChangeAction, DesiredState, Diff, changed_keys, compare
+from stoker_converge.state.resolver import UnknownAttributes
+from stoker_converge.state.tree import Tree
+from stoker_converge.workflows import run_operation
+from stoker_hot.values import UNKNOWN, has_unknown
+
+Prediction: TypeAlias = Literal["unchanged", "updated", "may_replace", "replaced", "added", "deleted"]
+_BY_SEVERITY: tuple[Prediction, ...] = ("unchanged", "updated", "may_replace", "replaced", "added")
+
+
+@dataclass(slots=True, kw_only=True)
+class PlannedChange:
+    """What the dry run decided for one named resource."""
+
+    context: StackContext
+    path: str
+    before: Resource | None
+    desired: DesiredState
+    diff: Diff
+    prediction: Prediction
+
+
+def _predict(desired: DesiredState, diff: Diff) -> Prediction:
+    """Convert a diff into a prediction. A replacement that rests on an unknown value is only possible."""
+    schema, resolved = desired.definition.schema, desired.resolved
+    if diff.action == ChangeAction.NONE:
+        return "unchanged"
+    if diff.action == ChangeAction.UPDATE:
+        return "may_replace" if schema and set(schema.may_replace) & set(diff.changed) else "updated"
+    if not diff.forcing:
+        causes = [resolved.external_id, resolved.metadata if diff.metadata_changed else None]
+        return "may_replace" if has_unknown(causes) else "replaced"
+    assert schema
+    properties = resolved.properties
+    rule_unknown = any(properties.get(key) is UNKNOWN for rule in schema.replace_rules for key in rule.when)
+    certain = any(
+        not has_unknown(properties.get(key))
+        and not (rule_unknown and schema.properties[key].on_change == "in_place")
+        for key in diff.forcing
+    )
+    return "replaced" if certain else "may_replace"
+
+
+class DryRun:
+    """Runs an operation to its end on a copy of a tree, as it is constructed. The tree is not changed."""
+
+    def __init__(self, tree: Tree, operation: Operation) -> None:
+        self.before, self.after = tree, tree.clone()
+        self.copies = dict(self.after.rows)
+        """The copies of the rows that existed before, including those that the dry run deletes."""
+        self.changes: dict[tuple[str, str], PlannedChange] = {}
+        """By stack id and resource name."""
+        self.traversal = Traversal(self.after, operation, on_diff=self._record)
+        self._run()
+
+    def _run(self) -> None:
+        traversal, scheduler = self.traversal, self.traversal.scheduler
+        scheduler.spawn(run_operation(traversal))
+        while not (traversal.finished or traversal.cancel_scope.cancelled):
+            if not (scheduler.ready or self.after.in_flight):
+                break
+            for row in list(self.after.in_flight.values()):
+                self._assume_success(row)
+            scheduler.run(float("inf"))
+            self.after.recorder.finish_step()
+        scheduler.close()
+
+    def planned_deletions(self) -> dict[int, PlannedDeletion]:
+        """Return, by row id, the rows that the operation would delete."""
+        deletions = {}
+        for id, row in self.copies.items():
+            if id not in self.after.rows and row.started:
+                change = self.changes.get((row.stack_id, row.name))
+                deletions[id] = PlannedDeletion(
+                    replaced=change is not None and not self.before.rows[id].retired,
+                    cleanup=row.cleanup,
+                    for_unknown_value=change is not None and change.prediction == "may_replace",
+                )
+        return deletions
+
+    def _assume_success(self, row: Resource) -> None:
+        """End the row's task with the outcome of a success whose new values are all unknown."""
+        task = row.in_flight
+        assert task
+        outcome = Outcome(
+            task_id=task.task_id,
+            resource_id=row.id,
+            attempt=1,
+            kind="done" if task.cancel_reason is None else "cancelled",
+            schema_version=row.schema_version,
+        )
+        if task.verb in ("create", "adopt", "update"):
+            outcome.attributes = UnknownAttributes()
+            schema = self.after.catalog.get(row.resolved_type)
+            changed = changed_keys(row.properties, task.update.properties) if task.update else ()
+            if task.verb == "create" or (schema and set(schema.may_replace) & set(changed)):
+                outcome.physical_id = cast(str, UNKNOWN)
+        apply_outcome(self.after, outcome, 0)
+
+    def _record(self, context: StackContext, row: Resource, desired: DesiredState, diff: Diff) -> None:
+        """Record one diff. A group's dependent is compared after each batch; the gravest result stands."""
+        key = (row.stack_id, row.name)
+        before = self.before.current(*key) if row.stack_id in self.before.stacks else None
+        prediction: Prediction
+        if before is None or not before.started:
+            before, prediction = None, "added"
+        elif row.retired:
+            changed = changed_keys(before.properties, desired.resolved.properties)
+            diff = Diff(ChangeAction.REPLACE, changed, cause="an earlier generation is restored")
+            prediction = "replaced"
+        else:
+            if key in self.changes:
+                diff = compare(before, desired, diff_mode(self.traversal, context))
+            prediction = _predict(desired, diff)
+        if earlier := self.changes.get(key):
+            prediction = max(prediction, earlier.prediction, key=_BY_SEVERITY.index)
+        self.changes[key] = PlannedChange(
+            context=context, path=row.path, before=before, desired=desired, diff=diff, prediction=prediction
+        )

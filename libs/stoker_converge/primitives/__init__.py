@@ -1,0 +1,1 @@
+"""General tools that know nothing about stacks: a coroutine scheduler and graph algorithms."""

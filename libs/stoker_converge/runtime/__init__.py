@@ -1,0 +1,1 @@
+"""What a running traversal uses: its shared state, task dispatch, hooks and nested stacks' status."""

@@ -1,0 +1,145 @@
+"""Applies the outcome of an attempt to its resource's row.
+
+All that this needs was stored in `Resource.in_flight` at dispatch. So an outcome is applied whether or not
+the traversal that dispatched the task is still running.
+"""
+
+from stoker_converge.model.rows import DeclinedUpdate, InFlight, PendingUpdate, Resource
+from stoker_converge.model.tasks import Outcome
+from stoker_converge.model.terms import Action, Verb
+from stoker_converge.model.transitions import ResourceTrigger
+from stoker_converge.runtime.dispatch import queue_task
+from stoker_converge.state.tree import Tree
+from stoker_converge.state.upgrades import upgrade_outcome
+from stoker_hot.values import same
+
+SWEEP_TIMEOUT_SECONDS = 3600
+_SUCCESS_REASONS: dict[Verb, str] = {
+    "create": "Created",
+    "adopt": "Adopted",
+    "update": "Updated in place",
+    "delete": "Deleted",
+    "read": "It matches its definition",
+    "suspend": "Suspended",
+    "resume": "Resumed",
+    "snapshot": "Snapshot taken",
+}
+
+
+def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource | None:
+    """Update the row, and wake the coroutine that waits for it.
+
+    Returns the row, or None if no row waits for this task. A create that may have run twice is followed,
+    after `sweep_delay` seconds, by a task that deletes any duplicate.
+    """
+    row = tree.rows.get(outcome.resource_id)
+    if row is None or row.in_flight is None or row.in_flight.task_id != outcome.task_id:
+        return None
+    task = row.in_flight
+    upgrade_outcome(outcome, tree.catalog.get(row.resolved_type))
+    if outcome.reason:
+        outcome.reason = tree.mask(outcome.reason, row)
+    if task.verb == "create" and (outcome.uncertain or outcome.kind == "lost"):
+        row.may_have_duplicates = True
+    if outcome.kind in ("lost", "retry"):
+        if task.action:
+            _report_retry(tree, row, task.action, outcome)
+        return row
+    row.in_flight = None
+    if task.verb == "adopt":  # An object that could not be adopted must never be deleted by Stoker.
+        row.physical_id = (outcome.physical_id or task.adopted_id) if outcome.kind == "done" else None
+    elif outcome.physical_id is not None and task.verb in ("create", "update"):
+        row.physical_id = outcome.physical_id
+    if outcome.kind == "done" or (outcome.kind, task.verb) == ("gone", "delete"):
+        _apply_success(tree, row, task, outcome)
+    elif outcome.kind == "replace" and task.update:
+        _apply_declined_update(tree, row, task, task.update, outcome)
+    else:
+        _apply_failure(tree, row, task, outcome)
+    if row.may_have_duplicates and task.verb == "create":
+        sweep = queue_task(tree, row, "sweep", tree.now + sweep_delay + SWEEP_TIMEOUT_SECONDS)
+        sweep.detached, sweep.not_before = True, tree.now + sweep_delay
+    tree.save(row)
+    if task.verb == "delete" and row.status == "COMPLETE" and not task.keep_row:
+        tree.remove(row)
+    if waiting := tree.outcome_waits.pop(row.id, None):
+        waiting.set(outcome)
+    return row
+
+
+def _report_retry(tree: Tree, row: Resource, action: Action, outcome: Outcome) -> None:
+    """Emit a FAILED event for the attempt, and an IN_PROGRESS event for the next, which is already queued."""
+    lost, attempt = outcome.kind == "lost", outcome.attempt
+    tree.emit_event(
+        row, action, "FAILED", outcome.reason, kind="executor_lost" if lost else "resource", attempt=attempt
+    )
+    reason = f"Retrying from where the last attempt stopped (attempt {attempt + 1})"
+    tree.set_status(row, ResourceTrigger.RETRIED, action, "IN_PROGRESS", reason, attempt=attempt + 1)
+
+
+def _apply_success(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) -> None:
+    if outcome.attributes is not None:
+        row.attributes = outcome.attributes
+    if outcome.data is not None:
+        row.data = outcome.data
+    if update := task.update:
+        row.properties, row.defaulted, row.metadata = update.properties, update.defaulted, update.metadata
+        row.drift = row.failed_update = row.declined_update = None
+        tree.set_requires(row, update.requires)
+    elif task.verb in ("prepare_replace", "undo_prepare"):
+        row.prepared_for_replace = task.verb == "prepare_replace"
+    elif task.verb == "snapshot":
+        row.restore_properties = outcome.observed
+    elif task.verb == "read":
+        differences = {
+            key: real
+            for key, real in (outcome.observed or {}).items()
+            if key in row.properties and not same(real, row.properties[key])
+        }
+        row.drift = None if row.external else differences or None
+        if row.drift and task.action:
+            reason = f"It differs from its definition in {', '.join(row.drift)}"
+            tree.set_status(
+                row, ResourceTrigger.FAILED, task.action, "FAILED", reason, attempt=outcome.attempt
+            )
+            return
+    if task.action:
+        reason = _SUCCESS_REASONS.get(task.verb, "")
+        tree.set_status(
+            row, ResourceTrigger.SUCCEEDED, task.action, "COMPLETE", reason, attempt=outcome.attempt
+        )
+
+
+def _apply_declined_update(
+    tree: Tree, row: Resource, task: InFlight, update: PendingUpdate, outcome: Outcome
+) -> None:
+    """Return the row to its state before the update. The type changed nothing, and wants a replacement."""
+    before = update.before
+    tree.move(row, ResourceTrigger.DECLINED, before.action, before.status)
+    row.reason, row.last_action_traversal = before.reason, before.last_action_traversal
+    row.declined_update = DeclinedUpdate(
+        traversal=task.traversal, properties=update.properties, reason=outcome.reason
+    )
+    tree.set_requires(row, before.requires)
+    tree.emit_event(row, "UPDATE", "COMPLETE", "Not updated: it needs a replacement", attempt=outcome.attempt)
+
+
+def _apply_failure(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) -> None:
+    reason, gone = outcome.reason, outcome.kind == "gone"
+    if outcome.kind == "cancelled":
+        reason = f"Cancelled: {task.cancel_reason or reason}"
+    elif gone:
+        reason = f"Its object no longer exists: {reason}" if reason else "Its object no longer exists"
+    if task.part_of_update and gone:  # The update continues, and replaces the resource.
+        row.tainted = True
+        tree.set_status(row, ResourceTrigger.REJECTED, "CHECK", "FAILED", reason)
+    elif task.part_of_update:
+        row.last_action_traversal = task.traversal
+        tree.set_status(row, ResourceTrigger.REJECTED, "UPDATE", "FAILED", reason)
+    elif task.action:
+        schema = tree.catalog.get(row.resolved_type)
+        repairable = schema is not None and schema.repairs and task.verb in ("update", "suspend", "resume")
+        row.tainted |= gone or not (repairable or task.verb in ("read", "snapshot"))
+        if repairable and task.update:
+            row.failed_update = (row.failed_update or {}) | task.update.properties
+        tree.set_status(row, ResourceTrigger.FAILED, task.action, "FAILED", reason, attempt=outcome.attempt)

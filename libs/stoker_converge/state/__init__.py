@@ -1,0 +1,1 @@
+"""One tree's rows in memory, and the values that are computed from those rows."""

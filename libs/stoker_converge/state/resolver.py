@@ -1,0 +1,164 @@
+"""Answers `get_resource` and `get_attr` from stored rows, so that the planner never calls a provider."""
+
+from collections.abc import Callable, Sequence
+
+from stoker_converge.container_types import schemas
+from stoker_converge.container_types.group_spec import is_group
+from stoker_converge.model.rows import TEMPLATE_TYPE, Resource
+from stoker_converge.state.tree import Tree
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.expressions.paths import select_path
+from stoker_hot.values import UNKNOWN, Json, JsonMap
+
+_SCALING_GROUPS = (schemas.SCALING_GROUP, schemas.AWS_GROUP, schemas.INSTANCE_GROUP)
+_DEPLOYMENT_RESULTS = ("deploy_stdouts", "deploy_stderrs", "deploy_status_codes")
+
+
+class UnknownAttributes(JsonMap):
+    """In a dry run, the attributes of a resource that would change. Reading one gives UNKNOWN."""
+
+
+def has_unknown_attributes(row: Resource) -> bool:
+    return isinstance(row.attributes, UnknownAttributes)
+
+
+class RowResolver:
+    """The `ResourceResolver` of one stack. `find` chooses which generation a name stands for."""
+
+    def __init__(self, tree: Tree, find: Callable[[str], Resource | None]) -> None:
+        self.tree, self.find = tree, find
+        self.names_read: dict[str, None] = {}
+        """The names that have given a value. A group's id does not count: it says nothing of members."""
+
+    @classmethod
+    def of_current(cls, tree: Tree, stack_id: str) -> "RowResolver":
+        """Return a resolver that reads each name's current generation."""
+        return cls(tree, lambda name: tree.current(stack_id, name))
+
+    def reference(self, name: str) -> Json:
+        row = self.find(name)
+        if row and not is_group(row.resolved_type):
+            self.names_read[name] = None
+        return reference_of(self.tree, row) if row else None
+
+    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> Json:
+        row, self.names_read[name] = self.find(name), None
+        return attribute_of(self.tree, row, attribute, path) if row else None
+
+    def attributes(self, name: str) -> Json:
+        row, self.names_read[name] = self.find(name), None
+        if row is None:
+            return None
+        if has_unknown_attributes(row):
+            return UNKNOWN
+        schema = self.tree.catalog.get(row.resolved_type)
+        if row.resolved_type == TEMPLATE_TYPE or schema is None:
+            return row.attributes if row.started else None
+        return {key: attribute_of(self.tree, row, key, ()) for key in schema.attributes if key != "show"}
+
+
+def reference_of(tree: Tree, row: Resource) -> Json:
+    """Return what `get_resource` gives for the row."""
+    if row.nested_id:
+        return _container_reference(tree, row, row.nested_id)
+    schema = tree.catalog.get(row.resolved_type)
+    if schema and schema.reference and row.physical_id is not None:
+        return attribute_of(tree, row, schema.reference, ())
+    return row.name if row.physical_id is None else row.physical_id
+
+
+def _container_reference(tree: Tree, row: Resource, stack_id: str) -> Json:
+    stack = tree.stacks[stack_id]
+    id_is_known = row.physical_id == stack.id  # A dry run gives a new container an UNKNOWN physical id.
+    if row.resolved_type != TEMPLATE_TYPE:
+        reference = stack.name if row.resolved_type in _SCALING_GROUPS else stack.id
+        return reference if id_is_known else UNKNOWN
+    if has_unknown_attributes(row):
+        return UNKNOWN
+    if (chosen_by_template := row.attributes.get("OS::stack_id")) is not None:
+        return chosen_by_template
+    arn = f"arn:openstack:heat::{tree.root_state.project}:stacks/{stack.name}/{stack.id}"
+    return arn if id_is_known else UNKNOWN
+
+
+def attribute_of(tree: Tree, row: Resource, attribute: str, path: Sequence[Json]) -> Json:
+    """Return what `get_attr` gives for the row."""
+    if has_unknown_attributes(row):
+        return UNKNOWN
+    if row.nested_id is None:
+        return select_path(row.attributes.get(attribute), path)
+    if attribute.startswith("resource.") and attribute not in row.attributes:
+        return _named_member_value(tree, row, row.nested_id, attribute.split(".", 2)[1:], path)
+    if row.resolved_type == TEMPLATE_TYPE:
+        if error := tree.stacks[row.nested_id].outputs.get(attribute, {}).get("error"):
+            raise TemplateError(f'output "{attribute}" of {row.path} is broken: {error}')
+        return select_path(row.attributes.get(attribute), path)
+    if row.resolved_type == schemas.STACK:
+        return select_path(row.attributes.get(attribute), path)
+    cached, key = tree.group_values.setdefault(row.id, {}), repr((attribute, *path))
+    if key not in cached:
+        cached[key] = _group_attribute(tree, row, attribute, path)
+    return cached[key]
+
+
+def published_members(tree: Tree, group: Resource) -> list[Resource]:
+    """Return the members that the group's attributes show."""
+    if group.id not in tree.group_members:
+        tree.group_members[group.id] = tree.existing(group.group_state().published or ())
+    return tree.group_members[group.id]
+
+
+def _named_member_value(
+    tree: Tree, container: Resource, stack_id: str, words: list[str], path: Sequence[Json]
+) -> Json:
+    """Return the value of `resource.NAME` or `resource.NAME.ATTRIBUTE`; `words` follow `resource.`."""
+    name, *rest = words
+    member = tree.current(stack_id, name)
+    if container.resolved_type in _SCALING_GROUPS:  # Their members are addressed by position.
+        members = published_members(tree, container)
+        member = members[int(name)] if name.isdecimal() and int(name) < len(members) else None
+    if member is None:
+        raise TemplateError(f'{container.path} has no member "{name}"')
+    steps = [*rest, *path]
+    return _member_attribute(tree, member, steps) if steps else reference_of(tree, member)
+
+
+def _member_attribute(tree: Tree, member: Resource, steps: Sequence[Json]) -> Json:
+    """Return the attribute `steps[0]` of a member, at the path `steps[1:]`.
+
+    Validation has checked the name, but during a rolling update to another type, a dependent's stored
+    definition may name an attribute that the new members lack.
+    """
+    if steps[0] is UNKNOWN:
+        return UNKNOWN
+    attribute, schema = str(steps[0]), tree.catalog.get(member.resolved_type)
+    if member.nested_id is None and schema and not schema.any_attributes:
+        known = attribute in schema.attributes or attribute in member.attributes or attribute == "show"
+    else:
+        known = schema is not None or attribute in member.attributes or attribute.startswith("resource.")
+    if not (known or has_unknown_attributes(member)):
+        raise TemplateError(f'{member.path} has no attribute "{attribute}"')
+    return attribute_of(tree, member, attribute, steps[1:])
+
+
+def _group_attribute(tree: Tree, group: Resource, attribute: str, path: Sequence[Json]) -> Json:
+    members, scales = published_members(tree, group), group.resolved_type in _SCALING_GROUPS
+    if group.resolved_type in schemas.DEPLOYMENT_GROUPS:
+        key = attribute.removesuffix("s") if attribute in _DEPLOYMENT_RESULTS else attribute
+        return select_path({member.name: attribute_of(tree, member, key, ()) for member in members}, path)
+    match attribute:
+        case "refs":
+            return select_path([reference_of(tree, member) for member in members], path)
+        case "refs_map":
+            return select_path({member.name: reference_of(tree, member) for member in members}, path)
+        case "current_size" if scales:
+            return len(members)
+        case "removed_rsrc_list":
+            return select_path(group.group_state().removed_names, path)
+        case "InstanceList" if scales:
+            addresses = [attribute_of(tree, member, "PublicIp", ()) for member in members]
+            return UNKNOWN if UNKNOWN in addresses else ",".join(str(ip or "") for ip in addresses) or None
+    if attribute in (("outputs", "outputs_list") if scales else ("attributes",)):
+        values = {member.name: _member_attribute(tree, member, path) for member in members} if path else None
+        return list(values.values()) if values is not None and attribute == "outputs_list" else values
+    return [_member_attribute(tree, member, (attribute, *path)) for member in members]

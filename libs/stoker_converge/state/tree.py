@@ -1,0 +1,364 @@
+"""The rows of one tree in memory, with indexes that keep a step's cost to the edges that it touches."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+
+from stoker_converge.model import transitions
+from stoker_converge.model.events import EventKind
+from stoker_converge.model.identifiers import derive_token
+from stoker_converge.model.rows import Binding, Resource, RootState, Stack
+from stoker_converge.model.tasks import Outcome
+from stoker_converge.model.terms import Action, Status
+from stoker_converge.model.transitions import ResourceTrigger, StackTrigger, phase_of
+from stoker_converge.primitives.scheduler import Future
+from stoker_converge.state.masking import Secrets
+from stoker_converge.state.recorder import MAX_REASON_CHARS, EffectsRecorder
+from stoker_converge.state.upgrades import upgrade_row
+from stoker_hot.schema import Catalog
+from stoker_hot.stack.identity import StackIdentity
+from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.values import Json
+
+
+class Tree:
+    """A root stack, its nested stacks and all their resources.
+
+    `stacks` are the root and the nested stacks that are not deleted. The rows are upgraded in place to the
+    catalog's schemas. Call `save` after changing a row. That updates the indexes, and records the row
+    for the step's commit.
+    """
+
+    def __init__(
+        self,
+        root_state: RootState,
+        stacks: Iterable[Stack],
+        resources: Iterable[Resource],
+        *,
+        templates: Mapping[int, TemplateSet],
+        catalog: Catalog,
+    ) -> None:
+        self.root_state, self.catalog = root_state, catalog
+        self.templates = templates
+        """The templates of each revision that is in use."""
+        self.salt = ""
+        """Goes into the tokens that are given out from now on; see `model.identifiers`."""
+        self.recorder = EffectsRecorder(root_state)
+        self.stacks = {stack.id: stack for stack in stacks}
+        self.root = self.stacks[root_state.root_id]
+        self.secrets = Secrets(text for stack in self.stacks.values() for text in stack.secrets)
+
+        self.rows: dict[int, Resource] = {}
+        self.names: dict[str, dict[str, list[Resource]]] = {id: {} for id in self.stacks}
+        """By stack id and resource name: the generations, oldest first."""
+        self.owners: dict[str, Resource] = {}
+        """By the id of a nested stack: the container that owns it."""
+        self.dependents: dict[int, set[int]] = {}
+        """By row id: the rows that have it in `requires` or `previous_requires`."""
+        self.retired: dict[int, Resource] = {}
+        self.in_flight: dict[int, Resource] = {}
+        self.open_containers: dict[int, Resource] = {}
+        """The nested stacks and groups that are IN_PROGRESS."""
+        self.failed: dict[int, Resource] = {}
+        self.paused: dict[int, Resource] = {}
+        self._with_previous_requires: dict[int, Resource] = {}
+
+        self.outcome_waits: dict[int, Future[Outcome]] = {}
+        self.hook_waits: dict[int, Future[None]] = {}
+        self.locks: dict[object, Future[None]] = {}
+        self.group_values: dict[int, dict[str, Json]] = {}
+        """By group: the attribute values that have been computed since the group last published."""
+        self.group_members: dict[int, list[Resource]] = {}
+        """By group: its published rows, looked up once each time it publishes."""
+        self.scopes: dict[str, dict[int, Scope]] = {}
+        """By stack id and binding key: the evaluated form of the binding."""
+        self.revision_counts: dict[int, int] = {}
+        """By revision: how many bindings use it."""
+        for stack in self.stacks.values():
+            self._count_revisions(stack, 1)
+        for row in sorted(resources, key=lambda row: row.id):
+            self._insert(upgrade_row(row, catalog.get(row.resolved_type)))
+
+    def clone(self) -> "Tree":
+        """Return a copy for a dry run."""
+        clone = Tree(
+            copy.copy(self.root_state),
+            map(copy.copy, self.stacks.values()),
+            map(Resource.clone, self.rows.values()),
+            templates=self.templates,
+            catalog=self.catalog,
+        )
+        clone.salt, clone.recorder.now = self.salt, self.now
+        return clone
+
+    @property
+    def now(self) -> float:
+        return self.recorder.now
+
+    def next_id(self) -> int:
+        self.root_state.last_id += 1
+        return self.root_state.last_id
+
+    def new_token(self) -> str:
+        """Return a UUID that this tree has never given out."""
+        return derive_token(self.root.id, self.next_id(), self.salt)
+
+    def identity(self, stack: Stack) -> StackIdentity:
+        return StackIdentity(stack.id, stack.name, self.root_state.project)
+
+    # Finding rows
+
+    def generations(self, stack_id: str, name: str) -> list[Resource]:
+        return self.names[stack_id].get(name, [])
+
+    def current(self, stack_id: str, name: str) -> Resource | None:
+        """Return the generation of this name that is not retired."""
+        for row in reversed(self.generations(stack_id, name)):
+            if not row.retired_in:
+                return row
+        return None
+
+    def members(self, stack_id: str) -> list[Resource]:
+        """Return every row of one stack, retired rows included."""
+        return [row for rows in self.names[stack_id].values() for row in rows]
+
+    def subtree(self, rows: Iterable[Resource]) -> Iterator[Resource]:
+        """Yield these rows and all the rows inside them, containers first."""
+        for row in rows:
+            yield row
+            if row.nested_id:
+                yield from self.subtree(self.members(row.nested_id))
+
+    def ancestors(self, row: Resource) -> Iterator[Resource]:
+        """Yield the containers around the row, innermost first."""
+        while owner := self.owners.get(row.stack_id):
+            yield (row := owner)
+
+    def existing(self, ids: Iterable[int]) -> list[Resource]:
+        """Return the rows with these ids that still exist.
+
+        Edges to a deleted row are left in place, which saves a write for each of that row's dependents.
+        """
+        return [self.rows[id] for id in ids if id in self.rows]
+
+    # Changing rows
+
+    def _insert(self, row: Resource) -> None:
+        self.rows[row.id] = row
+        self.names[row.stack_id].setdefault(row.name, []).append(row)
+        for id in (*row.requires, *row.previous_requires):
+            self.dependents.setdefault(id, set()).add(row.id)
+        self._index(row)
+
+    def _index(self, row: Resource, present: bool = True) -> None:
+        for index, belongs in (
+            (self.retired, row.retired_in),
+            (self.in_flight, row.in_flight),
+            (self.open_containers, row.nested_id and row.status == "IN_PROGRESS"),
+            (self.failed, row.status == "FAILED"),
+            (self.paused, row.paused_at),
+            (self._with_previous_requires, row.previous_requires),
+        ):
+            if belongs and present:
+                index[row.id] = row
+            elif index:
+                index.pop(row.id, None)
+        if row.nested_id:
+            self.owners[row.nested_id] = row
+
+    def add(self, stack: Stack, name: str, type: str, resolved_type: str) -> Resource:
+        """Add a row in the state INIT_COMPLETE."""
+        row = Resource(
+            id=self.next_id(),
+            salt=self.salt,
+            stack_id=stack.id,
+            name=name,
+            path=f"{stack.path}.{name}" if stack.path else name,
+            type=type,
+            resolved_type=resolved_type,
+            created_at=self.now,
+        )
+        self._insert(row)
+        self.recorder.add(row)
+        return row
+
+    def mark_started(self, row: Resource) -> None:
+        """Note that the row's object is about to be created, and fix its create token.
+
+        The salt is taken again, because the row may come from a restored backup in which it had not
+        started, and its earlier token may have been used since.
+        """
+        schema = self.catalog.get(row.resolved_type)
+        row.started, row.salt, row.schema_version = True, self.salt, schema.version if schema else 1
+
+    def save(self, row: Resource) -> None:
+        self._index(row)
+        self.recorder.save(row)
+
+    def remove(self, row: Resource) -> None:
+        """Remove the row and, for a container, its stack, which must be empty by now."""
+        self._set_edges(row, [], [])
+        self._index(row, present=False)
+        del self.rows[row.id]
+        self.dependents.pop(row.id, None)
+        self.forget_group_values(row)
+        names = self.names[row.stack_id]
+        names[row.name] = [other for other in names[row.name] if other is not row]
+        if not names[row.name]:
+            del names[row.name]
+        self.recorder.remove(row)
+        if row.nested_id:
+            self.set_bindings(self.stacks.pop(row.nested_id), {})
+            del self.names[row.nested_id], self.owners[row.nested_id]
+
+    def forget_group_values(self, group: Resource) -> None:
+        self.group_values.pop(group.id, None)
+        self.group_members.pop(group.id, None)
+
+    # Changing edges
+
+    def _set_edges(self, row: Resource, requires: list[int], previous_requires: list[int]) -> None:
+        for id in (*row.requires, *row.previous_requires):
+            if id in self.dependents:
+                self.dependents[id].discard(row.id)
+        row.requires, row.previous_requires = requires, previous_requires
+        for id in (*requires, *previous_requires):
+            self.dependents.setdefault(id, set()).add(row.id)
+
+    def add_requires(self, row: Resource, ids: list[int]) -> None:
+        """Add dependencies when an action starts: until it succeeds, the object may use old or new ones."""
+        if ids != row.requires:
+            both = [id for id in dict.fromkeys(row.requires + ids) if id in self.rows]
+            self._set_edges(row, both, row.previous_requires)
+
+    def set_requires(self, row: Resource, ids: list[int]) -> None:
+        """Replace the row's dependencies, and keep the dropped ones in `previous_requires`."""
+        if ids != row.requires:
+            wanted = set(ids)
+            before = dict.fromkeys(row.previous_requires + row.requires)
+            self._set_edges(row, ids, [id for id in before if id not in wanted and id in self.rows])
+
+    def pass_edges_to_dependents(self, row: Resource) -> None:
+        """Give the row's dependencies to its dependents, before the row is deleted ahead of them.
+
+        The dependents may hold values that reached them through the row.
+        """
+        for dependent in self.existing(sorted(self.dependents.get(row.id, ()))):
+            direct = row.requires if row.id in dependent.requires else []
+            requires = [id for id in dict.fromkeys(dependent.requires + direct) if id != dependent.id]
+            known = {dependent.id, *requires}
+            inherited = dict.fromkeys(dependent.previous_requires + row.requires + row.previous_requires)
+            previous = [id for id in inherited if id not in known]
+            if (requires, previous) != (dependent.requires, dependent.previous_requires):
+                self._set_edges(dependent, requires, previous)
+                self.save(dependent)
+
+    def clear_previous_requires(self) -> None:
+        """Drop every row's old edges. Call it once no retired row is left to order."""
+        for row in list(self._with_previous_requires.values()):
+            needs_write = self.existing(row.previous_requires)
+            self._set_edges(row, row.requires, [])
+            self._index(row)
+            if needs_write:
+                self.recorder.save(row)
+
+    # Changing stacks
+
+    def add_stack(self, owner: Resource) -> Stack:
+        """Add the stack that holds a container's members. Its id is the container's create token."""
+        parent, id = self.stacks[owner.stack_id], owner.token(self.root.id)
+        stack = self.stacks[id] = Stack(
+            id=id,
+            name=f"{parent.name[:180]}-{_url_safe(owner.name)[:60]}-{id[-12:]}",
+            parent_id=parent.id,
+            parent_resource=owner.name,
+            path=owner.path,
+            depth=parent.depth + 1,
+            created_at=self.now,
+        )
+        self.names[id] = {}
+        owner.nested_id = owner.physical_id = id
+        self.save(owner)
+        return stack
+
+    def set_bindings(self, stack: Stack, bindings: dict[int, Binding]) -> None:
+        self._count_revisions(stack, -1)
+        stack.bindings = bindings
+        self._count_revisions(stack, 1)
+        scopes = self.scopes.pop(stack.id, {})
+        if bindings:
+            self.scopes[stack.id] = {key: scope for key, scope in scopes.items() if key in bindings}
+        self.recorder.save_stack(stack)
+
+    def _count_revisions(self, stack: Stack, change: int) -> None:
+        for binding in stack.bindings.values():
+            count = self.revision_counts[binding.revision] = (
+                self.revision_counts.get(binding.revision, 0) + change
+            )
+            if not count:
+                del self.revision_counts[binding.revision]
+
+    # Status and events
+
+    def emit_event(
+        self,
+        row: Resource,
+        action: Action,
+        status: Status,
+        reason: str,
+        *,
+        kind: EventKind = "resource",
+        attempt: int | None = None,
+    ) -> None:
+        """Record an event about a resource, without changing the resource's status."""
+        stack = self.stacks[row.stack_id]
+        self.recorder.add_event(
+            stack, row, kind=kind, action=action, status=status, reason=reason, attempt=attempt
+        )
+
+    def move(self, row: Resource, trigger: ResourceTrigger, action: Action, status: Status) -> None:
+        """Change a resource's action and status with no event, or raise `IllegalTransition`."""
+        table = transitions.CONTAINER if row.nested_id else transitions.RESOURCE
+        table.check(phase_of(row.action, row.status), trigger, phase_of(action, status))
+        row.action, row.status = action, status
+
+    def set_status(
+        self,
+        row: Resource,
+        trigger: ResourceTrigger,
+        action: Action,
+        status: Status,
+        reason: str,
+        *,
+        kind: EventKind = "resource",
+        attempt: int | None = None,
+    ) -> None:
+        """Change a resource's status and record the event, or raise `IllegalTransition`."""
+        self.move(row, trigger, action, status)
+        row.reason, row.updated_at = reason[:MAX_REASON_CHARS], self.now
+        self.save(row)
+        self.emit_event(row, action, status, reason, kind=kind, attempt=attempt)
+
+    def set_stack_status(
+        self, stack: Stack, trigger: StackTrigger, action: Action, status: Status, reason: str
+    ) -> None:
+        """Change a stack's status and record the event, or raise `IllegalTransition`."""
+        table = transitions.NESTED_STACK if stack.depth else transitions.ROOT_STACK
+        table.check(phase_of(stack.action, stack.status), trigger, status)
+        stack.action, stack.status, stack.reason = action, status, reason[:MAX_REASON_CHARS]
+        if action not in ("CREATE", "ADOPT") and status == "IN_PROGRESS":
+            stack.updated_at = self.now
+        if (action, status) == ("DELETE", "COMPLETE"):
+            stack.deleted_at = self.now
+        self.recorder.save_stack(stack)
+        self.recorder.add_event(stack, None, kind="stack", action=action, status=status, reason=reason)
+
+    def mask(self, text: str, row: Resource | None = None) -> str:
+        """Mask hidden values in an error text, and the sensitive values of `row` and its dependencies."""
+        nearby = [row, *self.existing(row.requires)] if row else []
+        return self.secrets.mask_text(text, self.catalog, nearby)
+
+
+def _url_safe(name: str) -> str:
+    """Replace the characters that a stack's name, which is part of its URL, cannot have."""
+    return "".join(char if char.isascii() and (char.isalnum() or char in "_.-") else "_" for char in name)

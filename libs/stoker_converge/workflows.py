@@ -1,0 +1,119 @@
+"""The workflow of each kind of operation, as one coroutine from start to end.
+
+A workflow decides everything from the stored rows, so running it again does only the work that is left.
+That is how a new planner resumes an operation, and how a dry run predicts one.
+"""
+
+from stoker_converge.apply import forward, lifecycle
+from stoker_converge.apply.dependents import DependentRefresh
+from stoker_converge.apply.groups import scaling
+from stoker_converge.container_types.group_spec import is_group
+from stoker_converge.destroy.cleanup import Deletion
+from stoker_converge.model.operations import ActOnEach, CleanUp, Converge, Destroy, Scale, UndoCreate
+from stoker_converge.model.rows import Stack
+from stoker_converge.primitives.scheduler import Halted
+from stoker_converge.runtime import containers
+from stoker_converge.runtime.traversal import Failure, Inherited, StackContext, Traversal
+from stoker_converge.state import bindings
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.scope import Scope
+
+
+async def run_operation(traversal: Traversal) -> None:
+    """Run the traversal's operation. Sets `finished` on success, and cancels its scope on failure."""
+    tree, goal = traversal.tree, traversal.operation.goal
+    stack = tree.stacks.get(traversal.operation.stack_id)
+    try:
+        if stack is not None:
+            await _run_goal(traversal, stack)
+        elif not isinstance(goal, Destroy):
+            raise TemplateError("the nested stack no longer exists")
+        traversal.finished = True
+    except TemplateError as error:
+        traversal.failures.append(Failure("", tree.mask(str(error))))
+        traversal.cancel_scope.cancelled = True
+    except Halted:
+        traversal.cancel_scope.cancelled = True
+
+
+async def _run_goal(traversal: Traversal, stack: Stack) -> None:
+    match goal := traversal.operation.goal:
+        case Converge():
+            await _converge(traversal, stack, goal)
+        case Destroy() | UndoCreate():
+            await _delete_all(traversal, stack)
+        case ActOnEach():
+            await lifecycle.act_on_each(traversal, stack)
+        case Scale():
+            await scaling.scale(traversal, goal, forward.visit)
+        case CleanUp():
+            await _clean_up_in_background(traversal)
+
+
+async def _delete_all(traversal: Traversal, stack: Stack) -> None:
+    """Delete every resource of the root, or a nested stack together with the resource that owns it."""
+    tree, owner = traversal.tree, traversal.tree.owners.get(stack.id)
+    await Deletion(tree, [owner] if owner else tree.members(stack.id)).run(traversal, traversal.cancel_scope)
+    if owner is None:
+        stack.outputs, stack.settled_binding = {}, 0
+        tree.set_bindings(stack, {})
+
+
+async def _converge(traversal: Traversal, stack: Stack, goal: Converge) -> None:
+    """Run the forward pass, read live attributes, and then delete what the pass retired."""
+    tree, owner = traversal.tree, traversal.tree.owners.get(stack.id)
+    if owner and is_group(owner.resolved_type):
+        raise TemplateError(
+            f"the members of {owner.path} come from its properties; update its parent instead"
+        )
+    if goal.revision is None:
+        key = stack.settled_binding or bindings.latest_key(stack)
+        scope, revision = bindings.stored_scope(tree, stack, key), stack.bindings[key].revision
+    else:
+        scope, revision = Scope.for_root(tree.templates[goal.revision], tree.identity(stack)), goal.revision
+    inherited = Inherited(
+        cancel_scope=traversal.cancel_scope, cleanup=owner.cleanup if owner else "deferred", adopt=goal.adopt
+    )
+    context = StackContext.bind(tree, stack, scope, revision, inherited)
+    if owner:
+        containers.begin(traversal, owner, "UPDATE", "Its nested stack was sent an update")
+    await forward.apply_stack(traversal, context)
+    not_refreshed: set[int] = set()
+    if owner:  # The update was sent to a nested stack, so its parents must take up the new outputs.
+        containers.complete(traversal, owner, forward.CONTAINER_COMPLETE_REASON)
+        inherited = Inherited(cancel_scope=traversal.cancel_scope, batch_group_id=owner.id, refreshing=True)
+        refresh = DependentRefresh(traversal, inherited, forward.visit)
+        await refresh.run(owner)
+        not_refreshed = refresh.skipped
+    if not traversal.is_dry_run:
+        await lifecycle.read_live_attributes(traversal, stack)
+    await _clean_up(traversal, stack, not_refreshed)
+
+
+async def _clean_up(traversal: Traversal, stack: Stack, not_refreshed: set[int]) -> None:
+    """Delete the retired rows, except those with the `background` policy and what those depend on."""
+    tree = traversal.tree
+    traversal.cancel_scope.check()
+    rows = list(tree.retired.values())
+    if stack.depth:
+        inside = {row.id for row in tree.subtree(tree.members(stack.id))}
+        rows = [row for row in rows if row.id in inside or row.retired_in == traversal.number]
+    deletion = Deletion(tree, rows)
+    if stack.depth:
+        deletion.keep_what_is_in_use(not_refreshed)
+    elif not traversal.is_dry_run:
+        deletion.keep_dependencies_of(
+            {id for id, row in deletion.to_delete.items() if row.cleanup == "background"}
+        )
+    await deletion.run(traversal, traversal.cancel_scope)
+    if not (tree.retired or stack.depth):
+        tree.clear_previous_requires()
+
+
+async def _clean_up_in_background(traversal: Traversal) -> None:
+    """Delete the rows that were retired before this traversal. A scaling may be retiring others meanwhile."""
+    tree = traversal.tree
+    rows = [row for row in tree.retired.values() if row.retired_in < traversal.number]
+    await Deletion(tree, rows).run(traversal, traversal.cancel_scope)
+    if not tree.retired:
+        tree.clear_previous_requires()

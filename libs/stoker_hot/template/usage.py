@@ -1,0 +1,81 @@
+"""Finds, without evaluating anything, which features a revision's templates may use.
+
+The answers err towards "may": a function could compute any name or value.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from stoker_hot.diagnostics.limits import Limits
+from stoker_hot.expressions.versions import VERSIONS
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.template import compile_template, may_be_template
+from stoker_hot.values import Json
+
+_GET_ATTR_FUNCTIONS: Final = ("get_attr", "Fn::GetAtt")
+_UPDATE_POLICY_KEYS: Final = ("update_policy", "UpdatePolicy")
+_FUNCTION_NAMES: Final = frozenset(name for version in VERSIONS for name in version.functions)
+
+
+def readable_attribute_names(bundle: Bundle, limits: Limits) -> frozenset[str]:
+    """Return every name that a `get_attr` call in the bundle may use as an attribute.
+
+    The planner asks for an `on_request` attribute only if it is among these names.
+
+    All the arguments after the resource count, because a group forwards them to its members, as in
+    `[group, attributes, NAME]` and `[group, resource.0.NAME]`. If a function computes such an argument,
+    a parameter could supply the name, so each word in the bundle's values counts as well.
+    """
+    names: set[str] = set()
+    strings: set[str] = set()
+    has_computed_name = False
+    for value in _maps_and_strings(bundle, limits):
+        if isinstance(value, str):
+            strings.add(value)
+            continue
+        for argument in _attribute_arguments(value):
+            if isinstance(argument, str):
+                names.update((argument, *argument.split(".", 2), *argument.split(".")))
+            has_computed_name |= isinstance(argument, dict)
+    if has_computed_name:
+        names.update(strings, *(re.findall(r"[\w-]+", string) for string in strings))
+    return frozenset(names)
+
+
+def may_use_cleanup_policy(bundle: Bundle, limits: Limits, name: str) -> bool:
+    """Return whether any `update_policy` in the bundle sets `cleanup` to this name, or may compute it."""
+    for value in _maps_and_strings(bundle, limits):
+        for policy in map(value.get, _UPDATE_POLICY_KEYS) if isinstance(value, dict) else ():
+            if isinstance(policy, dict):
+                cleanup = policy.get("cleanup")
+                if cleanup == name or isinstance(cleanup, dict) or policy.keys() & _FUNCTION_NAMES:
+                    return True
+    return False
+
+
+def _maps_and_strings(bundle: Bundle, limits: Limits) -> Iterator[dict[str, Json] | str]:
+    """Yield every map and every distinct string in the bundle, and in the templates that its strings hold."""
+    seen: set[str] = set()
+    root = compile_template(bundle.template, limits).document.value
+    pending: list[Json] = [root, bundle.environment, *bundle.files.values()]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            pending += (*value, *value.values())
+            yield value
+        elif isinstance(value, str) and value not in seen:
+            seen.add(value)
+            yield value
+            if may_be_template(value):  # a nested template's file, or the text given to an OS::Heat::Stack
+                pending.append(compile_template(value, limits).document.value)
+
+
+def _attribute_arguments(mapping: dict[str, Json]) -> list[Json]:
+    """Return the arguments after the resource's name if `mapping` is a `get_attr` call, or else none."""
+    for function in _GET_ATTR_FUNCTIONS:
+        if isinstance(arguments := mapping.get(function), list):
+            return arguments[1:]
+    return []

@@ -1,0 +1,1 @@
+"""Connections, the schema, leases and encryption, which every service needs."""

@@ -1,0 +1,1 @@
+"""Background upkeep: lost executors, retention and key rotation."""

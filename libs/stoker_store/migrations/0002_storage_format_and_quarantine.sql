@@ -1,0 +1,29 @@
+-- Oldest compatible schema: 1 (release a14ca22), for as long as storage.write_format is 1.
+
+-- One row: the format in which every service writes blobs (core/write_format.py).
+CREATE TABLE storage (
+    singleton    boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    write_format integer NOT NULL
+);
+INSERT INTO storage (write_format) VALUES (1);
+
+-- The newest format that the lease's service can read. Release a14ca22 leaves the default.
+ALTER TABLE leases ADD COLUMN max_format integer NOT NULL DEFAULT 1;
+
+-- An old service that was frozen or cut off while the format rose must not come back to work.
+CREATE FUNCTION refuse_outdated_service() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    written integer;
+BEGIN
+    SELECT write_format INTO written FROM storage FOR SHARE;
+    IF NEW.max_format < written THEN
+        RAISE EXCEPTION 'the database has storage format %, but this Stoker knows only %: upgrade Stoker',
+            written, NEW.max_format;
+    END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER leases_format BEFORE INSERT ON leases FOR EACH ROW EXECUTE FUNCTION refuse_outdated_service();
+
+-- Why planners cannot load or step the tree. The next step that is stored clears it.
+ALTER TABLE roots ADD COLUMN quarantine_reason text;
+CREATE INDEX roots_quarantined ON roots (id) WHERE quarantine_reason IS NOT NULL;

@@ -1,0 +1,101 @@
+"""Reads the commands and outcomes that wait for a planner, and finds the trees that have waited too long."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stoker_store.core.database import Connection
+
+
+@dataclass(slots=True)
+class StepInputs:
+    """The inputs of one tree's step. They are still encrypted, so an unreadable row fails only that tree."""
+
+    commands: dict[int, bytes] = field(default_factory=dict)
+    """By number, in order."""
+    revisions: dict[int, bytes] = field(default_factory=dict)
+    """The revisions that the commands name."""
+    outcomes: dict[tuple[int, int], bytes] = field(default_factory=dict)
+    """By task id and attempt, in order."""
+
+
+class OverdueTree(NamedTuple):
+    """A tree with work that no message has brought to a planner."""
+
+    root_id: str
+    needs_step: bool
+    needs_publishing: bool
+
+
+async def read_inputs(
+    connection: Connection, last_commands: Mapping[str, int], max_outcomes: int
+) -> dict[str, StepInputs]:
+    """For each root, read all commands after the given number, and the first `max_outcomes` outcomes."""
+    rows = await connection.fetch(
+        """
+        SELECT g.id AS root_id, i.* FROM unnest($1::text[], $2::bigint[]) g(id, taken), LATERAL (
+            (SELECT c.number AS command, c.revision, NULL::bigint AS task_id, NULL::int AS attempt, c.body,
+                    (SELECT body FROM revisions WHERE root_id = g.id AND number = c.revision) AS revision_body
+             FROM commands c WHERE c.root_id = g.id AND c.number > g.taken ORDER BY c.number)
+            UNION ALL
+            (SELECT NULL, NULL, task_id, attempt, body, NULL
+             FROM outcomes WHERE root_id = g.id ORDER BY task_id, attempt LIMIT $3)
+        ) i
+        """,
+        list(last_commands),
+        list(last_commands.values()),
+        max_outcomes,
+    )
+    found = {root_id: StepInputs() for root_id in last_commands}
+    for row in rows:
+        inputs = found[row["root_id"]]
+        if row["command"] is None:
+            inputs.outcomes[row["task_id"], row["attempt"]] = row["body"]
+        else:
+            inputs.commands[row["command"]] = row["body"]
+            if row["revision_body"] is not None:
+                inputs.revisions[row["revision"]] = row["revision_body"]
+    return found
+
+
+async def overdue_trees(connection: Connection, lease: int | None, patience: float) -> list[OverdueTree]:
+    """Return the trees whose inputs have waited for `patience` seconds, or whose planner died at work.
+
+    With a planner's `lease`, return only the trees that no other live planner owns.
+    """
+    rows = await connection.fetch(
+        """
+        WITH RECURSIVE live AS (
+            SELECT array_agg(id) AS ids FROM leases
+            WHERE service = 'planner' AND ended_at IS NULL AND expires_at > epoch()
+        ), with_outcomes AS (  -- One index look-up for each root, however many outcomes it has.
+            (SELECT root_id, at FROM outcomes ORDER BY root_id, task_id, attempt LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM with_outcomes, LATERAL (
+                SELECT root_id, at FROM outcomes WHERE root_id > with_outcomes.root_id
+                ORDER BY root_id, task_id, attempt LIMIT 1) next
+        ), candidates AS (
+            SELECT id, owner, published < sequence AS unpublished,
+                   working AND NOT coalesce(owner = ANY((SELECT ids FROM live)::bigint[]), false)
+                   OR coalesce(wake_at <= epoch() - $2, false)
+                   OR accepted > taken AND EXISTS (
+                       SELECT FROM commands
+                       WHERE root_id = r.id AND number = r.taken + 1 AND created_at <= epoch() - $2) AS due
+            FROM roots r WHERE active
+            UNION ALL
+            SELECT id, owner, false, true FROM with_outcomes JOIN roots ON id = ANY(ARRAY[root_id])
+            WHERE at <= epoch() - $2
+            UNION ALL
+            SELECT id, owner, false, true FROM roots WHERE quarantine_reason IS NOT NULL
+                AND NOT coalesce(owner = ANY((SELECT ids FROM live)::bigint[]), false)
+        )
+        SELECT id, bool_or(due), bool_or(unpublished) FROM candidates
+        WHERE (due OR unpublished) AND (
+            $1::bigint IS NULL OR owner = $1
+            OR NOT coalesce(owner = ANY((SELECT ids FROM live)::bigint[]), false))
+        GROUP BY id
+        """,
+        lease,
+        patience,
+    )
+    return [OverdueTree(*row) for row in rows]

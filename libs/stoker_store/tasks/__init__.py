@@ -1,0 +1,1 @@
+"""Attempts, signals and records: what executors read and write."""

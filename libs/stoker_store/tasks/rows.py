@@ -1,0 +1,76 @@
+"""Converts between rows of `attempts` and `Attempt` records."""
+
+import logging
+from collections.abc import Iterable
+from typing import Final
+
+from asyncpg import Record
+
+from stoker_resources.contract import Checkpoint
+from stoker_store.core.columns import join_by_key
+from stoker_store.core.vault import Vault
+from stoker_store.formats.blob_columns import CHECKPOINT, TASK, StoredCheckpoint
+from stoker_store.formats.errors import StorageError
+from stoker_store.tasks.model import Attempt, AttemptKey, ReportedId
+
+log = logging.getLogger(__name__)
+
+ATTEMPT_COLUMNS: Final = """a.root_id, a.task_id, a.project, a.task, a.deadline, a.attempt, a.checkpoint,
+    a.cancelled, a.unsure, a.failures, a.losses, a.kills"""
+HINT_COLUMNS: Final = "a.root_id, a.task_id, a.project, a.type, a.pool"
+"""In the order of the fields of `TaskHint`."""
+JOIN_ATTEMPTS: Final = join_by_key("a", "root_id", "task_id")
+
+
+def to_stored(checkpoint: Checkpoint) -> StoredCheckpoint:
+    return StoredCheckpoint(
+        state=checkpoint.state,
+        physical_id=checkpoint.physical_id,
+        delay=float(checkpoint.delay),
+        channel=checkpoint.channel,
+        seen=int(checkpoint.seen),
+        id_only=isinstance(checkpoint, ReportedId),
+    )
+
+
+def from_stored(stored: StoredCheckpoint) -> Checkpoint:
+    kind = ReportedId if stored.id_only else Checkpoint
+    return kind(stored.state, stored.physical_id, stored.delay, stored.channel, stored.seen)
+
+
+def encrypt_checkpoint(vault: Vault, key: AttemptKey, checkpoint: Checkpoint) -> bytes:
+    return vault.encrypt(CHECKPOINT, key, to_stored(checkpoint))
+
+
+def decrypt_attempts(vault: Vault, rows: Iterable[Record]) -> list[Attempt]:
+    """Decrypt rows with `ATTEMPT_COLUMNS`. An unreadable row is logged and left out, to block no other."""
+    attempts = []
+    for row in rows:
+        root_id, task_id = key = row["root_id"], row["task_id"]
+        try:
+            task = vault.decrypt(TASK, key, row["task"])
+            checkpoint = row["checkpoint"] and from_stored(vault.decrypt(CHECKPOINT, key, row["checkpoint"]))
+        except StorageError as error:
+            log.error("cannot read an attempt: %s", error, extra={"root_id": root_id, "task_id": task_id})
+            continue
+        attempt = Attempt(
+            root_id=root_id,
+            project=row["project"],
+            task=task,
+            task_id=task_id,
+            deadline=row["deadline"],
+            number=row["attempt"],
+            checkpoint=checkpoint,
+            cancelled=row["cancelled"],
+            uncertain=row["unsure"],
+            failures=row["failures"],
+            losses=row["losses"],
+            kills=row["kills"],
+        )
+        attempts.append(attempt)
+    return attempts
+
+
+def keys_of(rows: Iterable[Record]) -> set[AttemptKey]:
+    """Return the keys of rows that begin with `root_id` and `task_id`."""
+    return {(row[0], row[1]) for row in rows}

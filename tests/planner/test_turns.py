@@ -1,9 +1,0 @@
-from stoker_planner.turns import Turns
-
-
-async def test_a_project_with_many_trees_gets_no_more_turns_than_one_with_few():
-    turns = Turns()
-    for root_id in ("a1", "a2", "a3", "a1", "b1", "c1"):
-        turns.add(root_id[0], root_id)
-    assert await turns.take(2) == ["a1", "b1"]
-    assert await turns.take(9) == ["c1", "a2", "a3"]
