@@ -59,12 +59,25 @@ def property_meaning(field):
     return " ".join(sentences)
 
 
+def on_change_label(name, field, schema):
+    """Return what an update does when this property changes, with the schema's replace rules applied."""
+    label = ON_CHANGE_LABELS[field.on_change]
+    if field.on_change != "in_place":
+        return label
+    if name in schema.may_replace:
+        return "in place, or replaces"
+    conditions = [
+        " and ".join(f"`{key}` is `{json.dumps(value)}`" for key, value in rule.when.items())
+        for rule in schema.replace_rules
+        if name in rule.changed
+    ]
+    return f"replaces if {' or '.join(conditions)}; otherwise in place" if conditions else label
+
+
 def property_rows(fields, schema, prefix=""):
     """Yield (name, type, effect of a change, meaning) for each property, and then for its nested keys."""
     for name, field in fields.items():
-        on_change = (
-            "in place, or replaces" if name in schema.may_replace else ON_CHANGE_LABELS[field.on_change]
-        )
+        on_change = on_change_label(name, field, schema)
         kind = f"list of {field.item.kind}" if field.item else field.kind
         yield f"`{prefix}{name}`", kind, "" if prefix else on_change, property_meaning(field)
         nested = field.item.fields if field.item else field.fields

@@ -119,7 +119,7 @@ class TypeSchema:
     """Raise it by one whenever stored properties, attributes or data change their form."""
     upgrade: Callable[[int, StoredPart, JsonMap], JsonMap] | None = None
     """A pure function `upgrade(version, part, values)` that converts one stored map from `version` to the
-    next version. A map of properties may hold only some of them."""
+    next version. Any key may be missing from the map, and the function is not called for an empty map."""
 
 
 class Sample(NamedTuple):

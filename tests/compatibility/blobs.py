@@ -1,22 +1,17 @@
-"""Edits the stored times of a captured database, so that its work can be finished years later.
+"""Reads the encrypted values of a database, and edits their times so that work can be finished years later.
 
-Only the capture uses this module. It knows the layout of the captured release's tables and blobs, and
-changes values only: every key stays as the release wrote it.
+Edits go through this checkout's storage code, so capture a release with the tests of that same release.
 """
 
-import hmac
-import json
-import os
 import time
-import zlib
 
-import msgspec
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec.structs import replace
 
+from stoker_store.core.vault import Vault
+from stoker_store.formats.blob_columns import BLOB_COLUMNS, CHECKPOINT, OUTCOME, ROOT_STATE, TASK
 from tests.compatibility.templates import NINETEEN_YEARS_IN_SECONDS
 from tests.support.servers import sql
 
-_JSON, _COMPRESSED = 1, 2
 _HOST = "captured-host"
 
 
@@ -25,37 +20,31 @@ class Blobs:
 
     def __init__(self, database_url, key):
         self.url = database_url
-        self._cipher = AESGCM(hmac.digest(key.encode(), b"stoker.vault.blobs", "sha256"))
+        self.vault = Vault([key])
+
+    def rows(self, column, where="true"):
+        """Return the row key and the blob of each value in a column."""
+        query = f"SELECT {column.name}, {', '.join(column.key)} FROM {column.table}"
+        rows = sql(self.url, f"{query} WHERE {column.name} IS NOT NULL AND {where}")
+        return [(tuple(key), blob) for blob, *key in rows]
 
     def by_column(self):
         """Return all decrypted values, by "TABLE.COLUMN"."""
-        columns = sql(
-            self.url,
-            "SELECT table_name, column_name FROM information_schema.columns"
-            " WHERE table_schema = 'public' AND data_type = 'bytea'",
-        )
         return {
-            f"{table}.{column}": [
-                self._decrypt(row[0])
-                for row in sql(self.url, f"SELECT {column} FROM {table} WHERE {column} IS NOT NULL")
-            ]
-            for table, column in columns
+            f"{column.table}.{column.name}": [self.vault.decrypt(column, *row) for row in self.rows(column)]
+            for column in BLOB_COLUMNS
         }
 
-    def edit(self, table, column, change, where="true"):
-        """Call `change` on each value of a column, and store the values that it has changed."""
-        for (blob,) in sql(self.url, f"SELECT {column} FROM {table} WHERE {column} IS NOT NULL AND {where}"):
-            change(value := self._decrypt(blob))
-            if value != self._decrypt(blob):
-                header, nonce = blob[:5] + b"\0", os.urandom(12)
-                edited = header + nonce + self._cipher.encrypt(nonce, msgspec.msgpack.encode(value), header)
-                sql(self.url, f"UPDATE {table} SET {column} = $1 WHERE {column} = $2", edited, blob)
-
-    def _decrypt(self, blob):
-        plain = self._cipher.decrypt(blob[6:18], blob[18:], blob[:6])
-        if blob[5] & _COMPRESSED:
-            plain = zlib.decompress(plain)
-        return json.loads(plain) if blob[5] & _JSON else msgspec.msgpack.decode(plain)
+    def edit(self, column, change, where="true"):
+        """Replace each value of a column with `change(value)`."""
+        for key, blob in self.rows(column, where):
+            edited = self.vault.encrypt(column, key, change(self.vault.decrypt(column, key, blob)))
+            sql(
+                self.url,
+                f"UPDATE {column.table} SET {column.name} = $1 WHERE {column.name} = $2",
+                edited,
+                blob,
+            )
 
 
 def make_timeless(blobs):
@@ -64,19 +53,17 @@ def make_timeless(blobs):
     soon, far = now + 86_400, now + NINETEEN_YEARS_IN_SECONDS
 
     def extend_deadline(record):
-        if record["deadline"] < soon:
-            record["deadline"] = far
+        return replace(record, deadline=far) if record.deadline < soon else record
 
-    def extend_background_work(progress):
-        for operation in progress["chores"]:
-            extend_deadline(operation)
+    def extend_background_operations(state):
+        return replace(state, background_operations=list(map(extend_deadline, state.background_operations)))
 
     def set_state(types, **values):
-        blobs.edit("attempts", "checkpoint", lambda at: at["state"].update(values), f"type IN ({types})")
+        blobs.edit(CHECKPOINT, lambda old: replace(old, state=old.state | values), f"type IN ({types})")
 
-    blobs.edit("roots", "progress", extend_background_work)
-    blobs.edit("attempts", "task", extend_deadline)
-    blobs.edit("outcomes", "body", lambda outcome: outcome.update(executor=f"{_HOST}:1/1"))
+    blobs.edit(ROOT_STATE, extend_background_operations)
+    blobs.edit(TASK, extend_deadline)
+    blobs.edit(OUTCOME, lambda outcome: replace(outcome, executor=f"{_HOST}:1/1"))
     set_state("'OS::Heat::WaitCondition'", until=far)
     set_state("'OS::Heat::TestResource', 'OS::Heat::Delay'", until=now)
     set_state("'Stoker::Local::Process'", ready_since=now - 3600)

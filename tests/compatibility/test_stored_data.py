@@ -10,7 +10,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from stoker_store.formats.blob_columns import BLOB_COLUMNS
 from tests.compatibility import views
+from tests.compatibility.blobs import Blobs
 from tests.compatibility.fixture import FINISHING_FLAGS, RELEASES, read_json, restored
 from tests.compatibility.installation import DATA_FOLDER
 from tests.compatibility.scenarios import GUEST_TOKEN
@@ -79,6 +81,20 @@ def test_the_api_shows_all_that_the_release_showed(migrated):
         today = dict(zip(migrated.views, responses, strict=True))
 
     assert not (lost := views.losses(migrated.views, today)), "\n".join(lost[:50])
+
+
+@pytest.mark.parametrize("column", BLOB_COLUMNS, ids=lambda column: f"{column.table}.{column.name}")
+def test_a_value_that_is_written_back_in_the_releases_format_loses_nothing(migrated, column):
+    """During a rolling upgrade, today's services write values that the release's services must read."""
+    installation = migrated.installation
+    blobs = Blobs(installation.database_url, installation.state["encryption_keys"][0])
+    assert (rows := blobs.rows(column))
+
+    for key, blob in rows:
+        value = blobs.vault.decrypt(column, key, blob)
+        written = blobs.vault.encrypt(column, key, value)
+        assert written[0] == blob[0], "the format"
+        assert blobs.vault.decrypt(column, key, written) == value
 
 
 def test_old_tokens_keep_their_projects_and_roles(migrated):

@@ -12,7 +12,7 @@ from stoker_bus.tasks import task_messages
 from stoker_executor import lease_session, service
 from stoker_hot.schema import TypeSchema
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, ResourceType
-from stoker_store.tasks import attempts, signals
+from stoker_store.tasks import orphans, signals
 from tests.support.waiting import soon
 from tests.support.work import serving, task
 
@@ -189,7 +189,7 @@ async def test_a_plug_in_that_blocks_the_loop_fails_alone(root, executor, cloud)
 async def test_an_executor_that_lost_its_lease_abandons_its_work_sweeps_its_orphan_and_continues(
     root, executor, cloud, monkeypatch
 ):
-    monkeypatch.setattr(attempts, "_STRAY_DELAY_SECONDS", 0.5)
+    monkeypatch.setattr(orphans, "_DELAY_SECONDS", 0.5)
     await root.step(tasks=[thing(mode="stall"), thing(2, "slow")])
     async with executor(lease_seconds=3):
         await wait_for_checkpoints(root, 1)

@@ -90,9 +90,51 @@ def test_after_a_rotation_the_old_key_is_not_needed(make_stoker):
     assert stoker.api.outputs(stack) == before
 
 
-def test_a_backup_taken_in_mid_create_is_restored_and_finishes(empty_database_url, make_stoker, tmp_path):
+@pytest.fixture
+def back_up(empty_database_url, make_stoker, tmp_path):
+    """A function that dumps a Stoker's database. Its result starts a second Stoker from the dump."""
+
+    def dump(original):
+        url = original.settings.database_url
+        binaries = find_binaries(int(sql(url, "SHOW server_version_num")[0][0]) // 10_000)
+        subprocess.run([binaries / "pg_dump", "--format=custom", f"--file={tmp_path}/dump", url], check=True)
+
+        def restore():
+            flags = ["--no-owner", "--single-transaction", f"--dbname={empty_database_url}"]
+            subprocess.run([binaries / "pg_restore", *flags, tmp_path / "dump"], check=True)
+            keys = {name: getattr(original.settings, name) for name in ("encryption_keys", "signing_keys")}
+            second = make_stoker(database_url=empty_database_url, lease_seconds=2, **keys)
+            return Client(second.url, original.token)
+
+        return restore
+
+    return dump
+
+
+def test_a_restored_backup_reuses_no_create_token_and_no_signed_url(back_up, make_stoker):
+    def add_handle(api, name):
+        url = {"value": {"get_attr": [name, "endpoint"]}}
+        api.update(stack, template({name: {"type": "OS::Heat::WaitConditionHandle"}}, outputs={"url": url}))
+        api.wait(stack, "UPDATE_COMPLETE")
+        return api.resources(stack)[name]["physical_resource_id"], httpx.URL(api.outputs(stack)["url"])
+
+    original = make_stoker()
+    stack = original.api.create(template())
+    original.api.wait(stack)
+    restore = back_up(original)
+    lost_token, lost_url = add_handle(original.api, "lost")
+
+    restored = restore()
+    token, url = add_handle(restored, "new")
+
+    assert url.path.rpartition("/")[0] == lost_url.path.rpartition("/")[0], "both have the same row id"
+    assert token != lost_token
+    assert httpx.post(url.copy_with(path=lost_url.path), json={}).status_code == 404
+    assert httpx.post(url, json={}).status_code == 200
+
+
+def test_a_backup_taken_in_mid_create_is_restored_and_finishes(back_up, make_stoker):
     original = make_stoker(lease_seconds=2)
-    url = original.settings.database_url
     slow = {
         "type": "OS::Heat::TestResource",
         "depends_on": "word",
@@ -100,16 +142,10 @@ def test_a_backup_taken_in_mid_create_is_restored_and_finishes(empty_database_ur
     }
     stack = original.api.create(SECRET | {"resources": SECRET["resources"] | {"slow": slow}})
     original.api.wait_resource(stack, "slow", "CREATE_IN_PROGRESS")
-    binaries = find_binaries(int(sql(url, "SHOW server_version_num")[0][0]) // 10_000)
-    subprocess.run([binaries / "pg_dump", "--format=custom", f"--file={tmp_path}/dump", url], check=True)
+    restore = back_up(original)
     original.api.wait(stack)
 
-    flags = ["--no-owner", "--single-transaction", f"--dbname={empty_database_url}"]
-    subprocess.run([binaries / "pg_restore", *flags, tmp_path / "dump"], check=True)
-    keys = {name: getattr(original.settings, name) for name in ("encryption_keys", "signing_keys")}
-    restored = Client(
-        make_stoker(database_url=empty_database_url, lease_seconds=2, **keys).url, original.token
-    )
+    restored = restore()
 
     restored.wait(stack, "CREATE_COMPLETE")
     assert restored.outputs(stack) == original.api.outputs(stack)

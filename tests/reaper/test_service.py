@@ -53,7 +53,7 @@ async def test_a_lost_message_is_sent_again_at_growing_intervals(root):
 
 
 async def test_a_stored_timer_wakes_the_planner(root, reaper, bus):
-    root.progress.wake_at = time.time() - 60
+    root.state.wake_at = time.time() - 60
     await root.step()
     async with reaper(), bus.consume(["inbox"], "planner") as inbox:
         assert (await inbox.poll())[0] == Wake(root.id, "overdue")

@@ -32,9 +32,9 @@ class SchemaUpgrade:
         self._schema, self._stored_version = schema, stored_version
 
     def part(self, part: StoredPart, values: JsonMap) -> JsonMap:
-        """Run the type's hook on one map, once for each version that it is behind."""
+        """Run the type's hook on one map, once for each version that it is behind. An empty map stays empty."""
         schema = self._schema
-        if schema.upgrade is None:
+        if schema.upgrade is None or not values:
             return values
         for version in range(self._stored_version, schema.version):
             try:
