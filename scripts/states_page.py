@@ -38,8 +38,8 @@ SECTIONS = [
         "Containers",
         CONTAINER,
         "INIT",
-        "A container is a resource that holds a nested stack or a group. It runs no action of its own, and its"
-        " status follows the work inside it.",
+        "A container is a resource that holds a nested stack or a group. It runs no action of its own, and"
+        " its status follows the work inside it.",
     ),
     (
         "Attempts",

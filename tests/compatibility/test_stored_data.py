@@ -88,7 +88,8 @@ def test_a_value_that_is_written_back_in_the_releases_format_loses_nothing(migra
     """During a rolling upgrade, today's services write values that the release's services must read."""
     installation = migrated.installation
     blobs = Blobs(installation.database_url, installation.state["encryption_keys"][0])
-    assert (rows := blobs.rows(column))
+    rows = blobs.rows(column)
+    assert rows
 
     for key, blob in rows:
         value = blobs.vault.decrypt(column, key, blob)

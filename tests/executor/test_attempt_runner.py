@@ -258,3 +258,21 @@ async def test_each_suspect_is_recorded_while_it_runs_and_a_hung_one_does_not_bl
     await asyncio.gather(*others)
     hung.cancel()
     assert (seen, recorder.suspects[-1]) == ({1: 1, 2: 2, 3: 3}, None)
+
+
+async def test_a_task_for_a_newer_version_of_the_type_is_left_for_another_executor():
+    plugin = ScriptedType()
+    ending = await new_runner(plugin, task(schema_version=2)).run()
+    assert (plugin.calls, ending.outcome.kind, ending.next.failures) == ([], "retry", 0)
+
+
+async def test_a_task_for_an_older_version_of_the_type_is_upgraded_first():
+    async def report(call):
+        return Done(attributes=call.properties)
+
+    plugin = ScriptedType(report)
+    plugin.schema = TypeSchema(
+        "Test::Thing", version=2, upgrade=lambda _, part, old: {"mb": old["gb"] * 1024}
+    )
+    outcome = (await new_runner(plugin, task(properties={"gb": 2})).run()).outcome
+    assert (outcome.attributes, outcome.schema_version) == ({"mb": 2048}, 2)

@@ -32,7 +32,7 @@ class SchemaUpgrade:
         self._schema, self._stored_version = schema, stored_version
 
     def part(self, part: StoredPart, values: JsonMap) -> JsonMap:
-        """Run the type's hook on one map, once for each version that it is behind. An empty map stays empty."""
+        """Run the type's hook on a map that is not empty, once for each version that the map is behind."""
         schema = self._schema
         if schema.upgrade is None or not values:
             return values
