@@ -31,16 +31,20 @@ class Project:
         assert ran.returncode == 0 or not check, ran.stdout + ran.stderr
         return ran.stdout + ran.stderr
 
+    def live_servers(self):
+        """Return the project's servers. Nova briefly keeps listing a deleted server, as DELETED."""
+        return [server for server in self.compute.servers() if server.status != "DELETED"]
+
     def servers(self):
         """Return the ids of the project's servers, by name."""
-        return {server.name: server.id for server in self.compute.servers()}
+        return {server.name: server.id for server in self.live_servers()}
 
     def objects(self):
         """Return the ids of the project's objects, by kind. Kinds with no objects are left out."""
         own = {"project_id": self.id}
         groups = (group for group in self.network.security_groups(**own) if group.name != "default")
         lists = {
-            "servers": self.compute.servers(),
+            "servers": self.live_servers(),
             "key pairs": self.compute.keypairs(),
             "server groups": self.compute.server_groups(),
             "networks": self.network.networks(**own),

@@ -26,7 +26,7 @@ def database(port=None, server=None, **more):
 
 def server_and_port_ids(project):
     """Assert that the floating IP, port and volume all lead to the one server, and return the two ids."""
-    (server,) = project.compute.servers()
+    (server,) = project.live_servers()
     (address,) = project.network.ips(project_id=project.id)
     port = project.network.get_port(address.port_id)
     assert (port.device_id, address.fixed_ip_address, len(server.attached_volumes)) == (
