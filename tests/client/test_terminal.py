@@ -7,6 +7,7 @@ from stoker_cli.embedded import embedded_engine, running_endpoint
 from stoker_cli.local.processes import free_port
 from tests.support.client import template
 from tests.support.shell import OnTerminal, hooked, run_here, thing
+from tests.support.waiting import eventually
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
@@ -80,7 +81,8 @@ def test_a_templates_text_cannot_drive_the_terminal(shell):
 
 
 def test_doctor_passes_a_healthy_server_and_names_a_wrong_token(shell, monkeypatch):
-    assert run_here("doctor").status == 0
+    # The reaper registers itself shortly after it reports that it has started.
+    eventually(lambda: run_here("doctor").status == 0, lambda: run_here("doctor").out)
 
     monkeypatch.setenv("STOKER_TOKEN", "wrong")
     result = run_here("doctor")

@@ -3,6 +3,7 @@
 import io
 import os
 import pty
+import signal
 import subprocess
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import NamedTuple
@@ -35,7 +36,12 @@ class OnTerminal:
         self._terminal, theirs = pty.openpty()
         env = {**os.environ, "TERM": "xterm", "COLUMNS": "160", "NO_COLOR": ""}
         streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-        self.process = subprocess.Popen([*STOKER, *map(str, words)], env=env, **streams)
+        # A shell's background job ignores SIGINT, and the command would inherit that. It inherits no handler.
+        previous_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            self.process = subprocess.Popen([*STOKER, *map(str, words)], env=env, **streams)
+        finally:
+            signal.signal(signal.SIGINT, previous_handler)
         os.close(theirs)
         self._seen = b""
 

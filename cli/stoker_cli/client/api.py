@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 import httpx
 
 from stoker_cli.client.errors import ClientError, ErrorResponse, ServerUnreachable
+from stoker_cli.client.interrupts import defer_interrupt
 from stoker_hot.values import Json, JsonMap
 
 _TIMEOUT = httpx.Timeout(300, connect=10)
@@ -72,7 +73,8 @@ class ApiClient:
         content = None if body is None else json.dumps(body)
         headers = {} if body is None else {"Content-Type": "application/json"}
         try:
-            response = self._http.request(method, url, params=params, content=content, headers=headers)
+            with defer_interrupt():
+                response = self._http.request(method, url, params=params, content=content, headers=headers)
         except (httpx.TransportError, httpx.InvalidURL) as error:
             hint = "Start a server with `stoker up`, or unset STOKER_URL to run the engine in the command."
             raise ServerUnreachable(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from stoker_cli.client.api import ApiClient, StackRef
 from stoker_cli.client.errors import ErrorResponse, ServerUnreachable
 from stoker_cli.client.event_display import event_status, progress_display
+from stoker_cli.client.interrupts import defer_interrupt
 from stoker_cli.client.screen import Screen
 from stoker_hot.values import JsonMap
 
@@ -60,7 +61,8 @@ def watch_operation(
     own_result: OperationResult | None = None
     with progress_display(screen, stack.name) as show:
         for page in poll_progress(api, stack, after):
-            show(page)
+            with defer_interrupt():
+                show(page)
             for event in page["events"]:
                 if operation is None or event["kind"] != "stack" or event["stack_id"] != stack.id:
                     continue
