@@ -1,4 +1,4 @@
-"""The commands that put the guarantees to the test. docs/guarantees.md explains them."""
+"""The commands that test the guarantees. docs/guarantees.md explains each command."""
 
 import argparse
 import sys
@@ -10,12 +10,13 @@ COMMANDS = {
     "recovery": "chaos.recovery",
     "mutate": "mutation.command",
 }
+"""The module of each command. A module has `configure(parser)`, and `run(options)` for the exit code."""
 
 if __name__ == "__main__":
-    chooser = argparse.ArgumentParser("python -m tests.proof", description=__doc__)
-    chooser.add_argument("command", choices=COMMANDS)
-    name = chooser.parse_args(sys.argv[1:2]).command
+    command_parser = argparse.ArgumentParser("python -m tests.proof", description=__doc__)
+    command_parser.add_argument("command", choices=COMMANDS)
+    name = command_parser.parse_args(sys.argv[1:2]).command
     module = import_module(f"tests.proof.{COMMANDS[name]}")
-    parser = argparse.ArgumentParser(f"{chooser.prog} {name}", description=module.__doc__)
+    parser = argparse.ArgumentParser(f"{command_parser.prog} {name}", description=module.__doc__)
     module.configure(parser)
     sys.exit(module.run(parser.parse_args(sys.argv[2:])))

@@ -1,16 +1,15 @@
-"""Shrunk seeds that once broke a guarantee. Each is played under many timings of its faults."""
+"""Regression tests: shrunk scenarios that once violated a guarantee. One with faults runs under 25 seeds."""
 
 import pytest
 
-from tests.proof.simulation.command import story_of
-from tests.proof.simulation.model import Node
-from tests.proof.simulation.script import Request, Script, Weather
-from tests.proof.simulation.user import play
+from tests.proof.simulation.client import run_scenario
+from tests.proof.simulation.command import trace_of
+from tests.proof.simulation.scenario import FaultProfile, Request, Scenario
+from tests.proof.simulation.tree_model import FROM_PARENT, Node
 
-CALM = Weather()
-FORGETFUL = Weather(reloads=1)
-FAILING = Weather(lasting_errors=0.3)
-GIVEN = ("given",)
+NO_FAULTS = FaultProfile()
+RELOAD_AFTER_EVERY_STEP = FaultProfile(reloads=1)
+PERMANENT_ERRORS = FaultProfile(permanent_errors=0.3)
 
 
 def create(*nodes, **options):
@@ -21,58 +20,60 @@ def update(*nodes, **options):
     return Request("update", nodes, **options)
 
 
-def group(member, kind="group", size=1, name="group", **more):
-    return Node(name, kind, children=(member,), size=size, **more)
+def group(member, kind="group", size=1, name="group", **fields):
+    return Node(name, kind, children=(member,), size=size, **fields)
 
 
-def stack(*nodes, name="stack", **more):
-    return Node(name, "stack", children=nodes, **more)
+def stack(*nodes, name="stack", **fields):
+    return Node(name, "stack", children=nodes, **fields)
 
 
-SCALED = group(Node("server"), "scaling", size=2, name="pool")
+SCALING_GROUP = group(Node("server"), "scaling", size=2, name="pool")
 SCENARIOS = {
     "an update can empty a scaling group": (
-        CALM,
-        create(SCALED),
+        NO_FAULTS,
+        create(SCALING_GROUP),
         update(group(Node("server"), "scaling", size=0, name="pool")),
     ),
     "an update that needs a replacement ends its attempt": (
-        FAILING,
+        PERMANENT_ERRORS,
         create(Node("disk", "disk", value=1)),
         update(Node("disk", "disk", value=2)),
     ),
     "a new planner remembers that an update needs a replacement": (
-        FORGETFUL,
+        RELOAD_AFTER_EVERY_STEP,
         create(Node("disk", "disk", value=1)),
         update(Node("disk", "disk", value=2)),
     ),
     "a failed resource can be replaced when its next update asks for that": (
-        FAILING,
+        PERMANENT_ERRORS,
         create(Node("disk", "disk")),
         update(Node("disk", "disk", value=1)),
         update(Node("disk", "disk", value=2)),
     ),
-    "a new planner still replaces a reader that was deleted first": (
-        FORGETFUL,
+    "a new planner still replaces a dependent that was deleted first": (
+        RELOAD_AFTER_EVERY_STEP,
         create(
-            SCALED, Node("config", base=("pool",), cleanup="delete_first"), Node("balancer", uses=("config",))
+            SCALING_GROUP,
+            Node("config", base=("pool",), cleanup="delete_first"),
+            Node("balancer", uses=("config",)),
         ),
         Request("down"),
     ),
-    "a new planner does not cancel the update of a removed reader": (
-        FORGETFUL,
-        create(SCALED, Node("balancer", uses=("pool",))),
+    "a new planner does not cancel the update of a removed dependent": (
+        RELOAD_AFTER_EVERY_STEP,
+        create(SCALING_GROUP, Node("balancer", uses=("pool",))),
         update(group(Node("server", image=1), "scaling", size=2, name="pool")),
     ),
-    "a reader is not given an attribute that the new members lack": (
-        CALM,
+    "a dependent is not given an attribute that the new members lack": (
+        NO_FAULTS,
         create(group(stack(name="member"), batch=1), Node("balancer", uses=("group",))),
         update(group(Node("member"), batch=1), Node("balancer", uses=("group",))),
     ),
-    "a nested stack's old outputs keep a removed resource while a group in it rolls": (
-        CALM,
+    "a nested stack's old outputs keep a removed resource during a rolling update in that stack": (
+        NO_FAULTS,
         create(
-            stack(Node("disk"), SCALED, exports=("disk", "pool"), cleanup="eager"),
+            stack(Node("disk"), SCALING_GROUP, exports=("disk", "pool"), cleanup="eager"),
             Node("balancer", uses=("stack",)),
         ),
         update(
@@ -80,36 +81,36 @@ SCENARIOS = {
             Node("balancer", uses=("stack",)),
         ),
     ),
-    "a scaling deletes the spare members of a group that follows it": (
-        CALM,
+    "a scaling deletes the spare members of a dependent group": (
+        NO_FAULTS,
         create(
-            SCALED,
-            group(Node("proxy", base=GIVEN), uses=("pool",), batch=1, in_service=2),
+            SCALING_GROUP,
+            group(Node("proxy", base=(FROM_PARENT,)), uses=("pool",), batch=1, in_service=2),
             Node("balancer", uses=("group",), base=("pool",)),
         ),
         Request("down"),
     ),
-    "a scaling group keeps its size when it follows another": (
-        CALM,
-        create(SCALED, group(Node("proxy", uses=GIVEN), "scaling", uses=("pool",))),
-        Request("up", pick=1),
+    "a scaling group keeps its size when a group that it depends on scales": (
+        NO_FAULTS,
+        create(SCALING_GROUP, group(Node("proxy", uses=(FROM_PARENT,)), "scaling", uses=("pool",))),
+        Request("up", target_index=1),
         Request("up"),
     ),
-    "an eager delete waits for a user beyond a resource that was deleted first": (
-        CALM,
+    "an eager delete waits for a dependent beyond a resource that was deleted first": (
+        NO_FAULTS,
         create(
             Node("disk", cleanup="eager"),
             Node("relay", uses=("disk",), cleanup="delete_first"),
-            Node("user", uses=("relay*",)),
+            Node("dependent", uses=("relay*",)),
         ),
-        update(Node("relay", image=1, cleanup="delete_first"), Node("user", uses=("relay*",))),
+        update(Node("relay", image=1, cleanup="delete_first"), Node("dependent", uses=("relay*",))),
     ),
 }
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_every_guarantee_holds(name):
-    weather, *requests = SCENARIOS[name]
-    for seed in range(1 if weather == CALM else 25):
-        script = Script(tuple(requests), weather, seed)
-        assert play(script).violation is None, story_of(script)
+def test_every_guarantee_holds_in_the_scenario(name):
+    faults, *requests = SCENARIOS[name]
+    for seed in range(1 if faults == NO_FAULTS else 25):
+        scenario = Scenario(tuple(requests), faults, seed)
+        assert run_scenario(scenario).violation is None, trace_of(scenario)

@@ -1,21 +1,23 @@
+"""Runs the simulator, and checks that it is deterministic, shrinks failures and notices a mutation."""
+
 import pytest
 
-from tests.proof.mutation.command import apply, caught
+from tests.proof.mutation.command import apply_mutation, first_violation
 from tests.proof.mutation.mutations import MUTATIONS
 from tests.proof.simulation import provider
-from tests.proof.simulation.command import story_of, survey
-from tests.proof.simulation.model import walk
-from tests.proof.simulation.script import draw
+from tests.proof.simulation.client import run_scenario
+from tests.proof.simulation.command import run_seeds, trace_of
+from tests.proof.simulation.scenario import generate_scenario
 from tests.proof.simulation.shrink import shrink
-from tests.proof.simulation.user import play
+from tests.proof.simulation.tree_model import walk
 
 
 def test_every_guarantee_holds_in_five_hundred_seeds_that_reach_the_rare_states():
-    failures, _, reached = survey(range(500))
+    summary = run_seeds(range(500))
 
-    assert failures == {}, "See why with: python -m tests.proof simulate --replay SEED"
-    assert reached.keys() >= {
-        "state: a twin is made",
+    assert summary.violations == {}, "See why with: python -m tests.proof simulate --replay SEED"
+    assert summary.seeds_by_case.keys() >= {
+        "state: a duplicate is made",
         "state: a retry finds its object",
         "state: an executor wakes after its lease",
         "state: a planner's commit is refused",
@@ -26,34 +28,37 @@ def test_every_guarantee_holds_in_five_hundred_seeds_that_reach_the_rare_states(
     }
 
 
-def test_a_seed_replays_exactly():
-    stories = [[story_of(draw(seed)) for seed in range(20)] for _ in range(2)]
+def test_a_seed_gives_the_same_trace_every_time():
+    first, second = ([trace_of(generate_scenario(seed)) for seed in range(20)] for _ in range(2))
 
-    assert stories[0] == stories[1]
-    assert len(set(stories[0])) == 20
+    assert first == second
+    assert len(set(first)) == 20
 
 
-def test_a_failing_seed_shrinks_to_its_cause_and_prints_as_a_story(monkeypatch):
-    async def forget_to_delete(self, call):
+def test_a_failing_scenario_shrinks_to_its_cause_and_its_trace_ends_with_the_violation(monkeypatch):
+    async def delete_nothing(self, call):
         return provider.Done()
 
-    monkeypatch.setattr(provider.Plugin, "delete", forget_to_delete)
-    script = next(s for s in map(draw, range(100)) if len(s.requests) > 2 and play(s).violation)
+    monkeypatch.setattr(provider.SimulatedType, "delete", delete_nothing)
+    scenarios = map(generate_scenario, range(100))
+    failing = next(each for each in scenarios if len(each.requests) > 2 and run_scenario(each).violation)
 
-    shrunk = shrink(script)
+    shrunk = shrink(failing)
 
     [request] = shrunk.requests
     assert sum(node.kind == "box" for node in walk(request.tree)) == 1
-    assert "DELETE_COMPLETE, but" in story_of(shrunk).splitlines()[-1]
+    assert "DELETE_COMPLETE, but" in trace_of(shrunk).splitlines()[-1]
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.name)
-def test_each_mutation_still_fits_the_source(mutation, tmp_path):
-    apply(mutation, tmp_path)
+def test_each_mutation_still_applies_to_the_source(mutation, tmp_path):
+    apply_mutation(mutation, tmp_path)
 
     for edit in mutation.edits:
         assert any(edit.new in file.read_text() for file in tmp_path.rglob(edit.path.rpartition("/")[2]))
 
 
-def test_the_simulator_catches_deletes_that_ignore_the_stored_edges():
-    assert "one graph" in caught(next(mutation for mutation in MUTATIONS if mutation.name == "edges"))
+def test_the_simulator_catches_deletes_that_ignore_the_stored_dependencies():
+    mutation = next(mutation for mutation in MUTATIONS if mutation.name == "edges")
+
+    assert "one graph" in first_violation(mutation)

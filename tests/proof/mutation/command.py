@@ -16,26 +16,33 @@ def configure(parser):
     parser.add_argument(
         "--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names)
     )
-    parser.add_argument("--by", choices=("simulate", "chaos"), help="only those that this command must catch")
+    parser.add_argument(
+        "--by", choices=("simulate", "chaos"), help="only the mutations that this command must catch"
+    )
 
 
 def run(options):
-    chosen = [one for one in MUTATIONS if one.name in options.only and options.by in (None, one.command[0])]
+    """Run the chosen mutations and print a table. Return 1 if any mutation was missed."""
+    chosen = [
+        mutation
+        for mutation in MUTATIONS
+        if mutation.name in options.only and options.by in (None, mutation.command[0])
+    ]
     missed = 0
     print("| mutation | fault | caught by | as |\n|---|---|---|---|")
     for mutation in chosen:
-        found = caught(mutation)
-        missed += found is None
+        violation = first_violation(mutation)
+        missed += violation is None
         print(
-            f"| {mutation.name} | {mutation.fault} | {mutation.command[0]} | {found or 'MISSED'} |",
+            f"| {mutation.name} | {mutation.description} | {mutation.command[0]} | {violation or 'MISSED'} |",
             flush=True,
         )
     print(f"{len(chosen) - missed} of {len(chosen)} mutations were caught.")
     return int(missed > 0)
 
 
-def apply(mutation, folder):
-    """Copies each package that it edits into the folder, which then shadows the installed one."""
+def apply_mutation(mutation, folder):
+    """Copy each affected package into the folder and edit the copy. On PYTHONPATH, the copy is imported."""
     for path, old, new in mutation.edits:
         parts = Path(path).parts
         start = next(index for index, part in enumerate(parts) if part.startswith("stoker_"))
@@ -46,22 +53,24 @@ def apply(mutation, folder):
         file = folder.joinpath(*parts[start:])
         text = file.read_text()
         if text.count(old) != 1:
-            raise ValueError(f"the mutation {mutation.name} no longer fits {path}: {old!r} must occur once")
+            raise ValueError(
+                f"the mutation {mutation.name} no longer applies to {path}: {old!r} must occur once"
+            )
         compile(text := text.replace(old, new), path, "exec")
         file.write_text(text)
 
 
-def caught(mutation):
-    """The first broken guarantee that its run reports, if any."""
+def first_violation(mutation):
+    """Run the mutation's command on mutated source, and return the first violation reported, or None."""
     with tempfile.TemporaryDirectory(prefix="stoker-mutant-") as folder:
         os.chmod(folder, 0o755)
-        apply(mutation, Path(folder))
-        done = subprocess.run(
+        apply_mutation(mutation, Path(folder))
+        process = subprocess.run(
             [sys.executable, "-m", "tests.proof", *mutation.command],
             cwd=REPOSITORY,
             env=os.environ | {"PYTHONPATH": folder, "TMPDIR": folder},
             stdout=subprocess.PIPE,
             text=True,
         )
-    broken = (line for line in done.stdout.splitlines() if line.startswith("BROKEN"))
-    return next((line.removeprefix("BROKEN").strip(", ")[:140] for line in broken), None)
+    violations = (line for line in process.stdout.splitlines() if line.startswith("BROKEN"))
+    return next((line.removeprefix("BROKEN").strip(", ")[:140] for line in violations), None)

@@ -1,4 +1,4 @@
-"""Virtual time. Each simulated process is an asyncio event loop that can be frozen by itself."""
+"""Virtual time. Each simulated process is an asyncio event loop that can be frozen separately."""
 
 import asyncio
 from collections import deque
@@ -8,6 +8,8 @@ from itertools import count
 
 
 class Handle:
+    """A scheduled callback. If it belongs to a process, it waits while that process is frozen."""
+
     __slots__ = ("arguments", "context", "function", "process")
 
     def __init__(self, function, arguments, process=None, context=None):
@@ -18,22 +20,26 @@ class Handle:
 
 
 class Clock:
+    """Runs the callbacks of all processes in time order, and jumps over the time between callbacks."""
+
     def __init__(self):
         self.now = 0.0
         self.interrupted = False
+        """A callback sets this to make `run` return."""
         self.ready = deque()
         self._timers = []
         self._order = count()
 
-    def after(self, seconds, function, *arguments):
-        return self.add(self.now + seconds, Handle(function, arguments))
+    def call_later(self, seconds, function, *arguments):
+        """Schedule a callback that belongs to no process."""
+        return self.schedule(self.now + seconds, Handle(function, arguments))
 
-    def add(self, moment, handle):
-        heappush(self._timers, (moment, next(self._order), handle))
+    def schedule(self, when, handle):
+        heappush(self._timers, (when, next(self._order), handle))
         return handle
 
     def run(self, until):
-        """Returns True if nothing is left to happen, and False at `until` or when interrupted."""
+        """Run callbacks. Return True if none is left, and False at the time `until` or when interrupted."""
         ready, timers, running = self.ready, self._timers, None
         self.interrupted = False
         try:
@@ -46,15 +52,15 @@ class Clock:
                     self.now = until
                     break
                 else:
-                    moment, _, handle = heappop(timers)
-                    if moment > self.now and handle.function is not None:
-                        self.now = moment
+                    when, _, handle = heappop(timers)
+                    if when > self.now and handle.function is not None:
+                        self.now = when
                 if handle.function is None:
                     continue
                 if (process := handle.process) is None:
                     handle.function(*handle.arguments)
                 elif process.frozen:
-                    process.held.append(handle)
+                    process.deferred.append(handle)
                 else:
                     if process is not running:
                         asyncio._set_running_loop(running := process)
@@ -68,15 +74,18 @@ class Clock:
 
 
 class Process(asyncio.AbstractEventLoop):
+    """The event loop of one simulated process, with just the methods that the attempt runner needs."""
+
     def __init__(self, clock):
         self.clock = clock
         self.frozen = False
-        self.held = []
+        self.deferred = []
+        """The callbacks that became due while the process was frozen."""
 
-    def thaw(self):
+    def unfreeze(self):
         self.frozen = False
-        self.clock.ready.extend(self.held)
-        self.held.clear()
+        self.clock.ready.extend(self.deferred)
+        self.deferred.clear()
 
     def time(self):
         return self.clock.now
@@ -91,7 +100,7 @@ class Process(asyncio.AbstractEventLoop):
 
     def call_at(self, when, function, *arguments, context=None):
         context = copy_context() if context is None else context
-        return self.clock.add(when, Handle(function, arguments, self, context))
+        return self.clock.schedule(when, Handle(function, arguments, self, context))
 
     def create_future(self):
         return asyncio.Future(loop=self)
@@ -103,4 +112,4 @@ class Process(asyncio.AbstractEventLoop):
         return False
 
     def call_exception_handler(self, context):
-        """The executor's wrapper of each run reports its errors; what comes here is an abandoned future."""
+        """Ignore the error of an abandoned future. The executor reports the errors of its attempts itself."""

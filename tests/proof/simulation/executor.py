@@ -1,4 +1,4 @@
-"""An executor under one lease, around the real `Run`. It is that run's journal, and its plug-in's host."""
+"""A simulated executor, which runs the real `AttemptRunner` and can fail around each call and each write."""
 
 import asyncio
 
@@ -6,167 +6,187 @@ from stoker_executor.attempt_runner import AttemptRunner, RunContext
 from stoker_executor.recorder import Fenced
 from stoker_resources.contract import ActionFailed, Gone, NeedsReplacement
 from tests.proof.simulation.clock import Process
-from tests.proof.simulation.provider import PLUGINS
+from tests.proof.simulation.provider import RESOURCE_TYPES
 
 LEASE_SECONDS = 5
 SLOWEST_REQUEST_SECONDS = 30
-"""Less than the delay of the sweep for twins: the guarantee holds only for such requests."""
+"""Less than the delay of the orphan sweep, which misses a duplicate that a slower request makes."""
 _FAULTS = ("is killed",) * 3 + ("freezes",) * 2 + ("is stopped",)
 
 
-class Executor(Process):
-    def __init__(self, world, name):
-        super().__init__(world.clock)
-        self.world, self.store, self.name = world, world.store, name
-        self.runs = {}
-        self.expires_at = None
-        """Of its lease, once it has stopped renewing it."""
-        self.ended = self.dead = self.lost = False
-        self.accused = None
-        self._shop = RunContext(executor_name=name, types=PLUGINS, recorder=self, host=self, clock=self.time)
+class SimulatedExecutor(Process):
+    """An executor under one lease. It is also its runners' `AttemptRecorder` and its types' `Host`."""
 
-    def take(self, task_ids):
-        for task_id in task_ids:
-            if self.expires_at is None and (attempt := self.store.claim(self, task_id)):
-                run = AttemptRunner(self._shop, attempt)
-                self.runs[task_id] = run, self.create_task(self._run(run))
+    def __init__(self, cluster, name):
+        super().__init__(cluster.clock)
+        self.cluster, self.name = cluster, name
+        self.lease_expires_at = None
+        """None while the executor renews its lease."""
+        self.lease_ended = False
+        self.dead = False
+        self.suspect = None
+        """The key of the attempt that is running in isolation."""
+        self._store = cluster.store
+        self._knows_lease_is_lost = False
+        self._running = {}
+        """The runner and the asyncio task of each claimed attempt, by task id."""
+        self._context = RunContext(
+            executor_name=name, types=RESOURCE_TYPES, recorder=self, host=self, clock=self.time
+        )
 
-    async def _run(self, run):
+    def claim(self, task_id):
+        """Start the task's attempt, if this executor is healthy and the attempt is free and due."""
+        if self.lease_expires_at is None and (attempt := self._store.claim(self, task_id)):
+            runner = AttemptRunner(self._context, attempt)
+            self._running[task_id] = runner, self.create_task(self._run_attempt(runner))
+
+    async def _run_attempt(self, runner):
+        task_id = runner.attempt.task_id
         try:
-            await self._window("after a claim")
-            await run.run()
+            await self._fault_window("after a claim")
+            await runner.run()
         except Exception as error:
-            self.clock.after(0, _throw, error)
+            self.clock.call_later(0, _raise, error)  # Outside the asyncio task, the error ends the run.
         finally:
-            if self.runs.get(run.attempt.task_id, (None,))[0] is run:
-                del self.runs[run.attempt.task_id]
+            if task_id in self._running and self._running[task_id][0] is runner:
+                del self._running[task_id]
 
-    def patrol(self):
-        """In its own loop, since a stop moves a timer."""
-        for task_id, (run, _) in self.runs.items():
-            row = self.store.attempts.get(task_id)
-            if row is not None and row.lease is self:
-                run.attempt.deadline = row.deadline
+    def resync(self):
+        """Stop the attempts that are cancelled or overdue.
+
+        Call this on the executor's own event loop, because stopping an attempt moves an asyncio timer.
+        """
+        for task_id, (runner, _) in self._running.items():
+            row = self._store.attempts.get(task_id)
+            if row is not None and row.executor is self:
+                runner.attempt.deadline = row.deadline
                 if row.cancelled or row.deadline + 2 <= self.clock.now:
-                    run.stop("cancelled" if row.cancelled else "timed out")
+                    runner.stop("cancelled" if row.cancelled else "timed out")
 
     # Faults
 
-    async def _window(self, where):
-        if self._strike(where):
+    async def _fault_window(self, window):
+        """Maybe inject a fault here, and then yield so that a kill or a freeze takes effect at once."""
+        if self._maybe_inject_fault(window):
             await asyncio.sleep(0)
 
-    def _strike(self, where):
-        world = self.world
-        if self.expires_at is not None or not world.executor_fault():
+    def _maybe_inject_fault(self, window):
+        """Kill, freeze or stop the executor if the seed says so, and return whether that happened."""
+        cluster = self.cluster
+        if self.lease_expires_at is not None or not cluster.draw_executor_fault():
             return False
-        fault = world.choice(_FAULTS)
-        world.note(f"fault: an executor {fault}", self.name, where)
-        world.count(f"window: {where}")
-        self.expires_at = self.clock.now + LEASE_SECONDS - world.random()
+        fault = cluster.choice(_FAULTS)
+        cluster.count_and_log(f"fault: an executor {fault}", self.name, window)
+        cluster.count(f"window: {window}")
+        self.lease_expires_at = self.clock.now + LEASE_SECONDS - cluster.random()
         if fault == "freezes":
             self.frozen = True
-            self.clock.after(world.choice((3, 8, 15, 150)) * (0.5 + world.random()), self._wake)
+            seconds = cluster.choice((3, 8, 15, 150)) * (0.5 + cluster.random())
+            self.clock.call_later(seconds, self._end_freeze)
         elif fault == "is stopped":
-            self.clock.after(0.03 * world.random(), self._resign)
+            self.clock.call_later(0.03 * cluster.random(), self._drain)
         else:
             self.dead = True
-            self.drop_runs()
-            world.replace_executor(self)
-        world.patrol_within(1)
+            self.abandon_attempts()
+            cluster.replace_executor(self)
+        cluster.resync_within(1)
         return True
 
-    def _wake(self):
-        self.thaw()
-        if self.clock.now < self.expires_at:
-            self.expires_at = None
+    def _end_freeze(self):
+        """Continue after a freeze: renew the lease, or drain soon if the lease has expired."""
+        self.unfreeze()
+        if self.clock.now < self.lease_expires_at:
+            self.lease_expires_at = None
         else:
-            self.world.note("state: an executor wakes after its lease", self.name)
-            self.lost = True
-            self.clock.after(0.5 * self.world.random(), self._resign)
-        self.world.patrol_within(1)
+            self.cluster.count_and_log("state: an executor wakes after its lease", self.name)
+            self._knows_lease_is_lost = True
+            self.clock.call_later(0.5 * self.cluster.random(), self._drain)
+        self.cluster.resync_within(1)
 
-    def _resign(self):
-        self.drop_runs()
-        self.ended = True
-        self.store.release(self.store.held_by(self))
-        self.world.replace_executor(self)
-        self.world.patrol_within(0.02)
+    def _drain(self):
+        """End the lease, and release this executor's attempts to other executors."""
+        self.abandon_attempts()
+        self.lease_ended = True
+        self._store.release(self._store.claimed_by(self))
+        self.cluster.replace_executor(self)
+        self.cluster.resync_within(0.02)
 
-    def drop_runs(self):
-        for _, task in self.runs.values():
+    def abandon_attempts(self):
+        for _, task in self._running.values():
             task.cancel()
 
-    # The host
+    # Host
 
     def signal_url(self, call):
         return f"signal/{call.resource_id}"
 
-    async def request(self, method, kind, call):
-        world = self.world
-        if world.weather.executor_faults:
-            await self._window("before an outside call")
-        slow = not self.lost and world.chance(world.weather.slow_requests)
+    async def call_provider(self, method, kind, call):
+        """Send a request over a network that may be slow. The request arrives even if the executor dies."""
+        cluster = self.cluster
+        if cluster.faults.executor_faults:
+            await self._fault_window("before an outside call")
+        slow = not self._knows_lease_is_lost and cluster.chance(cluster.faults.slow_requests)
         if slow:
-            world.note("provider: a request is held up", method, call.physical_id or call.name)
-        answer = self.create_future()
-        delay = world.random() * (SLOWEST_REQUEST_SECONDS if slow else 0.05)
-        self.clock.after(delay, self._arrive, answer, method, kind, call, slow)
-        if slow and not self.lost:
-            self._strike("with a request on its way")
-        return await answer
+            cluster.count_and_log("provider: a request is held up", method, call.physical_id or call.name)
+        response = self.create_future()
+        delay = cluster.random() * (SLOWEST_REQUEST_SECONDS if slow else 0.05)
+        self.clock.call_later(delay, self._deliver_request, response, method, kind, call, slow)
+        if slow:
+            self._maybe_inject_fault("with a request on its way")
+        return await response
 
-    def _arrive(self, answer, method, kind, call, slow):
-        late = slow or self.expires_at is not None
+    def _deliver_request(self, response, method, kind, call, slow):
+        late = slow or self.lease_expires_at is not None
         try:
-            result = self.world.provider.serve(method, kind, call, late)
+            result = self.cluster.provider.handle_request(method, kind, call, late)
         except (ActionFailed, Gone, NeedsReplacement) as error:
-            if not answer.done():
-                answer.set_exception(error)
+            if not response.done():
+                response.set_exception(error)
         else:
-            if not answer.done():
-                answer.set_result(result)
-        self._strike("after an outside call")
+            if not response.done():
+                response.set_result(result)
+        self._maybe_inject_fault("after an outside call")
 
-    # The journal
+    # AttemptRecorder
 
     def check_lease(self):
-        if self.lost:
+        if self._knows_lease_is_lost:
             raise Fenced
 
-    async def _write(self, write, *arguments):
-        if self.world.weather.executor_faults:
-            await self._window("before a write")
+    async def _fenced_write(self, write, *arguments):
+        """Call one of the store's fenced writes, and raise `Fenced` if the store refuses the write."""
+        if self.cluster.faults.executor_faults:
+            await self._fault_window("before a write")
         if not write(self, *arguments):
-            self.world.note("state: an executor's write is fenced", self.name)
+            self.cluster.count_and_log("state: an executor's write is fenced", self.name)
             raise Fenced
-        self.world.patrol_within(1)
-        if self.world.weather.executor_faults:
-            await self._window("after a commit, before its message")
+        self.cluster.resync_within(1)
+        if self.cluster.faults.executor_faults:
+            await self._fault_window("after a commit, before its message")
 
     async def save_checkpoint(self, attempt, checkpoint):
-        await self._write(self.store.save, attempt, checkpoint)
+        await self._fenced_write(self._store.save_checkpoint, attempt, checkpoint)
 
     async def park(self, attempt, checkpoint):
-        await self._write(self.store.park, attempt, checkpoint)
+        await self._fenced_write(self._store.park, attempt, checkpoint)
 
     async def end(self, ending):
-        await self._write(self.store.end, ending)
-        self.world.send(self.world.poke_planner)
+        await self._fenced_write(self._store.end, ending)
+        self.cluster.send_message(self.cluster.wake_planner)
 
     def queue_orphan_sweep(self, attempt):
         if not self.dead:
-            self.world.note("state: a dropped create queues its own sweep", attempt.task.path)
-            self.store.queue_orphan_sweep(attempt)
-            self.world.patrol_within(1)
+            self.cluster.count_and_log("state: a dropped create queues its own sweep", attempt.task.path)
+            self._store.queue_orphan_sweep(attempt)
+            self.cluster.resync_within(1)
 
     async def kept_objects(self, attempt):
-        return self.store.kept(attempt)
+        return self._store.kept_objects(attempt)
 
     async def set_suspect(self, suspect):
-        self.world.count("state: a suspect runs in isolation")
-        self.accused = suspect
+        self.cluster.count("state: a suspect runs in isolation")
+        self.suspect = suspect
 
 
-def _throw(error):
+def _raise(error):
     raise error

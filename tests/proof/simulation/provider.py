@@ -1,4 +1,4 @@
-"""The model provider, and the resource types that call it. It shows each request to the judge first."""
+"""The simulated provider, and the resource types that call it."""
 
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -7,14 +7,18 @@ from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, Gone, NeedsReplacement, ResourceType
 from stoker_resources.scaling import ScalingPolicy
-from tests.proof.simulation.model import TYPES
+from tests.proof.simulation.tree_model import LEAF_TYPES
 
-FOREVER = float("inf")
-_PASSING_ERRORS_FOR_A_SWEEP = 3
+HUNG_ACTION_CASE = "provider: an action hangs"
+_NEVER = float("inf")
+_MAX_TRANSIENT_ERRORS_PER_SWEEP = 3
+"""Fewer than the retries of an orphan sweep, so that the sweep can always succeed."""
 
 
 @dataclass(slots=True, eq=False)
-class Thing:
+class ProviderObject:
+    """An object at the provider."""
+
     id: str
     token: str
     label: str
@@ -22,211 +26,240 @@ class Thing:
     image: int
     value: int
     uses: list
-    late: bool
-    """Its request was held up, by the network or in a frozen executor."""
+    """The ids of the objects that this object uses."""
+    created_late: bool
+    """Whether the create request was slow, or arrived when its executor no longer renewed its lease."""
     state: str = "creating"
     was_ready: bool = False
-    action: str = ""
-    due: float = 0
-    result: dict = field(default_factory=dict)
+    last_action_id: str = ""
+    done_at: float = 0
+    pending_changes: dict = field(default_factory=dict)
+    """The fields that the running action sets at `done_at`. Empty if no action is running."""
 
     def __str__(self):
         return self.id
 
 
-class Provider:
-    """Like a real one, it may take effect and then answer with an error. It ignores an update that it has
-    had already, or that is older than one which it has."""
+class SimulatedProvider:
+    """Holds the objects, injects the provider's faults, and shows each change to the checker first.
 
-    def __init__(self, world):
-        self.world = world
-        self.things = {}
-        self.by_token = {}
+    A request may take effect and still be answered with an error. An update is ignored if the object has
+    already had that action or a later one.
+    """
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self.objects = {}
+        """Every object that was ever created, by id."""
+        self.objects_by_token = {}
         self._live = {}
-        self._ids = count(1)
-        self._sweep_errors = {}
+        self._serial_numbers = count(1)
+        self._sweep_errors_by_token = {}
 
-    def live(self):
-        return [thing for thing in list(self._live.values()) if self.settled(thing).state != "deleted"]
+    def live_objects(self):
+        return [obj for obj in list(self._live.values()) if self.refresh(obj).state != "deleted"]
 
-    def settled(self, thing):
-        if thing.result and thing.due <= self.world.clock.now:
-            for key, value in thing.result.items():
-                setattr(thing, key, value)
-            thing.result = {}
-            thing.was_ready |= thing.state == "ready"
-            if thing.state == "deleted":
-                del self._live[thing.id]
-        return thing
+    def refresh(self, obj):
+        """Finish the object's running action if that is due, and return the object."""
+        if obj.pending_changes and obj.done_at <= self._cluster.clock.now:
+            for key, value in obj.pending_changes.items():
+                setattr(obj, key, value)
+            obj.pending_changes = {}
+            obj.was_ready |= obj.state == "ready"
+            if obj.state == "deleted":
+                del self._live[obj.id]
+        return obj
 
-    def heal(self):
-        for thing in self._live.values():
-            if thing.due == FOREVER:
-                thing.due = self.world.clock.now
+    def finish_hung_actions(self):
+        for obj in self._live.values():
+            if obj.done_at == _NEVER:
+                obj.done_at = self._cluster.clock.now
 
-    def serve(self, method, kind, call, late):
-        world = self.world
-        passing = world.weather.passing_errors and self._passing_error(method, call)
-        if passing == "before":
+    def handle_request(self, method, kind, call, late):
+        """Call the named request method, with a possible transient error before or after it takes effect."""
+        cluster = self._cluster
+        error_timing = self._draw_transient_error(method, call)
+        if error_timing == "before":
             raise ActionFailed("the provider is busy", retry=True)
-        answer = getattr(self, method)(kind, call, late)
-        if passing:
-            world.note("provider: an answer is lost", method, call.physical_id or call.name)
+        response = getattr(self, method)(kind, call, late)
+        if error_timing == "after":
+            cluster.count_and_log("provider: an answer is lost", method, call.physical_id or call.name)
             raise ActionFailed("the provider's answer was lost", retry=True)
-        return answer
+        return response
 
-    def _passing_error(self, method, call):
-        if not self.world.chance(self.world.weather.passing_errors):
+    # Faults
+
+    def _draw_transient_error(self, method, call):
+        """Return whether the request fails "before" or "after" it takes effect, or None if it succeeds."""
+        cluster = self._cluster
+        if not cluster.chance(cluster.faults.transient_errors):
             return None
-        if method == "find" or self._may_be_swept(call.physical_id):
-            errors = self._sweep_errors[call.token] = self._sweep_errors.get(call.token, 0) + 1
-            if errors > _PASSING_ERRORS_FOR_A_SWEEP:
+        if method == "find" or self._may_be_orphan(call.physical_id):
+            errors = self._sweep_errors_by_token.get(call.token, 0) + 1
+            self._sweep_errors_by_token[call.token] = errors
+            if errors > _MAX_TRANSIENT_ERRORS_PER_SWEEP:
                 return None
-        if self.world.chance(0.5):
-            self.world.note("provider: a passing error", method, call.physical_id or call.name)
+        if cluster.chance(0.5):
+            cluster.count_and_log("provider: a transient error", method, call.physical_id or call.name)
             return "before"
         return "after"
 
-    def _may_be_swept(self, id):
-        """A provider that will not delete a twin leaves it there: no engine could help that."""
-        return id is not None and id not in self.world.judge.announced
+    def _may_be_orphan(self, id):
+        """Return whether no event has named the object.
 
-    def _refuse_sometimes(self, call):
-        if self.world.chance(self.world.weather.lasting_errors / 2) and not self._may_be_swept(
-            call.physical_id
-        ):
-            self.world.note("provider: a refusal", call.verb, call.physical_id or call.name)
+        Faults must not defeat the delete of such an object, because no engine could then prevent a leak.
+        """
+        return id is not None and id not in self._cluster.checker.reported_ids
+
+    def _maybe_refuse(self, call):
+        cluster = self._cluster
+        if cluster.chance(cluster.faults.permanent_errors / 2) and not self._may_be_orphan(call.physical_id):
+            cluster.count_and_log("provider: a refusal", call.verb, call.physical_id or call.name)
             raise ActionFailed("the provider refuses")
 
-    def _begin(self, thing, call, state, result):
-        world, weather = self.world, self.world.weather
-        thing.state, thing.action, thing.result = state, max(thing.action, call.action_id), result
-        thing.due = world.clock.now + (weather.action_seconds * world.random() if world.chance(0.6) else 0)
-        world.tell(f"{state} {{}}, which uses {{}}", thing.id, thing.uses)
-        if state != "deleting" and world.chance(weather.lasting_errors / 2):
-            world.note("provider: an action fails", thing.id)
-            thing.result = {"state": "error"}
-        elif world.chance(weather.hangs) and not (state == "deleting" and self._may_be_swept(thing.id)):
-            world.note("provider: an action hangs", thing.id)
-            thing.due = FOREVER
-        return self._shown(thing)
+    # Objects
 
-    def _shown(self, thing):
-        self.settled(thing)
-        return thing.id, thing.state, thing.due, thing.uses
+    def _start_action(self, obj, call, state, changes):
+        """Start an action that will apply the changes, unless a fault makes the action fail or hang."""
+        cluster, faults = self._cluster, self._cluster.faults
+        obj.state, obj.pending_changes = state, changes
+        obj.last_action_id = max(obj.last_action_id, call.action_id)
+        seconds = faults.action_seconds * cluster.random() if cluster.chance(0.6) else 0
+        obj.done_at = cluster.clock.now + seconds
+        cluster.log("{} {}, which uses {}", state, obj.id, obj.uses)
+        if state != "deleting" and cluster.chance(faults.permanent_errors / 2):
+            cluster.count_and_log("provider: an action fails", obj.id)
+            obj.pending_changes = {"state": "error"}
+        elif cluster.chance(faults.hangs) and not (state == "deleting" and self._may_be_orphan(obj.id)):
+            cluster.count_and_log(HUNG_ACTION_CASE, obj.id)
+            obj.done_at = _NEVER
+        return self._describe(obj)
 
-    def _found(self, call):
-        thing = self.things.get(call.physical_id)
-        if thing is None or self.settled(thing).state == "deleted":
+    def _describe(self, obj):
+        """Return the response that describes an object."""
+        self.refresh(obj)
+        return obj.id, obj.state, obj.done_at, obj.uses
+
+    def _require_object(self, call):
+        obj = self.objects.get(call.physical_id)
+        if obj is None or self.refresh(obj).state == "deleted":
             raise Gone(f"there is no object {call.physical_id}")
-        return thing
+        return obj
 
-    def _with_token(self, token):
-        return [thing for thing in self.by_token.get(token, ()) if self.settled(thing).state != "deleted"]
+    def _live_with_token(self, token):
+        return [obj for obj in self.objects_by_token.get(token, ()) if self.refresh(obj).state != "deleted"]
+
+    # Request methods
 
     def create(self, kind, call, late):
-        world, wanted, earlier = self.world, call.properties, self._with_token(call.token)
-        if earlier and not world.weather.ignores_tokens:
-            return self._shown(earlier[0])
-        if world.weather.quota and len(self.live()) >= world.weather.quota:
-            world.note("provider: over quota", call.name)
+        cluster, properties, same_token = self._cluster, call.properties, self._live_with_token(call.token)
+        if same_token and not cluster.faults.ignores_tokens:
+            return self._describe(same_token[0])
+        if cluster.faults.quota and len(self.live_objects()) >= cluster.faults.quota:
+            cluster.count_and_log("provider: over quota", call.name)
             raise ActionFailed("the provider's quota is used up")
-        self._refuse_sometimes(call)
-        id = f"{wanted['label']}#{next(self._ids)}"
-        thing = Thing(
-            id, call.token, wanted["label"], kind, wanted["image"], wanted["value"], _uses(call), late
+        self._maybe_refuse(call)
+        obj = ProviderObject(
+            id=f"{properties['label']}#{next(self._serial_numbers)}",
+            token=call.token,
+            label=properties["label"],
+            kind=kind,
+            image=properties["image"],
+            value=properties["value"],
+            uses=_used_ids(call),
+            created_late=late,
         )
-        world.judge.creating(thing, call, earlier)
-        self.things[id] = self._live[id] = thing
-        self.by_token.setdefault(call.token, []).append(thing)
-        return self._begin(thing, call, "creating", {"state": "ready"})
+        cluster.checker.before_create(obj, call, same_token)
+        self.objects[obj.id] = self._live[obj.id] = obj
+        self.objects_by_token.setdefault(call.token, []).append(obj)
+        return self._start_action(obj, call, "creating", {"state": "ready"})
 
     def update(self, kind, call, late):
-        thing, uses = self._found(call), _uses(call)
-        if call.action_id <= thing.action:
-            return self._shown(thing)
+        obj, uses = self._require_object(call), _used_ids(call)
+        if call.action_id <= obj.last_action_id:
+            return self._describe(obj)
         if kind == "disk" and (call.properties["value"] % 3 == 2 and call.previous["value"] % 3 != 2):
-            self.world.note("state: an update needs a replacement", thing.id)
+            self._cluster.count_and_log("state: an update needs a replacement", obj.id)
             raise NeedsReplacement("the provider cannot do that in place")
-        self._refuse_sometimes(call)
-        self.world.judge.updating(thing, kind, call, uses, late)
-        thing.uses = thing.uses + uses
-        result = {"state": "ready", "uses": uses, "value": call.properties["value"]}
-        return self._begin(thing, call, "updating", result)
+        self._maybe_refuse(call)
+        self._cluster.checker.before_update(obj, kind, call, uses, late)
+        obj.uses = obj.uses + uses  # Until the update succeeds, the object uses the old and the new ids.
+        changes = {"state": "ready", "uses": uses, "value": call.properties["value"]}
+        return self._start_action(obj, call, "updating", changes)
 
     def delete(self, kind, call, late):
-        thing = self._found(call)
-        if thing.state == "deleting":
-            return self._shown(thing)
-        self._refuse_sometimes(call)
-        self.world.judge.deleting(thing, kind, call)
-        return self._begin(thing, call, "deleting", {"state": "deleted"})
+        obj = self._require_object(call)
+        if obj.state == "deleting":
+            return self._describe(obj)
+        self._maybe_refuse(call)
+        self._cluster.checker.before_delete(obj, kind, call)
+        return self._start_action(obj, call, "deleting", {"state": "deleted"})
 
     def abort(self, kind, call, late):
-        thing = self._found(call)
-        if thing.state in ("creating", "updating") and thing.action == call.action_id:
-            thing.state, thing.result = "error", {}
+        obj = self._require_object(call)
+        if obj.state in ("creating", "updating") and obj.last_action_id == call.action_id:
+            obj.state, obj.pending_changes = "error", {}
 
     def get(self, kind, call, late):
-        return self._shown(self._found(call))
+        return self._describe(self._require_object(call))
 
     def find(self, kind, call, late):
-        found = [thing.id for thing in self._with_token(call.token)]
-        self.world.judge.looked(call, found)
-        return found
+        ids = [obj.id for obj in self._live_with_token(call.token)]
+        self._cluster.checker.after_find(call, ids)
+        return ids
 
 
-def _uses(call):
-    return _flat([call.properties["uses"], call.properties["base"]])
+def _used_ids(call):
+    return _flatten([call.properties["uses"], call.properties["base"]])
 
 
-def _flat(value):
-    return [id for item in value for id in _flat(item)] if isinstance(value, list) else [value]
+def _flatten(value):
+    return [id for item in value for id in _flatten(item)] if isinstance(value, list) else [value]
 
 
-class Plugin(ResourceType):
-    """Its host is the simulated executor, which carries each request over a network that may be slow."""
+class SimulatedType(ResourceType):
+    """A resource type that reaches the provider through its host, which is a simulated executor."""
 
     def __init__(self, kind):
         self.kind = kind
-        self.schema = replace(_SCHEMA, name=TYPES[kind], **_TRAITS[kind])
+        self.schema = replace(_BASE_SCHEMA, name=LEAF_TYPES[kind], **_SCHEMA_DIFFERENCES[kind])
 
-    async def _ask(self, method, call):
-        id, state, due, uses = await call.host.request(method, self.kind, call)
+    async def _request_step(self, method, call):
+        """Send a request, and convert the object's state to `Done`, a checkpoint or a failure."""
+        id, state, done_at, uses = await call.host.call_provider(method, self.kind, call)
         if state == "error" and call.verb in ("create", "update"):
             raise ActionFailed(f"the provider failed {id}", physical_id=id)
         if state in ("deleted", "ready") or call.verb == "read":
             return Done(id, {"uses": uses})
-        world = call.host.world
-        delay = (
-            max(call.now / 2, 1)
-            if due == FOREVER
-            else max(due - world.clock.now, 0.1) * (0.7 + world.random())
-        )
-        return Checkpoint({}, id, delay, "progress" if world.chance(world.weather.parks) else None)
+        cluster = call.host.cluster
+        if done_at == _NEVER:
+            delay = max(call.now / 2, 1)  # Back off, so that polling until the timeout takes few calls.
+        else:
+            delay = max(done_at - cluster.clock.now, 0.1) * (0.7 + cluster.random())
+        return Checkpoint({}, id, delay, "progress" if cluster.chance(cluster.faults.parks) else None)
 
     async def create(self, call):
-        return await self._ask("create", call)
+        return await self._request_step("create", call)
 
     async def update(self, call):
-        return await self._ask("update", call)
+        return await self._request_step("update", call)
 
     async def delete(self, call):
-        return await self._ask("delete", call)
+        return await self._request_step("delete", call)
 
     async def poll(self, call, at=None):
-        return await self._ask("get", call)
+        return await self._request_step("get", call)
 
     recover = read = poll
 
     async def find(self, call):
-        return await call.host.request("find", self.kind, call)
+        return await call.host.call_provider("find", self.kind, call)
 
     async def cancel(self, call, at):
-        await call.host.request("abort", self.kind, call)
+        await call.host.call_provider("abort", self.kind, call)
 
 
-_SCHEMA = TypeSchema(
+_BASE_SCHEMA = TypeSchema(
     "",
     properties={
         "label": Property("string"),
@@ -237,10 +270,11 @@ _SCHEMA = TypeSchema(
     },
     attributes={"uses": Attribute("list")},
 )
-_TRAITS = {
+_SCHEMA_DIFFERENCES = {
     "box": {},
     "disk": {"repairs": True, "may_replace": ("value",)},
     "port": {"prepares_replacement": True},
 }
-PLUGINS = {name: Plugin(kind) for kind, name in TYPES.items()} | {ScalingPolicy.schema.name: ScalingPolicy()}
-CATALOG = {name: plugin.schema for name, plugin in PLUGINS.items()} | CONTAINER_SCHEMAS
+RESOURCE_TYPES = {name: SimulatedType(kind) for kind, name in LEAF_TYPES.items()}
+RESOURCE_TYPES[ScalingPolicy.schema.name] = ScalingPolicy()
+CATALOG = {name: resource_type.schema for name, resource_type in RESOURCE_TYPES.items()} | CONTAINER_SCHEMAS

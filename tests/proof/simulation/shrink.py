@@ -1,72 +1,80 @@
-"""Makes a failing script as small as it can while the same guarantee still breaks."""
+"""Reduces a failing scenario to a small one that violates the same guarantee."""
 
 from dataclasses import MISSING, fields, replace
 
-from tests.proof.simulation.model import repaired, walk
-from tests.proof.simulation.script import Weather
-from tests.proof.simulation.user import play
+from tests.proof.simulation.client import run_scenario
+from tests.proof.simulation.scenario import FaultProfile
+from tests.proof.simulation.tree_model import make_valid, walk
 
-_OTHER_TIMINGS = 3
-"""A smaller script draws its faults at other moments, so each gets a few tries."""
+_EXTRA_SEEDS = 3
+"""A smaller scenario has its faults at other moments, so each candidate is also tried with other seeds."""
 
 
-def shrink(script):
-    guarantee = play(script).violation.args[0]
+def shrink(scenario):
+    """Apply one simplification after another, until none keeps the violation."""
+    guarantee = run_scenario(scenario).violation.guarantee
 
-    def failing(candidate):
-        for seed in (candidate.seed, *range(0 if candidate.weather == Weather() else _OTHER_TIMINGS)):
-            violation = play(tried := replace(candidate, seed=seed)).violation
-            if violation and violation.args[0] == guarantee:
-                return tried
+    def with_failing_seed(candidate):
+        """Return the candidate with a seed under which it violates the same guarantee, or None."""
+        for seed in (candidate.seed, *range(0 if candidate.faults == FaultProfile() else _EXTRA_SEEDS)):
+            violation = run_scenario(seeded := replace(candidate, seed=seed)).violation
+            if violation and violation.guarantee == guarantee:
+                return seeded
         return None
 
-    shrunk = True
-    while shrunk:
-        shrunk, position = False, 0
-        while position < len(candidates := list(_simpler(script))):
+    made_progress = True
+    while made_progress:
+        made_progress, position = False, 0
+        while position < len(candidates := list(_simplifications(scenario))):
             for candidate in candidates[position:]:
-                if smaller := failing(candidate):
-                    script, shrunk = smaller, True
+                if smaller := with_failing_seed(candidate):
+                    scenario, made_progress = smaller, True
                     break
                 position += 1
-    return script
+    return scenario
 
 
-def _simpler(script):
-    requests = script.requests
+def _simplifications(scenario):
+    """Yield the scenarios that are simpler by one change, with the largest changes first."""
+    requests = scenario.requests
 
-    def with_request(index, *others):
-        return replace(script, requests=(*requests[:index], *others, *requests[index + 1 :]))
+    def replace_request(index, *replacements):
+        return replace(scenario, requests=(*requests[:index], *replacements, *requests[index + 1 :]))
 
-    if script.weather != Weather():
-        yield replace(script, weather=Weather())
+    if scenario.faults != FaultProfile():
+        yield replace(scenario, faults=FaultProfile())
     for index in range(len(requests) - 1, 0, -1):
-        yield with_request(index)
+        yield replace_request(index)
     if len(requests) > 1 and requests[1].kind == "update":
-        yield replace(script, requests=(replace(requests[1], kind="create"), *requests[2:]))
+        yield replace(scenario, requests=(replace(requests[1], kind="create"), *requests[2:]))
     nodes = dict.fromkeys(node for request in requests for node in walk(request.tree))
     for name in dict.fromkeys(node.name for node in nodes):
-        yield _edited(script, name, None)
-    for change in _resets(script.weather):
-        yield replace(script, weather=replace(script.weather, **change))
+        yield _edit_nodes(scenario, name, None)
+    for change in _resets_to_default(scenario.faults):
+        yield replace(scenario, faults=replace(scenario.faults, **change))
     for index, request in enumerate(requests):
-        for change in _resets(request, but=("tree",)):
-            yield with_request(index, replace(request, **change))
+        for change in _resets_to_default(request, keep=("tree",)):
+            yield replace_request(index, replace(request, **change))
     for node in nodes:
-        for change in _resets(node, but=("children",) if not node.children else ("children", "kind", "size")):
-            yield _edited(script, node.name, change)
+        keep = ("children", "kind", "size") if node.children else ("children",)
+        for change in _resets_to_default(node, keep):
+            yield _edit_nodes(scenario, node.name, change)
         if node.size > 1:
-            yield _edited(script, node.name, {"size": node.size - 1}, node)
+            yield _edit_nodes(scenario, node.name, {"size": node.size - 1}, only=node)
 
 
-def _resets(value, but=()):
-    for field in fields(value):
-        if field.default not in (MISSING, getattr(value, field.name)) and field.name not in but:
+def _resets_to_default(instance, keep=()):
+    """Yield a change for each field of a dataclass that differs from its default."""
+    for field in fields(instance):
+        if field.default not in (MISSING, getattr(instance, field.name)) and field.name not in keep:
             yield {field.name: field.default}
 
 
-def _edited(script, name, change, only=None):
-    """Changes the nodes of that name in all the trees or, with no change, removes them."""
+def _edit_nodes(scenario, name, change, only=None):
+    """Change the nodes with this name in every request, or remove them if `change` is None.
+
+    With `only`, just the nodes that are equal to that node are changed.
+    """
 
     def edit(nodes):
         for node in nodes:
@@ -77,5 +85,5 @@ def _edited(script, name, change, only=None):
             elif change:
                 yield node
 
-    requests = (replace(request, tree=repaired(edit(request.tree))) for request in script.requests)
-    return replace(script, requests=tuple(requests))
+    requests = (replace(request, tree=make_valid(edit(request.tree))) for request in scenario.requests)
+    return replace(scenario, requests=tuple(requests))

@@ -1,4 +1,4 @@
-"""A model of the tables of one tree. Every value is kept encoded, as it is inside a blob."""
+"""An in-memory model of one tree's tables. Values are kept encoded, so a reload sees only what was stored."""
 
 from dataclasses import dataclass
 
@@ -16,28 +16,32 @@ from stoker_store.tasks.orphans import sweep_id, sweep_task
 from stoker_store.tasks.rows import from_stored, to_stored
 from tests.proof.simulation.provider import CATALOG
 
-ROOT = "00000000-0000-4000-8000-000000000001"
+ROOT_ID = "00000000-0000-4000-8000-000000000001"
 PROJECT = "simulation"
 
 
 @dataclass(slots=True)
 class AttemptRow:
+    """A row of the table `attempts`. `Attempt` describes the fields."""
+
     task_id: int
     task: bytes
     detached: bool
     deadline: float
     due_at: float
-    lease: object = None
+    executor: object = None
+    """The executor whose lease has claimed the attempt."""
     number: int = 1
     checkpoint: bytes | None = None
     cancelled: bool = False
-    counts: tuple = (False, 0, 0, 0)
-    """`uncertain`, `failures`, `losses` and `kills`."""
+    uncertain: bool = False
+    failures: int = 0
+    losses: int = 0
+    kills: int = 0
 
-    def read(self):
-        uncertain, failures, losses, kills = self.counts
+    def to_attempt(self):
         return Attempt(
-            root_id=ROOT,
+            root_id=ROOT_ID,
             project=PROJECT,
             task=decode(self.task, type=Task),
             task_id=self.task_id,
@@ -45,151 +49,183 @@ class AttemptRow:
             number=self.number,
             checkpoint=self.checkpoint and from_stored(decode(self.checkpoint, type=StoredCheckpoint)),
             cancelled=self.cancelled,
-            uncertain=uncertain,
-            failures=failures,
-            losses=losses,
-            kills=kills,
+            uncertain=self.uncertain,
+            failures=self.failures,
+            losses=self.losses,
+            kills=self.kills,
         )
 
 
-class Store:
+class SimulatedStore:
+    """The tables, and the transactions of `stoker_store`. A fenced write returns whether it was stored."""
+
     def __init__(self, clock):
         self._clock = clock
-        self.version = self.taken = self.last_operation = 0
+        self.version = 0
+        """Raised by each takeover and each step. A step is refused unless its planner has this version."""
         self.wake_at = None
-        self.root_state = encode(RootState(root_id=ROOT, project=PROJECT))
-        self.stacks = {ROOT: encode(Stack(id=ROOT, name="root", created_at=0))}
-        self.resources, self.attempts, self.outcomes, self.kept_ids = {}, {}, {}, {}
         self.commands = []
         self.templates = {}
-        self.needed_revisions = set()
-        self.accepted_action = None
+        """The template set of each revision."""
+        self.attempts, self.outcomes = {}, {}
+        self._root_state = encode(RootState(root_id=ROOT_ID, project=PROJECT))
+        self._stacks = {ROOT_ID: encode(Stack(id=ROOT_ID, name="root", created_at=0))}
+        self._resources = {}
+        self._kept_ids = {}
+        """The physical id that each uncertain or retried create ended with, by task id."""
+        self._revisions_in_use = set()
+        self._last_read_command = 0
+        self._last_accepted_operation, self._last_accepted_action = 0, None
+
+    # The API
 
     def add_command(self, command):
         self.commands.append(encode(command))
-        if command.action and command.stack_id == ROOT:
-            self.last_operation, self.accepted_action = command.number, command.action
+        if command.action and command.stack_id == ROOT_ID:
+            self._last_accepted_operation, self._last_accepted_action = command.number, command.action
 
     @property
-    def state(self):
-        """Of the root, as the API shows it."""
-        if self.last_operation > self.taken:
-            return f"{self.accepted_action}_IN_PROGRESS"
-        root = decode(self.stacks[ROOT])
+    def root_status(self):
+        """The root stack's status as the API shows it, such as `UPDATE_IN_PROGRESS`."""
+        if self._last_accepted_operation > self._last_read_command:
+            return f"{self._last_accepted_action}_IN_PROGRESS"
+        root = decode(self._stacks[ROOT_ID])
         return f"{root['action']}_{root['status']}"
 
-    def load(self):
+    # The planner
+
+    @property
+    def has_unread_commands(self):
+        return self._last_read_command < len(self.commands)
+
+    def load_tree(self):
         return Tree(
-            decode(self.root_state, type=RootState),
-            [decode(body, type=Stack) for body in self.stacks.values()],
-            [decode(body, type=Resource) for body in self.resources.values()],
-            templates={number: self.templates[number] for number in self.needed_revisions},
+            decode(self._root_state, type=RootState),
+            [decode(body, type=Stack) for body in self._stacks.values()],
+            [decode(body, type=Resource) for body in self._resources.values()],
+            templates={number: self.templates[number] for number in self._revisions_in_use},
             catalog=CATALOG,
         )
 
-    def inputs(self, taken, most):
-        keys = sorted(self.outcomes)[:most]
-        commands = [decode(body, type=Command) for body in self.commands[taken:]]
+    def read_inputs(self, last_command, max_outcomes):
+        """Return the commands after `last_command`, the keys of some outcomes, and those outcomes."""
+        keys = sorted(self.outcomes)[:max_outcomes]
+        commands = [decode(body, type=Command) for body in self.commands[last_command:]]
         return commands, keys, [decode(self.outcomes[key], type=Outcome) for key in keys]
 
-    def commit(self, version, effects, read, revisions):
+    def commit_step(self, version, effects, outcome_keys, revisions):
+        """Store a step, unless its planner has lost the tree or it ends an operation that is superseded."""
         state, now = effects.root_state, self._clock.now
-        if version != self.version or (effects.ends_operation and self.last_operation > state.last_command):
+        superseded = effects.ends_operation and self._last_accepted_operation > state.last_command
+        if version != self.version or superseded:
             return False
         self.version += 1
-        self.root_state, self.taken, self.wake_at = encode(state), state.last_command, state.wake_at
-        self.needed_revisions = self.needed_revisions if revisions is None else revisions
+        self._root_state = encode(state)
+        self._last_read_command, self.wake_at = state.last_command, state.wake_at
+        if revisions is not None:
+            self._revisions_in_use = revisions
         for stack in effects.stacks:
-            self.stacks[stack.id] = encode(stack)
+            self._stacks[stack.id] = encode(stack)
             if stack.deleted_at is not None and stack.depth:
-                del self.stacks[stack.id]
+                del self._stacks[stack.id]
         for row in effects.added:
-            self.resources[row.id] = encode(row)
+            self._resources[row.id] = encode(row)
         for row in effects.changed:
-            if row.id in self.resources:
-                self.resources[row.id] = encode(row)
+            if row.id in self._resources:
+                self._resources[row.id] = encode(row)
         for id in effects.removed:
-            del self.resources[id]
-        for key in read:
+            del self._resources[id]
+        for key in outcome_keys:
             del self.outcomes[key]
         for task in effects.tasks:
-            due = task.not_before or now
-            self.attempts[task.id] = AttemptRow(task.id, encode(task), task.detached, task.deadline, due)
+            due_at = task.not_before or now
+            self.attempts[task.id] = AttemptRow(task.id, encode(task), task.detached, task.deadline, due_at)
         if effects.cancels or effects.renewed_deadline is not None:
-            self._move_attempts(effects, now)
+            self._cancel_or_renew_attempts(effects, now)
         return True
 
-    def _move_attempts(self, effects, now):
+    def _cancel_or_renew_attempts(self, effects, now):
         for row in self.attempts.values():
             if row.task_id in effects.cancels and not row.cancelled:
                 row.cancelled, row.deadline, row.due_at = True, now + CANCEL_SECONDS, now
             elif effects.renewed_deadline is not None and not (row.cancelled or row.detached):
                 row.deadline = effects.renewed_deadline
 
-    def claim(self, lease, task_id):
+    # Executors and the reaper
+
+    def claim(self, executor, task_id):
+        """Give the task's attempt to the executor and return it, or return None if it cannot be claimed."""
         row = self.attempts.get(task_id)
-        if row is None or row.lease is not None or row.due_at > self._clock.now or lease.ended:
+        if row is None or row.executor is not None or row.due_at > self._clock.now or executor.lease_ended:
             return None
-        row.lease = lease
-        return row.read()
+        row.executor = executor
+        return row.to_attempt()
 
-    def _own(self, lease, attempt):
+    def claimed_by(self, executor):
+        return [row for row in self.attempts.values() if row.executor is executor]
+
+    def _fenced_row(self, executor, attempt):
+        """Return the attempt's row, or None if the executor no longer has that attempt."""
         row = self.attempts.get(attempt.task_id)
-        return row if row is not None and row.lease is lease and row.number == attempt.number else None
+        return row if row is not None and row.executor is executor and row.number == attempt.number else None
 
-    def save(self, lease, attempt, checkpoint):
-        if row := self._own(lease, attempt):
+    def save_checkpoint(self, executor, attempt, checkpoint):
+        if row := self._fenced_row(executor, attempt):
             row.checkpoint = encode(to_stored(checkpoint))
         return row is not None
 
-    def park(self, lease, attempt, checkpoint):
-        if row := self._own(lease, attempt):
+    def park(self, executor, attempt, checkpoint):
+        if row := self._fenced_row(executor, attempt):
             now = self._clock.now
-            row.lease, row.checkpoint = None, encode(to_stored(checkpoint))
+            row.executor, row.checkpoint = None, encode(to_stored(checkpoint))
             row.due_at = now if row.cancelled else min(now + checkpoint.delay, max(row.deadline + 2, now + 1))
         return row is not None
 
-    def end(self, lease, ending):
-        attempt, outcome, next = ending.attempt, ending.outcome, ending.next
-        if (row := self._own(lease, attempt)) is None:
+    def end(self, executor, ending):
+        """Store an attempt's outcome, and either finish the task or queue the next attempt."""
+        attempt, outcome, successor = ending.attempt, ending.outcome, ending.next
+        if (row := self._fenced_row(executor, attempt)) is None:
             return False
         if not row.detached:
             self.outcomes[row.task_id, row.number] = encode(outcome)
-        if next is None:
+        if successor is None:
             del self.attempts[row.task_id]
             if attempt.task.verb == "create" and (outcome.uncertain or attempt.number > 1):
-                self.kept_ids[row.task_id] = outcome.physical_id
+                self._kept_ids[row.task_id] = outcome.physical_id
         else:
-            row.number, row.lease = row.number + 1, None
+            row.number, row.executor = row.number + 1, None
             row.due_at = self._clock.now + (0 if row.cancelled else ending.delay)
-            row.checkpoint = next.checkpoint and encode(to_stored(next.checkpoint))
-            row.counts = (next.uncertain, next.failures, next.losses, next.kills)
+            row.checkpoint = successor.checkpoint and encode(to_stored(successor.checkpoint))
+            row.uncertain, row.failures = successor.uncertain, successor.failures
+            row.losses, row.kills = successor.losses, successor.kills
         return True
 
-    def held_by(self, lease):
-        return [row for row in self.attempts.values() if row.lease is lease]
-
     def release(self, rows):
+        """Queue the next attempt for each row of an executor that drains."""
         for row in rows:
-            row.number, row.lease, row.due_at = row.number + 1, None, self._clock.now
-            row.counts = (row.counts[0] or row.checkpoint is None, *row.counts[1:])
+            row.number, row.executor, row.due_at = row.number + 1, None, self._clock.now
+            row.uncertain = row.uncertain or row.checkpoint is None
 
     def queue_orphan_sweep(self, create):
-        task, now = sweep_task(create), self._clock.now
+        now = self._clock.now
         row = AttemptRow(
-            sweep_id(create, CURRENT_FORMAT), encode(task), True, max(create.deadline, now) + 86_400, now + 2
+            task_id=sweep_id(create, CURRENT_FORMAT),
+            task=encode(sweep_task(create)),
+            detached=True,
+            deadline=max(create.deadline, now) + 86_400,
+            due_at=now + 2,
         )
         self.attempts.setdefault(row.task_id, row)
 
-    def kept(self, sweep):
+    def kept_objects(self, sweep):
+        """Return the ids that an orphan sweep must keep, as `stoker_store.tasks.orphans` does."""
         if sweep.task.id in self.attempts:
             return "create is running"
-        if sweep.task.id not in self.kept_ids:
+        if sweep.task.id not in self._kept_ids:
             return "create was certain"
-        body = self.resources.get(sweep.task.resource_id)
-        current = body and decode(body, type=Resource)
-        if current and current.in_flight and current.in_flight.verb == "create":
+        body = self._resources.get(sweep.task.resource_id)
+        resource = body and decode(body, type=Resource)
+        if resource and resource.in_flight and resource.in_flight.verb == "create":
             return "create is running"
-        return [
-            id for id in (self.kept_ids[sweep.task.id], current and current.physical_id) if id is not None
-        ]
+        ids = (self._kept_ids[sweep.task.id], resource and resource.physical_id)
+        return [id for id in ids if id is not None]

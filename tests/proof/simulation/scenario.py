@@ -1,0 +1,245 @@
+"""Generates a seed's scenario: the requests to send, and how often each kind of fault occurs."""
+
+from dataclasses import dataclass, replace
+from random import Random
+
+from tests.proof.simulation.tree_model import (
+    FROM_PARENT,
+    GROUP_KINDS,
+    LEAF_TYPES,
+    CompactRepr,
+    Node,
+    make_valid,
+    walk,
+)
+
+CLEANUP_POLICIES = ("deferred", "background", "eager", "delete_first")
+LONG_TIMEOUT = 7200
+"""An operation's timeout in seconds, long enough that only an action that hangs reaches it."""
+
+
+@dataclass(frozen=True, repr=False)
+class Request(CompactRepr):
+    """One request that the client sends."""
+
+    kind: str
+    """An operation; `up` or `down` to scale; `mark` for mark-unhealthy; `nested` to update a nested stack."""
+    tree: tuple = ()
+    """The root stack's nodes, for a request that has a template."""
+    delay: float | None = None
+    """Seconds after the previous request. None waits until the tree is idle."""
+    rollback: bool = False
+    timeout: float = LONG_TIMEOUT
+    target_index: int = 0
+    """Selects one of the resources that the request could be sent to."""
+
+
+@dataclass(frozen=True, repr=False)
+class FaultProfile(CompactRepr):
+    """The faults and limits of one run. A rate is the fault's probability wherever the fault can occur."""
+
+    executor_faults: float = 0
+    planner_faults: float = 0
+    reloads: float = 0
+    """The rate at which a planner drops its cached tree after a step."""
+    message_faults: float = 0
+    transient_errors: float = 0
+    permanent_errors: float = 0
+    hangs: float = 0
+    slow_requests: float = 0
+    action_seconds: float = 0
+    """The longest time that the provider takes for an action that does not hang."""
+    parks: float = 0
+    """The rate at which a checkpoint parks its attempt."""
+    quota: int | None = None
+    """The most objects that the provider allows at once."""
+    ignores_tokens: bool = False
+    """Whether a repeated create makes a duplicate, instead of returning the first object."""
+    step_budget: int = 2000
+    """The most work that a planner does in one step."""
+
+
+@dataclass(frozen=True, repr=False)
+class Scenario(CompactRepr):
+    """Everything that determines one run. `seed` decides the timing and the place of each fault."""
+
+    requests: tuple
+    faults: FaultProfile = FaultProfile()
+    seed: int = 0
+
+
+def generate_scenario(seed):
+    """Return a create, followed by a few random requests, with a random fault profile."""
+    random = Random(seed)
+    generator = _Generator(random)
+    tree = generator.new_tree()
+    requests = [generator.new_request("create", tree)]
+    for _ in range(random.choice((0, 1, 1, 1, 2, 2, 2, 3, 3, 5))):
+        kind = generator.next_request_kind(tree)
+        if kind in ("update", "nested"):
+            earlier = [request.tree for request in requests if request.tree]
+            tree = random.choice(earlier) if earlier and random.random() < 0.15 else generator.edit_tree(tree)
+        requests.append(generator.new_request(kind, tree if kind in ("update", "nested") else ()))
+        if kind == "update" and random.random() < 0.2:
+            requests.append(generator.new_request(random.choice(("rollback", "rollback", "cancel"))))
+    if random.random() < 0.12:
+        requests.append(generator.new_request("delete"))
+    return Scenario(tuple(requests), _generate_fault_profile(random, generator.node_count), seed)
+
+
+def _generate_fault_profile(random, node_count):
+    def sometimes(probability, *values):
+        return random.choice(values) if random.random() < probability else 0
+
+    return FaultProfile(
+        executor_faults=sometimes(0.6, 0.01, 0.03, 0.1),
+        planner_faults=sometimes(0.5, 0.02, 0.05, 0.15),
+        reloads=sometimes(0.2, 0.1, 0.3, 1 if node_count < 8 else 0.1),
+        message_faults=sometimes(0.5, 0.1, 0.4),
+        transient_errors=sometimes(0.3, 0.03, 0.15),
+        permanent_errors=sometimes(0.45, 0.03, 0.1, 0.2),
+        hangs=sometimes(0.08, 0.05),
+        slow_requests=sometimes(0.3, 0.05, 0.2),
+        action_seconds=sometimes(0.7, 0.5, 2, 8),
+        parks=sometimes(0.15, 0.5),
+        quota=sometimes(0.08, node_count, node_count + 1, node_count + 3) or None,
+        ignores_tokens=random.random() < 0.5,
+        step_budget=sometimes(0.15, 1, 3, 10) or 2000,
+    )
+
+
+class _Generator:
+    """Generates the trees and requests of one seed.
+
+    Each seed leaves some features out, so that the remaining features are combined more often.
+    """
+
+    def __init__(self, random):
+        self.node_count = 0
+        self._random = random
+        policies = CLEANUP_POLICIES
+        self._policies = random.choice(
+            ([], [], ["eager"], policies[:3], policies[:3], policies, policies[3:])
+        )
+        self._leaf_kinds = random.choice((["box"], ["box"], ["box", "disk"], list(LEAF_TYPES)))
+        self._container_kinds = random.choice(
+            ([], ["stack"], ["stack"], GROUP_KINDS, ["scaling"], ["stack", *GROUP_KINDS])
+        )
+        self._reverses_dependencies = random.random() < 0.15
+        self._scale = 8 if random.random() < 0.002 else 2 if random.random() < 0.04 else 1
+
+    def _chance(self, probability):
+        return self._random.random() < probability
+
+    # New trees
+
+    def new_tree(self):
+        return make_valid(self._new_nodes(0, self._random.randint(2, 3 * self._scale)))
+
+    def _new_nodes(self, depth, count):
+        nodes = []
+        for _ in range(count):
+            nodes.append(self._new_node(depth, nodes))
+        return tuple(nodes)
+
+    def _new_node(self, depth, earlier, is_member=False):
+        """Return a leaf or a container, which may refer to its `earlier` siblings."""
+        random = self._random
+        self.node_count += 1
+        name, uses = f"r{self.node_count}", self._pick_references(depth, earlier, 0.55)
+        container_kinds = [kind for kind in self._container_kinds if kind == "stack" or not is_member]
+        cleanup = None if is_member else self._pick_policy()
+        container_probability = (0.25 if earlier else 0.7, 0.22, 0.15, 0.1, 0)[depth]
+        if not (container_kinds and self._chance(container_probability)):
+            base = self._pick_references(depth, earlier, 0.2)
+            depends_on = tuple(node.name for node in earlier[-2:] if self._chance(0.08))
+            kind = random.choice(self._leaf_kinds)
+            return Node(name, kind, uses=uses, base=base, depends_on=depends_on, cleanup=cleanup)
+        kind = random.choice(container_kinds)
+        if kind == "stack":
+            children = self._new_nodes(depth + 1, random.randint(1, 2 + (self._scale > 1)))
+            exports = self._pick_references(1, children, 0.7)
+            mapped = self._chance(0.3)
+            return Node(
+                name, kind, uses=uses, cleanup=cleanup, children=children, exports=exports, mapped=mapped
+            )
+        return Node(
+            name,
+            kind,
+            uses=uses,
+            cleanup=cleanup,
+            children=(self._new_node(depth + 1, (), is_member=True),),
+            size=random.randint(1, 2 if depth else 2 * self._scale + self._chance(0.3)),
+            batch=random.choice((0, 1, 1, 2)),
+            in_service=random.choice((0, 0, 1, 2)),
+            pause=random.choice((0, 0, 0, 3)),
+        )
+
+    def _pick_references(self, depth, earlier, probability):
+        names = [node.name for node in earlier[-4:]] + [FROM_PARENT] * bool(depth)
+        return tuple(name + "*" * self._chance(0.12) for name in names if self._chance(probability))
+
+    def _pick_policy(self):
+        return self._random.choice(self._policies) if self._policies and self._chance(0.5) else None
+
+    # Edits
+
+    def edit_tree(self, tree):
+        """Return the tree after a few random edits."""
+        for _ in range(self._random.choice((1, 1, 2, 2, 3)) * self._scale):
+            tree = make_valid(self._edit_one_node(tree, 0))
+        return tree
+
+    def _edit_one_node(self, nodes, depth, is_member=False):
+        """Return the siblings with one node added, removed, moved to the end, regenerated or changed."""
+        random, nodes = self._random, list(nodes)
+        index = random.randrange(len(nodes)) if nodes else 0
+        if not nodes or (not is_member and self._chance(0.1)):
+            nodes.insert(index + self._chance(0.5), self._new_node(depth, nodes[:index]))
+        elif not is_member and self._chance(0.1):
+            del nodes[index]
+        elif not is_member and self._reverses_dependencies and self._chance(0.4):
+            node = nodes.pop(index)
+            nodes.append(replace(node, uses=self._pick_references(depth, nodes, 0.7)))
+        elif self._chance(0.04):
+            nodes[index] = replace(self._new_node(depth, nodes[:index], is_member), name=nodes[index].name)
+        else:
+            changes = self._pick_field_changes(nodes[index], depth, nodes[:index], is_member)
+            nodes[index] = replace(nodes[index], **changes)
+        return tuple(nodes)
+
+    def _pick_field_changes(self, node, depth, earlier, is_member):
+        if self._chance(0.12):
+            return {"uses": self._pick_references(depth, earlier, 0.5)}
+        if not is_member and self._policies and self._chance(0.08):
+            return {"cleanup": self._pick_policy()}
+        if node.kind in LEAF_TYPES:
+            return {"image": node.image + 1} if self._chance(0.7) else {"value": node.value + 1}
+        if node.kind in GROUP_KINDS and self._chance(0.35):
+            return {"size": max(0, node.size + self._random.choice((-2, -1, -1, 1, 1, 2)))}
+        if node.kind == "stack" and self._chance(0.12):
+            return {"mapped": self._chance(0.3), "exports": self._pick_references(1, node.children, 0.7)}
+        return {"children": self._edit_one_node(node.children, depth + 1, node.kind in GROUP_KINDS)}
+
+    # Requests
+
+    def next_request_kind(self, tree):
+        if any(node.kind == "scaling" for node in walk(tree)) and self._chance(0.45):
+            return self._random.choice(("up", "down"))
+        if any(node.kind == "stack" for node in tree) and self._chance(0.08):
+            return "nested"
+        return self._random.choice(("check", "suspend", "resume", "mark")) if self._chance(0.08) else "update"
+
+    def new_request(self, kind, tree=()):
+        random = self._random
+        may_interrupt = kind in ("rollback", "cancel", "delete") or self._chance(0.35)
+        delay = round(random.expovariate(1) * random.choice((0.05, 0.3, 3)), 3) if may_interrupt else None
+        timeout = random.choice((0.2, 2, 10)) if self._chance(0.04) else LONG_TIMEOUT
+        return Request(
+            kind,
+            tree,
+            delay=delay,
+            rollback=bool(tree) and self._chance(0.3),
+            timeout=timeout,
+            target_index=0 if tree else random.randrange(6),
+        )
