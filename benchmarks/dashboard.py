@@ -21,7 +21,7 @@ from playwright.sync_api import Browser, Page
 from stoker_cli.embedded import embedded_engine
 from stoker_cli.local.data_folder import Endpoint
 from stoker_hot.values import JsonMap
-from tests.support.browser import PICTURE, chromium
+from tests.support.browser import CYTOSCAPE, chromium
 from tests.support.client import Client, template
 
 LIMIT_SECONDS = 2.0
@@ -50,10 +50,10 @@ def _drawn(page: Page, more_than: int) -> int:
     """Waits until the picture has more boxes than that on the screen, and gives their number."""
     script = f"""async (least) => {{
         const frame = () => new Promise(requestAnimationFrame);
-        while (!({PICTURE}?.nodes().length > least)) await frame();
-        await new Promise((resolve) => {PICTURE}.one('render', resolve).forceRender());
+        while (!({CYTOSCAPE}?.nodes().length > least)) await frame();
+        await new Promise((resolve) => {CYTOSCAPE}.one('render', resolve).forceRender());
         await frame();
-        return {PICTURE}.nodes().length;
+        return {CYTOSCAPE}.nodes().length;
     }}"""
     return int(page.evaluate(script, more_than))
 

@@ -69,7 +69,7 @@ def scaling(rig: Rig) -> Rows:
             with rig.metered(cluster) as spent:
                 for members in range(2, signals + 2):
                     began = time.perf_counter()
-                    cluster.api.ask("POST", f"{stack.path}/resources/up/signal")
+                    cluster.api.request_json("POST", f"{stack.path}/resources/up/signal")
                     while stack.proof() != members:
                         if time.perf_counter() > began + 60:
                             raise TimeoutError("the group did not grow")

@@ -105,11 +105,11 @@ class Timed:
 
     def delete(self) -> float:
         self._began = time.perf_counter()
-        self.client.remove(self.path)
+        self.client.delete_stack(self.path)
         return self.finish()
 
     def running(self) -> bool:
-        stack = self.client.ask("GET", self.path, resolve_outputs=False)["stack"]
+        stack = self.client.request_json("GET", self.path, resolve_outputs=False)["stack"]
         if stack["stack_status"].endswith("FAILED"):
             raise RuntimeError(f"{stack['stack_status']}: {stack['stack_status_reason']}")
         return bool(stack["stack_status"].endswith("IN_PROGRESS"))
@@ -126,7 +126,7 @@ class Timed:
         return seconds
 
     def proof(self) -> Any:
-        return self.client.ask("GET", f"{self.path}/outputs/proof")["output"]["output_value"]
+        return self.client.request_json("GET", f"{self.path}/outputs/proof")["output"]["output_value"]
 
 
 def warm_up(client: Client) -> None:

@@ -1,7 +1,7 @@
-"""Fixtures for real servers and whole Stokers. Each starts only when a test asks for it.
+"""Fixtures for real servers and complete Stokers. Each starts only when a test asks for it.
 
 A run starts its own PostgreSQL and Kafka, unless TEST_POSTGRES_URL (a superuser's), TEST_POSTGRES_TCP_URL
-(the same server over TCP) and TEST_KAFKA name ones that already run.
+(the same server over TCP) and TEST_KAFKA name servers that already run.
 """
 
 import os
@@ -18,7 +18,7 @@ from tests.support import servers, stokers, work
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_from_the_user(tmp_path_factory):
-    """No test may reach the server or the data folder of whoever runs it."""
+    """Hide the developer's own server, cloud and data folder from every test."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("STOKER_", "OS_"))]:
             if name != "STOKER_CACHE_DIR":
@@ -29,6 +29,7 @@ def _isolated_from_the_user(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _postgres_urls(tmp_path_factory):
+    """The superuser's URLs of the run's PostgreSQL: the default one, and the one over TCP."""
     if url := os.environ.get("TEST_POSTGRES_URL"):
         yield url, os.environ.get("TEST_POSTGRES_TCP_URL", url)
         return
@@ -65,25 +66,27 @@ def kafka_address(tmp_path_factory):
 
 @pytest.fixture
 def empty_database_url(postgres_url):
+    """A new database without a schema."""
     with servers.new_database(postgres_url) as url:
         yield url
 
 
 @pytest.fixture
 def database_url(empty_database_url):
-    """A fresh database, migrated."""
+    """A new database with the current schema."""
     servers.run(migrate(empty_database_url))
     return empty_database_url
 
 
 @pytest.fixture
 def settings(database_url):
-    """With a fresh database, keys and a free port."""
+    """Settings with a new database, new keys and a free port."""
     return stokers.make_settings(database_url=database_url)
 
 
 @pytest.fixture
 def topic_prefix(kafka_address):
+    """A prefix for this test's own Kafka topics."""
     with servers.new_topic_prefix(kafka_address) as prefix:
         yield prefix
 
@@ -98,60 +101,65 @@ def stoker(postgres_url):
 @pytest.fixture
 def make_stoker(postgres_url):
     """`make_stoker(services=..., **settings)` starts an in-process Stoker for this test alone."""
-    with ExitStack() as undo:
+    with ExitStack() as cleanup:
 
         def make(**options):
             if "database_url" not in options:
-                options["database_url"] = undo.enter_context(servers.new_database(postgres_url))
-            return undo.enter_context(stokers.in_process(**options))
+                options["database_url"] = cleanup.enter_context(servers.new_database(postgres_url))
+            return cleanup.enter_context(stokers.in_process(**options))
 
         yield make
 
 
 def _cluster_factory(postgres_url, kafka_address, tmp_path_factory):
-    with ExitStack() as undo:
+    """Yield a function that starts clusters, and stop those clusters when the generator resumes."""
+    with ExitStack() as cleanup:
 
         def make(**options):
             if "database_url" not in options:
-                options["database_url"] = undo.enter_context(servers.new_database(postgres_url))
+                options["database_url"] = cleanup.enter_context(servers.new_database(postgres_url))
             if "kafka" not in options:
                 options["kafka"] = kafka_address
-                options["topic_prefix"] = undo.enter_context(servers.new_topic_prefix(kafka_address))
-            return undo.enter_context(stokers.process_cluster(tmp_path_factory.mktemp("cluster"), **options))
+                options["topic_prefix"] = cleanup.enter_context(servers.new_topic_prefix(kafka_address))
+            return cleanup.enter_context(
+                stokers.process_cluster(tmp_path_factory.mktemp("cluster"), **options)
+            )
 
         yield make
 
 
 @pytest.fixture
 def make_cluster(postgres_url, kafka_address, tmp_path_factory):
-    """`make_cluster(executors=2, plugins=[...], env={...}, **settings)` starts one for this test alone."""
+    """`make_cluster(executors=2, plugins=[...], env={...}, **settings)` starts a cluster for this test."""
     yield from _cluster_factory(postgres_url, kafka_address, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
 def make_module_cluster(postgres_url, kafka_address, tmp_path_factory):
+    """Like `make_cluster`, for a cluster that the tests of one module share."""
     yield from _cluster_factory(postgres_url, kafka_address, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def make_session_cluster(postgres_url, kafka_address, tmp_path_factory):
+    """Like `make_cluster`, for a cluster that lasts for the whole run."""
     yield from _cluster_factory(postgres_url, kafka_address, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def cluster(make_session_cluster):
-    """One process of each service, with default settings, that all tests share. Leave it running."""
+    """A shared cluster with one process of each service and default settings. Tests must not stop it."""
     return make_session_cluster()
 
 
 @pytest.fixture
 async def database(settings):
-    """A pool on the fresh database, as the services open it."""
-    async with work.opened(settings) as opened:
+    """A connection pool on the new database, opened as the services open theirs."""
+    async with work.open_test_database(settings) as opened:
         yield opened
 
 
 @pytest.fixture
 async def root(database):
-    """A tree with no planner, whose rows the test writes."""
-    return await work.Root(database).add()
+    """A tree without a planner, whose rows the test writes."""
+    return await work.StoredTree(database).add()

@@ -40,7 +40,7 @@ def made(api, template=None, status=None, **fields):
 
 
 def resource(api, stack, path):
-    return api.ask("GET", f"{stack}/resources/{path}")["resource"]
+    return api.request_json("GET", f"{stack}/resources/{path}")["resource"]
 
 
 def nested(api, stack, path):

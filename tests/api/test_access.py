@@ -59,13 +59,17 @@ def test_another_projects_token_reaches_nothing(stoker, api, routes):
                 assert status(other, method, url) == 403, (method, path)
             if "{stack_name}" in path:
                 assert status(other, method, url.replace(api.url, other.url)) == 404, (method, path)
-        assert other.ask("GET", "/stacks", show_deleted=True, show_nested=True) == {"stacks": []}
+        assert other.request_json("GET", "/stacks", show_deleted=True, show_nested=True) == {"stacks": []}
 
 
 def test_only_an_admin_sees_the_services_or_other_projects(stoker, api):
     stack = made(api)
     refused(api.get("/services"), 403, "admin")
-    up = {row["binary"] for row in stoker.api.ask("GET", "/services")["services"] if row["status"] == "up"}
+    up = {
+        row["binary"]
+        for row in stoker.api.request_json("GET", "/services")["services"]
+        if row["status"] == "up"
+    }
     assert {"stoker-api", "stoker-executor", "stoker-planner"} <= up
     assert stoker.api.show(api.url + stack)["stack_status"] == "CREATE_COMPLETE"
 
@@ -104,7 +108,7 @@ def test_a_plug_in_vouches_for_tokens_and_stores_credentials(make_stoker, monkey
     with Client(url, "member@blue") as api:
         stack = api.create(echo())
         api.update(stack, echo())
-        api.remove(stack)
+        api.delete_stack(stack)
 
         assert api.show(stack)["stack_owner"] == "ada"
     assert Directory.asked == [None, {"trust": 1}, {"trust": 2}]

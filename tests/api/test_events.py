@@ -6,7 +6,7 @@ from tests.support.client import template
 
 
 def sequences(api, path, **query):
-    return [event["sequence"] for event in api.ask("GET", f"{path}/events", **query)["events"]]
+    return [event["sequence"] for event in api.request_json("GET", f"{path}/events", **query)["events"]]
 
 
 def messages(answer):
@@ -59,9 +59,9 @@ def test_the_stream_is_live_resumes_and_ends_with_the_stack(api):
     with api.stream("GET", f"{stack}/events/stream") as answer:
         stream = messages(answer)
         (_, started), (last, _) = islice(stream, 2)
-        api.ask("POST", f"{stack}/resources/a/signal", {"unset_hook": "pre-create"})
+        api.request_json("POST", f"{stack}/resources/a/signal", {"unset_hook": "pre-create"})
         assert next(stream)[0] == last + 1
-    api.remove(stack)
+    api.delete_stack(stack)
 
     with api.stream(
         "GET", f"{stack}/events/stream?format=heat&after=0", headers={"Last-Event-ID": "3"}
@@ -81,7 +81,7 @@ def test_readers_that_never_read_hold_up_nobody(stoker, api):
         api.send(request, stream=True) for request in requests * (stoker.settings.database_connections + 2)
     ]
     try:
-        api.remove(stack)
+        api.delete_stack(stack)
         with api.stream("GET", f"{stack}/events/stream") as answer:
             seen = [id for id, _ in messages(answer)]
         assert seen == list(range(1, api.show(stack)["sequence"] + 1))

@@ -43,7 +43,7 @@ def test_no_request_gets_a_500_or_an_error_that_heats_clients_cannot_read(make_s
     stack = made(api, **tree())
     for operation in (result.ok() for result in schema.get_all_operations()):
         if operation.path.endswith("/stream"):  # It ends only with its stack.
-            api.remove(stack)
+            api.delete_stack(stack)
         _, _, name, id = stack.split("/")
         real = {"project": api.project, "stack_name": name, "stack_id": id, "resource_name": "top"}
         fuzz(operation, GenerationMode.POSITIVE, real)

@@ -39,17 +39,17 @@ def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_clus
     cluster = make_cluster(log_level="debug")
     api, seen = cluster.api, {}
     first, second = shop(SECRET), shop(f"{SECRET}-2")
-    seen["create preview"] = api.ask("POST", "/stacks/preview", first | {"stack_name": "shop"})
-    seen["validation"] = api.ask("POST", "/validate", first, show_nested=True)
+    seen["create preview"] = api.request_json("POST", "/stacks/preview", first | {"stack_name": "shop"})
+    seen["validation"] = api.request_json("POST", "/validate", first, show_nested=True)
     stack = made(api, **first)
     assert SECRET in api.get(f"{stack}/export").text, "the value was never planted"
-    seen["update preview"] = api.ask("PUT", f"{stack}/preview", second, show_nested=True)
+    seen["update preview"] = api.request_json("PUT", f"{stack}/preview", second, show_nested=True)
     seen["long value"] = refused(api.put(stack, json=shop(SECRET * 3)), 400, "password")
     seen["wrong type"] = refused(api.put(stack, json=shop(SECRET, n=as_number(PASSWORD))), 400, "length")
-    api.ask("POST", f"{stack}/resources/handle/signal", {"data": SECRET})
-    api.ask("POST", f"{stack}/snapshots")
+    api.request_json("POST", f"{stack}/resources/handle/signal", {"data": SECRET})
+    api.request_json("POST", f"{stack}/snapshots")
     api.wait(stack)
-    api.ask("PUT", stack, shop(f"{SECRET}-2", n=as_number({"get_attr": ["db", "output"]})))
+    api.request_json("PUT", stack, shop(f"{SECRET}-2", n=as_number({"get_attr": ["db", "output"]})))
     assert "length" in api.wait(stack, "UPDATE_FAILED")["stack_status_reason"]
 
     with cluster.client(role="reader") as reader:
@@ -59,7 +59,11 @@ def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_clus
         parts += " environment files revisions/1 revisions/2 revisions/2/diff snapshots graph timeline why"
         seen |= {part: reader.get(f"{stack}/{part}").raise_for_status().text for part in parts.split()}
         child = nested(api, stack, "child")
-        seen["stacks"] = [reader.show(stack), reader.show(child), reader.ask("GET", f"{child}/environment")]
+        seen["stacks"] = [
+            reader.show(stack),
+            reader.show(child),
+            reader.request_json("GET", f"{child}/environment"),
+        ]
     url, settings = cluster.settings.database_url, cluster.settings
     eventually(lambda: not sql(url, "SELECT FROM roots WHERE published < sequence"), "events to reach Kafka")
     for topic in ("events", "inbox", "tasks.default"):
@@ -81,4 +85,7 @@ def test_a_reader_sees_no_hidden_value_however_a_file_spells_it(api, reader):
 
     for part in ("template", "files", "environment"):
         assert "planted" not in reader.get(f"{stack}/{part}").text
-    assert (api.ask("GET", f"{stack}/files"), api.ask("GET", f"{stack}/template")) == (files, definition)
+    assert (api.request_json("GET", f"{stack}/files"), api.request_json("GET", f"{stack}/template")) == (
+        files,
+        definition,
+    )

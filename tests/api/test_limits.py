@@ -74,7 +74,7 @@ def test_a_type_whose_pool_is_off_is_refused_wherever_it_is(strict):
     body = {"template": template({"child": {"type": "child.yaml"}}), "files": {"child.yaml": child}}
     for path in ("/stacks", "/validate"):
         refused(strict.api.post(path, json=body | {"stack_name": "s"}), 400, "child.yaml", 'pool "local"')
-    assert strict.api.ask("GET", "/resource_types", name="Stoker::Local") == {"resource_types": []}
+    assert strict.api.request_json("GET", "/resource_types", name="Stoker::Local") == {"resource_types": []}
 
 
 def test_the_global_environment_lies_under_every_stack(strict):

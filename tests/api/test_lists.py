@@ -12,13 +12,13 @@ def api(stoker):
         made(client, name="b", tags="red")
         made(client, template({"a": item(fail=True)}), "FAILED", name="c", tags="red,round")
         made(client, name="a", **tree())
-        client.remove(gone := made(client, name="gone"))
+        client.delete_stack(gone := made(client, name="gone"))
         client.wait(gone)
         yield client
 
 
 def names(api, **query):
-    return " ".join(row["stack_name"] for row in api.ask("GET", "/stacks", **query)["stacks"])
+    return " ".join(row["stack_name"] for row in api.request_json("GET", "/stacks", **query)["stacks"])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_bad_query_is_refused(api, query):
 
 def test_the_detailed_list_has_parameters(api):
     assert [
-        row["parameters"]["OS::stack_name"] for row in api.ask("GET", "/stacks/detail")["stacks"]
+        row["parameters"]["OS::stack_name"] for row in api.request_json("GET", "/stacks/detail")["stacks"]
     ] == list("acb")
 
 
@@ -84,13 +84,13 @@ def test_only_an_admin_lists_all_projects(stoker, api):
     ],
 )
 def test_resources_are_filtered(api, query, expected):
-    rows = api.ask("GET", "/stacks/a/resources", **query)["resources"]
+    rows = api.request_json("GET", "/stacks/a/resources", **query)["resources"]
     assert " ".join(sorted(row["path"] for row in rows)) == expected
 
 
 def test_a_nested_stack_lists_only_its_own_subtree(api):
     id = resource(api, "/stacks/a", "web.nodes")["physical_resource_id"]
-    rows = api.ask("GET", f"/stacks/{id}/resources", nested_depth=1)["resources"]
+    rows = api.request_json("GET", f"/stacks/{id}/resources", nested_depth=1)["resources"]
     assert sorted((row["resource_name"], row["parent_resource"]) for row in rows) == [
         ("0", "nodes"), ("1", "nodes"), ("a", "0"), ("a", "1"),
     ]  # fmt: skip

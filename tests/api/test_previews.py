@@ -9,19 +9,19 @@ def lists(answer):
 
 
 def test_a_create_is_previewed_and_not_stored(api):
-    answer = api.ask("POST", "/stacks/preview", tree() | {"stack_name": "shop"})
+    answer = api.request_json("POST", "/stacks/preview", tree() | {"stack_name": "shop"})
 
     top, [[[first], [second]]] = answer["stack"]["resources"]
     assert [row["path"] for row in (top, first, second)] == ["top", "web.nodes.0.a", "web.nodes.1.a"]
     assert {change["verdict"] for change in answer["changes"]} == {"added"}
-    assert api.ask("GET", "/stacks") == {"stacks": []}
+    assert api.request_json("GET", "/stacks") == {"stacks": []}
 
 
 def test_an_update_is_previewed_with_its_causes(api):
     stack = made(api, template({"same": item(), "changed": item(), "swapped": item(), "gone": item()}))
     wanted = {"same": item(), "changed": item("y"), "swapped": item(update_replace_value="1"), "new": item()}
 
-    answer = api.ask("PUT", f"{stack}/preview", {"template": template(wanted)})
+    answer = api.request_json("PUT", f"{stack}/preview", {"template": template(wanted)})
 
     assert lists(answer) == {
         "unchanged": ["same"],
@@ -37,9 +37,13 @@ def test_an_update_is_previewed_with_its_causes(api):
 
 def test_heats_lists_go_into_nested_stacks_only_when_asked(api):
     stack = made(api, **tree())
-    assert lists(api.ask("PATCH", f"{stack}/preview", {})) == {"unchanged": ["top"], "updated": ["web"]}
+    assert lists(api.request_json("PATCH", f"{stack}/preview", {})) == {
+        "unchanged": ["top"],
+        "updated": ["web"],
+    }
     assert (
-        "web.nodes.1.a" in lists(api.ask("PUT", f"{stack}/preview", tree("new"), show_nested=True))["updated"]
+        "web.nodes.1.a"
+        in lists(api.request_json("PUT", f"{stack}/preview", tree("new"), show_nested=True))["updated"]
     )
 
 
@@ -61,30 +65,30 @@ def test_policies_that_cannot_be_ordered_are_refused_with_the_cycle(api):
 
 
 def test_validate_describes_parameters_that_have_no_value_yet(api):
-    answer = api.ask("POST", "/validate", {"template": echo(size={"type": "number"})})
+    answer = api.request_json("POST", "/validate", {"template": echo(size={"type": "number"})})
     assert (answer["Parameters"]["size"]["Type"], answer["Parameters"]["value"]["Default"]) == (
         "Number",
         "default",
     )
-    assert "web" in api.ask("POST", "/validate", tree(), show_nested=True)["NestedParameters"]
+    assert "web" in api.request_json("POST", "/validate", tree(), show_nested=True)["NestedParameters"]
     refused(api.post("/validate?ignore_errors=1", json=tree()), 400, "ignore_errors")
 
 
 def test_types_are_listed_described_and_made_into_templates(api):
     name = "OS::Heat::Delay"
-    assert api.ask("GET", "/resource_types", name="OS::.*::Dela") == {"resource_types": [name]}
-    assert api.ask("GET", f"/resource_types/{name}")["properties"]["min_wait"]["type"] == "number"
+    assert api.request_json("GET", "/resource_types", name="OS::.*::Dela") == {"resource_types": [name]}
+    assert api.request_json("GET", f"/resource_types/{name}")["properties"]["min_wait"]["type"] == "number"
     for kind in ("hot", "cfn"):
-        generated = api.ask("GET", f"/resource_types/{name}/template", template_type=kind)
-        assert "min_wait" in api.ask("POST", "/validate", {"template": generated})["Parameters"]
+        generated = api.request_json("GET", f"/resource_types/{name}/template", template_type=kind)
+        assert "min_wait" in api.request_json("POST", "/validate", {"template": generated})["Parameters"]
     refused(api.get("/resource_types?name=("), 400, "regular expression")
 
 
 def test_template_versions_list_their_functions(api):
-    latest = api.ask("GET", "/template_versions")["template_versions"][-1]["version"]
-    functions = api.ask("GET", f"/template_versions/{latest}/functions")["template_functions"]
+    latest = api.request_json("GET", "/template_versions")["template_versions"][-1]["version"]
+    functions = api.request_json("GET", f"/template_versions/{latest}/functions")["template_functions"]
     assert "yaql" in [row["functions"] for row in functions]
-    assert api.ask("GET", "/build_info")["api"]["revision"]
+    assert api.request_json("GET", "/build_info")["api"]["revision"]
 
 
 @pytest.mark.parametrize("path", ["/resource_types/Nothing", "/template_versions/1/functions", "/nowhere"])

@@ -47,7 +47,7 @@ def test_only_the_current_generation_is_shown(api):
     api.update(stack, template({"a": item("new", update_replace=True), "b": item("y", "a", fail=True)}))
     api.wait(stack, "UPDATE_FAILED")
 
-    rows = api.ask("GET", f"{stack}/resources", name="a")["resources"]
+    rows = api.request_json("GET", f"{stack}/resources", name="a")["resources"]
     assert len(rows) == 1 and rows[0]["physical_resource_id"] != old
 
 
@@ -55,11 +55,11 @@ def test_an_unhealthy_resource_is_replaced_by_the_next_update(api):
     stack = made(api, **tree())
     old = resource(api, stack, "web.nodes.0.a")["physical_resource_id"]
 
-    api.ask(
+    api.request_json(
         "PATCH", f"{stack}/resources/web.nodes.0.a", {"mark_unhealthy": True, "resource_status_reason": "ill"}
     )
     eventually(lambda: resource(api, stack, "web.nodes.0.a")["resource_status_reason"] == "ill", "the mark")
-    api.ask("PATCH", stack, {})
+    api.request_json("PATCH", stack, {})
     api.wait(stack)
 
     assert resource(api, stack, "web.nodes.0.a")["physical_resource_id"] != old
@@ -79,6 +79,6 @@ def test_a_hook_holds_a_resource_until_it_is_cleared(api):
         error = refused(api.post(f"{stack}/resources/a/signal", json={"unset_hook": hook}), 400)
         assert error["type"] == "InvalidBreakPointHook"
 
-    api.ask("POST", f"{stack}/resources/a/signal", {"unset_hook": "pre-create"})
+    api.request_json("POST", f"{stack}/resources/a/signal", {"unset_hook": "pre-create"})
 
     api.wait(stack, "CREATE_COMPLETE")

@@ -52,12 +52,12 @@ def test_a_firing_alert_scales_and_a_resolved_one_does_not(api, guest):
         assert guest.post(url, json={"version": "4", "status": status, "alerts": []}).status_code == 200
 
     eventually(lambda: resource(api, stack, "group")["attributes"]["current_size"] == 2, "the group to grow")
-    assert api.history(stack, "up").count("SIGNAL_COMPLETE") == 1
+    assert api.event_statuses(stack, "up").count("SIGNAL_COMPLETE") == 1
 
 
 def test_a_suspended_group_refuses_a_signal_and_says_so_in_an_event(api, guest):
     stack = made(api, scaling())
-    api.act(stack, "suspend")
+    api.run_action(stack, "suspend")
     api.wait(stack)
 
     refused(guest.post(resource(api, stack, "up")["attributes"]["alarm_url"]), 400, "SUSPEND")
@@ -71,7 +71,7 @@ def test_a_signed_url_serves_one_purpose_while_its_resource_lasts(api, guest):
 
     refused(guest.get(url.replace("/signal/", "/metadata/")), 403, "signature")
     refused(guest.post(url, content="{"), 400, "JSON")
-    api.remove(stack)
+    api.delete_stack(stack)
     api.wait(stack)
     refused(guest.post(url), 404)
 
@@ -117,7 +117,7 @@ def test_a_guest_reads_its_deployment_and_reports_back(api, guest, way):
     api.wait_resource(stack, "server", "CREATE_COMPLETE")
     url = resource(api, stack, "server")["attributes"]["os_collect_config"]["request"]["metadata_url"]
     (config,) = eventually(lambda: guest.get(url).json()["deployments"], "the deployment")
-    assert api.ask("GET", f"{stack}/resources/server/metadata")["metadata"] == guest.get(url).json()
+    assert api.request_json("GET", f"{stack}/resources/server/metadata")["metadata"] == guest.get(url).json()
     assert guest.head(url).status_code == 200 and guest.get(url).json()["role"] == "web"
 
     outputs = {"result": "done"}
@@ -125,10 +125,12 @@ def test_a_guest_reads_its_deployment_and_reports_back(api, guest, way):
         inputs = {item["name"]: item["value"] for item in config["inputs"]}
         guest.post(inputs["deploy_signal_id"], json=outputs).raise_for_status()
     elif way == "signal route":
-        api.ask("POST", f"{stack}/resources/deployment/signal", outputs)
+        api.request_json("POST", f"{stack}/resources/deployment/signal", outputs)
     else:
-        (row,) = api.ask("GET", "/software_deployments")["software_deployments"]
-        api.ask("PUT", f"/software_deployments/{row['id']}", {"status": "COMPLETE", "output_values": outputs})
+        (row,) = api.request_json("GET", "/software_deployments")["software_deployments"]
+        api.request_json(
+            "PUT", f"/software_deployments/{row['id']}", {"status": "COMPLETE", "output_values": outputs}
+        )
 
     api.wait(stack)
     assert api.outputs(stack) == outputs
@@ -137,24 +139,25 @@ def test_a_guest_reads_its_deployment_and_reports_back(api, guest, way):
 def test_a_client_keeps_configs_and_deployments_of_its_own(api):
     def config(name):
         body = {"name": name, "group": "script", "config": "true", "inputs": [{"name": "port", "value": 0}]}
-        return api.ask("POST", "/software_configs", body)["software_config"]
+        return api.request_json("POST", "/software_configs", body)["software_config"]
 
     def deploy(config):
         body = {"config_id": config["id"], "server_id": "rack/1"}
-        return api.ask("POST", "/software_deployments", body)["software_deployment"]
+        return api.request_json("POST", "/software_deployments", body)["software_deployment"]
 
     second, first = config("b"), config("a")
     deployments = [deploy(second), deploy(first)]
 
     assert first["inputs"] == [{"name": "port", "type": "String", "value": 0, "replace_on_change": False}]
-    assert api.ask("GET", "/software_deployments/metadata/rack/1") == {"metadata": [first, second]}
-    assert api.ask("GET", "/software_deployments", server_id="other") == {"software_deployments": []}
+    assert api.request_json("GET", "/software_deployments/metadata/rack/1") == {"metadata": [first, second]}
+    assert api.request_json("GET", "/software_deployments", server_id="other") == {"software_deployments": []}
     assert [
-        row["name"] for row in api.ask("GET", "/software_configs", marker=first["id"])["software_configs"]
+        row["name"]
+        for row in api.request_json("GET", "/software_configs", marker=first["id"])["software_configs"]
     ] == ["b"]
     refused(api.delete(f"/software_configs/{second['id']}"), 400, deployments[0]["id"])
-    api.ask("DELETE", f"/software_deployments/{deployments[0]['id']}")
-    api.ask("DELETE", f"/software_configs/{second['id']}")
+    api.request_json("DELETE", f"/software_deployments/{deployments[0]['id']}")
+    api.request_json("DELETE", f"/software_configs/{second['id']}")
     refused(api.get(f"/software_configs/{second['id']}"), 404)
     refused(api.post("/software_deployments", json={"config_id": second["id"], "server_id": "s"}), 404)
     refused(api.post("/software_configs", json={"inputs": [{}]}), 400, "name", "inputs[0]")

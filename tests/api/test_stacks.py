@@ -45,8 +45,8 @@ def test_a_created_stack_is_shown_as_heat_shows_it(api):
     ]
     assert (shown["tags"], shown["timeout_mins"], shown["disable_rollback"]) == (["a", "b"], 5, False)
     assert (shown["updated_time"], shown["parent"]) == (None, None)
-    assert "outputs" not in api.ask("GET", "/stacks/shop", resolve_outputs="False")["stack"]
-    assert api.ask("GET", "/stacks/shop/outputs/out")["output"]["output_value"] == "v"
+    assert "outputs" not in api.request_json("GET", "/stacks/shop", resolve_outputs="False")["stack"]
+    assert api.request_json("GET", "/stacks/shop/outputs/out")["output"]["output_value"] == "v"
     refused(api.get("/stacks/shop/outputs/other"), 404, "other")
 
 
@@ -74,7 +74,7 @@ def test_a_deleted_stack_is_found_only_by_id_and_frees_its_name(api):
         == "StackExists"
     )
 
-    api.remove(stack)
+    api.delete_stack(stack)
 
     assert api.wait(stack, "DELETE_COMPLETE")["deletion_time"]
     assert api.events(stack)[-1]["resource_status"] == "DELETE_COMPLETE"
@@ -159,12 +159,12 @@ def test_patches_sent_at_once_to_two_servers_all_count(stoker, make_stoker, api)
     urls = [api.url, api.url.replace(stoker.root_url, second.root_url)]
 
     def patch(number):
-        api.ask("PATCH", urls[number % 2] + stack, {"parameters": {names[number]: "set"}})
+        api.request_json("PATCH", urls[number % 2] + stack, {"parameters": {names[number]: "set"}})
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(patch, range(8)))
 
-    assert api.ask("GET", f"{stack}/environment")["parameters"] == dict.fromkeys(names, "set")
+    assert api.request_json("GET", f"{stack}/environment")["parameters"] == dict.fromkeys(names, "set")
 
 
 def test_a_patch_after_a_rollback_builds_on_the_good_revision(api):
@@ -172,7 +172,7 @@ def test_a_patch_after_a_rollback_builds_on_the_good_revision(api):
     api.update(stack, template({"b": item(fail=True)}), disable_rollback=False)
     api.wait(stack, "ROLLBACK_COMPLETE")
 
-    api.ask("PATCH", stack, {})
+    api.request_json("PATCH", stack, {})
 
     api.wait(stack, "UPDATE_COMPLETE")
     assert api.outputs(stack) == {"out": "good"}
@@ -190,12 +190,12 @@ def test_only_a_delete_makes_a_stack_refuse_an_update(api):
     stack = api.create(echo(), environment=HOLD)
     api.update(stack, echo(), environment=hooks)
     api.wait(stack, "UPDATE_COMPLETE")
-    api.act(stack, "suspend")
+    api.run_action(stack, "suspend")
     api.wait(stack, "SUSPEND_COMPLETE")
     api.update(stack, echo(), environment=hooks)
     api.wait(stack, "UPDATE_COMPLETE")
 
-    api.remove(stack)
+    api.delete_stack(stack)
 
     refused(api.put(stack, json={"template": echo()}), 400, "being deleted")
 
@@ -210,18 +210,18 @@ def test_an_accepted_request_shows_before_any_planner_reads_it(make_stoker):
     answer = api.patch(stack, json={"parameters": {"value": "w"}})
 
     assert (answer.headers["Stoker-Operation"], answer.headers["Stoker-Sequence"]) == ("2", "0")
-    assert [row["id"] for row in api.ask("GET", "/stacks", status="UPDATE_IN_PROGRESS")["stacks"]] == [
-        shown["id"]
-    ]
-    assert api.ask("GET", f"{stack}/environment")["parameters"] == {"value": "w"}
+    assert [
+        row["id"] for row in api.request_json("GET", "/stacks", status="UPDATE_IN_PROGRESS")["stacks"]
+    ] == [shown["id"]]
+    assert api.request_json("GET", f"{stack}/environment")["parameters"] == {"value": "w"}
 
 
 def test_the_definition_is_given_back(api):
     fields = tree()
     stack = made(api, **fields, environment={"parameter_defaults": {"unused": 1}})
-    assert api.ask("GET", f"{stack}/template") == fields["template"]
-    assert api.ask("GET", f"{stack}/files") == fields["files"]
-    assert api.ask("GET", f"{stack}/environment")["parameter_defaults"] == {"unused": 1}
+    assert api.request_json("GET", f"{stack}/template") == fields["template"]
+    assert api.request_json("GET", f"{stack}/files") == fields["files"]
+    assert api.request_json("GET", f"{stack}/environment")["parameter_defaults"] == {"unused": 1}
 
 
 def test_a_nested_stack_is_a_stack(api):
@@ -231,9 +231,9 @@ def test_a_nested_stack_is_a_stack(api):
 
     assert (api.show(leaf)["parent"], api.show(leaf)["timeout_mins"]) == (api.show(group)["id"], 9)
     assert api.show(leaf.rpartition("/")[0])["id"] == api.show(leaf)["id"]
-    assert api.ask("GET", f"{leaf}/template") == json.loads(fields["files"]["leaf.yaml"])
-    assert api.ask("GET", f"{leaf}/environment")["parameters"] == {"value": "deep"}
-    assert list(api.ask("GET", f"{group}/template")["resources"]) == ["0", "1"]
+    assert api.request_json("GET", f"{leaf}/template") == json.loads(fields["files"]["leaf.yaml"])
+    assert api.request_json("GET", f"{leaf}/environment")["parameters"] == {"value": "deep"}
+    assert list(api.request_json("GET", f"{group}/template")["resources"]) == ["0", "1"]
 
 
 def test_a_nested_stack_can_be_patched_and_deleted_alone(api):
@@ -241,17 +241,17 @@ def test_a_nested_stack_can_be_patched_and_deleted_alone(api):
     leaf = nested(api, stack, "web.nodes.0")
 
     for body in ({}, {"parameters": {"value": "own"}}, {}):
-        api.ask("PATCH", leaf, body)
+        api.request_json("PATCH", leaf, body)
         api.wait(leaf, "UPDATE_COMPLETE")
     assert (api.outputs(leaf), api.outputs(nested(api, stack, "web.nodes.1"))) == (
         {"out": "own"},
         {"out": "deep"},
     )
 
-    api.remove(leaf)
+    api.delete_stack(leaf)
     api.wait(leaf, "DELETE_COMPLETE")
     assert api.show(stack)["stack_status"] == "CREATE_COMPLETE"
-    api.ask("PATCH", stack, {})
+    api.request_json("PATCH", stack, {})
     api.wait(stack, "UPDATE_COMPLETE")
     assert api.outputs(nested(api, stack, "web.nodes.0")) == {"out": "deep"}
 
@@ -264,7 +264,7 @@ def test_a_nested_stack_that_is_updated_alone_keeps_its_facade(api):
     inner = nested(api, made(api, parent, files={"child.yaml": json.dumps(child)}), "child")
 
     for method, body in (("PATCH", {}), ("PUT", {"template": child}), ("PATCH", {})):
-        api.ask(method, inner, body | {"parameters": {"value": method}})
+        api.request_json(method, inner, body | {"parameters": {"value": method}})
         api.wait(inner, "UPDATE_COMPLETE")
         assert api.outputs(inner) == {"out": [{"role": "web"}, method]}
 
@@ -295,13 +295,13 @@ def test_a_member_needs_a_name_that_a_url_can_hold(api):
 
 def test_an_abandoned_tree_can_be_adopted(api):
     def ids(stack):
-        rows = api.ask("GET", f"{stack}/resources", nested_depth=9, type="TestResource")["resources"]
+        rows = api.request_json("GET", f"{stack}/resources", nested_depth=9, type="TestResource")["resources"]
         return {row["path"]: row["physical_resource_id"] for row in rows}
 
     stack = made(api, **tree())
-    before, export = ids(stack), api.ask("GET", f"{stack}/export")
+    before, export = ids(stack), api.request_json("GET", f"{stack}/export")
 
-    assert api.ask("DELETE", f"{stack}/abandon") == export
+    assert api.request_json("DELETE", f"{stack}/abandon") == export
     api.wait(stack, "DELETE_COMPLETE")
     adopted = api.create(None, adopt_stack_data=json.dumps(export))
 
@@ -317,11 +317,11 @@ def test_a_stack_in_progress_cannot_be_abandoned(api):
 def test_a_stack_whose_last_action_still_runs_cannot_be_abandoned(api):
     stack = api.create(template({"slow": item(wait_secs=-1)}))
     api.wait_resource(stack, "slow", "CREATE_IN_PROGRESS")
-    api.act(stack, "cancel_without_rollback")
+    api.run_action(stack, "cancel_without_rollback")
     api.wait(stack, "CREATE_FAILED")
 
     refused(api.delete(f"{stack}/abandon"), 409, "slow")
-    api.remove(stack)
+    api.delete_stack(stack)
 
 
 def test_an_export_names_replaced_objects_that_still_exist(api):
@@ -330,7 +330,7 @@ def test_an_export_names_replaced_objects_that_still_exist(api):
     api.update(stack, template({"a": item("new", update_replace=True), "b": item("y", "a", fail=True)}))
     api.wait(stack, "UPDATE_FAILED")
 
-    assert api.ask("GET", f"{stack}/export")["resources"]["a"]["replaced_ids"] == [old]
+    assert api.request_json("GET", f"{stack}/export")["resources"]["a"]["replaced_ids"] == [old]
 
 
 def test_patches_of_a_nested_stack_add_up_while_they_wait_for_the_root(api):
@@ -341,7 +341,7 @@ def test_patches_of_a_nested_stack_add_up_while_they_wait_for_the_root(api):
     inner = nested(api, stack, "child")
 
     for name in ("value", "other"):
-        api.ask("PATCH", inner, {"parameters": {name: "set"}})
+        api.request_json("PATCH", inner, {"parameters": {name: "set"}})
         eventually(lambda: "Waiting" in api.show(inner)["stack_status_reason"], "the planner to read it")
 
-    assert api.ask("GET", f"{inner}/environment")["parameters"] == {"value": "set", "other": "set"}
+    assert api.request_json("GET", f"{inner}/environment")["parameters"] == {"value": "set", "other": "set"}

@@ -10,7 +10,7 @@ from keystoneauth1 import session, token_endpoint
 
 from tests.api.parts import HOLD, echo, item, made
 from tests.support.client import template
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import WAIT_TIMEOUT_SECONDS
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def waiter(api):
             marker = last[0].id if last else None
             polling = pool.submit(poll_for_events, heat, "shop", action, 0.02, marker, io.StringIO())
             pool.shutdown(wait=False)
-            return polling.result(PATIENCE_SECONDS)[0]
+            return polling.result(WAIT_TIMEOUT_SECONDS)[0]
 
         return wait
 
@@ -47,7 +47,7 @@ def test_a_wait_for_a_superseded_update_ends(api, waiter):
     update = waiter("UPDATE")
     api.update(stack, echo(), parameters={"value": "new"}, environment=HOLD)
 
-    api.act(stack, "cancel_update")
+    api.run_action(stack, "cancel_update")
 
     assert update() == "UPDATE_FAILED"
 

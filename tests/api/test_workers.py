@@ -9,7 +9,7 @@ from stoker_api.workers.context import load_worker_config
 from stoker_api.workers.pool import WorkerPool
 from tests.api import jobs
 from tests.support.stokers import make_settings
-from tests.support.waiting import soon
+from tests.support.waiting import eventually_async
 
 
 @asynccontextmanager
@@ -25,7 +25,7 @@ async def test_one_projects_slow_templates_leave_a_worker_for_the_others(tmp_pat
     started, until = tmp_path / "started", tmp_path / "until"
     async with workers_with(validators=2) as workers:
         slow = [asyncio.create_task(workers.run("greedy", jobs.hold, started, until)) for _ in range(5)]
-        await soon(started.exists)
+        await eventually_async(started.exists)
 
         pid = await workers.run("other", jobs.pid)
 

@@ -12,9 +12,9 @@ from stoker_bus.kafka import KafkaBus, transport
 from stoker_bus.messages import INBOX, TasksQueued, Wake
 from stoker_cli.local.processes import free_port
 from stoker_runtime.settings import Settings
-from tests.support.bus import counted, event, kcat, receive
+from tests.support.bus import event, kcat, metric_value, receive
 from tests.support.servers import create_topic, delete_topics
-from tests.support.waiting import soon
+from tests.support.waiting import eventually_async
 
 ROOT = str(uuid.UUID(int=1))
 
@@ -23,12 +23,12 @@ ROOT = str(uuid.UUID(int=1))
 async def bus(kafka_address, topic_prefix, monkeypatch):
     monkeypatch.setattr(transport, "CHECK_SECONDS", 0.2)
     async with KafkaBus(Settings(kafka=kafka_address, topic_prefix=topic_prefix, partitions=4)) as bus:
-        await soon(lambda: bus.connected)
+        await eventually_async(lambda: bus.connected)
         yield bus
 
 
 async def test_an_unreadable_message_is_rejected_and_blocks_nothing(bus, kafka_address, topic_prefix, caplog):
-    before = counted("stoker_bus_set_aside_total", topic=INBOX)
+    before = metric_value("stoker_bus_set_aside_total", topic=INBOX)
     misplaced = b'{"version":1,"type":"tasks_queued","data":{"root_id":"r","pool":"p","task_ids":[1]}}'
     unreadable = [b"hunter2", b'{"version":9,"type":"wake","data":{"root_id":"r"}}', misplaced]
     async with AIOKafkaProducer(bootstrap_servers=kafka_address) as other_producer:
@@ -43,9 +43,9 @@ async def test_an_unreadable_message_is_rejected_and_blocks_nothing(bus, kafka_a
             records = await asyncio.to_thread(kcat, kafka_address, f"{topic_prefix}.rejected")
             return [record["payload"].encode() for record in records] == unreadable
 
-        await soon(rejected)
+        await eventually_async(rejected)
 
-    assert counted("stoker_bus_set_aside_total", topic=INBOX) == before + 3
+    assert metric_value("stoker_bus_set_aside_total", topic=INBOX) == before + 3
     assert "its version is not 1" in caplog.text
     assert "hunter2" not in caplog.text
 
@@ -94,11 +94,11 @@ async def test_deleted_topics_are_created_again(bus, kafka_address, topic_prefix
             bus.publish(Wake(ROOT, "after"))
             return Wake(ROOT, "after") in await consumer.poll(0.5)
 
-        await soon(arrives)
+        await eventually_async(arrives)
 
 
 async def test_with_no_broker_nothing_blocks_and_memory_is_bounded():
-    before = counted("stoker_bus_dropped_total")
+    before = metric_value("stoker_bus_dropped_total")
     async with (
         KafkaBus(Settings(kafka=f"127.0.0.1:{free_port()}")) as bus,
         bus.consume([INBOX], "planner") as consumer,
@@ -110,4 +110,4 @@ async def test_with_no_broker_nothing_blocks_and_memory_is_bounded():
         with pytest.raises(BusUnavailable):
             await bus.publish_events(ROOT, "shop", [event(1)])
 
-    assert counted("stoker_bus_dropped_total") == before + 5
+    assert metric_value("stoker_bus_dropped_total") == before + 5

@@ -13,7 +13,7 @@ from stoker_runtime.settings import Settings, SettingsError
 from tests.support.bus import event, kcat, receive
 from tests.support.certificates import Authority
 from tests.support.servers import unique_name
-from tests.support.waiting import soon
+from tests.support.waiting import eventually_async
 
 ROOT = str(uuid.UUID(int=1))
 LOGIN = {"kafka_protocol": "SASL_SSL", "kafka_username": "stoker", "kafka_password": "right"}
@@ -60,7 +60,7 @@ async def assert_delivers(bus):
 
 async def assert_refused(bus, caplog):
     async with bus:
-        await soon(lambda: "is unavailable" in caplog.text)
+        await eventually_async(lambda: "is unavailable" in caplog.text)
         assert not bus.connected
 
 
@@ -104,7 +104,7 @@ async def test_the_bus_recovers_after_the_broker_lost_all_its_data(broker):
         consumer.commit()
 
         broker.kill()
-        await soon(lambda: not bus.connected)
+        await eventually_async(lambda: not bus.connected)
         bus.publish(Wake(ROOT, "meanwhile"))
         broker.erase()
         await asyncio.to_thread(broker.start)

@@ -10,7 +10,7 @@ from stoker_bus.memory import MemoryBus
 from stoker_bus.messages import INBOX, AttemptsEnded, CommandAccepted, TasksQueued, Wake, tasks_topic
 from stoker_runtime.settings import Settings
 from tests.support.bus import receive
-from tests.support.waiting import soon
+from tests.support.waiting import eventually_async
 
 ROOT = str(uuid.UUID(int=1))
 ROOTS = [str(uuid.UUID(int=n)) for n in range(40)]
@@ -46,7 +46,7 @@ async def test_an_executor_gets_the_tasks_of_its_pools_only(bus):
 async def test_a_group_splits_the_roots_and_the_remaining_member_takes_them_all(bus):
     async with bus.consume([INBOX], "planner") as first:
         async with bus.consume([INBOX], "planner") as second:
-            await soon(lambda: bus.joined)
+            await eventually_async(lambda: bus.joined)
             bus.publish(*map(Wake, ROOTS * 2))
             shares = {first: [], second: []}
 
@@ -56,7 +56,7 @@ async def test_a_group_splits_the_roots_and_the_remaining_member_takes_them_all(
                     consumer.commit()
                 return sum(map(len, shares.values())) == 2 * len(ROOTS)
 
-            await soon(all_arrived)
+            await eventually_async(all_arrived)
             assert shares[first] and shares[second]
             assert set(shares[first]).isdisjoint(shares[second])
 
@@ -69,7 +69,7 @@ async def test_a_group_splits_the_roots_and_the_remaining_member_takes_them_all(
 async def test_the_tasks_of_one_root_spread_evenly(bus):
     topics = [tasks_topic("default")]
     async with bus.consume(topics, "executor") as first, bus.consume(topics, "executor") as second:
-        await soon(lambda: bus.joined)
+        await eventually_async(lambda: bus.joined)
         bus.publish(*(TasksQueued(ROOT, "default", [n]) for n in range(40)))
 
         assert [len(await receive(consumer, 20)) for consumer in (first, second)] == [20, 20]

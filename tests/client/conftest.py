@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.servers import unique_name
-from tests.support.shell import run_here
+from tests.support.shell import run_in_process
 
 
 class Shell:
@@ -18,7 +18,7 @@ class Shell:
         return file
 
     def stack(self, verb, *words, status=0):
-        result = run_here("stack", *verb.split(), self.name, *words)
+        result = run_in_process("stack", *verb.split(), self.name, *words)
         assert result.status == status, result.out + result.err
         return result
 

@@ -7,13 +7,13 @@ import pytest
 
 from stoker_cli.client import interrupts
 from stoker_cli.client.interrupts import defer_interrupt
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import WAIT_TIMEOUT_SECONDS
 
 
 @pytest.fixture(autouse=True)
 def default_sigint_handler(monkeypatch):
     """Python's own handler, even if the test run inherited an ignored SIGINT, and a long deferral."""
-    monkeypatch.setattr(interrupts, "MAX_DEFERRAL_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr(interrupts, "MAX_DEFERRAL_SECONDS", WAIT_TIMEOUT_SECONDS)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
@@ -35,7 +35,7 @@ def test_a_stalled_block_is_interrupted(monkeypatch):
     finished = False
     with pytest.raises(KeyboardInterrupt), defer_interrupt():
         signal.raise_signal(signal.SIGINT)
-        for _ in range(PATIENCE_SECONDS):
+        for _ in range(WAIT_TIMEOUT_SECONDS):
             time.sleep(1)
         finished = True
 

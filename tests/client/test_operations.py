@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.client import template
-from tests.support.shell import hooked, run_here, thing
+from tests.support.shell import fake_resource, hook_environment, run_in_process
 
 GREETER = template(
-    {"echo": thing(value={"get_param": "word"}, fail={"get_param": "fail"})},
+    {"echo": fake_resource(value={"get_param": "word"}, fail={"get_param": "fail"})},
     parameters={
         "word": {"type": "string", "default": "hello"},
         "fail": {"type": "boolean", "default": False},
@@ -59,7 +59,7 @@ def test_a_second_create_changes_nothing_and_suggests_commands_that_work(shell):
 
     assert f'the stack "{shell.name}" already exists, and is CREATE_COMPLETE' in result.err
     suggested = [line.split(": ")[1].split()[1:] for line in result.err.splitlines()[1:]]
-    assert [(words[1], run_here(*words).status) for words in suggested] == [
+    assert [(words[1], run_in_process(*words).status) for words in suggested] == [
         ("show", 0),
         ("update", 0),
         ("delete", 0),
@@ -102,7 +102,7 @@ def test_history_shows_what_changed_and_rollback_returns_to_a_revision(shell):
 
 def test_a_paused_update_is_cancelled_and_then_rolled_back(shell):
     shell.create(GREETER)
-    pause = shell.write("pause.yaml", hooked("echo", "pre-update"))
+    pause = shell.write("pause.yaml", hook_environment("echo", "pre-update"))
     shell.stack("update", "--existing", "-P", "word=new", "-e", pause, "--no-wait")
 
     assert shell.json("cancel")["stack_status"] == "UPDATE_FAILED"
@@ -148,13 +148,13 @@ def test_a_preview_exits_with_3_only_if_something_would_change(shell):
 def test_list_and_show_give_text_or_json(shell):
     shell.create(GREETER, "--tags", shell.name, "-P", "key=secret")
 
-    (listed,) = json.loads(run_here("stack", "list", "--tags", shell.name, "-f", "json").out)
-    assert run_here("stack", "list", "--tags", shell.name).out.splitlines()[1].split()[:2] == [
+    (listed,) = json.loads(run_in_process("stack", "list", "--tags", shell.name, "-f", "json").out)
+    assert run_in_process("stack", "list", "--tags", shell.name).out.splitlines()[1].split()[:2] == [
         shell.name,
         "CREATE_COMPLETE",
     ]
-    assert run_here("stack", "list", "--tags", shell.name, "--status", "failed").out == ""
-    shown = run_here("stack", "show", listed["id"]).out
+    assert run_in_process("stack", "list", "--tags", shell.name, "--status", "failed").out == ""
+    shown = run_in_process("stack", "show", listed["id"]).out
     assert "key   ******" in shown and "secret" not in shown
     assert shell.json("output") == {"word": "hello", "list": [1, None]}
     assert "It has: word, list" in shell.stack("output", "wrod", status=1).err
@@ -170,7 +170,7 @@ def test_a_mistake_in_a_template_is_shown_at_its_line(shell):
 
 @pytest.mark.parametrize("name", ["..", "a/b?c#d", "preview", "%00", "\udcff", ""])
 def test_an_odd_name_is_only_a_name(shell, name):
-    result = run_here("stack", "delete", name)
+    result = run_in_process("stack", "delete", name)
 
     assert result.status == 1
     assert "there is no stack" in result.err or "name is empty" in result.err
@@ -188,7 +188,7 @@ def test_an_odd_name_is_only_a_name(shell, name):
     ],
 )
 def test_a_mistake_on_the_command_line_starts_no_engine(offline, words, status, said):
-    result = run_here("stack", *words, "--data-dir", "data")
+    result = run_in_process("stack", *words, "--data-dir", "data")
 
     assert (result.status, said in result.err) == (status, True), result.err
     assert not Path("data").exists()

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.client import template
 from tests.support.commands import STOKER
-from tests.support.shell import hooked, run_here, thing
+from tests.support.shell import fake_resource, hook_environment, run_in_process
 from tests.support.waiting import eventually
 
 
@@ -13,10 +13,10 @@ from tests.support.waiting import eventually
 def nested(shell):
     """`net`, then `web` with two servers; the second fails on demand."""
     fail = {"fail": {"type": "boolean", "default": False}}
-    servers = {"one": thing(value="first"), "two": thing(["one"], fail={"get_param": "fail"})}
+    servers = {"one": fake_resource(value="first"), "two": fake_resource(["one"], fail={"get_param": "fail"})}
     shell.write("web.yaml", template(servers, parameters=fail))
     web = {"type": "web.yaml", "depends_on": "net", "properties": {"fail": {"get_param": "fail"}}}
-    return template({"net": thing(), "web": web, "lb": thing(["web"])}, parameters=fail)
+    return template({"net": fake_resource(), "web": web, "lb": fake_resource(["web"])}, parameters=fail)
 
 
 def waits(shell, state):
@@ -55,7 +55,7 @@ def test_why_names_the_innermost_cause_and_not_its_echoes(shell, nested):
 
 
 def test_a_nested_stack_that_a_failure_elsewhere_stopped_is_no_cause(shell, nested):
-    nested["resources"]["bad"] = thing(["net"], fail=True)
+    nested["resources"]["bad"] = fake_resource(["net"], fail=True)
     pause = {"resource_registry": {"resources": {"web": {"one": {"hooks": "pre-create"}}}}}
     shell.create(nested, "-e", shell.write("pause.yaml", pause), status=1)
 
@@ -64,8 +64,8 @@ def test_a_nested_stack_that_a_failure_elsewhere_stopped_is_no_cause(shell, nest
 
 
 def test_why_puts_the_earliest_failure_first(shell):
-    later = template({"a": thing(fail=True), "z": thing(fail=True)})
-    shell.create(template({"a": thing(), "z": thing()}))
+    later = template({"a": fake_resource(fail=True), "z": fake_resource(fail=True)})
+    shell.create(template({"a": fake_resource(), "z": fake_resource()}))
     shell.update(later, status=1)
 
     failed = [
@@ -87,11 +87,11 @@ def test_why_points_at_a_hook_and_clearing_it_lets_the_stack_finish(shell, neste
 
 def test_why_says_which_service_is_missing(offline, make_stoker, monkeypatch):
     offline.use(make_stoker(services=("api", "planner")), monkeypatch)
-    offline.create(template({"a": thing()}), "--no-wait")
+    offline.create(template({"a": fake_resource()}), "--no-wait")
 
     assert "no live executor serves the pool default" in waits(offline, "unserved")[0]["detail"]
     assert "No executor is running" in offline.stack("why").out
-    doctor = run_here("doctor", "-f", "json")
+    doctor = run_in_process("doctor", "-f", "json")
     problems = [found["check"] for found in json.loads(doctor.out) if found["result"] == "problem"]
     assert (doctor.status, problems) == (1, ["executor", "reaper", "pool default"])
 
@@ -107,7 +107,7 @@ def test_a_signal_ends_a_wait(shell):
     )
     waits(shell, "signal")
 
-    assert run_here("signal", shell.name, "handle", "-d", '{"data": "up"}').status == 0
+    assert run_in_process("signal", shell.name, "handle", "-d", '{"data": "up"}').status == 0
 
     shell.stack("wait")
     assert json.loads(shell.stack("output", "data").out) == {"1": "up"}
@@ -152,7 +152,9 @@ def test_events_are_chosen_by_resource_and_by_sequence(shell, nested):
 
 
 def test_following_events_misses_none_and_ends_with_the_stack(shell):
-    shell.create(template({"a": thing()}), "-e", shell.write("pause.yaml", hooked("a")), "--no-wait")
+    shell.create(
+        template({"a": fake_resource()}), "-e", shell.write("pause.yaml", hook_environment("a")), "--no-wait"
+    )
     command = [*STOKER, "events", shell.name, "--follow", "--format", "json"]
 
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:

@@ -6,16 +6,16 @@ import signal
 from stoker_cli.embedded import embedded_engine, running_endpoint
 from stoker_cli.local.processes import free_port
 from tests.support.client import template
-from tests.support.shell import OnTerminal, hooked, run_here, thing
+from tests.support.shell import TerminalProcess, fake_resource, hook_environment, run_in_process
 from tests.support.waiting import eventually
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
 
 def paused_create(shell):
-    stack = shell.write("stack.yaml", template({"gate": thing()}))
-    return OnTerminal(
-        "stack", "create", shell.name, "-t", stack, "-e", shell.write("pause.yaml", hooked("gate"))
+    stack = shell.write("stack.yaml", template({"gate": fake_resource()}))
+    return TerminalProcess(
+        "stack", "create", shell.name, "-t", stack, "-e", shell.write("pause.yaml", hook_environment("gate"))
     )
 
 
@@ -35,7 +35,7 @@ def test_ctrl_c_stops_the_watching_and_not_the_operation(shell):
 def test_a_watcher_does_not_take_a_later_requests_success_for_its_own(shell):
     with paused_create(shell) as terminal:
         terminal.expect("paused")
-        shell.update(template({"other": thing()}))
+        shell.update(template({"other": fake_resource()}))
 
         assert terminal.finish() == 1
     assert "CREATE_COMPLETE" not in terminal.text.split("stoker: ")[1]
@@ -57,7 +57,7 @@ def test_a_delete_asks_a_person_first(shell):
     shell.create(template())
 
     for answer, status, after in (("n", 1, 0), ("y", 0, 1)):
-        with OnTerminal("stack", "delete", shell.name) as terminal:
+        with TerminalProcess("stack", "delete", shell.name) as terminal:
             terminal.expect("[y/N]")
             terminal.type(f"{answer}\n")
             assert terminal.finish() == status
@@ -66,9 +66,9 @@ def test_a_delete_asks_a_person_first(shell):
 
 def test_a_templates_text_cannot_drive_the_terminal(shell):
     evil = "\x1b]0;owned\x07[blink]x"
-    hostile = template({evil: thing(value=evil)}, description=evil, outputs={"out": {"value": evil}})
+    hostile = template({evil: fake_resource(value=evil)}, description=evil, outputs={"out": {"value": evil}})
 
-    with OnTerminal("stack", "create", shell.name, "-t", shell.write("stack.yaml", hostile)) as terminal:
+    with TerminalProcess("stack", "create", shell.name, "-t", shell.write("stack.yaml", hostile)) as terminal:
         assert terminal.finish() == 0
 
     texts = [terminal.text, shell.stack("resource show", evil).out]
@@ -82,22 +82,22 @@ def test_a_templates_text_cannot_drive_the_terminal(shell):
 
 def test_doctor_passes_a_healthy_server_and_names_a_wrong_token(shell, monkeypatch):
     # The reaper registers itself shortly after it reports that it has started.
-    eventually(lambda: run_here("doctor").status == 0, lambda: run_here("doctor").out)
+    eventually(lambda: run_in_process("doctor").status == 0, lambda: run_in_process("doctor").out)
 
     monkeypatch.setenv("STOKER_TOKEN", "wrong")
-    result = run_here("doctor")
+    result = run_in_process("doctor")
     assert result.status == 1
     assert "STOKER_TOKEN" in result.out
     assert "STOKER_TOKEN" in shell.stack("show", status=1).err
 
 
 def test_doctor_checks_the_machine_and_leaves_it_alone(offline, tmp_path):
-    result = run_here("doctor", "--data-dir", "data", "--format", "json")
+    result = run_in_process("doctor", "--data-dir", "data", "--format", "json")
 
     assert result.status == 0
     assert {"data folder", "PostgreSQL"} < {found["check"] for found in json.loads(result.out)}
     assert list(tmp_path.iterdir()) == []
-    assert run_here("doctor", "--data-dir", offline.write("file", "")).status == 1
+    assert run_in_process("doctor", "--data-dir", offline.write("file", "")).status == 1
 
 
 def test_a_server_that_is_not_there_is_named_with_a_way_on(offline, monkeypatch):

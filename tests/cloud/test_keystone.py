@@ -23,7 +23,7 @@ def test_a_token_reaches_only_its_own_project(keystone_cluster, api, project, tm
 
 @pytest.mark.parametrize("role", ["reader"])
 def test_a_reader_may_look_but_not_create(api):
-    assert api.ask("GET", "/stacks") == {"stacks": []}
+    assert api.request_json("GET", "/stacks") == {"stacks": []}
     assert api.post("/stacks", json={"stack_name": "one", "template": template()}).status_code == 403
 
 
@@ -53,7 +53,7 @@ def test_a_stack_made_with_stokers_own_token_never_borrows_stokers_credentials(k
         "update it with a Keystone token"
         in keystone_cluster.api.wait(stack, "CREATE_FAILED")["stack_status_reason"]
     )
-    keystone_cluster.api.remove(stack)
+    keystone_cluster.api.delete_stack(stack)
     keystone_cluster.api.wait(stack, "DELETE_COMPLETE")
 
 

@@ -78,18 +78,20 @@ class Restored:
         (deployment,) = metadata["deployments"]
         (signal_url,) = (item["value"] for item in deployment["inputs"] if item["name"] == "deploy_signal_id")
         self.request_signed("POST", signal_url, {"result": "deployed", "deploy_status_code": 0})
-        self.api.ask("POST", f"{self.stacks['waits']}/resources/agent/signal", {"from": "the agent"})
-        self.api.ask("POST", f"{self.stacks['hook']}/resources/thing/signal", {"unset_hook": "pre-create"})
+        self.api.request_json("POST", f"{self.stacks['waits']}/resources/agent/signal", {"from": "the agent"})
+        self.api.request_json(
+            "POST", f"{self.stacks['hook']}/resources/thing/signal", {"unset_hook": "pre-create"}
+        )
         deleting = self.stacks["post-delete-hook"]
         eventually(lambda: "Hook post-delete" in str(self.api.events(deleting)), "the pause after the delete")
-        self.api.ask("POST", f"{deleting}/resources/thing/signal", {"unset_hook": "post-delete"})
+        self.api.request_json("POST", f"{deleting}/resources/thing/signal", {"unset_hook": "post-delete"})
         self.wait_until_idle()
 
     def wait_until_idle(self):
         """Wait until no stack is in progress, and no attempt or background work is left."""
 
         def busy():
-            stacks = self.api.ask("GET", "/stacks", show_nested=True, limit=1000)["stacks"]
+            stacks = self.api.request_json("GET", "/stacks", show_nested=True, limit=1000)["stacks"]
             return [stack["stack_name"] for stack in stacks if stack["stack_status"].endswith("IN_PROGRESS")]
 
         eventually(lambda: not busy(), lambda: f"these stacks to end: {busy()}", timeout=60)
@@ -115,14 +117,16 @@ class Restored:
         stack = self.api.show(path)
         if stack["stack_status"] == "DELETE_COMPLETE":
             return {"status": stack["stack_status"]}
-        rows = self.api.ask("GET", f"{path}/resources", nested_depth=5)["resources"]
+        rows = self.api.request_json("GET", f"{path}/resources", nested_depth=5)["resources"]
         outputs = {output["output_key"]: output["output_value"] for output in stack["outputs"]}
         counts = Counter(f"{row['resource_type']} {row['resource_status']}" for row in rows)
         return {
             "status": stack["stack_status"],
             "resources": [f"{count} {kind}" for kind, count in sorted(counts.items())],
             "outputs": outputs,
-            "snapshots": [item["status"] for item in self.api.ask("GET", f"{path}/snapshots")["snapshots"]],
+            "snapshots": [
+                item["status"] for item in self.api.request_json("GET", f"{path}/snapshots")["snapshots"]
+            ],
         }
 
     def signed_metadata_urls(self):

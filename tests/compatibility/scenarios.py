@@ -65,7 +65,7 @@ class Scenarios:
         queued = self._start("queued", template(resources))
         self.cloud.interrupted.add("create:unread-retry.thing")
         retried = self._start("unread-retry", one_thing())
-        self.api.remove(self.stacks["cancelled-attempt"])
+        self.api.delete_stack(self.stacks["cancelled-attempt"])
         self.expected["cancelled-attempt"] = "DELETE_COMPLETE"
         self.api.wait_resource(queued, "file", "CREATE_IN_PROGRESS")
         self.api.wait_resource(retried, "thing", "CREATE_IN_PROGRESS")
@@ -84,21 +84,23 @@ class Scenarios:
         self._start("unread-create", one_thing())
         self._start("unread-adopt", None, adopt_stack_data=self._export, ends="ADOPT_COMPLETE")
         api.update(stacks["unread-update"], one_thing(value="second"), converge=True)
-        api.remove(stacks["unread-delete"])
-        api.ask("DELETE", f"{stacks['unread-abandon']}/abandon")
+        api.delete_stack(stacks["unread-delete"])
+        api.request_json("DELETE", f"{stacks['unread-abandon']}/abandon")
         for action in ("check", "suspend", "resume"):
-            api.act(stacks[f"unread-{action}"], action)
-        api.ask("POST", f"{stacks['unread-snapshot']}/snapshots", {"name": "unread"})
-        api.ask("POST", f"{self._snapshots['unread-restore']}/restore")
-        api.ask("DELETE", self._snapshots["unread-delete-snapshot"])
-        api.act(stacks["unread-cancel"], "cancel_without_rollback")
-        api.act(stacks["unread-rollback"], "cancel_update")
-        api.ask("POST", f"{stacks['unread-scale']}/resources/grow/signal")
-        api.ask("POST", f"{stacks['unread-hook']}/resources/thing/signal", {"unset_hook": "pre-create"})
+            api.run_action(stacks[f"unread-{action}"], action)
+        api.request_json("POST", f"{stacks['unread-snapshot']}/snapshots", {"name": "unread"})
+        api.request_json("POST", f"{self._snapshots['unread-restore']}/restore")
+        api.request_json("DELETE", self._snapshots["unread-delete-snapshot"])
+        api.run_action(stacks["unread-cancel"], "cancel_without_rollback")
+        api.run_action(stacks["unread-rollback"], "cancel_update")
+        api.request_json("POST", f"{stacks['unread-scale']}/resources/grow/signal")
+        api.request_json(
+            "POST", f"{stacks['unread-hook']}/resources/thing/signal", {"unset_hook": "pre-create"}
+        )
         mark = {"mark_unhealthy": True, "resource_status_reason": "It makes a noise"}
-        api.ask("PATCH", f"{stacks['unread-mark']}/resources/thing", mark)
-        api.ask("DELETE", f"{stacks['unread-abandon-resource']}/resources/copy/abandon")
-        api.ask("POST", f"{stacks['waits']}/resources/update_handle/signal", {"Status": "SUCCESS"})
+        api.request_json("PATCH", f"{stacks['unread-mark']}/resources/thing", mark)
+        api.request_json("DELETE", f"{stacks['unread-abandon-resource']}/resources/copy/abandon")
+        api.request_json("POST", f"{stacks['waits']}/resources/update_handle/signal", {"Status": "SUCCESS"})
 
     def _start(self, name, body, *, ends="CREATE_COMPLETE", api=None, **fields):
         minutes = NINETEEN_YEARS_IN_SECONDS // 60
@@ -116,14 +118,14 @@ class Scenarios:
         self.api.wait(stack, status)
 
     def _snapshot(self, stack):
-        snapshot = self.api.ask("POST", f"{stack}/snapshots", {"name": "before"})
+        snapshot = self.api.request_json("POST", f"{stack}/snapshots", {"name": "before"})
         self.api.wait(stack, "SNAPSHOT_COMPLETE")
         return f"{stack}/snapshots/{snapshot['id']}"
 
     def _abandoned(self, name, **properties):
         """Return the export of a stack that was created and then abandoned."""
         stack = self._create(name, one_thing(**properties), ends="DELETE_COMPLETE")
-        export = self.api.ask("DELETE", f"{stack}/abandon")
+        export = self.api.request_json("DELETE", f"{stack}/abandon")
         self.api.wait(stack, "DELETE_COMPLETE")
         return export
 
@@ -179,7 +181,7 @@ class Scenarios:
             case "update":
                 return lambda: api.update(stack, one_thing(value="second"))
             case "delete":
-                return lambda: api.remove(stack)
+                return lambda: api.delete_stack(stack)
             case "rollback":
                 # The thing is replaced, its dependent fails, and the rollback deletes the replacement.
                 failing = one_thing(image="new")
@@ -187,15 +189,15 @@ class Scenarios:
                 failing["resources"]["fails"]["depends_on"] = "thing"
                 return lambda: api.update(stack, failing, disable_rollback=False)
             case "snapshot":
-                return lambda: api.ask("POST", f"{stack}/snapshots", {"name": name})
+                return lambda: api.request_json("POST", f"{stack}/snapshots", {"name": name})
             case "restore":
                 snapshot = self._snapshot(stack)
                 self._update(stack, one_thing(value="second"))
-                return lambda: api.ask("POST", f"{snapshot}/restore")
+                return lambda: api.request_json("POST", f"{snapshot}/restore")
             case "resume":
-                api.act(stack, "suspend")
+                api.run_action(stack, "suspend")
                 api.wait(stack, "SUSPEND_COMPLETE")
-        return lambda: api.act(stack, operation)
+        return lambda: api.run_action(stack, operation)
 
     def _finished_stacks(self):
         fields = templates.EVERYTHING_FIELDS
@@ -211,14 +213,14 @@ class Scenarios:
         self.cloud.duplicated.add("create:duplicate.thing")
         self._create("duplicate", one_thing())
 
-        config = self.api.ask("POST", "/software_configs", {"name": "by-api", "config": "true"})
+        config = self.api.request_json("POST", "/software_configs", {"name": "by-api", "config": "true"})
         deployment = {"config_id": config["software_config"]["id"], "server_id": "by-api", "action": "CREATE"}
-        self.api.ask("POST", "/software_deployments", deployment)
+        self.api.request_json("POST", "/software_deployments", deployment)
 
     def _failed_stacks(self):
         stack = self._create("drifted", one_thing(), ends="CHECK_FAILED")
         self.cloud.named("drifted.thing")[0]["value"] = "changed by hand"
-        self.api.act(stack, "check")
+        self.api.run_action(stack, "check")
         self.api.wait(stack, "CHECK_FAILED")
 
         stack = self._create("repairable", one_thing("Acme::Port"), ends="UPDATE_FAILED")
@@ -230,7 +232,7 @@ class Scenarios:
         self._update(stack, nested_thing(label="nested-failure", value="second"), "UPDATE_FAILED")
 
         stack = self._create("unhealthy", nested_thing(label="unhealthy"))
-        self.api.ask("PATCH", f"{stack}/resources/child", {"mark_unhealthy": True})
+        self.api.request_json("PATCH", f"{stack}/resources/child", {"mark_unhealthy": True})
 
     def _replacements(self):
         new = {"image": "new"}
@@ -248,7 +250,9 @@ class Scenarios:
             self._hold(f"{action}:{name}.thing", self.api.update, stack, one_thing(**first, **changes))
 
         # An operation interrupts the clean-up in the background, which is owed again afterwards.
-        self._hold("read:cleanup-postponed.thing", self.api.act, self.stacks["cleanup-postponed"], "check")
+        self._hold(
+            "read:cleanup-postponed.thing", self.api.run_action, self.stacks["cleanup-postponed"], "check"
+        )
         self.expected["cleanup-postponed"] = "CHECK_COMPLETE"
 
         stack = self._create("converging", one_thing(), ends="UPDATE_COMPLETE")
@@ -260,19 +264,21 @@ class Scenarios:
         self._hold("update:roll-1", self.api.update, stack, templates.rolling_group("second"))
 
         stack = self._create("cooldown", templates.scaling_group("cooldown", NINETEEN_YEARS_IN_SECONDS))
-        self.api.ask("POST", f"{stack}/resources/grow/signal")
+        self.api.request_json("POST", f"{stack}/resources/grow/signal")
         eventually(lambda: self.api.outputs(stack)["size"] == 2, "the group to grow")
 
         stack = self._create("dependent", templates.scaling_group("dependent"))
-        self._hold("create:dependent.balancer", self.api.ask, "POST", f"{stack}/resources/grow/signal")
+        self._hold(
+            "create:dependent.balancer", self.api.request_json, "POST", f"{stack}/resources/grow/signal"
+        )
 
         # Operations on nested stacks wait in the queue until the scaling has ended.
         body = templates.scaling_group("scaling")
         for name in ("updated", "abandoned"):
             body["resources"][name] = nested_thing(label=f"scaling.{name}")["resources"]["child"]
         stack = self._create("scaling", body)
-        self._hold("create:scaling", self.api.ask, "POST", f"{stack}/resources/grow/signal")
-        self.api.ask("DELETE", f"{self._nested_stack(stack, 'abandoned')}/abandon")
+        self._hold("create:scaling", self.api.request_json, "POST", f"{stack}/resources/grow/signal")
+        self.api.request_json("DELETE", f"{self._nested_stack(stack, 'abandoned')}/abandon")
         second = one_thing(label="scaling.updated", value="second")
         minutes = NINETEEN_YEARS_IN_SECONDS // 60
         self.api.update(self._nested_stack(stack, "updated"), second, timeout_mins=minutes)
@@ -287,7 +293,7 @@ class Scenarios:
         with self.installation.client(GUEST_TOKEN) as guest:
             stack = self._start("waits", templates.waits(), api=guest)
         self.api.wait_resource(stack, "wait", "CREATE_IN_PROGRESS")
-        url = self.api.ask("GET", f"{stack}/resources/handle")["resource"]["attributes"]["endpoint"]
+        url = self.api.request_json("GET", f"{stack}/resources/handle")["resource"]["attributes"]["endpoint"]
         signal = {"id": "first", "data": "before the upgrade"}
         httpx.post(self.installation.local_url(url), json=signal, trust_env=False).raise_for_status()
 
@@ -295,7 +301,7 @@ class Scenarios:
         stack = self._create(
             "post-delete-hook", one_thing(), environment=_hook("post-delete"), ends="DELETE_COMPLETE"
         )
-        self._hold("delete:post-delete-hook.thing", self.api.remove, stack)
+        self._hold("delete:post-delete-hook.thing", self.api.delete_stack, stack)
         timers = {
             "test": resource("OS::Heat::TestResource", action_wait_secs={"create": 3600}),
             "delay": resource("OS::Heat::Delay", min_wait=3600),
@@ -313,7 +319,7 @@ class Scenarios:
         stack = self._create("volume-extending", templates.volume("extending"), ends="UPDATE_COMPLETE")
         self._hold("os-extend:extending", self.api.update, stack, templates.volume("extending", size=2))
         stack = self._create("volume-deleting", templates.volume("deleting"), ends="DELETE_COMPLETE")
-        self._hold("delete:deleting", self.api.remove, stack)
+        self._hold("delete:deleting", self.api.delete_stack, stack)
 
     def _prepare_later_steps(self):
         for name, ends in {
@@ -337,7 +343,7 @@ class Scenarios:
             name: self._snapshot(stacks[name]) for name in ("unread-restore", "unread-delete-snapshot")
         }
         self._update(stacks["unread-restore"], one_thing(value="second"))
-        self.api.act(stacks["unread-resume"], "suspend")
+        self.api.run_action(stacks["unread-resume"], "suspend")
         self._hold(
             "update:unread-rollback.thing",
             self.api.update,

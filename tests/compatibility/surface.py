@@ -122,8 +122,8 @@ def _types(api):
         }
 
     schemas = (
-        api.ask("GET", f"/resource_types/{name}")
-        for name in api.ask("GET", "/resource_types")["resource_types"]
+        api.request_json("GET", f"/resource_types/{name}")
+        for name in api.request_json("GET", "/resource_types")["resource_types"]
     )
     return {
         schema["resource_type"]: {
@@ -137,8 +137,8 @@ def _types(api):
 
 def _errors(installation, api, stack):
     """Return the status and error type with which each of some wrong requests is refused."""
-    config = api.ask("POST", "/software_configs", {"config": "true"})["software_config"]["id"]
-    api.ask("POST", "/software_deployments", {"config_id": config, "server_id": "server"})
+    config = api.request_json("POST", "/software_configs", {"config": "true"})["software_config"]["id"]
+    api.request_json("POST", "/software_deployments", {"config_id": config, "server_id": "server"})
     busy = api.create(template({"wait": resource("OS::Heat::Delay", min_wait=3600)}), "busy")
     root, stack_id = installation.root_url, stack.rpartition("/")[2]
     cycle = template({name: {"type": "OS::Heat::None", "depends_on": other} for name, other in ("ab", "ba")})

@@ -71,7 +71,7 @@ def is_nested_stack(row):
 
 
 def physical_ids(api, stack):
-    rows = api.ask("GET", f"{stack}/resources", nested_depth=5)["resources"]
+    rows = api.request_json("GET", f"{stack}/resources", nested_depth=5)["resources"]
     return sorted((row["resource_name"], row["physical_resource_id"]) for row in rows)
 
 
@@ -152,11 +152,11 @@ def test_no_object_exists_twice_and_no_finished_step_is_repeated(finished):
 
 def test_a_cooldown_still_drops_a_signal_to_an_old_url(finished):
     stack = finished.stacks["cooldown"]
-    before = len(finished.api.history(stack, "grow"))
+    before = len(finished.api.event_statuses(stack, "grow"))
 
     finished.request_signed("POST", finished.released_attribute("cooldown", "grow", "signal_url"))
 
-    eventually(lambda: len(finished.api.history(stack, "grow")) > before, "the signal's event")
+    eventually(lambda: len(finished.api.event_statuses(stack, "grow")) > before, "the signal's event")
     finished.wait_until_idle()
     assert finished.api.outputs(stack)["size"] == 2
 
@@ -204,12 +204,12 @@ def test_an_update_with_the_same_template_changes_nothing(finished):
     finished.cloud.writes.clear()
 
     for stack in stacks:
-        api.ask("PATCH", stack, {})
+        api.request_json("PATCH", stack, {})
 
     for stack in stacks:
         api.wait(stack, "UPDATE_COMPLETE")
         assert physical_ids(api, stack) == ids[stack]
-        rows = api.ask("GET", f"{stack}/resources", nested_depth=5)["resources"]
+        rows = api.request_json("GET", f"{stack}/resources", nested_depth=5)["resources"]
         leaves = {row["physical_resource_id"] for row in rows if not is_nested_stack(row)}
         new_events = api.events(stack, nested_depth=5)[seen[stack] :]
         assert [event for event in new_events if event["physical_resource_id"] in leaves] == []
@@ -227,7 +227,7 @@ def test_an_update_with_the_same_template_changes_nothing(finished):
     ],
 )
 def test_an_update_repairs_what_had_failed_or_was_marked(finished, name, write):
-    finished.api.ask("PATCH", finished.stacks[name], {})
+    finished.api.request_json("PATCH", finished.stacks[name], {})
 
     finished.api.wait(finished.stacks[name], "UPDATE_COMPLETE")
     assert finished.cloud.writes.count(write) == 1
@@ -236,7 +236,7 @@ def test_an_update_repairs_what_had_failed_or_was_marked(finished, name, write):
 def test_a_stack_returns_to_an_old_revision(finished):
     stack = finished.stacks["update-complete"]
 
-    finished.api.act(stack, "rollback", {"revision": 1})
+    finished.api.run_action(stack, "rollback", {"revision": 1})
 
     finished.api.wait(stack)
     assert finished.api.outputs(stack) == {"value": "first"}
@@ -247,8 +247,8 @@ def test_old_snapshots_are_restored(finished):
     random = api.outputs(everything)["random"]
 
     for stack in (everything, finished.stacks["volume"]):
-        (snapshot,) = api.ask("GET", f"{stack}/snapshots")["snapshots"]
-        api.ask("POST", f"{stack}/snapshots/{snapshot['id']}/restore")
+        (snapshot,) = api.request_json("GET", f"{stack}/snapshots")["snapshots"]
+        api.request_json("POST", f"{stack}/snapshots/{snapshot['id']}/restore")
         api.wait(stack, "RESTORE_COMPLETE")
 
     assert (api.outputs(everything)["greeting"], api.outputs(everything)["random"]) == ("hello", random)
@@ -274,10 +274,13 @@ def test_the_frozen_plugin_checks_a_guests_template(finished, properties, messag
 
 def test_deleting_every_stack_leaves_only_the_abandoned_objects(finished):
     api = finished.api
-    stacks = [f"/stacks/{stack['stack_name']}/{stack['id']}" for stack in api.ask("GET", "/stacks")["stacks"]]
+    stacks = [
+        f"/stacks/{stack['stack_name']}/{stack['id']}"
+        for stack in api.request_json("GET", "/stacks")["stacks"]
+    ]
 
     for stack in stacks:
-        api.remove(stack)
+        api.delete_stack(stack)
 
     for stack in stacks:
         api.wait(stack, "DELETE_COMPLETE")
@@ -286,5 +289,5 @@ def test_deleting_every_stack_leaves_only_the_abandoned_objects(finished):
     assert left == ["adopt-failed.thing", "scaling.abandoned", "unread-abandon.thing"]
     assert [path for path in DATA_FOLDER.glob("local/*/*") if path.name != "lock"] == []
     assert [
-        item["server_id"] for item in api.ask("GET", "/software_deployments")["software_deployments"]
+        item["server_id"] for item in api.request_json("GET", "/software_deployments")["software_deployments"]
     ] == ["by-api"]

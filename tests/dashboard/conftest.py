@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import PICTURE, chromium
-from tests.support.waiting import PATIENCE_SECONDS, eventually
+from tests.support.browser import CYTOSCAPE, chromium
+from tests.support.waiting import WAIT_TIMEOUT_SECONDS, eventually
 
 
 class Dashboard:
@@ -22,7 +22,7 @@ class Dashboard:
     def boxes(self):
         """The state of each box on the canvas, by the first line of its label, less the sign."""
         found = self.page.evaluate(
-            f"{PICTURE}?.nodes().map(node => [node.data('label'), node.data('state')])"
+            f"{CYTOSCAPE}?.nodes().map(node => [node.data('label'), node.data('state')])"
         )
         return {label.split("\n")[0].split(" · ")[0][2:]: state for label, state in found or []}
 
@@ -37,7 +37,7 @@ class Dashboard:
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    expect.set_options(timeout=WAIT_TIMEOUT_SECONDS * 1000)
     with chromium() as browser:
         yield browser
 
@@ -47,7 +47,7 @@ def dashboard(browser, stoker):
     """Any script error, breach of the security policy, or request to another origin fails the test."""
     faults = []
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
-        context.set_default_timeout(PATIENCE_SECONDS * 1000)
+        context.set_default_timeout(WAIT_TIMEOUT_SECONDS * 1000)
         dashboard = Dashboard(context.new_page(), stoker)
 
         def on_console(message):

@@ -5,10 +5,10 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import Error, expect
 
-from tests.support.browser import PICTURE
+from tests.support.browser import CYTOSCAPE
 from tests.support.client import template
 from tests.support.servers import unique_name
-from tests.support.shell import hooked, thing
+from tests.support.shell import fake_resource, hook_environment
 from tests.support.waiting import eventually
 
 NAME = """<img src=x onerror="window.owned=1">'"&amp;#?%"""
@@ -22,8 +22,12 @@ def api(stoker):
 
 def shop(api, *, fail=False, **fields):
     """`net`, then `web` with two servers, then `lb`."""
-    web = template({"one": thing(value="first"), "two": thing(["one"], fail=fail)})
-    resources = {"net": thing(), "web": {"type": "web.yaml", "depends_on": "net"}, "lb": thing(["web"])}
+    web = template({"one": fake_resource(value="first"), "two": fake_resource(["one"], fail=fail)})
+    resources = {
+        "net": fake_resource(),
+        "web": {"type": "web.yaml", "depends_on": "net"},
+        "lb": fake_resource(["web"]),
+    }
     return api.create(template(resources), files={"web.yaml": json.dumps(web)}, **fields)
 
 
@@ -53,7 +57,7 @@ def test_the_list_searches_filters_and_follows_changes(dashboard, api):
     rows = page.locator("tbody tr")
     expect(rows).to_have_text([re.compile("CREATE_COMPLETE")])
 
-    api.create(template({"a": thing(fail=True)}), name=f"{tag}-bad")
+    api.create(template({"a": fake_resource(fail=True)}), name=f"{tag}-bad")
     expect(rows).to_have_text([re.compile("CREATE_FAILED"), re.compile("CREATE_COMPLETE")])
     page.get_by_label("Status").select_option("Complete")
     expect(rows).to_have_count(1)
@@ -62,18 +66,18 @@ def test_the_list_searches_filters_and_follows_changes(dashboard, api):
 
 
 def test_the_graph_colours_as_the_stack_runs(dashboard, api):
-    stack = shop(api, environment=hooked("web"))
+    stack = shop(api, environment=hook_environment("web"))
     page = dashboard.open(stack)
     dashboard.draws(net="complete", web="paused", lb="waiting")
     expect(page.get_by_role("region", name="Waiting")).to_contain_text("web is paused at the hook pre-create")
 
     with page.expect_request(re.compile("/events/stream")):
         page.reload()
-    api.ask("POST", f"{stack}/resources/web/signal", {"unset_hook": "pre-create"})
+    api.request_json("POST", f"{stack}/resources/web/signal", {"unset_hook": "pre-create"})
 
     dashboard.draws(net="complete", web="complete", one="complete", two="complete", lb="complete")
     dashboard.shows_status("CREATE_COMPLETE")
-    assert page.evaluate(f"{PICTURE}.edges().length") == 3
+    assert page.evaluate(f"{CYTOSCAPE}.edges().length") == 3
 
 
 def test_a_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
@@ -93,7 +97,7 @@ def test_a_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
     expect(panel).to_contain_text(
         re.compile("web.one.*Properties.*first.*Attributes.*first.*Events.*CREATE_COMPLETE")
     )
-    api.act(stack, "suspend")
+    api.run_action(stack, "suspend")
     expect(panel).to_contain_text("SUSPEND_COMPLETE")
     expect(page.get_by_role("treeitem", name="one")).to_be_focused()
     press("Escape")
@@ -108,13 +112,13 @@ def test_a_click_on_the_canvas_opens_a_resource_and_a_double_click_folds(dashboa
 
     def corner(key):
         box = page.evaluate(
-            f"{PICTURE}.getElementById('{key}').renderedBoundingBox({{includeLabels: false}})"
+            f"{CYTOSCAPE}.getElementById('{key}').renderedBoundingBox({{includeLabels: false}})"
         )
         return {"x": box["x1"] + 10, "y": box["y1"] + 10}
 
     page.locator(".canvas").click(position=corner("/net"))
     expect(page.get_by_role("complementary").get_by_role("heading", level=2)).to_have_text("net")
-    page.evaluate(f"void {PICTURE}.getElementById('/web').emit('dbltap')")
+    page.evaluate(f"void {CYTOSCAPE}.getElementById('/web').emit('dbltap')")
     dashboard.draws(net="complete", web="complete", lb="complete")
 
 
@@ -151,9 +155,11 @@ def test_the_first_cause_is_on_top_and_retry_and_delete_ask_first(dashboard, api
 
 
 def test_an_update_is_cancelled_and_rolled_back(dashboard, api):
-    stack = api.create(template({"a": thing(value="old")}))
+    stack = api.create(template({"a": fake_resource(value="old")}))
     api.wait(stack)
-    api.update(stack, template({"a": thing(value="new")}), environment=hooked("a", "pre-update"))
+    api.update(
+        stack, template({"a": fake_resource(value="new")}), environment=hook_environment("a", "pre-update")
+    )
     dashboard.open(stack)
 
     dashboard.confirm("Cancel")
@@ -164,7 +170,9 @@ def test_an_update_is_cancelled_and_rolled_back(dashboard, api):
 
 def test_revisions_show_their_differences_and_lead_back(dashboard, api):
     def version(word):
-        return template({"a": thing(value=word)}, outputs={"word": {"value": {"get_attr": ["a", "output"]}}})
+        return template(
+            {"a": fake_resource(value=word)}, outputs={"word": {"value": {"get_attr": ["a", "output"]}}}
+        )
 
     stack = api.create(version("first"))
     api.wait(stack)
@@ -181,12 +189,14 @@ def test_revisions_show_their_differences_and_lead_back(dashboard, api):
 
 def test_the_timeline_marks_the_critical_path(dashboard, api):
     stack = api.create(
-        template({"quick": thing(), "gate": thing(), "last": thing(["quick", "gate"])}),
-        environment=hooked("gate"),
+        template(
+            {"quick": fake_resource(), "gate": fake_resource(), "last": fake_resource(["quick", "gate"])}
+        ),
+        environment=hook_environment("gate"),
     )
     api.wait_resource(stack, "quick", "CREATE_COMPLETE")
     page = dashboard.open(f"{stack}/timeline")
-    api.ask("POST", f"{stack}/resources/gate/signal", {"unset_hook": "pre-create"})
+    api.request_json("POST", f"{stack}/resources/gate/signal", {"unset_hook": "pre-create"})
     dashboard.shows_status("CREATE_COMPLETE")
 
     expect(page.locator(".bar-name")).to_have_text(["quick", "gate", "last"])
@@ -204,11 +214,11 @@ def test_a_reader_is_offered_nothing_that_it_may_not_do(dashboard, api, stoker):
 
 
 def test_html_in_names_reasons_and_values_stays_text_everywhere(dashboard, api):
-    hostile = template({NAME: thing(value=HTML)}, description=HTML, outputs={HTML: {"value": HTML}})
+    hostile = template({NAME: fake_resource(value=HTML)}, description=HTML, outputs={HTML: {"value": HTML}})
     stack = api.create(hostile, tags=[HTML])
     api.wait(stack)
     mark = {"mark_unhealthy": True, "resource_status_reason": HTML}
-    api.ask("PATCH", f"{stack}/resources/{quote(NAME, safe='')}", mark)
+    api.request_json("PATCH", f"{stack}/resources/{quote(NAME, safe='')}", mark)
     page = dashboard.open()
 
     def holds_it_as_text(place):
@@ -251,11 +261,11 @@ CONTRASTS = """() => {
 
 
 def test_both_themes_are_legible_and_reach_the_canvas(dashboard, api):
-    stack = api.create(template({"a": thing()}))
+    stack = api.create(template({"a": fake_resource()}))
     dashboard.page.emulate_media(color_scheme="dark")
     page = dashboard.open(stack)
     dashboard.draws(a="complete")
-    ink = f"{PICTURE}.nodes()[0].style('color')"
+    ink = f"{CYTOSCAPE}.nodes()[0].style('color')"
     in_dark, dark_contrasts = page.evaluate(ink), page.evaluate(CONTRASTS)
 
     page.get_by_role("button", name="Light theme").click()

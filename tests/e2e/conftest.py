@@ -30,5 +30,5 @@ def api(site):
 def provider():
     with Provider() as running:
         yield running
-        print("The provider saw:", running.story())
+        print("The provider saw:", running.changes())
         assert running.violations == []

@@ -42,7 +42,9 @@ def nested_path(resource):
 
 
 def by_path(api, stack):
-    return {row["path"]: row for row in api.ask("GET", f"{stack}/resources", nested_depth=5)["resources"]}
+    return {
+        row["path"]: row for row in api.request_json("GET", f"{stack}/resources", nested_depth=5)["resources"]
+    }
 
 
 def pip(verb, *words):

@@ -79,4 +79,4 @@ def test_a_killed_stoker_up_resumes_on_restart(data, provider):
 
     with up(data) as (_, api):
         api.wait(stack, "CREATE_COMPLETE")
-    assert provider.story() == ["create disk", "create server"]
+    assert provider.changes() == ["create disk", "create server"]

@@ -39,7 +39,7 @@ class Victim:
         elif self.verb == "update":
             self.api.update(self.stack, self.template("new"))
         else:
-            self.api.remove(self.stack)
+            self.api.delete_stack(self.stack)
 
     def events(self):
         return [
@@ -88,7 +88,7 @@ def test_an_action_outlives_its_executor(aftermath, verb, window):
     of_the_stack = [event for event in victim.api.events(victim.stack) if event["kind"] == "stack"]
     assert not [event for event in of_the_stack if event["resource_status"].endswith("FAILED")]
 
-    assert victim.provider.story() == list(dict.fromkeys(["create disk", f"{verb} disk"]))
+    assert victim.provider.changes() == list(dict.fromkeys(["create disk", f"{verb} disk"]))
     assert [each["value"] for each in victim.provider.live()] == ([] if verb == "delete" else ["new"])
     assert victim.provider.violations == []
 
@@ -100,7 +100,7 @@ def test_default_settings_resume_the_work_within_the_promised_time(aftermath):
 def test_a_provider_that_ignores_tokens_makes_nothing_twice(aftermath):
     careless = aftermath[0]["careless"]
     assert careless.ended["stack_status"] == "CREATE_COMPLETE"
-    assert careless.provider.story() == ["create disk"]
+    assert careless.provider.changes() == ["create disk"]
 
 
 def test_an_update_with_the_same_template_completes_orphaned_work_too(site, api, provider):
@@ -115,7 +115,7 @@ def test_an_update_with_the_same_template_completes_orphaned_work_too(site, api,
     api.update(stack, body)
 
     api.wait(stack, "UPDATE_COMPLETE")
-    assert provider.story() == ["create disk", "create server"]
+    assert provider.changes() == ["create disk", "create server"]
     api.wait(job, "CREATE_COMPLETE")
     assert api.outputs(job) == {"starts": 1}
 
@@ -142,8 +142,8 @@ def test_a_killed_planner_and_api_lose_nothing_that_was_answered(site, api, prov
     gate.open()
     created = api.create(chain("created"))
     api.update(updated, chain("updated", "new"))
-    api.remove(deleted)
-    api.ask("POST", f"{signalled}/resources/handle/signal", {"data": "heard"})
+    api.delete_stack(deleted)
+    api.request_json("POST", f"{signalled}/resources/handle/signal", {"data": "heard"})
     crash(site, "api-1")
 
     for stack in (midway, created, signalled):
@@ -153,4 +153,4 @@ def test_a_killed_planner_and_api_lose_nothing_that_was_answered(site, api, prov
     labels = {f"{label}-{n}" for label in ("midway", "created", "updated") for n in (1, 2)}
     assert {each["label"] for each in provider.live()} == labels
     assert provider.live("updated-1")[0]["value"] == "new"
-    assert provider.twins() == []
+    assert provider.duplicated_tokens() == []

@@ -16,21 +16,21 @@ def second(**parameters):
 
 def go_on(api, stack, way, old, new):
     """Each way out, with the status that it ends in, and whether the mapped resource is left."""
-    assert api.show(stack)["id"] in {each["id"] for each in api.ask("GET", "/stacks")["stacks"]}
+    assert api.show(stack)["id"] in {each["id"] for each in api.request_json("GET", "/stacks")["stacks"]}
     assert api.resources(stack)["mapped"]["resource_type"] == "MyResource"
     if way == "update with the mapping":
         api.update(stack, **new)
         return "UPDATE_COMPLETE", True
     if way == "patch":
-        api.ask("PATCH", stack, {"parameters": {"fail": False}})
+        api.request_json("PATCH", stack, {"parameters": {"fail": False}})
         return "UPDATE_COMPLETE", True
     if way == "update without the mapping":
         api.update(stack, **old)
         return "UPDATE_COMPLETE", False
     if way == "roll back":
-        api.act(stack, "cancel_update")
+        api.run_action(stack, "cancel_update")
         return "ROLLBACK_COMPLETE", False
-    api.remove(stack)
+    api.delete_stack(stack)
     return "DELETE_COMPLETE", False
 
 
@@ -76,4 +76,4 @@ def test_after_every_service_is_killed_in_mid_update_every_way_out_works(site, a
     for label, (status, kept) in expected.items():
         api.wait(stacks[label], status)
         assert len(provider.live(label)) == kept, cases[label]
-    assert provider.twins() == []
+    assert provider.duplicated_tokens() == []

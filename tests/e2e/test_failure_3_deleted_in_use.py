@@ -28,7 +28,7 @@ class Fleet:
         self.api.update(self.stack, **self.request(**parameters))
 
     def configs(self, server):
-        return self.api.ask("GET", f"/software_deployments/metadata/{server}")["metadata"]
+        return self.api.request_json("GET", f"/software_deployments/metadata/{server}")["metadata"]
 
     def work(self):
         """Each server's next config, once it has one, with its inputs by name."""
@@ -56,7 +56,7 @@ class Fleet:
 def fleet(api):
     fleet = Fleet(api)
     yield fleet
-    api.remove(fleet.stack)
+    api.delete_stack(fleet.stack)
     api.wait(fleet.stack)
     assert [fleet.configs(server) for server in SERVERS] == [[], [], []]
     assert all(api.get(f"/software_configs/{each}").status_code == 404 for each in fleet.answered)
@@ -147,7 +147,7 @@ def test_a_nested_resource_outlives_its_users_in_parent_and_sibling(
         "parent": [disk["id"]],
         "sibling": [disk["id"]],
     }
-    assert provider.story().count("update sibling") == provider.story().count("update parent") == 1 + fail
+    assert provider.changes().count("update sibling") == provider.changes().count("update parent") == 1 + fail
     assert provider.violations == []
 
 

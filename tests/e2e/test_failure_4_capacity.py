@@ -48,7 +48,7 @@ def test_a_rollback_works_under_each_policy_and_is_exact_where_the_policy_keeps_
     api.update(stack, servers(provider, "v2", cleanup, fail=True), disable_rollback=False)
 
     api.wait(stack, "ROLLBACK_COMPLETE")
-    eventually(lambda: images(provider) == ["v1"] * N, lambda: provider.story())
+    eventually(lambda: images(provider) == ["v1"] * N, lambda: provider.changes())
     assert (provider.live() == originals) == (cleanup in ("deferred", "background"))
 
 
@@ -92,7 +92,7 @@ def test_eager_frees_room_for_a_later_resource_once_the_users_have_moved(api, pr
 
     api.update(stack, body("v2"))
 
-    eventually(lambda: "delete disk v1" in provider.story())
+    eventually(lambda: "delete disk v1" in provider.changes())
     assert api.show(stack)["stack_status"] == "UPDATE_IN_PROGRESS"
     gate.open()
     api.wait(stack)
@@ -116,11 +116,13 @@ def test_a_preview_says_what_is_deleted_before_the_update_is_safe(api, provider,
     stack = api.create(servers(provider, "v1", cleanup))
     api.wait(stack)
 
-    changes = api.ask("PUT", f"{stack}/preview", {"template": servers(provider, "v2", cleanup)})["changes"]
+    changes = api.request_json("PUT", f"{stack}/preview", {"template": servers(provider, "v2", cleanup)})[
+        "changes"
+    ]
 
     early = cleanup in ("eager", "delete_first")
     assert [(each["verdict"], each["deleted_early"]) for each in changes] == [("replaced", early)] * N
-    assert len(provider.story()) == N
+    assert len(provider.changes()) == N
 
 
 @pytest.mark.parametrize(("cleanup", "room"), [("eager", N + 1), (None, N + 1), ("delete_first", N)])
@@ -159,6 +161,6 @@ def test_the_example_runs_out_of_room_when_deferred_and_not_when_eager(api):
     api.wait(stack, "UPDATE_COMPLETE")
     assert [each.read_text() for each in rack.iterdir()] == ["v2"] * 3
 
-    api.remove(stack)
+    api.delete_stack(stack)
     api.wait(stack)
     assert not rack.exists()

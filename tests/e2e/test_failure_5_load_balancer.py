@@ -26,7 +26,9 @@ class WebCluster:
         self._opener = build_opener(ProxyHandler({}))
 
     def attribute(self, name, key, stack=None):
-        return self.api.ask("GET", f"{stack or self.stack}/resources/{name}")["resource"]["attributes"][key]
+        return self.api.request_json("GET", f"{stack or self.stack}/resources/{name}")["resource"][
+            "attributes"
+        ][key]
 
     def get(self, path="/"):
         with self._opener.open(self.outputs["url"] + path, timeout=60) as answer:
@@ -88,7 +90,7 @@ def web(api):
     web = WebCluster(api, quota=3, cooldown=3600)
     site_folder = Path(web.attribute("site", "path"))
     yield web
-    api.remove(web.stack)
+    api.delete_stack(web.stack)
     api.wait(web.stack)
     assert not site_folder.exists()
     with pytest.raises(OSError, match="refused"):

@@ -53,12 +53,14 @@ def test_the_real_agent_runs_each_action_once_though_an_executor_is_killed(site,
     journal = tmp_path / "journal"
     stack = api.create(deployment(journal, "hello"))
     server = api.wait_resource(stack, "server", "CREATE_COMPLETE")["physical_resource_id"]
-    settings = api.ask("GET", f"{stack}/resources/server")["resource"]["attributes"]["os_collect_config"]
+    settings = api.request_json("GET", f"{stack}/resources/server")["resource"]["attributes"][
+        "os_collect_config"
+    ]
     guest = Guest(tmp_path / "guest", settings)
 
     def await_work(action):
         def offered():
-            rows = api.ask("GET", "/software_deployments", server_id=server)["software_deployments"]
+            rows = api.request_json("GET", "/software_deployments", server_id=server)["software_deployments"]
             return [(row["action"], row["status"]) for row in rows] == [(action, "IN_PROGRESS")]
 
         eventually(offered)
@@ -73,11 +75,11 @@ def test_the_real_agent_runs_each_action_once_though_an_executor_is_killed(site,
     await_work("UPDATE")
     guest.poll()
     site.start()
-    eventually(lambda: api.history(stack, "deployment").count("UPDATE_IN_PROGRESS") == 2)
+    eventually(lambda: api.event_statuses(stack, "deployment").count("UPDATE_IN_PROGRESS") == 2)
     api.wait(stack, "UPDATE_COMPLETE")
     guest.poll()
     assert api.outputs(stack)["shout"] == "again!"
-    assert "UPDATE_FAILED" in api.history(stack, "deployment")
+    assert "UPDATE_FAILED" in api.event_statuses(stack, "deployment")
 
     api.update(stack, deployment(journal, "broken"))
     await_work("UPDATE")

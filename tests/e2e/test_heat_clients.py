@@ -70,7 +70,7 @@ def test_the_openstack_command_takes_a_stack_through_its_life(site, provider, ne
     assert (events[0], events[-1]) == ((name, "CREATE_IN_PROGRESS"), (name, "UPDATE_COMPLETE"))
     assert output["output_value"] == provider.live()[0]["id"]
     stack("delete", name, "--yes", "--wait")
-    assert provider.story() == LIFE
+    assert provider.changes() == LIFE
 
 
 def test_openstacksdk_takes_a_nested_stack_through_its_life(site, provider, nested):
@@ -92,7 +92,7 @@ def test_openstacksdk_takes_a_nested_stack_through_its_life(site, provider, nest
         heat.delete_stack(stack)
         heat.wait_for_delete(stack, interval=0.1)
 
-    assert provider.story() == LIFE
+    assert provider.changes() == LIFE
 
 
 def sdk_for_ansible():
@@ -120,4 +120,4 @@ def test_ansible_takes_a_nested_stack_through_its_life(site, provider, nested, t
     said = run(command, tmp_path, PYTHONPATH=sdk_for_ansible(), **settings)
 
     assert "changed=4" in said
-    assert provider.story() == LIFE
+    assert provider.changes() == LIFE

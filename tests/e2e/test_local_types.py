@@ -21,14 +21,14 @@ def test_a_check_finds_an_edited_file_and_a_dead_process_and_a_converging_update
     body = template(resources, outputs={"pid": {"value": {"get_attr": ["daemon", "pid"]}}})
     stack = api.create(body)
     api.wait(stack)
-    api.act(stack, "check")
+    api.run_action(stack, "check")
     api.wait(stack, "CHECK_COMPLETE")
 
     path.write_text("scribble")
     pid = api.outputs(stack)["pid"]
     os.kill(pid, signal.SIGKILL)
     eventually(lambda: not os.path.exists(f"/proc/{pid}"))
-    api.act(stack, "check")
+    api.run_action(stack, "check")
     api.wait(stack, "CHECK_FAILED")
     assert {row["resource_status"] for row in api.resources(stack).values()} == {"CHECK_FAILED"}
 
@@ -38,7 +38,7 @@ def test_a_check_finds_an_edited_file_and_a_dead_process_and_a_converging_update
     pid = api.outputs(stack)["pid"]
     assert fingerprint(pid)
 
-    api.remove(stack)
+    api.delete_stack(stack)
     api.wait(stack)
     assert not path.exists()
     assert not fingerprint(pid)
@@ -69,6 +69,6 @@ def test_a_preview_knows_that_only_a_command_without_an_update_is_replaced(api):
     stack = api.create(commands(1))
     api.wait(stack)
 
-    changes = api.ask("PUT", f"{stack}/preview", {"template": commands(2)})["changes"]
+    changes = api.request_json("PUT", f"{stack}/preview", {"template": commands(2)})["changes"]
 
     assert {each["name"]: each["verdict"] for each in changes} == {"bare": "replaced", "full": "updated"}

@@ -29,7 +29,7 @@ def scalable(api, provider, label="member"):
 def settle(api, stack):
     """A check is a later command, so when it ends every earlier signal has been dealt with."""
     eventually(lambda: api.resources(stack)["group"]["resource_status"].endswith("COMPLETE"))
-    api.act(stack, "check")
+    api.run_action(stack, "check")
     api.wait(stack)
 
 
@@ -44,7 +44,7 @@ def test_fifty_signals_at_once_scale_a_group_once(api, provider):
     settle(api, stack)
     assert post(urls["ten"]).status_code == 200
     settle(api, stack)
-    assert provider.story() == ["create member"] * 2
+    assert provider.changes() == ["create member"] * 2
 
 
 def test_a_wrong_signature_or_one_for_another_resource_is_refused_and_changes_nothing(api, provider):
@@ -76,7 +76,7 @@ def test_curl_cli_signals_a_wait_condition(api):
     resources = {"handle": {"type": "OS::Heat::WaitConditionHandle"}, "wait": wait}
     stack = api.create(template(resources, outputs={"data": {"value": {"get_attr": ["wait", "data"]}}}))
     api.wait_resource(stack, "handle", "CREATE_COMPLETE")
-    handle = api.ask("GET", f"{stack}/resources/handle")["resource"]["attributes"]
+    handle = api.request_json("GET", f"{stack}/resources/handle")["resource"]["attributes"]
     curl = [*shlex.split(handle["curl_cli"]), "--fail", "--noproxy", "*"]
 
     assert post(handle["endpoint"], {"status": "PERHAPS"}).status_code == 400
@@ -93,10 +93,10 @@ def test_an_update_handle_makes_each_update_wait_afresh(api):
     stack = api.create(body)
     for _ in range(2):
         api.wait_resource(stack, "wait", "CREATE_IN_PROGRESS")
-        api.ask("POST", f"{stack}/resources/handle/signal", {"Status": "SUCCESS", "UniqueId": "1"})
+        api.request_json("POST", f"{stack}/resources/handle/signal", {"Status": "SUCCESS", "UniqueId": "1"})
         api.wait(stack)
         api.update(stack, body)
 
     api.wait_resource(stack, "wait", "CREATE_IN_PROGRESS")
-    api.remove(stack)
+    api.delete_stack(stack)
     api.wait(stack, "DELETE_COMPLETE")

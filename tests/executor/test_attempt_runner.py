@@ -10,7 +10,7 @@ from stoker_executor.attempt_runner import AttemptRunner, RunContext
 from stoker_executor.recorder import Fenced
 from stoker_hot.schema import TypeSchema
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, Gone, NeedsReplacement, ResourceType
-from tests.support.waiting import soon
+from tests.support.waiting import eventually_async
 from tests.support.work import attempt, task
 
 
@@ -169,7 +169,7 @@ async def test_an_abandoned_create_queues_an_orphan_sweep_and_never_fails_its_re
 
     recorder, plugin = FakeRecorder(), ScriptedType(resist)
     running = asyncio.create_task(new_runner(plugin, recorder=recorder).run())
-    await soon(lambda: plugin.calls)
+    await eventually_async(lambda: plugin.calls)
     running.cancel()
     await asyncio.wait([running])
     assert (running.cancelled(), recorder.ended, len(recorder.orphan_sweeps)) == (True, [], 1)
@@ -215,7 +215,7 @@ async def test_a_cancel_ends_the_wait_tells_the_type_and_keeps_the_id():
     recorder, plugin = FakeRecorder(), ScriptedType(Checkpoint({}, "disk", 600), None)
     runner = new_runner(plugin, recorder=recorder)
     running = asyncio.create_task(runner.run())
-    await soon(lambda: recorder.saved)
+    await eventually_async(lambda: recorder.saved)
     runner.stop("cancelled")
     outcome = (await running).outcome
     assert (outcome.kind, outcome.physical_id, outcome.uncertain) == ("cancelled", "disk", False)
@@ -226,7 +226,7 @@ async def test_a_call_that_hangs_is_interrupted_and_its_outcome_is_uncertain(mon
     monkeypatch.setattr(attempt_runner, "CALL_GRACE_SECONDS", 0.01)
     runner = new_runner(plugin := ScriptedType(hang))
     running = asyncio.create_task(runner.run())
-    await soon(lambda: plugin.calls)
+    await eventually_async(lambda: plugin.calls)
     runner.stop("timed out")
     outcome = (await running).outcome
     assert (outcome.kind, outcome.reason, outcome.uncertain) == ("failed", "the action timed out", True)

@@ -32,5 +32,5 @@ def test_a_type_that_kills_its_executor_fails_alone_and_uses_no_retries_of_other
     eventually(lambda: poison_has_failed() and len(rows("1")) == 3)
     assert api.show(other_stack)["stack_status"] == "CREATE_IN_PROGRESS"
     assert {tuple(row) for row in rows("failures, kills")} == {(0, 0)}
-    api.remove(poison)
+    api.delete_stack(poison)
     api.wait(poison, "DELETE_COMPLETE")

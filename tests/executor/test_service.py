@@ -13,8 +13,8 @@ from stoker_executor import lease_session, service
 from stoker_hot.schema import TypeSchema
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, ResourceType
 from stoker_store.tasks import orphans, signals
-from tests.support.waiting import soon
-from tests.support.work import serving, task
+from tests.support.waiting import eventually_async
+from tests.support.work import running_service, task
 
 
 class FakeCloud:
@@ -82,7 +82,7 @@ def executor(settings, cloud, bus, monkeypatch):
 
     def start(**changes):
         given = replace(settings, **{"lease_seconds": 60, **changes})
-        return serving(service.run, given, bus, types={"Test::Thing": Thing})
+        return running_service(service.run, given, bus, types={"Test::Thing": Thing})
 
     return start
 
@@ -95,7 +95,7 @@ async def wait_for_checkpoints(root, count):
     async def enough():
         return sum(row["checkpoint"] is not None for row in await root.rows()) >= count
 
-    await soon(enough)
+    await eventually_async(enough)
 
 
 async def test_tasks_that_come_by_message_are_run_and_reported(root, executor, bus, monkeypatch):
@@ -114,14 +114,14 @@ async def test_tasks_that_come_by_message_are_run_and_reported(root, executor, b
 async def test_tasks_whose_message_is_lost_are_found_but_not_those_of_another_pool(root, executor):
     await root.step(tasks=[thing(1, pool="local"), thing(2)])
     async with executor():
-        assert [outcome.task_id for outcome in await soon(root.outcomes)] == [2]
+        assert [outcome.task_id for outcome in await eventually_async(root.outcomes)] == [2]
     assert [row["attempt"] for row in await root.rows()] == [1]
 
 
 async def test_a_transient_error_is_reported_and_retried(root, executor):
     await root.step(tasks=[thing(mode="flaky")])
     async with executor(retry_seconds=0.01):
-        assert [outcome.kind for outcome in await root.settled()] == ["retry", "retry", "done"]
+        assert [outcome.kind for outcome in await root.wait_for_outcomes()] == ["retry", "retry", "done"]
 
 
 async def test_a_stopped_executor_requeues_its_attempts_without_counting_a_loss(root, executor, cloud):
@@ -131,7 +131,7 @@ async def test_a_stopped_executor_requeues_its_attempts_without_counting_a_loss(
     assert {(row["lease"], row["losses"], row["unsure"]) for row in await root.rows()} == {(None, 0, False)}
     cloud.ready.set()
     async with executor():
-        assert [outcome.kind for outcome in await root.settled()] == ["done"] * 20
+        assert [outcome.kind for outcome in await root.wait_for_outcomes()] == ["done"] * 20
     assert cloud.calls["create"] == 20
 
 
@@ -143,13 +143,13 @@ async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_resync(root, e
         assert (await root.rows())[1]["lease"] is None
 
         await root.step(cancels=[1])
-        await soon(root.outcomes)
+        await eventually_async(root.outcomes)
         async with root.database.transaction() as connection:
             await signals.add_signal(
                 connection, root.vault, project="project", root_id=root.id, channel="door", body="knock"
             )
 
-        cancelled, heard = await root.settled()
+        cancelled, heard = await root.wait_for_outcomes()
     assert (cancelled.kind, cloud.calls["cancel"], heard.attributes) == ("cancelled", 1, {"heard": ["knock"]})
 
 
@@ -160,9 +160,9 @@ async def test_an_action_times_out_unless_its_deadline_was_renewed(root, executo
         await root.pool.execute("UPDATE attempts SET deadline = epoch() + 7200 * (task_id - 1)")
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(lease_session, "DEADLINE_GRACE_SECONDS", -4000)
-            await soon(root.outcomes)
+            await eventually_async(root.outcomes)
         cloud.ready.set()
-        assert [outcome.reason for outcome in await root.settled()] == ["the action timed out", ""]
+        assert [outcome.reason for outcome in await root.wait_for_outcomes()] == ["the action timed out", ""]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ async def test_no_more_actions_are_in_flight_than_a_limit_allows(root, executor,
     async with executor(**limit):
         await wait_for_checkpoints(root, 3)
         cloud.ready.set()
-        assert len(await root.settled()) == 12
+        assert len(await root.wait_for_outcomes()) == 12
     assert cloud.peak_in_flight == 3
 
 
@@ -181,7 +181,7 @@ async def test_a_plug_in_that_blocks_the_loop_fails_alone(root, executor, cloud)
     await root.step(tasks=[thing(1, "block"), thing(2, "slow")])
     cloud.ready.set()
     async with executor(blocked_seconds=0.5):
-        blocker, other = await root.settled()
+        blocker, other = await root.wait_for_outcomes()
     assert (blocker.kind, other.kind, other.attempt) == ("failed", "done", 1)
     assert "held the executor's event loop" in blocker.reason
 
@@ -195,7 +195,7 @@ async def test_an_executor_that_lost_its_lease_abandons_its_work_sweeps_its_orph
         await wait_for_checkpoints(root, 1)
         await root.pool.execute("UPDATE leases SET ended_at = epoch()")
         cloud.ready.set()
-        assert [outcome.kind for outcome in await root.settled()] == ["done", "done"]
+        assert [outcome.kind for outcome in await root.wait_for_outcomes()] == ["done", "done"]
     assert (sorted(cloud.objects), cloud.calls["delete"]) == (["r1", "r2"], 1)
 
 
@@ -211,7 +211,7 @@ async def test_broken_connections_lose_nothing_and_a_claim_whose_answer_was_lost
             " WHERE datname = current_database() AND application_name <> 'stoker-test'"
         )
         cloud.ready.set()
-        assert [outcome.kind for outcome in await root.settled()] == ["done", "done"]
+        assert [outcome.kind for outcome in await root.wait_for_outcomes()] == ["done", "done"]
     assert cloud.calls["create"] == 2
 
 
@@ -226,4 +226,4 @@ async def test_a_full_executor_leaves_messages_on_the_bus_until_it_has_room(root
 
         cloud.ready.set()
 
-        await soon(lambda: not consumer.unhandled())
+        await eventually_async(lambda: not consumer.unhandled())

@@ -74,10 +74,10 @@ def watched(make_session_cluster, collector):
     cluster["executor-1"].kill()
     cluster.start()
     api.wait(shop)
-    api.ask("POST", f"{shop}/resources/handle/signal", {"data": "up"})
-    api.ask("POST", f"{shop}/resources/grow/signal")
+    api.request_json("POST", f"{shop}/resources/handle/signal", {"data": "up"})
+    api.request_json("POST", f"{shop}/resources/grow/signal")
     eventually(lambda: len(api.resources(shop, nested_depth=1)) == len(SHOP["resources"]) + 2)
-    api.remove(shop)
+    api.delete_stack(shop)
     api.wait(shop, "DELETE_COMPLETE")
     cluster.history = api.events(shop, nested_depth=9)
     yield cluster

@@ -149,7 +149,7 @@ def test_a_backup_taken_in_mid_create_is_restored_and_finishes(back_up, make_sto
 
     restored.wait(stack, "CREATE_COMPLETE")
     assert restored.outputs(stack) == original.api.outputs(stack)
-    restored.remove(stack)
+    restored.delete_stack(stack)
     restored.wait(stack, "DELETE_COMPLETE")
 
 

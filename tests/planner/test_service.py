@@ -14,8 +14,8 @@ from stoker_planner import cached_tree, outbox, planner, service, worker
 from stoker_planner.republish import republish
 from tests.support.client import template
 from tests.support.servers import sql
-from tests.support.waiting import soon
-from tests.support.work import opened, serving
+from tests.support.waiting import eventually_async
+from tests.support.work import open_test_database, running_service
 
 
 class Recorder(MemoryBus):
@@ -38,7 +38,7 @@ class World:
 
     @asynccontextmanager
     async def planner(self):
-        async with serving(service.run, self.settings, bus := Recorder()):
+        async with running_service(service.run, self.settings, bus := Recorder()):
             yield bus
 
     async def wait(self, stack, status=None):
@@ -88,17 +88,17 @@ async def test_with_every_message_lost_requests_are_still_run_in_order(world):
 async def test_events_that_the_bus_refused_are_sent_in_order_by_the_next_planner(world):
     async with world.planner() as first:
         await world.wait(stack := world.api.create(chain(2)))
-        await soon(lambda: not world.root(stack, "active"))
+        await eventually_async(lambda: not world.root(stack, "active"))
         first.down = True
         world.api.update(stack, chain(2, "b"))
         await world.wait(stack)
-        await soon(lambda: first.refusals)
+        await eventually_async(lambda: first.refusals)
     async with world.planner() as second:
-        await soon(lambda: not world.root(stack, "active"))
+        await eventually_async(lambda: not world.root(stack, "active"))
 
     assert second.sequences
     assert first.sequences + second.sequences == world.sequences(stack)
-    async with opened(world.settings) as database:
+    async with open_test_database(world.settings) as database:
         assert await republish(database, refilled := Recorder()) == len(world.sequences(stack))
     assert refilled.sequences == world.sequences(stack)
 
@@ -130,7 +130,7 @@ async def test_a_final_event_is_not_stored_behind_a_request_that_came_during_its
     async with world.planner():
         await world.wait(stack)
         world.api.update(stack, chain(1, "b"))
-        await soon(lambda: world.root(stack, "taken") == 3)
+        await eventually_async(lambda: world.root(stack, "taken") == 3)
         await world.wait(stack)
     ends = [
         e
@@ -164,9 +164,11 @@ async def test_a_broken_tree_is_quarantined_blocks_no_other_and_loses_no_request
     sql(url, damage.format(id_of(broken)))
     async with world.planner():
         await world.wait(sound)
-        await soon(lambda: world.api.show(broken)["stack_status_reason"].startswith("Quarantined"))
+        await eventually_async(
+            lambda: world.api.show(broken)["stack_status_reason"].startswith("Quarantined")
+        )
         if way_out == "delete":
-            world.api.remove(broken)
+            world.api.delete_stack(broken)
         else:
             sql(url, repair.format(id_of(broken)))
         ended = await world.wait(broken, "DELETE_COMPLETE" if way_out == "delete" else "CREATE_COMPLETE")
@@ -178,11 +180,13 @@ async def test_the_running_work_of_an_unreadable_tree_ends_once_its_row_is_repai
     url, hook = world.settings.database_url, {"resources": {"n1": {"hooks": "pre-create"}}}
     async with world.planner():
         stack = world.api.create(chain(2), environment={"resource_registry": hook})
-        await soon(lambda: "paused until" in str(world.api.events(stack)))
+        await eventually_async(lambda: "paused until" in str(world.api.events(stack)))
     sql(url, "UPDATE roots SET progress = progress || 'x'::bytea")
-    world.api.ask("POST", f"{stack}/resources/n1/signal", {"unset_hook": "pre-create"})
+    world.api.request_json("POST", f"{stack}/resources/n1/signal", {"unset_hook": "pre-create"})
     async with world.planner():
-        await soon(lambda: "roots.progress is damaged" in world.api.show(stack)["stack_status_reason"])
+        await eventually_async(
+            lambda: "roots.progress is damaged" in world.api.show(stack)["stack_status_reason"]
+        )
         sql(url, "UPDATE roots SET progress = substring(progress for length(progress) - 1)")
         await world.wait(stack, "CREATE_COMPLETE")
     assert world.api.outputs(stack) == {"last": "a"}
@@ -201,7 +205,7 @@ async def test_a_small_stack_is_served_while_a_large_one_is_being_decided(world,
     monkeypatch.setattr(cached_tree, "LARGE_REVISION_BYTES", 1500)
     large = world.api.create(chain(2) | {"description": str([hash((n,)) for n in range(400)])})
     async with world.planner():
-        await soon(entered.is_set)
+        await eventually_async(entered.is_set)
         await world.wait(world.api.create(chain(2)))
         release.set()
         await world.wait(large)
@@ -225,7 +229,7 @@ async def test_small_stacks_go_on_while_a_costly_one_finds_its_dependencies(worl
     resources = {f"r{n}": {"type": "OS::Heat::None", "condition": condition} for n in range(4)}
     costly = world.api.create({"heat_template_version": "rocky", "resources": resources})
     async with world.planner():
-        await soon(entered.is_set)
+        await eventually_async(entered.is_set)
         await world.wait(world.api.create(chain(2)))
         release.set()
         await world.wait(costly)
@@ -239,6 +243,6 @@ async def test_a_tree_that_is_dropped_after_every_step_goes_on_from_its_rows(wor
         await world.wait(stack := world.api.create(chain(3, wait_secs=0.1)))
         world.api.update(stack, chain(3, "b"))
         await world.wait(stack)
-        await soon(lambda: planner.metrics.ACTIVE_TREES.collect()[0].samples[0].value == 0)
+        await eventually_async(lambda: planner.metrics.ACTIVE_TREES.collect()[0].samples[0].value == 0)
     assert world.api.outputs(stack) == {"last": "b"}
     assert world.sequences(stack) == list(range(1, 17))

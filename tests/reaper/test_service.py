@@ -10,7 +10,7 @@ from stoker_bus.messages import AttemptsEnded, Wake
 from stoker_reaper import service
 from stoker_store.core import leases
 from stoker_store.maintenance import reaping
-from tests.support.work import serving, task
+from tests.support.work import running_service, task
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def bus():
 @pytest.fixture
 def reaper(settings, bus, monkeypatch):
     monkeypatch.setattr(service, "RESYNC_SECONDS", 0.05)
-    return lambda: serving(service.run, replace(settings, lease_seconds=0.5), bus)
+    return lambda: running_service(service.run, replace(settings, lease_seconds=0.5), bus)
 
 
 async def test_two_reapers_requeue_a_lost_executors_work_once_and_leave_a_live_ones(root, reaper, bus):
@@ -73,7 +73,7 @@ async def test_work_that_no_executor_will_end_fails_with_its_cause(root, reaper)
     await root.claim(await root.lease(), 2)
 
     async with reaper():
-        unclaimed, hung, unserved, cancelled = await root.settled()
+        unclaimed, hung, unserved, cancelled = await root.wait_for_outcomes()
 
     assert "waiting for an executor of the pool 'default'" in unclaimed.reason
     assert (hung.reason, hung.uncertain, cancelled.kind) == ("the action timed out", True, "cancelled")

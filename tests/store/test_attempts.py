@@ -7,7 +7,7 @@ from stoker_store.api.software import list_records
 from stoker_store.core import leases
 from stoker_store.maintenance import reaping
 from stoker_store.tasks import attempts, orphans, records, signals
-from tests.support.waiting import soon
+from tests.support.waiting import eventually_async
 from tests.support.work import attempt, done, task
 
 
@@ -123,7 +123,7 @@ async def test_a_signal_that_commits_while_an_attempt_is_parking_wakes_it(root):
             connection, root.vault, project="project", root_id=root.id, channel="door", body=None
         )
         parking = asyncio.create_task(attempts.park(root.pool, root.vault, lease, parks))
-        await soon(lambda: blocked(root))
+        await eventually_async(lambda: blocked(root))
     await parking
     assert len(await root.claim(lease, 1)) == 1
 
@@ -133,7 +133,7 @@ async def test_a_park_that_commits_while_a_signal_is_being_stored_is_woken(root)
     async with root.database.transaction() as connection:
         await attempts.park(connection, root.vault, lease, [(attempt, Checkpoint(delay=600, channel="door"))])
         signalling = asyncio.create_task(signal(root))
-        await soon(lambda: blocked(root))
+        await eventually_async(lambda: blocked(root))
     await signalling
     assert len(await root.claim(lease, 1)) == 1
 

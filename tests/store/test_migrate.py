@@ -14,8 +14,8 @@ from stoker_store.core.vault import Vault
 from stoker_store.formats.versions import CURRENT_FORMAT
 from stoker_store.maintenance.rekey import rekey
 from stoker_store.tasks import orphans, records
-from tests.support.waiting import soon
-from tests.support.work import Root, task
+from tests.support.waiting import eventually_async
+from tests.support.work import StoredTree, task
 
 KEYS = ["a" * 32]
 OLD_LEASE = "INSERT INTO leases (service, host, pid, expires_at) VALUES ('api', '', 1, 0) RETURNING id"
@@ -116,7 +116,7 @@ async def test_an_old_service_that_is_just_starting_keeps_the_format_down(upgrad
     async with upgraded.transaction() as starting:
         await starting.fetchval(OLD_LEASE)
         raising = asyncio.create_task(raise_format(upgraded))
-        await soon(blocked)
+        await eventually_async(blocked)
     assert await raising == 1
 
 
@@ -125,7 +125,7 @@ async def test_a_service_with_a_versioned_type_waits_for_format_2(upgraded, capl
     waiting = asyncio.create_task(
         write_format.wait_until_types_can_be_stored(upgraded, [TypeSchema("Acme::Disk", version=2)])
     )
-    await soon(lambda: "Acme::Disk" in caplog.text)
+    await eventually_async(lambda: "Acme::Disk" in caplog.text)
     assert not waiting.done()
 
     await raise_format(upgraded)
@@ -134,7 +134,7 @@ async def test_a_service_with_a_versioned_type_waits_for_format_2(upgraded, capl
 
 
 async def test_a_rotation_also_brings_old_blobs_to_the_write_format(upgraded):
-    root = await Root(upgraded).add()
+    root = await StoredTree(upgraded).add()
     await root.step(tasks=[task()])
     await orphans.queue_sweeps(root.pool, root.vault, await root.claim(await root.lease(), 1))
     await root.pool.execute("UPDATE attempts SET due_at = 0")

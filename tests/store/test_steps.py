@@ -12,8 +12,8 @@ from stoker_store.maintenance import reaping, retention
 from stoker_store.planner import inputs, outbox, steps, trees
 from stoker_store.planner.quarantine import quarantine
 from stoker_store.tasks import attempts, signals
-from tests.support.waiting import soon
-from tests.support.work import Root, done, task
+from tests.support.waiting import eventually_async
+from tests.support.work import StoredTree, done, task
 
 AWKWARD = "a\0b\ud800" + "\U0001f600" * 3000
 
@@ -58,7 +58,7 @@ async def test_a_tree_is_read_back_as_it_was_stored_whatever_its_text(root):
 
 
 async def test_a_fenced_tree_stores_nothing_while_the_rest_of_the_batch_does(database, root):
-    other = await Root(database).add()
+    other = await StoredTree(database).add()
     await trees.acquire(root.pool, 7, {root.id: True})
     batch = [
         r.encrypt_step(added=[resource(r, 1)], tasks=[task()], events=events(r, 1)) for r in (root, other)
@@ -144,7 +144,7 @@ async def test_the_outbox_gives_what_follows_the_acknowledged_mark(root):
 
 
 async def test_a_deleted_tree_is_purged_whole_once_its_work_and_events_are_out(database, root):
-    other, keep = await Root(database).add(), retention.Retention(60, 1e9, 1000)
+    other, keep = await StoredTree(database).add(), retention.Retention(60, 1e9, 1000)
     for each, deleted_at in ((root, 1.0), (other, time.time())):
         stack = Stack(id=each.id, name="shop", created_at=1.0, deleted_at=deleted_at)
         await each.step(stacks=[stack], events=events(each, 2), tasks=[task(detached=True)])
@@ -234,13 +234,13 @@ async def test_a_root_that_is_locked_delays_only_its_own_mark(database, root):
     async def marked():
         return [row[0] for row in await root.pool.fetch("SELECT id FROM roots WHERE published = 1")]
 
-    other = await Root(database).add()
+    other = await StoredTree(database).add()
     for each in (root, other):
         await each.step(events=events(each, 1))
     pages = await outbox.read_pages(root.pool, {root.id: None, other.id: None}, 10)
     async with database.transaction() as connection:
         await steps.store_steps(connection, 0, [root.encrypt_step()])
         marking = asyncio.create_task(outbox.mark_published(root.pool, pages))
-        assert await soon(marked) == [other.id]
+        assert await eventually_async(marked) == [other.id]
     await marking
     assert len(await marked()) == 2

@@ -1,4 +1,4 @@
-"""Chromium from the PATH, driven by Playwright."""
+"""Starts Chromium from the PATH, under Playwright's control."""
 
 import shutil
 from contextlib import contextmanager
@@ -10,13 +10,16 @@ from tests.support.programs import program
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
-PICTURE = "document.querySelector('.canvas')?._cyreg?.cy"
-"""The page's Cytoscape instance, through which a test reads what the canvas shows."""
+CYTOSCAPE = "document.querySelector('.canvas')?._cyreg?.cy"
+"""JavaScript for the page's Cytoscape instance, through which a test reads what the canvas shows."""
 
 
 @contextmanager
 def chromium():
-    """Playwright's loop occupies this thread until the block ends, so no async test may run inside it."""
+    """Yield a headless browser.
+
+    Playwright's event loop occupies this thread until the block ends, so no async test may run in the block.
+    """
     path = next(filter(None, map(shutil.which, _NAMES)), None) or program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=_FLAGS)

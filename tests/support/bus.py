@@ -1,4 +1,4 @@
-"""Reading from the bus in tests, through Stoker's consumer or an independent one."""
+"""Reads from the bus in tests, through Stoker's consumer or through kcat."""
 
 import asyncio
 import json
@@ -9,26 +9,27 @@ from prometheus_client import REGISTRY
 
 from stoker_converge.model.events import Event
 from tests.support.programs import program
-from tests.support.waiting import PATIENCE_SECONDS
+from tests.support.waiting import WAIT_TIMEOUT_SECONDS
 
 
 async def receive(consumer, count):
-    """At least `count` messages."""
+    """Poll the consumer until at least `count` messages have arrived, and return them."""
     messages = []
-    async with asyncio.timeout(PATIENCE_SECONDS):
+    async with asyncio.timeout(WAIT_TIMEOUT_SECONDS):
         while len(messages) < count:
             messages += await consumer.poll()
     return messages
 
 
 def kcat(address, topic):
-    """All records of a topic so far, as kcat gives them: `key`, `payload`, `headers`, `partition`."""
+    """Return a topic's records so far, with kcat's fields `key`, `payload`, `headers` and `partition`."""
     argv = [program("kcat"), "-b", address, "-C", "-t", topic, "-e", "-q", "-J", "-X", "fetch.wait.max.ms=20"]
-    done = subprocess.run(argv, capture_output=True, timeout=PATIENCE_SECONDS)
+    done = subprocess.run(argv, capture_output=True, timeout=WAIT_TIMEOUT_SECONDS)
     return [json.loads(line) for line in done.stdout.decode(errors="replace").splitlines()]
 
 
 def event(sequence, **fields):
+    """Return a sample event of a completed create. `fields` override its other fields."""
     stack = str(uuid.UUID(int=1))
     given = {"kind": "resource", "name": "disk", "path": "db.disk", "reason": "state changed", **fields}
     return Event(
@@ -36,6 +37,6 @@ def event(sequence, **fields):
     )
 
 
-def counted(name, **labels):
-    """A metric of this process."""
+def metric_value(name, **labels):
+    """Return the value of one of this process's metrics, or 0 if the series does not exist."""
     return REGISTRY.get_sample_value(name, labels) or 0

@@ -1,4 +1,4 @@
-"""A certificate authority for one test, and certificates for loopback that it signed."""
+"""Creates a certificate authority for one test, and certificates for loopback."""
 
 import ipaddress
 from datetime import UTC, datetime, timedelta
@@ -13,6 +13,8 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, Tru
 
 
 class Authority:
+    """A self-signed certificate authority. `file` is the path of its certificate."""
+
     def __init__(self, folder, name="authority"):
         self._folder, self._name = folder, name
         self._key = ec.generate_private_key(ec.SECP256R1())
@@ -22,7 +24,7 @@ class Authority:
         )
 
     def issue(self, name):
-        """One PEM file with a key and its certificate for 127.0.0.1."""
+        """Write a new key and its certificate for 127.0.0.1 to one PEM file, and return the file's path."""
         key = ec.generate_private_key(ec.SECP256R1())
         address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
         private = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
@@ -32,6 +34,7 @@ class Authority:
         return file
 
     def _sign(self, name, key, *extensions):
+        """Return a certificate for `key` in PEM, signed by this authority and valid for a day."""
         now = datetime.now(UTC)
         issuer, subject = (
             x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, n)]) for n in (self._name, name)

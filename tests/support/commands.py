@@ -10,6 +10,7 @@ STOKER = [sys.executable, "-P", "-m", "stoker_cli"]
 
 
 def run_stoker(*words, env=None, status=0):
+    """Run `stoker` in a new process, and check its exit status and that it prints no traceback."""
     done = subprocess.run(
         [*STOKER, *map(str, words)], env={**os.environ, **(env or {})}, capture_output=True, text=True
     )

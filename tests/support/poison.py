@@ -8,6 +8,8 @@ from stoker_resources.contract import ResourceType
 
 
 class Killer(ResourceType):
+    """Exits the executor's process in the middle of a create."""
+
     schema = TypeSchema("Test::Killer")
 
     async def create(self, call):

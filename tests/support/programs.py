@@ -1,4 +1,4 @@
-"""Outside programs that some tests run."""
+"""Finds the external programs that some tests run."""
 
 import os
 import shutil
@@ -10,13 +10,13 @@ from stoker_cli.local.downloads import from_conda_forge
 
 
 def program(name, package=None):
-    """Its path. Without it the test is skipped, naming the fix; under `.ci/run` it fails."""
+    """Return a program's path. If the program is missing, skip the test or, under `.ci/run`, fail it."""
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
     return found or _missing(f"{name} is not installed (on Debian: apt install {package or name})")
 
 
 def conda_program(name, package):
-    """The same for a program that Debian lacks; it is fetched into Stoker's cache."""
+    """Like `program`, for a program that Debian lacks. It is fetched from conda-forge into Stoker's cache."""
     try:
         return str(from_conda_forge(package, [package], "install micromamba") / "bin" / name)
     except CommandError as error:

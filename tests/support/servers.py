@@ -1,4 +1,4 @@
-"""The PostgreSQL and Kafka of a test run, and a database and topic prefix for each test."""
+"""Gives each test its own database and topics on the test run's PostgreSQL and Kafka."""
 
 import asyncio
 import re
@@ -12,13 +12,13 @@ from aiokafka.errors import KafkaError
 
 
 def run(coroutine):
-    """Runs it to its end, whether or not the calling test has an event loop."""
+    """Run a coroutine to its end in another thread, whether or not the calling test has an event loop."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(asyncio.run, coroutine).result()
 
 
 def sql(url, statement, *arguments):
-    """The rows of one statement."""
+    """Run one statement on a new connection, and return its rows."""
 
     async def fetch():
         connection = await asyncpg.connect(url)
@@ -35,6 +35,7 @@ def database_name(url):
 
 
 def with_database(url, name):
+    """Return the PostgreSQL URL with another database's name."""
     return re.sub(r"(//[^/]*/)\w+", rf"\g<1>{name}", url, count=1)
 
 
@@ -44,6 +45,7 @@ def unique_name():
 
 @contextmanager
 def new_database(server_url, template="template1"):
+    """Yield the URL of a new database, and drop the database afterwards."""
     name = unique_name()
     sql(server_url, f"CREATE DATABASE {name} TEMPLATE {template}")
     try:
@@ -54,6 +56,7 @@ def new_database(server_url, template="template1"):
 
 @contextmanager
 def new_topic_prefix(address):
+    """Yield a unique topic prefix, and delete its topics afterwards."""
     prefix = unique_name()
     try:
         yield prefix

@@ -1,4 +1,4 @@
-"""The client's commands in this process or on a terminal, and the small templates that their tests share."""
+"""Runs client commands, in this process or on a terminal, and builds small parts of their templates."""
 
 import io
 import os
@@ -13,13 +13,15 @@ from tests.support.commands import STOKER
 
 
 class Result(NamedTuple):
+    """A command's exit status, standard output and standard error."""
+
     status: int
     out: str
     err: str
 
 
-def run_here(*words):
-    """In this process, which saves starting Python for each of hundreds of commands."""
+def run_in_process(*words):
+    """Run a `stoker` command in this process, which saves starting Python for each command."""
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
         try:
@@ -29,21 +31,21 @@ def run_here(*words):
     return Result(status, out.getvalue(), err.getvalue())
 
 
-class OnTerminal:
-    """The command as a process of its own, with a real terminal for all three streams."""
+class TerminalProcess:
+    """A `stoker` command in its own process, with a pseudo-terminal for all three standard streams."""
 
     def __init__(self, *words):
-        self._terminal, theirs = pty.openpty()
+        self._terminal, command_side = pty.openpty()
         env = {**os.environ, "TERM": "xterm", "COLUMNS": "160", "NO_COLOR": ""}
-        streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-        # A shell's background job ignores SIGINT, and the command would inherit that. It inherits no handler.
+        streams = {"stdin": command_side, "stdout": command_side, "stderr": command_side}
+        # A shell's background job ignores SIGINT. A child inherits an ignored signal, but not a handler.
         previous_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             self.process = subprocess.Popen([*STOKER, *map(str, words)], env=env, **streams)
         finally:
             signal.signal(signal.SIGINT, previous_handler)
-        os.close(theirs)
-        self._seen = b""
+        os.close(command_side)
+        self._output = b""
 
     def __enter__(self):
         return self
@@ -55,32 +57,37 @@ class OnTerminal:
 
     @property
     def text(self):
-        return self._seen.decode(errors="replace")
+        """The output that has been read so far."""
+        return self._output.decode(errors="replace")
 
     def _read(self):
-        with suppress(OSError):  # How Linux reports that the other side has closed.
+        """Wait for more output, and return False once the command has closed the terminal."""
+        with suppress(OSError):  # Linux reports a closed terminal as an error.
             chunk = os.read(self._terminal, 65536)
-            self._seen += chunk
+            self._output += chunk
             return bool(chunk)
         return False
 
     def expect(self, text):
+        """Read until the output contains `text`."""
         while text not in self.text:
-            assert self._read(), f"It ended without {text!r}:\n{self.text}"
+            assert self._read(), f"The command ended without {text!r}:\n{self.text}"
 
     def type(self, text):
         os.write(self._terminal, text.encode())
 
     def finish(self):
+        """Read the rest of the output, and return the exit status."""
         while self._read():
             pass
         return self.process.wait()
 
 
-def thing(needs=(), **properties):
-    return {"type": "OS::Heat::TestResource", "properties": properties, "depends_on": list(needs)}
+def fake_resource(depends_on=(), **properties):
+    """Return the definition of an `OS::Heat::TestResource`."""
+    return {"type": "OS::Heat::TestResource", "properties": properties, "depends_on": list(depends_on)}
 
 
-def hooked(name, hook="pre-create"):
-    """An environment that pauses one resource."""
+def hook_environment(name, hook="pre-create"):
+    """Return an environment that pauses one resource at a hook."""
     return {"resource_registry": {"resources": {name: {"hooks": hook}}}}

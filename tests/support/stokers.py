@@ -1,4 +1,4 @@
-"""Whole Stokers for tests: four services in a thread, or a cluster of processes."""
+"""Runs a complete Stoker for tests: four services in a thread, or a cluster of processes."""
 
 import asyncio
 import os
@@ -19,15 +19,20 @@ from tests.support.servers import run
 from tests.support.waiting import eventually
 
 
-def make_settings(**given):
+def make_settings(**overrides):
+    """Return settings with new keys and a free port."""
     keys = {"encryption_keys": (new_key(),), "signing_keys": (new_key(),)}
-    return Settings(**{"port": free_port(), "partitions": 4, **keys, **given})
+    return Settings(**{"port": free_port(), "partitions": 4, **keys, **overrides})
 
 
-class Reachable:
-    """`url` and `token` are an admin's, in the project `default`; `api` is a client with them."""
+class ApiAccess:
+    """A mixin that gives a test access to a Stoker's API.
+
+    `url` and `token` are an admin's, in the project `default`, and `api` is a client that uses them.
+    """
 
     def connect(self):
+        """Prepare the database, and set `token`, `root_url`, `url` and `api`."""
         self.token = run(prepare_database(self.settings))
         self.root_url = f"http://127.0.0.1:{self.settings.port}"
         self.url = f"{self.root_url}/v1/{PROJECT}"
@@ -35,7 +40,7 @@ class Reachable:
 
     @property
     def environ(self):
-        """For running the `stoker` command against it."""
+        """The variables with which the `stoker` command uses this Stoker."""
         return {
             **os.environ,
             **self.settings.to_environ(),
@@ -44,6 +49,8 @@ class Reachable:
         }
 
     def client(self, project=PROJECT, role="member"):
+        """Return a client with a new token for this project and role."""
+
         async def issue():
             database = await connect_database(self.settings, "test")
             try:
@@ -54,7 +61,7 @@ class Reachable:
         return Client(f"{self.root_url}/v1/{project}", run(issue()).secret)
 
 
-class InProcess(Reachable):
+class InProcess(ApiAccess):
     """The embedded mode's services, in a thread. `stop` and `start` keep the database."""
 
     def __init__(self, settings, services=SERVICES):
@@ -81,21 +88,24 @@ class InProcess(Reachable):
             self._thread.join()
 
 
-class ProcessCluster(Cluster, Reachable):
-    """`cluster["executor-1"]` has `pid`, `alive`, `log`, `kill()`, `stop()`, `start()` and `send_signal()`.
+class ProcessCluster(Cluster, ApiAccess):
+    """A cluster of service processes, which a test can control by name.
 
-    Nothing restarts by itself: `cluster.start()` starts whatever is down.
+    `cluster["executor-1"]` has `pid`, `alive`, `log`, `kill()`, `stop()`, `start()` and `send_signal()`.
+    No process restarts by itself; `cluster.start()` starts every process that is down.
     """
 
     def __getitem__(self, name):
         return self.services[name]
 
     def logs(self):
+        """Return the logs of all services, concatenated."""
         return "".join(service.log.read_text() for service in self.services.values() if service.log.exists())
 
 
 @contextmanager
 def in_process(database_url, services=SERVICES, **settings):
+    """Yield a started `InProcess`, whose executor serves all pools."""
     stoker = InProcess(
         make_settings(**{"database_url": database_url, "pools": all_pools(), **settings}), services
     )
@@ -109,7 +119,10 @@ def in_process(database_url, services=SERVICES, **settings):
 
 @contextmanager
 def process_cluster(folder, *, apis=1, planners=1, executors=1, reapers=1, plugins=(), env=None, **settings):
-    """`plugins` are targets of the entry point `stoker.types`, such as "tests.support.provider:TYPES"."""
+    """Yield a started `ProcessCluster`, and kill its processes afterwards.
+
+    `plugins` are targets of the entry point `stoker.types`, such as "tests.support.poison:TYPES".
+    """
     path = [str(install_plugins(folder, plugins)), str(REPOSITORY)] if plugins else []
     env = {"PYTHONPATH": os.pathsep.join(path), **(env or {})}
     cluster = ProcessCluster(folder, make_settings(**settings), env)
@@ -127,7 +140,7 @@ def process_cluster(folder, *, apis=1, planners=1, executors=1, reapers=1, plugi
 
 
 def install_plugins(folder, targets, group="stoker.types"):
-    """A folder for PYTHONPATH, in which a distribution declares these entry points."""
+    """Write a distribution that declares these entry points, and return its folder for PYTHONPATH."""
     info = folder / "plugins" / "stoker_test_plugins-1.dist-info"
     info.mkdir(parents=True, exist_ok=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: stoker-test-plugins\nVersion: 1\n")

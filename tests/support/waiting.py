@@ -1,36 +1,42 @@
-"""Tests wait for conditions, never for time, so a loaded machine only makes them slower."""
+"""Waits for conditions. Tests never wait for a fixed time, so a loaded machine only makes them slower."""
 
 import asyncio
 import inspect
 import time
 
-PATIENCE_SECONDS = 90
+WAIT_TIMEOUT_SECONDS = 90
 
 
-def eventually(condition, what="", timeout=PATIENCE_SECONDS):
-    """The first true value of `condition()`. `what` may be a function, which is called on failure."""
+def eventually(condition, description="", timeout=WAIT_TIMEOUT_SECONDS):
+    """Poll `condition()` until it returns a true value, and return that value.
+
+    `description` names the condition in the failure's message. If it is a function, it is called on failure.
+    """
     started = time.monotonic()
     while not (value := condition()):
-        time.sleep(_pause(started, timeout, what or _place(condition)))
+        time.sleep(_next_delay(started, timeout, description or _source_location(condition)))
     return value
 
 
-async def soon(condition, what="", timeout=PATIENCE_SECONDS):
-    """`eventually`, for async tests; the condition may be async too."""
+async def eventually_async(condition, description="", timeout=WAIT_TIMEOUT_SECONDS):
+    """Like `eventually`, for async tests. The condition may be async too."""
     started = time.monotonic()
     while True:
         value = condition()
         if value := await value if inspect.isawaitable(value) else value:
             return value
-        await asyncio.sleep(_pause(started, timeout, what or _place(condition)))
+        await asyncio.sleep(_next_delay(started, timeout, description or _source_location(condition)))
 
 
-def _pause(started, timeout, what):
+def _next_delay(started, timeout, description):
+    """Return the delay before the next poll, or fail if the time is up."""
     waited = time.monotonic() - started
-    assert waited < timeout, f"Still waiting after {timeout} s for: {what() if callable(what) else what}"
+    assert waited < timeout, (
+        f"Still waiting after {timeout} s for: {description() if callable(description) else description}"
+    )
     return min(0.25, 0.01 + waited / 10)
 
 
-def _place(condition):
+def _source_location(condition):
     code = getattr(condition, "__code__", None)
     return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(condition)

@@ -82,7 +82,7 @@ def _round(rig):
             yield from (((kind, name), strike.result()) for kind, strike in strikes.items())
         rig.cluster.start()
     for stack in stacks:
-        api.remove(stack)
+        api.delete_stack(stack)
     for stack in stacks:
         api.wait(stack, "DELETE_COMPLETE")
 
@@ -111,7 +111,7 @@ def _full_load(rig, seconds):
         actions = 0
         while time.monotonic() < until:
             api.wait(stack := api.create(wide), timeout=10 * _PATIENCE_SECONDS)
-            api.remove(stack)
+            api.delete_stack(stack)
             api.wait(stack, "DELETE_COMPLETE", timeout=10 * _PATIENCE_SECONDS)
             actions += 2 * _LOAD_RESOURCES
         return actions

@@ -19,9 +19,9 @@ class Verdict:
 
     def judge(self):
         self._events = {
-            record.name: self._cluster.api.ask("GET", f"{record.path}/events", after=0, nested_depth=9)[
-                "events"
-            ]
+            record.name: self._cluster.api.request_json(
+                "GET", f"{record.path}/events", after=0, nested_depth=9
+            )["events"]
             for record in self._records
         }
         for record in self._records:

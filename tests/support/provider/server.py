@@ -1,4 +1,4 @@
-"""A provider that lives outside the services and keeps its own books, so tests judge it and not our rows.
+"""The ledger provider's server. It keeps its own records, so that tests need not trust Stoker's rows.
 
 Run as a script, it prints its URL, and serves until its standard input closes.
 """
@@ -11,13 +11,16 @@ from fnmatch import fnmatchcase
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-class Refusal(Exception):
-    """Its arguments are an HTTP status and a reason."""
+class ProviderError(Exception):
+    """An error response. The arguments are its HTTP status and its reason."""
 
 
 class Ledger:
-    """Objects go creating -> ready <-> updating -> deleting -> deleted, or to error. All but the deleted
-    count against the quota, and still need what they use."""
+    """The provider's objects, its log of changes, and the ordering errors that it has seen.
+
+    An object goes creating -> ready <-> updating -> deleting -> deleted, or to error. Until it is deleted, an
+    object counts against the quota and needs the objects that it uses.
+    """
 
     def __init__(self):
         self.objects = {}
@@ -35,14 +38,14 @@ class Ledger:
         if self.honour_tokens and (found := self.find(label, token)):
             return self.live[found[0]]
         if self.quota is not None and len(self.live) >= self.quota:
-            raise Refusal(403, f"quota exceeded: there is room for {self.quota} objects")
+            raise ProviderError(403, f"quota exceeded: there is room for {self.quota} objects")
         id = f"object-{len(self.objects) + 1}"
-        made = {"id": id, "label": label, "token": token, "image": image, "value": value, "uses": []}
-        self.objects[id] = self.live[id] = made
+        created = {"id": id, "label": label, "token": token, "image": image, "value": value, "uses": []}
+        self.objects[id] = self.live[id] = created
         self._by_token.setdefault(token, []).append(id)
         self.peak = max(self.peak, len(self.live))
-        self._use(made, uses)
-        return self._begin(made, "create", seconds, {"state": "error" if fail else "ready"})
+        self._record_uses(created, uses)
+        return self._begin(created, "create", seconds, {"state": "error" if fail else "ready"})
 
     def update(self, label, id, action, value, uses, seconds, fail):
         found = self.get(label, id)
@@ -51,7 +54,7 @@ class Ledger:
         self._actions.add(action)
         if id in self._pending:
             self.violations.append(f"{_name(found)} was updated while {found['state']}")
-        self._use(found, uses)
+        self._record_uses(found, uses)
         result = {"state": "error"} if fail else {"state": "ready", "value": value, "uses": uses}
         return self._begin(found, "update", seconds, result)
 
@@ -59,20 +62,21 @@ class Ledger:
         found = self.get(label, id)
         if found["state"] == "deleting":
             return found
-        for user in self.live.values():
-            if id in user["uses"]:
-                self.violations.append(f"{_name(found)} was deleted while {_name(user)} used it")
+        for dependent in self.live.values():
+            if id in dependent["uses"]:
+                self.violations.append(f"{_name(found)} was deleted while {_name(dependent)} used it")
         return self._begin(found, "delete", seconds, {"state": "deleted"})
 
     def get(self, label, id):
         if id not in self.live:
-            raise Refusal(404, f"there is no object {id}")
+            raise ProviderError(404, f"there is no object {id}")
         return self.live[id]
 
     def find(self, label, token):
         return [id for id in self._by_token.get(token, ()) if id in self.live]
 
     def advance(self):
+        """Finish each pending action whose time has come."""
         for id, (due, result) in list(self._pending.items()):
             if due <= time.monotonic():
                 del self._pending[id]
@@ -80,13 +84,15 @@ class Ledger:
                 if result["state"] == "deleted":
                     del self.live[id]
 
-    def _use(self, user, uses):
+    def _record_uses(self, dependent, uses):
+        """Add to the objects that `dependent` uses, and record a violation for each that is not ready."""
         for id in uses:
             if self.objects.get(id, {}).get("state") not in ("ready", "updating"):
-                self.violations.append(f"{_name(user)} was given {id}, which is not ready")
-        user["uses"] = list(dict.fromkeys([*user["uses"], *uses]))
+                self.violations.append(f"{_name(dependent)} was given {id}, which is not ready")
+        dependent["uses"] = list(dict.fromkeys([*dependent["uses"], *uses]))
 
     def _begin(self, found, verb, seconds, result):
+        """Start an action that applies `result` to the object after `seconds`."""
         found["state"] = f"{verb[:-1]}ing"
         self.log.append({"verb": verb, "id": found["id"], "label": found["label"], "image": found["image"]})
         self._pending[found["id"]] = (time.monotonic() + seconds, result)
@@ -99,7 +105,7 @@ def _name(found):
 
 
 class Provider:
-    """The ledger, and the ways in which a test interferes with calls to it."""
+    """The ledger, with the gates and faults that a test puts in the way of calls to it."""
 
     def __init__(self):
         self.ledger = Ledger()
@@ -108,19 +114,19 @@ class Provider:
         self.faults = []
 
     def call(self, method, arguments):
-        self._interfere(method, arguments["label"], "before")
+        self._apply_gates_and_faults(method, arguments["label"], "before")
         self.ledger.advance()
         result = json.loads(json.dumps(getattr(self.ledger, method)(**arguments)))
-        self._interfere(method, arguments["label"], "after")
+        self._apply_gates_and_faults(method, arguments["label"], "after")
         return result
 
-    def _interfere(self, *moment):
-        for gate in _matching(self.gates, *moment):
+    def _apply_gates_and_faults(self, *call):
+        for gate in _matching(self.gates, *call):
             gate["caught"] += 1
             self.changed.notify_all()
             self.changed.wait_for(lambda gate=gate: gate["open"])
-        for fault in _matching(self.faults, *moment):
-            raise Refusal(503 if fault["retry"] else 400, f"the provider refused to {fault['method']}")
+        for fault in _matching(self.faults, *call):
+            raise ProviderError(503 if fault["retry"] else 400, f"the provider refused to {fault['method']}")
 
     def add_gate(self, **gate):
         self.gates.append({**gate, "caught": 0, "open": False})
@@ -136,7 +142,7 @@ class Provider:
     def add_fault(self, **fault):
         self.faults.append(fault)
 
-    def heal(self):
+    def clear_faults(self):
         self.faults.clear()
 
     def configure(self, **settings):
@@ -147,13 +153,14 @@ class Provider:
         if changes.get("state") == "deleted":
             del self.ledger.live[id]
 
-    def books(self):
+    def snapshot(self):
         self.ledger.advance()
         shown = {key: getattr(self.ledger, key) for key in ("log", "violations", "peak")}
         return {**shown, "objects": list(self.ledger.objects.values())}
 
 
 def _matching(rules, method, label, when):
+    """Yield the gates or faults that match a call, and count the call against each."""
     for rule in list(rules):
         if (
             rule["times"]
@@ -165,21 +172,23 @@ def _matching(rules, method, label, when):
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Serves `/call/METHOD` for the resource type, and `/control/COMMAND` for the test."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     provider = Provider()
 
     def do_POST(self):
         arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        _, audience, method = self.path.split("/")
+        _, prefix, method = self.path.split("/")
         with self.provider.changed:
             try:
-                if audience == "call":
+                if prefix == "call":
                     status, body = 200, self.provider.call(method, arguments)
                 else:
                     status, body = 200, getattr(self.provider, method)(**arguments)
-            except Refusal as refusal:
-                status, body = refusal.args
+            except ProviderError as error:
+                status, body = error.args
             text = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(text)))
@@ -194,7 +203,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def handle_error(self, request, address):
-        """Callers get killed in mid-call; that is what the tests are about."""
+        """Ignore a broken connection, because tests kill executors in the middle of calls."""
         if not isinstance(sys.exception(), OSError | json.JSONDecodeError):
             super().handle_error(request, address)
 

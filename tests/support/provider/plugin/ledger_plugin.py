@@ -7,6 +7,8 @@ POLL_SECONDS = 0.1
 
 
 class LedgerObject(ResourceType):
+    """Manages one object at the ledger provider."""
+
     schema = TypeSchema(
         "Test::Ledger::Object",
         "An object at the ledger provider.",
@@ -23,7 +25,8 @@ class LedgerObject(ResourceType):
     )
     _client = None
 
-    async def _ask(self, call, method, **arguments):
+    async def _request(self, call, method, **arguments):
+        """Call a method of the provider, and turn its errors into those of the plug-in contract."""
         import httpx
 
         if self._client is None:
@@ -31,47 +34,51 @@ class LedgerObject(ResourceType):
             self._client = httpx.AsyncClient(timeout=None, trust_env=False, verify=False, limits=unlimited)
         label = call.properties.get("label", call.name)
         try:
-            answer = await self._client.post(
+            response = await self._client.post(
                 f"{call.properties['provider']}/call/{method}", json={"label": label, **arguments}
             )
         except httpx.TransportError as error:
             raise ActionFailed(f"the provider did not answer: {error!r}", retry=True) from error
-        if answer.status_code == 404:
-            raise Gone(answer.json())
-        if answer.is_error:
-            raise ActionFailed(answer.json(), retry=answer.status_code == 503)
-        return answer.json()
+        if response.status_code == 404:
+            raise Gone(response.json())
+        if response.is_error:
+            raise ActionFailed(response.json(), retry=response.status_code == 503)
+        return response.json()
 
     async def create(self, call):
-        made = await self._ask(
-            call, "create", token=call.token, image=call.properties["image"], **_wanted(call)
+        created = await self._request(
+            call, "create", token=call.token, image=call.properties["image"], **_desired_fields(call)
         )
-        return _step(made)
+        return _done_or_checkpoint(created)
 
     async def update(self, call):
-        return _step(
-            await self._ask(call, "update", id=call.physical_id, action=call.action_id, **_wanted(call))
+        return _done_or_checkpoint(
+            await self._request(
+                call, "update", id=call.physical_id, action=call.action_id, **_desired_fields(call)
+            )
         )
 
     async def delete(self, call):
-        return _step(await self._ask(call, "delete", id=call.physical_id, seconds=call.properties["seconds"]))
+        return _done_or_checkpoint(
+            await self._request(call, "delete", id=call.physical_id, seconds=call.properties["seconds"])
+        )
 
     async def poll(self, call, at):
-        return _step(await self._ask(call, "get", id=at.physical_id))
+        return _done_or_checkpoint(await self._request(call, "get", id=at.physical_id))
 
     async def recover(self, call):
-        return _step(await self._ask(call, "get", id=call.physical_id))
+        return _done_or_checkpoint(await self._request(call, "get", id=call.physical_id))
 
     async def find(self, call):
-        return await self._ask(call, "find", token=call.token)
+        return await self._request(call, "find", token=call.token)
 
     async def read(self, call):
-        found = await self._ask(call, "get", id=call.physical_id)
+        found = await self._request(call, "get", id=call.physical_id)
         observed = {key: found[key] for key in ("image", "value", "uses") if found[key] is not None}
         return Done(attributes=_attributes(found), observed=observed)
 
 
-def _wanted(call):
+def _desired_fields(call):
     return {key: call.properties.get(key) for key in ("value", "uses", "seconds", "fail")}
 
 
@@ -79,7 +86,8 @@ def _attributes(found):
     return {key: found[key] for key in ("id", "image", "value")}
 
 
-def _step(found):
+def _done_or_checkpoint(found):
+    """Return the result of an action, given the object's current state."""
     if found["state"] == "error":
         raise ActionFailed(f"the provider failed {found['label']}", physical_id=found["id"])
     if found["state"] in ("ready", "deleted"):
