@@ -1,0 +1,1 @@
+"""The API service: Heat's v1 HTTP API, Stoker's own routes, and the dashboard."""

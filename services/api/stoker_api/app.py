@@ -1,11 +1,12 @@
-"""The web application: its routes, its errors and its OpenAPI document."""
+"""Builds the web application from its routes, its error handlers and its middleware."""
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from stoker_api import dashboard, openapi
-from stoker_api.errors import BadRequest, error_body, quoted
+from stoker_api.errors import BadRequest, quoted
 from stoker_api.http.middleware import RequestMiddleware
 from stoker_api.http.responses import error_response, json_response
 from stoker_api.routes import (
@@ -24,16 +25,18 @@ from stoker_api.routes import (
     stacks,
     views,
 )
+from stoker_api.schemas.responses.errors import error_body
 from stoker_api.services.context import ApiContext
 
 # Routes are tried in order: the busiest come first, and `lookup` follows the fixed names that it would hide.
-_FAMILIES = (
+_ROUTE_MODULES = (
     stacks, events, resources, stack_list, previews, lookup, actions, signals, definitions, snapshots,
     software, catalog, discovery, views,
 )  # fmt: skip
 
 
 def build_app(context: ApiContext) -> FastAPI:
+    """Return the ASGI application of one API process."""
     # FastAPI's own telemetry would record whole URLs, and a signed one is a secret.
     app = FastAPI(
         openapi_url=None,
@@ -41,28 +44,31 @@ def build_app(context: ApiContext) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.context = context
-    for family in _FAMILIES:
-        app.include_router(family.router)
-    openapi.serve(app)
+    for module in _ROUTE_MODULES:
+        app.include_router(module.router)
+    routes = [route for module in _ROUTE_MODULES for route in module.router.routes]
+    openapi.serve(app, [route for route in routes if isinstance(route, APIRoute)])
     dashboard.mount(app)
-    app.add_exception_handler(HTTPException, _no_route)
-    app.add_exception_handler(RequestValidationError, _bad_parameter)
+    app.add_exception_handler(HTTPException, _handle_routing_error)
+    app.add_exception_handler(RequestValidationError, _handle_invalid_parameter)
     app.add_middleware(RequestMiddleware)
     return app
 
 
-async def _no_route(request: Request, error: Exception) -> Response:
+async def _handle_routing_error(request: Request, error: Exception) -> Response:
+    """Turn Starlette's error for an unknown path or method into Heat's error body."""
     assert isinstance(error, HTTPException)
     message = {
         404: f"There is nothing at {quoted(request.scope['path'])}.",
-        405: f"{quoted(request.scope['path'])} does not take the method {request.method}.",
+        405: f"{quoted(request.scope['path'])} does not accept the method {request.method}.",
     }.get(error.status_code, error.detail)
     return json_response(
         error_body(error.status_code, "HTTPException", message), error.status_code, error.headers
     )
 
 
-async def _bad_parameter(request: Request, error: Exception) -> Response:
+async def _handle_invalid_parameter(request: Request, error: Exception) -> Response:
+    """Turn FastAPI's error for an invalid query, path or header parameter into a 400."""
     assert isinstance(error, RequestValidationError)
     problems = (
         f"The {item['loc'][0]} parameter {quoted(item['loc'][1])}: {item['msg']}." for item in error.errors()

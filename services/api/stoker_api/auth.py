@@ -90,7 +90,7 @@ class Caller:
 class TokenVerifier:
     """Turns a token into a `Caller`.
 
-    A plug-in's answer is cached briefly. Stoker's own tokens are looked up on every request, so that
+    A plug-in's result is cached briefly. Stoker's own tokens are looked up on every request, so that
     revoking one takes effect at once.
     """
 
@@ -100,11 +100,14 @@ class TokenVerifier:
         self._cache: dict[str, tuple[float, Caller]] = {}
 
     async def verify(self, token: str | None) -> Caller:
+        """Return the token's caller, or raise `Unauthorized`."""
         if not token:
             raise Unauthorized("This request needs a token in its X-Auth-Token header.")
         if token.startswith(tokens.PREFIX):
-            if own := await tokens.identify(self._database, token):
-                return Caller(project=own.project, role=own.role, user=own.name or own.id, token=token)
+            if stored := await tokens.identify(self._database, token):
+                return Caller(
+                    project=stored.project, role=stored.role, user=stored.name or stored.id, token=token
+                )
         elif caller := await self._verify_with_plug_ins(token):
             return caller
         raise Unauthorized("The token is unknown, has expired or was revoked.")
@@ -140,6 +143,7 @@ def load_authenticators() -> list[Authenticator]:
 
 
 def _highest_role(roles: Sequence[str]) -> str:
+    """Return the highest of Stoker's roles among a plug-in's roles, or raise `Forbidden`."""
     for role in reversed(tokens.ROLES):
         if role in roles:
             return role

@@ -1,42 +1,59 @@
-"""JSON on the wire. Workers use this too, so it needs no web framework."""
+"""Encodes and decodes the JSON of requests and responses. Workers use it too, so it imports no framework."""
 
 import json
 import time
-from typing import Final, TypeVar
+from dataclasses import asdict, dataclass
+from typing import Final, Generic, TypeVar, overload
 
 import msgspec
 
 from stoker_api.errors import BadRequest, OverLimit
 from stoker_hot.values import Json
 
-Shape = TypeVar("Shape")
+Body = TypeVar("Body")
 
 MAX_NESTING: Final = 100
-_encode = msgspec.json.Encoder().encode
+_REQUEST_BODY: Final = "The request's body"
+_MAX_DETAIL_CHARACTERS: Final = 300
+_encode_fast = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded(Generic[Body]):
+    """A response body that a worker has encoded, so that a large body costs the server only a copy."""
+
+    data: bytes
 
 
 def encode(value: Json) -> bytes:
+    """Return a value as JSON."""
     try:
-        return _encode(value)
-    except (UnicodeEncodeError, TypeError):  # A lone surrogate, or a key that is not text.
-        return json.dumps(value).encode()
+        return _encode_fast(value)
+    except (UnicodeEncodeError, TypeError):  # msgspec refuses a lone surrogate, and keys such as null.
+        return json.dumps(value, default=asdict).encode()
 
 
-def decode(raw: bytes | str, what: str = "The request's body") -> Json:
+def encode_body(body: Body) -> Encoded[Body]:
+    """Encode a response body in a worker. mypy checks the body against the job's return type."""
+    return Encoded(encode(body))
+
+
+def decode(raw: bytes | str, subject: str = _REQUEST_BODY) -> Json:
+    """Parse a client's JSON. `subject` names the text at the start of an error message."""
     try:
         return json.loads(raw)
     except json.JSONDecodeError as error:
-        raise BadRequest(f"{what} is not JSON: {error}.") from None
+        raise BadRequest(f"{subject} is not JSON: {error}.") from None
     except UnicodeDecodeError as error:
-        raise BadRequest(f"{what} is not UTF-8, at byte {error.start}.") from None
+        raise BadRequest(f"{subject} is not UTF-8, at byte {error.start}.") from None
     except ValueError:
-        raise OverLimit(f"{what} holds a number with too many digits.") from None
+        raise OverLimit(f"{subject} contains a number with too many digits.") from None
     except RecursionError:
-        raise OverLimit(f"{what} is nested more than {MAX_NESTING} levels deep.") from None
+        raise OverLimit(f"{subject} is nested more than {MAX_NESTING} levels deep.") from None
 
 
-def check_depth(value: Json, what: str = "The request's body") -> Json:
-    """Returns `value`, unless it is too deep for the code that will walk it."""
+def check_depth(value: Json, subject: str = _REQUEST_BODY) -> Json:
+    """Return `value`, or refuse it if it is nested too deeply for recursive code to walk."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
         level = [
@@ -47,18 +64,28 @@ def check_depth(value: Json, what: str = "The request's body") -> Json:
         ]
         if not level:
             return value
-    raise OverLimit(f"{what} is nested more than {MAX_NESTING} levels deep.")
+    raise OverLimit(f"{subject} is nested more than {MAX_NESTING} levels deep.")
 
 
-def convert(value: Json, shape: type[Shape], what: str = "The request's body") -> Shape:
-    """Numbers and booleans may come as text, as Heat's clients send them."""
+def convert(
+    value: Json, body_type: type[Body], subject: str = _REQUEST_BODY, *, strict: bool = False
+) -> Body:
+    """Check a parsed value against a request type, and return it as that type.
+
+    Unless `strict` is set, numbers and booleans may be given as text, as Heat's clients send them.
+    """
     try:
-        return msgspec.convert(value, shape, strict=False)
+        return msgspec.convert(value, body_type, strict=strict)
     except msgspec.ValidationError as error:
-        raise BadRequest(f"{what} is not valid: {str(error)[:300]}.") from None
+        raise BadRequest(f"{subject} is not valid: {str(error)[:_MAX_DETAIL_CHARACTERS]}.") from None
     except UnicodeEncodeError:
-        raise BadRequest(f"{what} has a name or a number that is not valid Unicode.") from None
+        raise BadRequest(f"{subject} has a name or a number that is not valid Unicode.") from None
 
 
+@overload
+def iso_time(seconds: float) -> str: ...
+@overload
+def iso_time(seconds: None) -> None: ...
 def iso_time(seconds: float | None) -> str | None:
+    """Format seconds since the epoch as Heat formats times: UTC in ISO 8601, in whole seconds."""
     return None if seconds is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

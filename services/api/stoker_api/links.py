@@ -1,19 +1,16 @@
-"""Absolute URLs of stacks, resources and events."""
+"""Builds the absolute URLs that responses link to."""
 
 from urllib.parse import quote
 
-from stoker_hot.values import JsonMap
-
 
 def segment(text: str) -> str:
+    """Escape text for use as one segment of a URL's path."""
     return quote(text, safe="", errors="replace")
 
 
-def link(url: str, rel: str = "self") -> JsonMap:
-    return {"href": url, "rel": rel}
-
-
 class Links:
+    """Builds the URLs of stacks below one root URL."""
+
     def __init__(self, root_url: str) -> None:
         self.root = root_url
 

@@ -1,4 +1,4 @@
-"""Masks hidden values, and what a type declares sensitive, in what is shown of a resource."""
+"""Masks hidden values, and the fields that a type declares sensitive, in responses."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,16 +8,21 @@ from stoker_hot.values import MASK, Json, JsonMap
 
 
 class Masker:
+    """Replaces the texts of one stack's hidden values with asterisks."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
         self._secrets = Secrets(secrets)
 
     def value(self, value: Json) -> Json:
+        """Mask each hidden value, wherever it occurs in `value`."""
         return self._secrets.mask(value)
 
     def properties(self, values: JsonMap, schema: TypeSchema | None) -> JsonMap:
+        """Mask a resource's sensitive properties, and the hidden values in its other properties."""
         return self._fields(values, schema.properties if schema else {})
 
     def attributes(self, values: JsonMap, schema: TypeSchema | None) -> JsonMap:
+        """Mask a resource's sensitive attributes, and the hidden values in its other attributes."""
         return self._fields(values, schema.attributes if schema else {})
 
     def _fields(self, values: JsonMap, declared: Mapping[str, Property | Attribute]) -> JsonMap:

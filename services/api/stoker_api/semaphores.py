@@ -1,13 +1,16 @@
-"""A semaphore for each key, kept only while it is in use."""
+"""Limits concurrency separately for each key, such as a project or a stack."""
 
 import asyncio
 from weakref import WeakValueDictionary
 
 
 class KeyedSemaphores:
-    def __init__(self, at_once: int = 1) -> None:
-        self._at_once = at_once
+    """One semaphore for each key. A semaphore is discarded when no task holds it or waits for it."""
+
+    def __init__(self, limit: int = 1) -> None:
+        self._limit = limit
         self._semaphores: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def of(self, key: str) -> asyncio.Semaphore:
-        return self._semaphores.setdefault(key, asyncio.Semaphore(self._at_once))
+        """Return the key's semaphore."""
+        return self._semaphores.setdefault(key, asyncio.Semaphore(self._limit))

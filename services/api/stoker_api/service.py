@@ -1,4 +1,4 @@
-"""The API as a service."""
+"""Starts the API service, serves HTTP with uvicorn, and shuts the service down."""
 
 import asyncio
 import socket
@@ -22,40 +22,40 @@ from stoker_store.core.connect import open_database
 from stoker_store.core.leases import keep_listed
 from stoker_store.core.vault import Vault
 
-_DRAIN_SECONDS = 5
-_MAX_HEAD_BYTES = 128 * 1024
+_SHUTDOWN_SECONDS = 5
+_MAX_HEADER_BYTES = 128 * 1024
 
 
-class _Protocol(HttpToolsProtocol):
-    """uvicorn would buffer headers without end, from anyone, before a token is asked for."""
+class _HeaderLimitProtocol(HttpToolsProtocol):
+    """Refuses oversized headers. uvicorn would buffer any amount, before a token is checked."""
 
-    _head_bytes: int | None = 0
-    """None inside a body."""
+    _header_bytes: int | None = 0
+    """The size of the current request's headers so far. None while its body is being received."""
 
     def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
+        if self._header_bytes is not None:
+            self._header_bytes += len(data)
         super().data_received(data)
-        if (self._head_bytes or 0) > _MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The request's headers are larger than {_MAX_HEAD_BYTES} bytes.")
+        if (self._header_bytes or 0) > _MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The request's headers are larger than {_MAX_HEADER_BYTES} bytes.")
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
+        self._header_bytes = None
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._head_bytes = 0
+        self._header_bytes = 0
         super().on_message_complete()
 
 
 class _Server(uvicorn.Server):
-    """It leaves signals to the process's owner, and stops as soon as it is told to."""
+    """A uvicorn server that installs no signal handlers, and stops as soon as `stop` is set."""
 
     def __init__(self, context: ApiContext, stop: asyncio.Event, ready: Callable[[], None]) -> None:
         super().__init__(
             uvicorn.Config(
                 build_app(context),
-                http=_Protocol,
+                http=_HeaderLimitProtocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -63,31 +63,34 @@ class _Server(uvicorn.Server):
                 access_log=False,
                 server_header=False,
                 timeout_keep_alive=75,
-                timeout_graceful_shutdown=_DRAIN_SECONDS,
+                timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             )
         )
-        self._watch, self._stop, self._ready = context.event_watcher, stop, ready
+        self._event_watcher = context.event_watcher
+        self._stop = stop
+        self._ready = ready
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
 
     async def main_loop(self) -> None:
-        ticking = asyncio.create_task(self._keep_date())
+        date_updates = asyncio.create_task(self._update_date_header())
         try:
             self._ready()
             await self._stop.wait()
         finally:
-            self._watch.close()
-            await cancel(ticking)
+            self._event_watcher.close()
+            await cancel(date_updates)
 
-    async def _keep_date(self) -> None:
-        """Refreshes the `Date` header. uvicorn's own loop would wake an idle API ten times as often."""
+    async def _update_date_header(self) -> None:
+        """Refresh the `Date` header each second. uvicorn's own loop would wake ten times as often."""
         while not await self.on_tick(0):
             await asyncio.sleep(1)
 
 
 async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable[[], None]) -> None:
+    """Run the API until `stop` is set. `ready` is called once the API accepts requests."""
     settings.require("database_url", "encryption_keys", "signing_keys")
     async with AsyncExitStack() as closing:
         workers = WorkerPool(load_worker_config(settings))
@@ -111,13 +114,15 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
             workers=workers,
             event_watcher=EventWatcher(database),
         )
-        announcing = asyncio.create_task(keep_listed(database, "api", stop))
-        closing.push_async_callback(cancel, announcing, asyncio.create_task(context.event_watcher.run()))
+        lease_renewal = asyncio.create_task(keep_listed(database, "api", stop))
+        event_watching = asyncio.create_task(context.event_watcher.run())
+        closing.push_async_callback(cancel, lease_renewal, event_watching)
         await _Server(context, stop, ready).serve([listener])
-        await announcing
+        await lease_renewal
 
 
 def _listen(settings: Settings) -> socket.socket:
+    """Open the listening socket, or raise an error that tells the operator what to change."""
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)

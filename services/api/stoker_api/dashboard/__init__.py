@@ -1,4 +1,4 @@
-"""The dashboard: static files that hold no data, so they need no token. All that they show does."""
+"""Serves the dashboard's static files. They contain no data, so they need no token; the API's routes do."""
 
 from pathlib import Path
 
@@ -24,13 +24,15 @@ POLICY = "; ".join(
 )
 _HEADERS = {
     "Content-Security-Policy": POLICY,
-    "X-Content-Type-StackOptions": "nosniff",
+    "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
 
 
 class _Assets(StaticFiles):
+    """Serves the files with security headers."""
+
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
         response.headers.update(_HEADERS)
@@ -41,6 +43,7 @@ class _Assets(StaticFiles):
 
 
 def mount(app: FastAPI) -> None:
-    # Relative, so that it also holds behind a proxy that adds a prefix.
+    """Serve the dashboard at `/dashboard/`."""
+    # The redirect is relative, so that it also works behind a proxy that adds a prefix.
     app.add_route("/dashboard", lambda _: RedirectResponse("dashboard/"), include_in_schema=False)
     app.mount("/dashboard", _Assets(directory=Path(__file__).with_name("static"), html=True))

@@ -1,1 +1,1 @@
-"""The HTTP plumbing that all routes share: dependencies, responses, middleware and the server."""
+"""The HTTP code that all routes share: routers, dependencies, bodies, responses and middleware."""

@@ -15,12 +15,13 @@ from stoker_store.api.stacks import StackView
 
 
 def context_of(request: Request) -> ApiContext:
+    """Return the context of the API process that serves the request."""
     context: ApiContext = request.app.state.context
     return context
 
 
 def links_of(request: Request) -> Links:
-    """Build links on the host that the client asked for.
+    """Build links on the host that the request names.
 
     If that is the host of the `public_url` setting, the links also take that URL's scheme and prefix.
     """

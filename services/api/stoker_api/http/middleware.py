@@ -1,4 +1,4 @@
-"""Around every request: its id and trace, metrics, and Heat's error body for whatever goes wrong."""
+"""The middleware that wraps every request."""
 
 import logging
 import re
@@ -18,31 +18,39 @@ from stoker_store.core.database import UNAVAILABLE
 from stoker_store.formats.errors import StorageError
 
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
-_SIGNATURE = re.compile(rb"(/signed/\w+/[0-9a-f-]{36}/\d+/)[0-9a-f]{64}")
+_SIGNED_URL = re.compile(rb"(/signed/\w+/[0-9a-f-]{36}/\d+/)[0-9a-f]{64}")
 
 log = logging.getLogger(__name__)
 
 
 class RequestMiddleware:
+    """Gives each request an id and a trace, records metrics, and turns exceptions into error responses.
+
+    It also masks the signatures of signed URLs in each response to a reader. Such a URL would let the
+    reader send signals, and it can occur anywhere: in an attribute, an output or a physical id.
+    """
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request_id, began, status = f"req-{uuid.uuid4()}", time.perf_counter(), 0
+        request_id = f"req-{uuid.uuid4()}"
+        started_at = time.perf_counter()
+        status = 0  # Until the response starts.
         method = scope["method"] if scope["method"] in _METHODS else "OTHER"
 
-        async def stamped(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                ours = [
+                common_headers = [
                     (b"x-openstack-request-id", request_id.encode()),
                     (b"x-content-type-options", b"nosniff"),
                 ]
-                message["headers"] = [*dict(ours + list(message["headers"])).items()]
-                metrics.REQUEST_SECONDS.observe(time.perf_counter() - began)
+                message["headers"] = [*dict(common_headers + list(message["headers"])).items()]
+                metrics.REQUEST_SECONDS.observe(time.perf_counter() - started_at)
             elif "body" in message and _is_reader(scope):
-                message["body"] = _SIGNATURE.sub(rb"\1" + b"*" * 64, message["body"])
+                message["body"] = _SIGNED_URL.sub(rb"\1" + b"*" * 64, message["body"])
             await send(message)
 
         parent = Headers(scope=scope).get("traceparent")
@@ -50,45 +58,50 @@ class RequestMiddleware:
             scope.setdefault("state", {})["trace"] = trace
             try:
                 if "\0" in scope["path"] or b"%00" in scope["query_string"]:
-                    await error_response(BadRequest("The URL holds a NUL character."))(
-                        scope, receive, stamped
-                    )
+                    response = error_response(BadRequest("The URL contains a NUL character."))
+                    await response(scope, receive, send_with_headers)
                 else:
-                    await self._app(scope, receive, stamped)
+                    await self._app(scope, receive, send_with_headers)
             except ClientDisconnect:
                 return
             except Exception as error:
-                answer = error_response(_explained(error, request_id))
-                if not status:  # Otherwise the server breaks the connection, as the reply is unfinished.
-                    await answer(scope, receive, stamped)
-            _record(scope, method, status)
+                response = error_response(_as_api_error(error, request_id))
+                # If the response has started, it stays unfinished, so the server breaks the connection.
+                if not status:
+                    await response(scope, receive, send_with_headers)
+            _count_and_log(scope, method, status)
 
 
 def _is_reader(scope: Scope) -> bool:
-    """A signed URL would let a reader act. It can turn up in any reply: an attribute, an output, an id."""
+    """Return whether the request was authenticated with no more than the role `reader`."""
     caller = scope["state"].get("caller")
     return caller is not None and not caller.has_role("member")
 
 
-def _explained(error: Exception, request_id: str) -> ApiError:
+def _as_api_error(error: Exception, request_id: str) -> ApiError:
+    """Return the error to respond with, and log the cause if it lies with the server."""
     if isinstance(error, ApiError):
         return error
     if isinstance(error, UNAVAILABLE):
-        log.warning("The database did not answer: %s", type(error).__name__)
-        return Unavailable("The database did not answer. Try again shortly.")
+        log.warning("The database did not response: %s", type(error).__name__)
+        return Unavailable("The database did not response. Try again shortly.")
     if isinstance(error, StorageError):
         log.error("The database cannot be read: %s", error)
         return Unavailable(f"The server cannot read its database: {error}.")
     log.error("A request failed", extra={"exception": traceback_without_message(error)})
-    return ApiError(f"The server failed. Its log has the cause, under {request_id}.")
+    return ApiError(f"The server failed. Its log has the cause, with the request id {request_id}.")
 
 
-def _record(scope: Scope, method: str, status: int) -> None:
-    """By the route's pattern, never the URL: a signed one is a secret."""
+def _count_and_log(scope: Scope, method: str, status: int) -> None:
+    """Count and log a request by its route's pattern. The URL is not used, because it may be signed."""
     route = getattr(scope.get("route"), "path_format", "none")
     metrics.REQUESTS.labels(method, route, status).inc()
     level = logging.DEBUG if method in ("GET", "HEAD") else logging.INFO
     if log.isEnabledFor(level):
-        named = scope.get("path_params", {})
-        ids = {name: named[name] for name in ("project", "stack_id", "root_id") if name in named}
+        path_parameters = scope.get("path_params", {})
+        ids = {
+            name: path_parameters[name]
+            for name in ("project", "stack_id", "root_id")
+            if name in path_parameters
+        }
         log.log(level, "%s %s: %d", method, route, status, extra=ids)

@@ -1,24 +1,64 @@
-"""Builds JSON responses, whole or streamed."""
+"""The responses that routes return.
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+A route declares its response model in its return type, such as `JsonResponse[StackResponse]`. mypy checks
+the body against that type, and `openapi.py` reads the type to describe the route.
+"""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Final, Generic, TypeVar, cast
 
 from starlette.responses import Response, StreamingResponse
 
-from stoker_api.encoding import encode
+from stoker_api.encoding import Encoded, encode
 from stoker_api.errors import ApiError
+from stoker_api.schemas.responses.errors import ErrorResponse, TemplateDiagnostic, error_body
 from stoker_api.services.transactions import CommandReceipt
-from stoker_hot.values import Json, JsonMap
 
-JSON = "application/json"
+JSON: Final = "application/json"
 
-
-def json_response(value: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """Respond with a value as JSON. Bytes are taken to be JSON that a worker has already encoded."""
-    return Response(value if isinstance(value, bytes) else encode(value), status, headers, JSON)
+Body = TypeVar("Body")
+Item = TypeVar("Item")
+ListBody = TypeVar("ListBody", bound=Mapping[str, object])
 
 
-def error_response(error: ApiError) -> Response:
-    return json_response(error.body(), error.status, error.headers)
+class JsonResponse(Response, Generic[Body]):
+    """A response whose body is the JSON of a value of the type `Body`."""
+
+    media_type = JSON
+
+
+class EmptyResponse(Response):
+    """A response without a body."""
+
+
+class EventStreamResponse(StreamingResponse):
+    """A stream of server-sent events."""
+
+    media_type = "text/event-stream"
+
+
+class _StreamedJsonResponse(StreamingResponse, JsonResponse[Body]):
+    """A JSON response that is sent in chunks."""
+
+
+def json_response(
+    body: Body, status: int = 200, headers: Mapping[str, str] | None = None
+) -> JsonResponse[Body]:
+    """Respond with a value as JSON."""
+    return JsonResponse(encode(body), status, headers)
+
+
+def encoded_response(body: Encoded[Body], headers: Mapping[str, str] | None = None) -> JsonResponse[Body]:
+    """Respond with JSON that a worker has already encoded."""
+    return JsonResponse(body.data, headers=headers)
+
+
+def error_response(error: ApiError) -> JsonResponse[ErrorResponse]:
+    """Respond with an error's status, headers and body."""
+    body = error_body(error.status, error.kind, error.message)
+    if error.diagnostics:
+        body["error"]["diagnostics"] = cast(list[TemplateDiagnostic], list(error.diagnostics))
+    return json_response(body, error.status, error.headers)
 
 
 def receipt_headers(receipt: CommandReceipt | None) -> dict[str, str]:
@@ -29,28 +69,29 @@ def receipt_headers(receipt: CommandReceipt | None) -> dict[str, str]:
 
 
 async def list_response(
-    key: str, pages: AsyncIterator[Sequence[Json]], trailing_fields: Callable[[], JsonMap] = dict
-) -> Response:
-    """Respond with `{key: [the items of all pages], **trailing_fields()}`, streaming a long list.
+    pages: AsyncIterator[list[Item]], body_with: Callable[[list[Item]], ListBody]
+) -> JsonResponse[ListBody]:
+    """Respond with `body_with(the items of all pages)`, and stream the body if the list is long.
 
-    `trailing_fields` is called after the last page. Two pages are read before the status is sent, so a
-    short list is an ordinary response, with ordinary errors. A later failure breaks the connection, so a
-    client cannot mistake the failure for the end of the list.
+    The list must be the body's first field. The other fields are read after the last page.
+
+    Two pages are read before the status is sent, so a short list is an ordinary response, with ordinary
+    errors. A later failure breaks the connection, so a client cannot mistake it for the end of the list.
     """
     first = await anext(pages, None)
     second = None if first is None else await anext(pages, None)
     if first is None or second is None:
-        return json_response({key: first or [], **trailing_fields()})
+        return json_response(body_with(first or []))
 
     async def chunks() -> AsyncIterator[bytes]:
-        head = [*first, *second]
-        yield encode({key: head}).removesuffix(b"]}")
+        list_key, head = next(iter(body_with([]))), [*first, *second]
+        yield encode({list_key: head}).removesuffix(b"]}")
         comma = b"," if head else b""
         async for page in pages:
             if page:
                 yield comma + encode(page)[1:-1]  # The items without their brackets.
                 comma = b","
-        tail = trailing_fields()
-        yield b"]," + encode(tail).removeprefix(b"{") if tail else b"]}"
+        other_fields = {key: value for key, value in body_with([]).items() if key != list_key}
+        yield b"]," + encode(other_fields).removeprefix(b"{") if other_fields else b"]}"
 
-    return StreamingResponse(chunks(), media_type=JSON)
+    return _StreamedJsonResponse(chunks())

@@ -5,8 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Final, Literal
 
-from fastapi import APIRouter, Header, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi import Header, Query, Request
 
 from stoker_api.encoding import encode
 from stoker_api.errors import ApiError
@@ -20,13 +19,16 @@ from stoker_api.http.dependencies import (
     links_of,
 )
 from stoker_api.http.paths import RESOURCE, STACK
-from stoker_api.http.responses import json_response, list_response
-from stoker_api.schemas.queries import EventQuery, StackEventQuery
-from stoker_api.services import (
-    events,
-    formats,
-    lookup,
+from stoker_api.http.responses import (
+    EventStreamResponse,
+    JsonResponse,
+    json_response,
+    list_response,
 )
+from stoker_api.http.routing import new_router
+from stoker_api.schemas.queries import EventQuery, StackEventQuery
+from stoker_api.schemas.responses.events import EventListResponse, EventResponse
+from stoker_api.services import events, formats, lookup
 from stoker_bus.cloudevents import cloud_event
 from stoker_converge.model.events import Event
 from stoker_store.api.stacks import StackView
@@ -35,15 +37,17 @@ from stoker_store.core.database import UNAVAILABLE
 _HEARTBEAT_SECONDS: Final = 10.0
 """How often an idle stream sends a comment, and how often any stream's token is verified again."""
 
-router = APIRouter(tags=["events"])
+router = new_router("events")
 
 
 @router.get(STACK + "/events")
 async def list_stack_events(
     request: Request, context: Context, stack: SyncedReadableStack, query: Annotated[StackEventQuery, Query()]
-) -> Response:
+) -> JsonResponse[EventListResponse]:
     """List a stack's events. The default order is newest first."""
-    return await list_response("events", events.list_for_stack(context, stack, query, links_of(request)))
+    return await list_response(
+        events.list_for_stack(context, stack, query, links_of(request)), lambda items: {"events": items}
+    )
 
 
 @router.get(RESOURCE + "/events")
@@ -53,48 +57,49 @@ async def list_resource_events(
     stack: SyncedReadableStack,
     resource_name: str,
     query: Annotated[EventQuery, Query()],
-) -> Response:
+) -> JsonResponse[EventListResponse]:
     """List a resource's events. The default order is newest first."""
     pages = await events.list_for_resource(
         context, stack, query, links_of(request), resource_name=resource_name
     )
-    return await list_response("events", pages)
+    return await list_response(pages, lambda items: {"events": items})
 
 
 @router.get(RESOURCE + "/events/{event_id}")
 async def show_event(
     request: Request, context: Context, stack: ReadableStack, resource_name: str, event_id: str
-) -> Response:
+) -> JsonResponse[EventResponse]:
     """Show one event. `resource_properties` is always empty, because properties may hold hidden values."""
     event = await events.show(context, stack, links_of(request), resource_name=resource_name, id=event_id)
     return json_response({"event": event})
 
 
-@router.get(STACK + "/events/stream", response_class=StreamingResponse)
+@router.get(STACK + "/events/stream")
 async def stream_events(
     request: Request,
     stack: ReadableStack,
     after: OptionalCount = None,
     last_event_id: Annotated[int | None, Header(ge=0, le=2**53)] = None,
     format: Literal["cloudevents", "heat"] = "cloudevents",
-) -> Response:
+) -> EventStreamResponse:
     """Stream the events of a stack and its nested stacks. The stream ends when the stack is deleted."""
     start = (after or 0) if last_event_id is None else last_event_id
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(
-        _server_sent_events(request, stack, start, format), headers=headers, media_type="text/event-stream"
-    )
+    return EventStreamResponse(_server_sent_events(request, stack, start, format), headers=headers)
 
 
 async def _server_sent_events(
     request: Request, stack: StackView, sequence: int, format: str
 ) -> AsyncIterator[bytes]:
-    context, links, verified_at = context_of(request), links_of(request), time.monotonic()
+    """Yield the events after `sequence` as they are stored, until the stack is deleted."""
+    context = context_of(request)
+    links = links_of(request)
     watcher = context.event_watcher
+    verified_at = time.monotonic()
 
     def message(event: Event) -> bytes:
         if format == "heat":
-            data = encode(formats.event(links, stack, event, with_root=True))
+            data = encode(formats.event_summary(links, stack, event, with_root=True))
         else:
             data = encode(cloud_event(stack.root_id, stack.project, event))
         return b"id: %d\ndata: %s\n\n" % (event.sequence, data)

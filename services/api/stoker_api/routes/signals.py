@@ -1,40 +1,49 @@
 """The routes for signals, and for the signed URL of a server's metadata."""
 
-from typing import Annotated, Any, Final
+from typing import Annotated, Final
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import Path, Request
 
+from stoker_api.errors import TooManyRequests
 from stoker_api.http.bodies import read_json_body
 from stoker_api.http.dependencies import Context, Member, SyncedWritableStack
 from stoker_api.http.paths import RESOURCE
-from stoker_api.http.responses import json_response, receipt_headers
-from stoker_api.schemas.requests import request_body
+from stoker_api.http.responses import (
+    JsonResponse,
+    json_response,
+    receipt_headers,
+)
+from stoker_api.http.routing import NO_TOKEN, may_raise, new_router, request_body
+from stoker_api.schemas.responses.software import ServerMetadataResponse
 from stoker_api.services import signals
-from stoker_hot.values import JsonMap
 from stoker_runtime import signing
 
 _SIGNAL_URL: Final = signing.ROUTE.replace("{purpose}", "signal")
 _METADATA_URL: Final = signing.ROUTE.replace("{purpose}", "metadata")
-_ANY_BODY: Final = request_body(Any, required=False)
-_NO_TOKEN: Final[JsonMap] = {"security": []}
+_ANY_BODY: Final = request_body(None, required=False)
 
 ResourceId = Annotated[int, Path(ge=0, lt=2**63)]
 
-router = APIRouter(tags=["signals"])
+router = new_router("signals")
 
 
-@router.post(RESOURCE + "/signal", openapi_extra=_ANY_BODY)
+@router.post(RESOURCE + "/signal", openapi_extra=_ANY_BODY, responses=may_raise(TooManyRequests))
 async def signal_resource(
     request: Request, context: Context, caller: Member, stack: SyncedWritableStack, resource_name: str
-) -> Response:
+) -> JsonResponse[None]:
     """Send a signal to a resource. The body `{"unset_hook": "pre-create"}` clears a hook instead."""
     body = await read_json_body(request)
     receipt = await signals.signal_with_token(context, caller, stack, resource_name, body)
     return json_response(None, headers=receipt_headers(receipt))
 
 
-@router.post(_SIGNAL_URL, openapi_extra=_ANY_BODY | _NO_TOKEN)
-@router.put(_SIGNAL_URL, openapi_extra=_ANY_BODY | _NO_TOKEN)
+@router.post(_SIGNAL_URL, openapi_extra=_ANY_BODY | NO_TOKEN, responses=may_raise(TooManyRequests))
+@router.put(
+    _SIGNAL_URL,
+    name="signal_by_url_with_put",
+    openapi_extra=_ANY_BODY | NO_TOKEN,
+    responses=may_raise(TooManyRequests),
+)
 async def signal_by_url(
     request: Request,
     context: Context,
@@ -43,7 +52,7 @@ async def signal_by_url(
     signature: str,
     subject: str = "",
     action: str = "",
-) -> Response:
+) -> JsonResponse[None]:
     """Send a signal without a token. A scaling policy ignores Alertmanager's webhook for resolved alerts."""
     url = signals.SignedUrl(
         root_id=root_id, resource_id=resource_id, signature=signature, subject=subject, action_id=action
@@ -53,11 +62,11 @@ async def signal_by_url(
     return json_response(None)
 
 
-@router.get(_METADATA_URL, openapi_extra=_NO_TOKEN)
+@router.get(_METADATA_URL, openapi_extra=NO_TOKEN)
 @router.head(_METADATA_URL, include_in_schema=False)
 async def show_metadata_by_url(
     context: Context, root_id: str, resource_id: ResourceId, signature: str, subject: str = ""
-) -> Response:
+) -> JsonResponse[ServerMetadataResponse]:
     """Show a server's metadata and deployments, without a token."""
     url = signals.SignedUrl(root_id=root_id, resource_id=resource_id, signature=signature, subject=subject)
     # Send no Last-Modified: an agent that used the header would miss a second change within one second.

@@ -3,47 +3,56 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request
 
-from stoker_api.http.dependencies import (
-    Context,
-    Reader,
-    links_of,
-)
+from stoker_api.http.dependencies import Context, Reader, links_of
 from stoker_api.http.paths import PROJECT
-from stoker_api.http.responses import list_response
-from stoker_api.links import link
-from stoker_api.schemas.queries import StackQuery
-from stoker_api.services import (
-    stack_list,
+from stoker_api.http.responses import (
+    JsonResponse,
+    list_response,
 )
-from stoker_hot.values import JsonMap
+from stoker_api.http.routing import new_router
+from stoker_api.schemas.queries import StackQuery
+from stoker_api.schemas.responses.common import Link, link
+from stoker_api.schemas.responses.stacks import StackDetailListResponse, StackListResponse, StackSummary
+from stoker_api.services import stack_list
 
-router = APIRouter(tags=["stacks"])
+router = new_router("stacks")
 
 
 @router.get(PROJECT + "/stacks")
 async def list_stacks(
     request: Request, context: Context, caller: Reader, query: Annotated[StackQuery, Query()]
-) -> Response:
+) -> JsonResponse[StackListResponse]:
     """List stacks. The default order is newest first. A list that reaches `limit` has a `next` link."""
     links = links_of(request)
     listing = await stack_list.list_stacks(context, caller, query, links)
-    trailing_fields: JsonMap = {} if listing.count is None else {"count": listing.count}
+    next_links: list[Link] = []
 
-    async def pages() -> AsyncIterator[list[JsonMap]]:
+    async def pages() -> AsyncIterator[list[StackSummary]]:
         listed = 0
         async for page in listing.pages:
             listed += len(page)
             if listed == query.limit:
                 next_query = request.url.include_query_params(marker=page[-1]["id"]).query
-                trailing_fields["links"] = [link(f"{links.stacks(caller.project)}?{next_query}", "next")]
+                next_links.append(link(f"{links.stacks(caller.project)}?{next_query}", "next"))
             yield page
 
-    return await list_response("stacks", pages(), lambda: trailing_fields)
+    def body_with(stacks: list[StackSummary]) -> StackListResponse:
+        body: StackListResponse = {"stacks": stacks}
+        if listing.count is not None:
+            body["count"] = listing.count
+        if next_links:
+            body["links"] = next_links
+        return body
+
+    return await list_response(pages(), body_with)
 
 
 @router.get(PROJECT + "/stacks/detail")
-async def list_stacks_in_detail(request: Request, context: Context, caller: Reader) -> Response:
+async def list_stacks_in_detail(
+    request: Request, context: Context, caller: Reader
+) -> JsonResponse[StackDetailListResponse]:
     """List the project's root stacks with their parameters, but without their outputs."""
-    return await list_response("stacks", stack_list.list_in_detail(context, caller, links_of(request)))
+    pages = stack_list.list_in_detail(context, caller, links_of(request))
+    return await list_response(pages, lambda items: {"stacks": items})

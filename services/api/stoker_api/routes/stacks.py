@@ -1,7 +1,8 @@
 """The routes that create, show, update, delete, export and abandon a stack."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request
 
+from stoker_api.errors import Conflict
 from stoker_api.http.bodies import read_template_body
 from stoker_api.http.dependencies import (
     Context,
@@ -13,26 +14,47 @@ from stoker_api.http.dependencies import (
     links_of,
 )
 from stoker_api.http.paths import PROJECT, STACK
-from stoker_api.http.responses import json_response, receipt_headers
-from stoker_api.links import link
-from stoker_api.schemas.requests import StackRequest, request_body
+from stoker_api.http.responses import (
+    EmptyResponse,
+    JsonResponse,
+    encoded_response,
+    json_response,
+    receipt_headers,
+)
+from stoker_api.http.routing import may_raise, new_router, request_body
+from stoker_api.schemas.requests import StackRequest
+from stoker_api.schemas.responses.common import link
+from stoker_api.schemas.responses.stacks import (
+    ExportResponse,
+    OutputListResponse,
+    OutputResponse,
+    StackCreatedResponse,
+    StackResponse,
+)
 from stoker_api.services import changes, stacks
 
-router = APIRouter(tags=["stacks"])
+router = new_router("stacks")
 
 
 @router.get(STACK)
 async def show_stack(
     request: Request, context: Context, stack: ReadableStack, resolve_outputs: bool = True
-) -> Response:
+) -> JsonResponse[StackResponse]:
     """Show a stack. A deleted stack can be shown until it is purged."""
     return json_response(
         {"stack": stacks.show(context, stack, links_of(request), with_outputs=resolve_outputs)}
     )
 
 
-@router.post(PROJECT + "/stacks", status_code=201, openapi_extra=request_body(StackRequest))
-async def create_stack(request: Request, context: Context, caller: Member) -> Response:
+@router.post(
+    PROJECT + "/stacks",
+    status_code=201,
+    openapi_extra=request_body(StackRequest),
+    responses=may_raise(Conflict),
+)
+async def create_stack(
+    request: Request, context: Context, caller: Member
+) -> JsonResponse[StackCreatedResponse]:
     """Start creating a stack. With `adopt_stack_data`, the stack takes over the objects of an export."""
     stack, receipt = await changes.create(context, caller, await read_template_body(request))
     url = links_of(request).stack(stack.project, stack.name, stack.id)
@@ -40,42 +62,54 @@ async def create_stack(request: Request, context: Context, caller: Member) -> Re
     return json_response({"stack": {"id": stack.id, "links": [link(url)]}}, 201, headers)
 
 
-@router.put(STACK, status_code=202, openapi_extra=request_body(StackRequest))
-@router.patch(STACK, status_code=202, openapi_extra=request_body(StackRequest))
-async def update_stack(request: Request, context: Context, caller: Member, stack: WritableStack) -> Response:
+@router.put(STACK, status_code=202, openapi_extra=request_body(StackRequest), responses=may_raise(Conflict))
+@router.patch(
+    STACK,
+    name="patch_stack",
+    status_code=202,
+    openapi_extra=request_body(StackRequest),
+    responses=may_raise(Conflict),
+)
+async def update_stack(
+    request: Request, context: Context, caller: Member, stack: WritableStack
+) -> EmptyResponse:
     """Start updating a stack. PUT replaces its template, files and environment; PATCH merges into them."""
     build = changes.from_body(context, await read_template_body(request), patch=request.method == "PATCH")
     receipt = await changes.update(context, caller, stack, build)
-    return Response(status_code=202, headers=receipt_headers(receipt))
+    return EmptyResponse(status_code=202, headers=receipt_headers(receipt))
 
 
 @router.delete(STACK, status_code=204)
-async def delete_stack(context: Context, caller: Member, stack: WritableStack) -> Response:
+async def delete_stack(context: Context, caller: Member, stack: WritableStack) -> EmptyResponse:
     """Start deleting a stack and its objects."""
     receipt = await stacks.delete(context, caller, stack)
-    return Response(status_code=204, headers=receipt_headers(receipt))
+    return EmptyResponse(status_code=204, headers=receipt_headers(receipt))
 
 
 @router.get(STACK + "/outputs")
-async def list_outputs(context: Context, stack: SyncedReadableStack) -> Response:
+async def list_outputs(context: Context, stack: SyncedReadableStack) -> JsonResponse[OutputListResponse]:
     """List a stack's outputs, without their values."""
     return json_response({"outputs": stacks.list_outputs(context, stack)})
 
 
 @router.get(STACK + "/outputs/{output_key:path}")
-async def show_output(context: Context, stack: SyncedReadableStack, output_key: str) -> Response:
+async def show_output(
+    context: Context, stack: SyncedReadableStack, output_key: str
+) -> JsonResponse[OutputResponse]:
     """Show one output, with its value."""
     return json_response({"output": stacks.show_output(context, stack, output_key)})
 
 
 @router.get(STACK + "/export")
-async def export_stack(context: Context, stack: SyncedWritableStack) -> Response:
+async def export_stack(context: Context, stack: SyncedWritableStack) -> JsonResponse[ExportResponse]:
     """Export all that an adopt needs. A reader may not, because an export holds hidden values unmasked."""
-    return json_response(await stacks.export(context, stack))
+    return encoded_response(await stacks.export(context, stack))
 
 
-@router.delete(STACK + "/abandon")
-async def abandon_stack(context: Context, caller: Member, stack: SyncedWritableStack) -> Response:
+@router.delete(STACK + "/abandon", responses=may_raise(Conflict))
+async def abandon_stack(
+    context: Context, caller: Member, stack: SyncedWritableStack
+) -> JsonResponse[ExportResponse]:
     """Forget a stack, leave its objects in place, and return its export."""
     export, receipt = await stacks.abandon(context, caller, stack)
-    return json_response(export, headers=receipt_headers(receipt))
+    return encoded_response(export, headers=receipt_headers(receipt))

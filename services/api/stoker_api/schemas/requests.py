@@ -1,11 +1,8 @@
-"""The bodies of requests. They check what arrives, and describe it in the OpenAPI document."""
+"""The types of request bodies. They check what arrives, and describe it in the OpenAPI document."""
 
 from typing import Annotated, Any, Final, Literal
 
-import msgspec
 from msgspec import Meta, Struct
-
-from stoker_hot.values import Json, JsonMap
 
 Name = Annotated[str, Meta(max_length=255)]
 Reason = Annotated[str, Meta(max_length=10_000)]
@@ -13,7 +10,7 @@ MAX_TIMEOUT_MINUTES: Final = 10**7
 
 
 class StackRequest(Struct):
-    """A create, an update, a preview or a validation. Other keys are ignored."""
+    """The body of a create, an update, a preview or a validation. Other keys are ignored."""
 
     stack_name: str | None = None
     template: str | dict[str, Any] | None = None
@@ -33,26 +30,32 @@ class StackRequest(Struct):
     adopt_stack_data: str | dict[str, Any] | None = None
 
 
-class ExportedResource(Struct):
+class AdoptedResource(Struct):
+    """One resource in `adopt_stack_data`. A container's `resources` are those of its nested stack."""
+
     resource_id: str | None = None
     type: str | None = None
     resource_data: dict[str, Any] | None = None
-    resources: "dict[str, ExportedResource] | None" = None
+    resources: "dict[str, AdoptedResource] | None" = None
 
 
-class Export(Struct):
+class AdoptData(Struct):
+    """The keys of `adopt_stack_data` that an adopt reads. Other keys are ignored."""
+
     template: str | dict[str, Any]
-    resources: dict[str, ExportedResource] = {}
+    resources: dict[str, AdoptedResource] = {}
     files: dict[str, Any] | None = None
     environment: dict[str, Any] | None = None
 
 
 class RollbackTarget(Struct, forbid_unknown_fields=True):
+    """The revision that a stack should return to."""
+
     revision: Annotated[int, Meta(ge=1, lt=2**31)]
 
 
 class ActionRequest(Struct, forbid_unknown_fields=True):
-    """Exactly one key."""
+    """An action on a stack. Give exactly one key; only `rollback` needs a value other than null."""
 
     check: Any = None
     suspend: Any = None
@@ -64,11 +67,15 @@ class ActionRequest(Struct, forbid_unknown_fields=True):
 
 
 class MarkRequest(Struct, forbid_unknown_fields=True):
+    """Marks a resource as unhealthy, or as healthy again."""
+
     mark_unhealthy: bool
     resource_status_reason: Reason | None = None
 
 
 class SnapshotRequest(Struct):
+    """Starts a snapshot, which may have a name."""
+
     name: Name | None = None
 
 
@@ -76,6 +83,8 @@ ValueType = Literal["String", "Number", "CommaDelimitedList", "Json", "Boolean"]
 
 
 class ConfigInput(Struct, forbid_unknown_fields=True):
+    """A value that a software config takes."""
+
     name: str
     type: ValueType = "String"
     description: str | None = None
@@ -85,6 +94,8 @@ class ConfigInput(Struct, forbid_unknown_fields=True):
 
 
 class ConfigOutput(Struct, forbid_unknown_fields=True):
+    """A value that a software config sends back."""
+
     name: str
     type: ValueType = "String"
     description: str | None = None
@@ -92,6 +103,8 @@ class ConfigOutput(Struct, forbid_unknown_fields=True):
 
 
 class ConfigRequest(Struct):
+    """Creates a software config."""
+
     name: Name | None = None
     group: Name | None = None
     config: Any = None
@@ -101,6 +114,8 @@ class ConfigRequest(Struct):
 
 
 class DeploymentUpdateRequest(Struct):
+    """Changes a deployment. A key that is missing or null keeps its value."""
+
     config_id: Name | None = None
     input_values: dict[str, Any] | None = None
     output_values: dict[str, Any] | None = None
@@ -110,6 +125,8 @@ class DeploymentUpdateRequest(Struct):
 
 
 class DeploymentRequest(Struct):
+    """Deploys a software config to a server."""
+
     config_id: Name
     server_id: Annotated[str, Meta(min_length=1, max_length=255)]
     input_values: dict[str, Any] | None = None
@@ -118,17 +135,13 @@ class DeploymentRequest(Struct):
     status_reason: Reason | None = None
 
 
-def request_body(shape: object, *, required: bool = True) -> JsonMap:
-    """A route's `openapi_extra`. Routes read their own bodies, so FastAPI cannot tell."""
-    (schema,), parts = msgspec.json.schema_components([shape], ref_template="{name}")
-
-    def inlined(node: Json) -> Json:
-        if isinstance(node, list):
-            return [inlined(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        return inlined(parts[node["$ref"]]) if "$ref" in node else {k: inlined(v) for k, v in node.items()}
-
-    return {
-        "requestBody": {"required": required, "content": {"application/json": {"schema": inlined(schema)}}}
-    }
+BODY_TYPES: Final = (
+    ActionRequest,
+    ConfigRequest,
+    DeploymentRequest,
+    DeploymentUpdateRequest,
+    MarkRequest,
+    SnapshotRequest,
+    StackRequest,
+)
+"""The types that routes name with `request_body`. The OpenAPI document has a schema for each."""

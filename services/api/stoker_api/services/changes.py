@@ -9,8 +9,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Final
 
 from stoker_api.auth import Caller
+from stoker_api.encoding import Encoded
 from stoker_api.errors import Conflict, OverLimit, quoted
 from stoker_api.links import Links
+from stoker_api.schemas.responses.previews import (
+    CreatePreviewResponse,
+    UpdatePreviewResponse,
+    ValidationResponse,
+)
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import (
     load_revision,
@@ -122,7 +128,10 @@ async def update(
     )
 
 
-async def preview_create(context: ApiContext, caller: Caller, body: bytes, links: Links) -> bytes:
+async def preview_create(
+    context: ApiContext, caller: Caller, body: bytes, links: Links
+) -> Encoded[CreatePreviewResponse]:
+    """Return what a create would make. Nothing is stored."""
     stack_id, new = await _prepare_create(context, caller, body)
     await _require_free_name(context, caller.project, new.name)
     return await context.workers.run(
@@ -132,7 +141,8 @@ async def preview_create(context: ApiContext, caller: Caller, body: bytes, links
 
 async def preview_update(
     context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder, *, show_nested: bool
-) -> bytes:
+) -> Encoded[UpdatePreviewResponse]:
+    """Return what an update would change. Nothing is stored."""
     new = await _prepare_update(context, caller, stack, build)
     tree = await load_tree(context, stack)
     return await context.workers.run(
@@ -142,7 +152,8 @@ async def preview_update(
 
 async def validate(
     context: ApiContext, caller: Caller, body: bytes, *, show_nested: bool, ignored_errors: Sequence[str]
-) -> bytes:
+) -> Encoded[ValidationResponse]:
+    """Validate the templates in a request's body, and describe their parameters."""
     requester = await _requester(context, caller)
     return await context.workers.run(
         caller.project,
@@ -161,7 +172,8 @@ async def _requester(context: ApiContext, caller: Caller) -> Requester:
 
 async def _prepare_create(context: ApiContext, caller: Caller, body: bytes) -> tuple[str, PreparedRevision]:
     """Choose the new stack's id, which its templates may read, and validate its first revision."""
-    stack_id, requester = str(uuid.uuid4()), await _requester(context, caller)
+    stack_id = str(uuid.uuid4())
+    requester = await _requester(context, caller)
     return stack_id, await context.workers.run(caller.project, prepare.create, body, stack_id, requester)
 
 
@@ -175,6 +187,7 @@ async def _prepare_update(
 async def _try_update(
     context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
 ) -> CommandReceipt | None:
+    """Validate and store an update, or raise `_RevisionChanged` if another update was stored meanwhile."""
     new = await _prepare_update(context, caller, stack, build)
     await _require_no_cycle(context, stack, new)
     async with operation_transaction(context, caller, stack) as transaction:

@@ -3,7 +3,13 @@
 from collections.abc import AsyncIterator
 
 from stoker_api.auth import Caller
-from stoker_api.encoding import iso_time
+from stoker_api.encoding import Encoded, iso_time
+from stoker_api.schemas.responses.definitions import (
+    EnvironmentResponse,
+    RevisionDiffResponse,
+    RevisionResponse,
+    RevisionSummary,
+)
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_revision, load_tree
 from stoker_api.workers import definitions, revision_diff
@@ -12,37 +18,49 @@ from stoker_store.api import diagnostics, revisions
 from stoker_store.api.stacks import StackView
 
 
-async def show_part(context: ApiContext, caller: Caller, stack: StackView, part: definitions.Part) -> bytes:
-    """Return the stack's current template, environment or files, as JSON."""
+async def show_template(context: ApiContext, caller: Caller, stack: StackView) -> Encoded[JsonMap]:
+    """Return the stack's current template. For a reader, hidden values are masked."""
     current = await load_revision(context, stack)
     # A group has no template file. Its template is built from its members, which are in the tree.
-    may_be_group = (
-        part == "template"
-        and stack.parent_id is not None
-        and stack.decrypt(context.db.vault).template_file is None
-    )
+    may_be_group = stack.parent_id is not None and stack.decrypt(context.db.vault).template_file is None
     tree = await load_tree(context, stack) if may_be_group else None
     return await context.workers.run(
-        stack.project, definitions.show_part, current, part, tree, masked=not caller.has_role("member")
+        stack.project, definitions.show_template, current, tree, masked=not caller.has_role("member")
+    )
+
+
+async def show_environment(context: ApiContext, stack: StackView) -> Encoded[EnvironmentResponse]:
+    """Return the stack's current environment. Hidden values are masked for every caller."""
+    current = await load_revision(context, stack)
+    return await context.workers.run(stack.project, definitions.show_environment, current)
+
+
+async def show_files(context: ApiContext, caller: Caller, stack: StackView) -> Encoded[dict[str, str]]:
+    """Return the stack's current files. For a reader, hidden values are masked."""
+    current = await load_revision(context, stack)
+    return await context.workers.run(
+        stack.project, definitions.show_files, current, masked=not caller.has_role("member")
     )
 
 
 async def list_revisions(
     context: ApiContext, stack: StackView, limit: int | None
-) -> AsyncIterator[list[JsonMap]]:
+) -> AsyncIterator[list[RevisionSummary]]:
+    """Yield pages of the revisions sent to the stack or, for a root, to any stack of its tree."""
     async for page in revisions.list_revisions(
         context.db, stack.root_id, stack.parent_id and stack.id, limit
     ):
         yield [_revision_summary(stack, row) for row in page]
 
 
-async def show_revision(context: ApiContext, stack: StackView, number: int) -> bytes:
+async def show_revision(context: ApiContext, stack: StackView, number: int) -> Encoded[RevisionResponse]:
+    """Return one revision, with hidden values masked."""
     stored = await load_revision(context, stack, number)
     summary = _revision_summary(stack, stored.revision.about)
     return await context.workers.run(stack.project, definitions.show_revision, stored, summary)
 
 
-async def diff_revision(context: ApiContext, stack: StackView, number: int) -> bytes:
+async def diff_revision(context: ApiContext, stack: StackView, number: int) -> Encoded[RevisionDiffResponse]:
     """Compare a revision with the previous one that was sent to the same stack."""
     new = await load_revision(context, stack, number)
     async with context.db.connection() as connection:
@@ -53,7 +71,7 @@ async def diff_revision(context: ApiContext, stack: StackView, number: int) -> b
     return await context.workers.run(stack.project, revision_diff.diff_revisions, old, new)
 
 
-def _revision_summary(stack: StackView, row: revisions.RevisionInfo) -> JsonMap:
+def _revision_summary(stack: StackView, row: revisions.RevisionInfo) -> RevisionSummary:
     return {
         "number": row.number,
         "created_at": iso_time(row.created_at),

@@ -4,8 +4,8 @@ from functools import cache
 from importlib.metadata import version
 
 from stoker_api.encoding import iso_time
+from stoker_api.schemas.responses.discovery import ServiceProcess
 from stoker_api.services.context import ApiContext
-from stoker_hot.values import JsonMap
 from stoker_store.api.services import ServiceInfo, list_services
 
 
@@ -15,12 +15,12 @@ def release() -> str:
     return version("stoker")
 
 
-async def list_running_services(context: ApiContext) -> list[JsonMap]:
+async def list_running_services(context: ApiContext) -> list[ServiceProcess]:
     async with context.db.connection() as connection:
         return [_service(row) for row in await list_services(connection)]
 
 
-def _service(row: ServiceInfo) -> JsonMap:
+def _service(row: ServiceInfo) -> ServiceProcess:
     return {
         "id": str(row.id),
         "engine_id": f"{row.host}:{row.pid}",

@@ -1,4 +1,4 @@
-"""Tells event streams when their tree has moved on, with one query for all of them."""
+"""Wakes event streams when their tree has new events."""
 
 import asyncio
 from contextlib import suppress
@@ -7,23 +7,27 @@ from typing import Final
 from stoker_store.api.events import last_sequences
 from stoker_store.core.database import UNAVAILABLE, Database
 
-_EVERY_SECONDS: Final = 0.05
+_POLL_SECONDS: Final = 0.05
 
 
 class EventWatcher:
-    """Each stream reads its own events from the database, so nothing queues up for a slow one."""
+    """Polls the database for all waiting streams with one query.
+
+    Each stream then reads its own events, so nothing is buffered for a slow client.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: dict[asyncio.Event, tuple[str, int]] = {}
-        self._wanted = asyncio.Event()
+        """For each waiting stream: its root's id, and the last sequence number that it has seen."""
+        self._has_waiters = asyncio.Event()
         self.closed = False
 
     async def wait_for_event(self, root_id: str, *, after: int, timeout: float) -> bool:
-        """Waits for an event after `sequence`. False if none came in time."""
+        """Wait for an event after the sequence number `after`. Return False on a timeout."""
         woken = asyncio.Event()
         self._waiting[woken] = (root_id, after)
-        self._wanted.set()
+        self._has_waiters.set()
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(woken.wait(), 0 if self.closed else timeout)
@@ -32,10 +36,11 @@ class EventWatcher:
             del self._waiting[woken]
 
     async def run(self) -> None:
-        while await self._wanted.wait():
-            await asyncio.sleep(_EVERY_SECONDS)
+        """Poll while any stream is waiting, until the task is cancelled."""
+        while await self._has_waiters.wait():
+            await asyncio.sleep(_POLL_SECONDS)
             if not self._waiting:
-                self._wanted.clear()
+                self._has_waiters.clear()
                 continue
             with suppress(*UNAVAILABLE):
                 async with self._database.connection() as connection:
@@ -45,6 +50,7 @@ class EventWatcher:
                         woken.set()
 
     def close(self) -> None:
+        """Wake all streams, so that they end before the server stops."""
         self.closed = True
         for woken in self._waiting:
             woken.set()

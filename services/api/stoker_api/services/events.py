@@ -7,24 +7,26 @@ from dataclasses import replace
 from stoker_api.errors import BadRequest, NotFound, quoted
 from stoker_api.links import Links
 from stoker_api.schemas.queries import EventQuery, StackEventQuery
+from stoker_api.schemas.responses.events import EventDetail, EventSummary
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
 from stoker_converge.model.events import Event
 from stoker_converge.model.identifiers import event_id
-from stoker_hot.values import JsonMap
 from stoker_store.api.events import EventFilter, list_events
 from stoker_store.api.stacks import StackView
 
 
 def list_for_stack(
     context: ApiContext, stack: StackView, query: StackEventQuery, links: Links
-) -> AsyncIterator[list[JsonMap]]:
+) -> AsyncIterator[list[EventSummary]]:
+    """Return the pages of the stack's events that match the query."""
     return _list(context, stack, query, links, base_filter=EventFilter(names=query.resource_name))
 
 
 async def list_for_resource(
     context: ApiContext, stack: StackView, query: EventQuery, links: Links, *, resource_name: str
-) -> AsyncIterator[list[JsonMap]]:
+) -> AsyncIterator[list[EventSummary]]:
+    """Return the pages of a resource's events that match the query. The resource may have been deleted."""
     if await _first(context, stack, EventFilter(resource=resource_name, depth=query.nested_depth)) is None:
         raise NotFound(f"No events were found for the resource {quoted(resource_name)}.")
     return _list(context, stack, query, links, base_filter=EventFilter(resource=resource_name))
@@ -32,13 +34,15 @@ async def list_for_resource(
 
 async def show(
     context: ApiContext, stack: StackView, links: Links, *, resource_name: str, id: str
-) -> JsonMap:
-    sequence, event = _sequence_of(stack, id), None
+) -> EventDetail:
+    """Return one event of a resource, by its id."""
+    sequence = _sequence_of(stack, id)
+    event = None
     if sequence:
         event = await _first(context, stack, EventFilter(resource=resource_name, sequence=sequence))
     if event is None:
         raise NotFound(f"The event {quoted(id)} could not be found.")
-    return {**formats.event(links, stack, event, with_root=False), "resource_properties": {}}
+    return {**formats.event_summary(links, stack, event, with_root=False), "resource_properties": {}}
 
 
 def read_after(context: ApiContext, stack: StackView, sequence: int) -> AsyncIterator[Sequence[Event]]:
@@ -48,7 +52,7 @@ def read_after(context: ApiContext, stack: StackView, sequence: int) -> AsyncIte
 
 def _list(
     context: ApiContext, stack: StackView, query: EventQuery, links: Links, *, base_filter: EventFilter
-) -> AsyncIterator[list[JsonMap]]:
+) -> AsyncIterator[list[EventSummary]]:
     marker = _sequence_of(stack, query.marker)
     if query.marker and marker is None:
         raise BadRequest(f"The marker {quoted(query.marker)} is not the id of an event of this stack.")
@@ -71,7 +75,10 @@ def _list(
         limit=query.limit,
     )
     with_root = query.nested_depth > 0
-    return ([formats.event(links, stack, row, with_root=with_root) for row in page] async for page in pages)
+    return (
+        [formats.event_summary(links, stack, row, with_root=with_root) for row in page]
+        async for page in pages
+    )
 
 
 async def _first(context: ApiContext, stack: StackView, event_filter: EventFilter) -> Event | None:

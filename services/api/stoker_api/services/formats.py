@@ -1,9 +1,19 @@
-"""Stacks, resources and events as Heat's clients read them, with a few keys of Stoker's own."""
+"""Formats stacks, resources and events as Heat's clients read them, with a few keys of Stoker's own."""
 
 from collections.abc import Sequence
 
 from stoker_api.encoding import iso_time
-from stoker_api.links import Links, link, segment
+from stoker_api.links import Links, segment
+from stoker_api.schemas.responses.common import link
+from stoker_api.schemas.responses.events import EventSummary
+from stoker_api.schemas.responses.resources import ResourceEntry
+from stoker_api.schemas.responses.stacks import (
+    OptionalOutputs,
+    OutputDetail,
+    OutputSummary,
+    StackDetail,
+    StackSummary,
+)
 from stoker_converge.model.events import Event
 from stoker_converge.model.identifiers import event_id
 from stoker_converge.model.rows import Resource, Stack
@@ -13,8 +23,9 @@ from stoker_store.api.stacks import StackView
 _NO_DESCRIPTION = "No description given"
 
 
-def stack_summary(links: Links, stack: StackView, *, with_project: bool = False) -> JsonMap:
-    summary: JsonMap = {
+def stack_summary(links: Links, stack: StackView, *, with_project: bool = False) -> StackSummary:
+    """Format a stack for a list."""
+    summary: StackSummary = {
         "id": stack.id,
         "links": [link(links.stack(stack.project, stack.name, stack.id))],
         "stack_name": stack.name,
@@ -34,8 +45,13 @@ def stack_summary(links: Links, stack: StackView, *, with_project: bool = False)
     return summary
 
 
-def stack_detail(links: Links, stack: StackView, stored: Stack, *, with_outputs: bool) -> JsonMap:
-    shown = stack_summary(links, stack) | {
+def stack_detail(links: Links, stack: StackView, stored: Stack, *, with_outputs: bool) -> StackDetail:
+    """Format a stack with its parameters and options. `stored` is the stack's decrypted row."""
+    outputs: OptionalOutputs = {}
+    if with_outputs and stack.deleted_at is None:
+        outputs["outputs"] = [output_detail(key, item) for key, item in stored.outputs.items()]
+    return {
+        **stack_summary(links, stack),
         "template_description": stack.description,
         "parameters": stored.parameters,
         "capabilities": [],
@@ -47,27 +63,35 @@ def stack_detail(links: Links, stack: StackView, stored: Stack, *, with_outputs:
         "path": stack.path,
         "revision": stack.revision,
         "sequence": stack.sequence,
+        **outputs,
     }
-    if with_outputs and stack.deleted_at is None:
-        shown["outputs"] = [output(key, item) for key, item in stored.outputs.items()]
-    return shown
 
 
-def output_summary(key: str, stored: JsonMap) -> JsonMap:
+def output_summary(key: str, stored: JsonMap) -> OutputSummary:
+    """Format an output without its value. `stored` is one entry of `Stack.outputs`."""
     return {"output_key": key, "description": stored.get("description") or _NO_DESCRIPTION}
 
 
-def output(key: str, stored: JsonMap) -> JsonMap:
-    shown = output_summary(key, stored) | {"output_value": stored.get("value")}
+def output_detail(key: str, stored: JsonMap) -> OutputDetail:
+    """Format an output with its value, and with its error if it has one."""
+    detail: OutputDetail = {
+        "output_key": key,
+        "description": output_summary(key, stored)["description"],
+        "output_value": stored.get("value"),
+    }
     if stored.get("error") is not None:
-        shown["output_error"] = stored["error"]
-    return shown
+        detail["output_error"] = stored["error"]
+    return detail
 
 
 def resource_summary(
     row: Resource, *, stack_url: str, nested_url: str | None, container: str | None, dependents: Sequence[str]
-) -> JsonMap:
-    shown = {
+) -> ResourceEntry:
+    """Format a resource without its attributes and properties.
+
+    `container` names the resource that holds this resource's stack, if that stack is nested.
+    """
+    summary: ResourceEntry = {
         "resource_name": row.name,
         "logical_resource_id": row.name,
         "physical_resource_id": row.physical_id or "",
@@ -87,18 +111,21 @@ def resource_summary(
         "hook": row.paused_at,
     }
     if container is not None:
-        shown["parent_resource"] = container
-    return shown
+        summary["parent_resource"] = container
+    return summary
 
 
-def event(links: Links, asked: StackView, row: Event, *, with_root: bool) -> JsonMap:
-    """`with_root` tells a client that the list already covers nested stacks."""
-    id = event_id(asked.root_id, row.sequence)
-    stack_url = links.stack(asked.project, row.stack_name, row.stack_id)
+def event_summary(links: Links, stack: StackView, row: Event, *, with_root: bool) -> EventSummary:
+    """Format an event of `stack`, which the request named, or of a stack nested in it.
+
+    `with_root` adds a `root_stack` link, which tells Heat's client that the list covers nested stacks.
+    """
+    id = event_id(stack.root_id, row.sequence)
+    stack_url = links.stack(stack.project, row.stack_name, row.stack_id)
     resource_url = f"{stack_url}/resources/{segment(row.name)}"
     related = [link(f"{resource_url}/events/{id}"), link(resource_url, "resource"), link(stack_url, "stack")]
     if with_root:
-        related.append(link(links.stack(asked.project, asked.name, asked.id), "root_stack"))
+        related.append(link(links.stack(stack.project, stack.name, stack.id), "root_stack"))
     return {
         "id": id,
         "links": related,

@@ -40,6 +40,7 @@ async def load_stack(
 
 
 async def find_stack(context: ApiContext, caller: Caller, name_or_id: str) -> StackView:
+    """Find a stack of the caller's project by its id, or else by its name."""
     async with context.db.connection() as connection:
         may_be_id = len(name_or_id) == _UUID_LENGTH
         stack = await stacks.by_id(connection, caller.project, name_or_id) if may_be_id else None

@@ -8,6 +8,7 @@ from stoker_api.links import Links
 from stoker_api.masking import Masker
 from stoker_api.schemas.queries import ResourceQuery
 from stoker_api.schemas.requests import MarkRequest
+from stoker_api.schemas.responses.resources import ResourceEntry
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import find_resource
@@ -15,7 +16,7 @@ from stoker_api.services.software import metadata_with_deployments
 from stoker_api.services.transactions import CommandReceipt, command_transaction
 from stoker_converge.model.commands import AbandonResource, MarkHealth
 from stoker_converge.model.rows import Resource
-from stoker_hot.values import Json, JsonMap
+from stoker_hot.values import Json
 from stoker_store.api import resources, stacks
 from stoker_store.api.stacks import StackView
 from stoker_store.core.database import Connection
@@ -23,7 +24,8 @@ from stoker_store.core.database import Connection
 
 async def list_resources(
     context: ApiContext, caller: Caller, stack: StackView, query: ResourceQuery, links: Links
-) -> AsyncIterator[list[JsonMap]]:
+) -> AsyncIterator[list[ResourceEntry]]:
+    """Yield pages of the resources that match the query."""
     formatter = _ResourceFormatter(context, caller, links, with_detail=query.with_detail)
     resource_filter = resources.ResourceFilter(
         depth=query.nested_depth,
@@ -46,7 +48,7 @@ async def show(
     *,
     links: Links,
     extra_attributes: Sequence[str],
-) -> JsonMap:
+) -> ResourceEntry:
     """Show one resource in detail. Each of `extra_attributes` that the resource lacks is shown as null."""
     async with context.db.connection() as connection:
         row = await find_resource(context, connection, stack, name)
@@ -56,6 +58,7 @@ async def show(
 
 
 async def show_metadata(context: ApiContext, caller: Caller, stack: StackView, name: str) -> Json:
+    """Return a resource's metadata: masked for a reader, and with a server's deployments for a member."""
     async with context.db.connection() as connection:
         row = await find_resource(context, connection, stack, name)
         secrets = await stacks.secrets_of(connection, context.db.vault, row.stack_id)
@@ -115,7 +118,7 @@ class _ResourceFormatter:
         self._maskers: dict[str, Masker] = {}
         """By stack id."""
 
-    async def format_page(self, rows: Sequence[Resource]) -> list[JsonMap]:
+    async def format_page(self, rows: Sequence[Resource]) -> list[ResourceEntry]:
         stack_ids = {row.stack_id for row in rows}
         nested_ids = {row.nested_id for row in rows if row.nested_id}
         async with self._context.db.connection() as connection:
@@ -140,6 +143,7 @@ class _ResourceFormatter:
         return page
 
     async def _refresh_cache(self, connection: Connection, stack_ids: set[str]) -> None:
+        """Load the dependents and maskers of these stacks, and drop those of all other stacks."""
         missing = stack_ids - self._dependents.keys()
         cached = stack_ids - missing
         self._dependents = {id: self._dependents[id] for id in cached}
@@ -149,8 +153,9 @@ class _ResourceFormatter:
             for id in missing:
                 self._maskers[id] = Masker(await stacks.secrets_of(connection, self._context.db.vault, id))
 
-    def _add_details(self, resource: JsonMap, row: Resource) -> None:
-        masker, schema = self._maskers[row.stack_id], self._context.catalog.get(row.resolved_type)
+    def _add_details(self, resource: ResourceEntry, row: Resource) -> None:
+        masker = self._maskers[row.stack_id]
+        schema = self._context.catalog.get(row.resolved_type)
         attributes = {**dict.fromkeys(schema.attributes if schema else ()), **row.attributes}
         resource["description"] = ""
         resource["attributes"] = (

@@ -13,6 +13,7 @@ from stoker_api.errors import (
     TooManyRequests,
     quoted,
 )
+from stoker_api.schemas.responses.software import ServerMetadataResponse
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import find_resource
 from stoker_api.services.software import metadata_with_deployments
@@ -20,7 +21,7 @@ from stoker_api.services.transactions import CommandReceipt, CommandTransaction,
 from stoker_converge.model.commands import ApplyScalingPolicy, ClearHook, RecordSignal
 from stoker_converge.model.identifiers import generation_tag
 from stoker_converge.model.rows import Resource
-from stoker_hot.values import Json, JsonMap
+from stoker_hot.values import Json
 from stoker_runtime import signing
 from stoker_store.api import resources
 from stoker_store.api.software import DEPLOYMENT
@@ -80,6 +81,7 @@ async def verify_signal_url(context: ApiContext, url: SignedUrl) -> SignalTarget
 
 
 async def signal_by_url(context: ApiContext, target: SignalTarget, body: Json, *, trace: str | None) -> None:
+    """Deliver a signal that was sent to a verified URL."""
     url = target.url
     guest = Caller(project=target.project, role="member", user="", token="", trace=trace)
     async with command_transaction(
@@ -91,7 +93,8 @@ async def signal_by_url(context: ApiContext, target: SignalTarget, body: Json, *
         raise deferred_error
 
 
-async def metadata_by_url(context: ApiContext, url: SignedUrl) -> JsonMap:
+async def metadata_by_url(context: ApiContext, url: SignedUrl) -> ServerMetadataResponse:
+    """Verify a metadata URL, and return the document that the server's agent polls."""
     project, row = await _verify(context, "metadata", url)
     return await metadata_with_deployments(context, project, row.metadata, url.subject or row.physical_id)
 
@@ -150,7 +153,8 @@ async def _deliver(
 
     A refusal that leaves an event is returned, for the caller to raise after the commit.
     """
-    schema, stack = context.catalog.get(row.resolved_type), transaction.stack
+    stack = transaction.stack
+    schema = context.catalog.get(row.resolved_type)
     if schema is None or schema.signals == "none":
         raise BadRequest(f"The resource {quoted(row.path)} takes no signals.", "ResourceActionNotSupported")
     if schema.signals == "scale" and _is_resolved_alert(body):
@@ -190,7 +194,8 @@ async def _add_event(transaction: CommandTransaction, row: Resource, reason: str
 
 async def _check_rate_limit(context: ApiContext, transaction: CommandTransaction, row: Resource) -> None:
     """Count the signal against the hourly limit. An ignored signal counts too, because it stores an event."""
-    stack, limit = transaction.stack, context.settings.max_signals
+    stack = transaction.stack
+    limit = context.settings.max_signals
     if await count_arrival(transaction.connection, stack.project, stack.root_id, row.id) > limit:
         raise TooManyRequests(
             f"The resource {quoted(row.path)} has had too many signals in an hour"

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from stoker_api.auth import Caller
 from stoker_api.encoding import iso_time
 from stoker_api.errors import NotFound, NotSupported, quoted
+from stoker_api.schemas.responses.snapshots import SnapshotContent, SnapshotDetail
 from stoker_api.services.context import ApiContext
 from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
 from stoker_converge.model.commands import DeleteSnapshot, RestoreSnapshot, TakeSnapshot
-from stoker_hot.values import JsonMap
 from stoker_store.api import snapshots
 from stoker_store.api.snapshots import Snapshot
 from stoker_store.api.stacks import StackView
@@ -18,7 +18,8 @@ from stoker_store.core.database import Connection
 
 async def take(
     context: ApiContext, caller: Caller, stack: StackView, name: str | None
-) -> tuple[JsonMap, CommandReceipt | None]:
+) -> tuple[SnapshotDetail, CommandReceipt | None]:
+    """Store a snapshot's row and a command to take the snapshot, and return the snapshot."""
     async with operation_transaction(context, caller, stack) as transaction:
         require_not_deleting(transaction.stack, "snapshotted")
         await transaction.require_idle()
@@ -27,12 +28,12 @@ async def take(
     return _format(context, stack, row), transaction.receipt
 
 
-async def list_snapshots(context: ApiContext, stack: StackView) -> AsyncIterator[list[JsonMap]]:
+async def list_snapshots(context: ApiContext, stack: StackView) -> AsyncIterator[list[SnapshotDetail]]:
     async for page in snapshots.list_snapshots(context.db, stack):
         yield [_format(context, stack, row) for row in page]
 
 
-async def show(context: ApiContext, stack: StackView, snapshot_id: str) -> JsonMap:
+async def show(context: ApiContext, stack: StackView, snapshot_id: str) -> SnapshotDetail:
     async with context.db.connection() as connection:
         row = await _find(connection, stack, snapshot_id)
     return _format(context, stack, row)
@@ -55,6 +56,7 @@ async def delete(
 async def restore(
     context: ApiContext, caller: Caller, stack: StackView, snapshot_id: str
 ) -> CommandReceipt | None:
+    """Store a command to return the stack to a complete snapshot."""
     async with operation_transaction(context, caller, stack) as transaction:
         require_not_deleting(transaction.stack, "restored")
         row = await _find(transaction.connection, stack, snapshot_id)
@@ -72,9 +74,9 @@ async def _find(connection: Connection, stack: StackView, id: str) -> Snapshot:
     return row
 
 
-def _format(context: ApiContext, stack: StackView, row: Snapshot) -> JsonMap:
+def _format(context: ApiContext, stack: StackView, row: Snapshot) -> SnapshotDetail:
     """Format a snapshot. Only its resources' paths are shown, because their properties may be hidden."""
-    data = None
+    data: SnapshotContent | None = None
     if row.body is not None:
         data = {
             "id": stack.id,

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator
-from typing import Final
+from typing import Final, cast
 
 import msgspec
 
@@ -10,6 +10,12 @@ from stoker_api.auth import Caller
 from stoker_api.encoding import iso_time
 from stoker_api.errors import BadRequest, Forbidden, NotFound, quoted
 from stoker_api.schemas.requests import ConfigRequest, DeploymentRequest, DeploymentUpdateRequest
+from stoker_api.schemas.responses.software import (
+    ConfigDetail,
+    ConfigSummary,
+    DeploymentDetail,
+    ServerMetadataResponse,
+)
 from stoker_api.services.context import ApiContext
 from stoker_hot.values import Json, JsonMap
 from stoker_store.api.resources import row_with_physical_id
@@ -69,7 +75,7 @@ class _RecordTable:
 
 def list_configs(
     context: ApiContext, caller: Caller, *, all_projects: bool, marker: str | None, limit: int | None
-) -> AsyncIterator[list[JsonMap]]:
+) -> AsyncIterator[list[ConfigSummary]]:
     if all_projects and not caller.has_role("admin"):
         raise Forbidden("Only an admin may list the configs of all projects.")
     project = None if all_projects else caller.project
@@ -77,7 +83,7 @@ def list_configs(
     return ([_config_summary(record, with_project=all_projects) for record in page] async for page in pages)
 
 
-async def create_config(context: ApiContext, caller: Caller, request: ConfigRequest) -> JsonMap:
+async def create_config(context: ApiContext, caller: Caller, request: ConfigRequest) -> ConfigDetail:
     body = msgspec.structs.asdict(request) | {
         "inputs": [_given_fields(item) for item in request.inputs or ()],
         "outputs": [_given_fields(item) for item in request.outputs or ()],
@@ -86,12 +92,13 @@ async def create_config(context: ApiContext, caller: Caller, request: ConfigRequ
         return _config(await _RecordTable(context, caller, connection).put(CONFIG, str(uuid.uuid4()), body))
 
 
-async def show_config(context: ApiContext, caller: Caller, config_id: str) -> JsonMap:
+async def show_config(context: ApiContext, caller: Caller, config_id: str) -> ConfigDetail:
     async with context.db.connection() as connection:
         return _config(await _RecordTable(context, caller, connection).find(CONFIG, config_id))
 
 
 async def delete_config(context: ApiContext, caller: Caller, config_id: str) -> None:
+    """Delete a config, unless a deployment uses it."""
     async for page in list_records(context.db, caller.project, DEPLOYMENT):
         for deployment in page:
             if deployment.body.get("config_id") == config_id:
@@ -105,12 +112,14 @@ async def delete_config(context: ApiContext, caller: Caller, config_id: str) -> 
 
 async def list_deployments(
     context: ApiContext, caller: Caller, server_id: str | None
-) -> AsyncIterator[list[JsonMap]]:
+) -> AsyncIterator[list[DeploymentDetail]]:
     async for page in list_records(context.db, caller.project, DEPLOYMENT, key=server_id):
         yield [_deployment(record) for record in page]
 
 
-async def create_deployment(context: ApiContext, caller: Caller, request: DeploymentRequest) -> JsonMap:
+async def create_deployment(
+    context: ApiContext, caller: Caller, request: DeploymentRequest
+) -> DeploymentDetail:
     body = _DEPLOYMENT_DEFAULTS | _given_fields(request)
     async with context.db.transaction() as connection:
         records = _RecordTable(context, caller, connection)
@@ -118,14 +127,14 @@ async def create_deployment(context: ApiContext, caller: Caller, request: Deploy
         return _deployment(await records.put(DEPLOYMENT, str(uuid.uuid4()), body, key=request.server_id))
 
 
-async def show_deployment(context: ApiContext, caller: Caller, deployment_id: str) -> JsonMap:
+async def show_deployment(context: ApiContext, caller: Caller, deployment_id: str) -> DeploymentDetail:
     async with context.db.connection() as connection:
         return _deployment(await _RecordTable(context, caller, connection).find(DEPLOYMENT, deployment_id))
 
 
 async def update_deployment(
     context: ApiContext, caller: Caller, deployment_id: str, request: DeploymentUpdateRequest
-) -> JsonMap:
+) -> DeploymentDetail:
     """Change a deployment. If that ends a deployment that a resource waits for, signal the resource."""
     async with context.db.transaction() as connection:
         records = _RecordTable(context, caller, connection)
@@ -145,7 +154,7 @@ async def delete_deployment(context: ApiContext, caller: Caller, deployment_id: 
         await _RecordTable(context, caller, connection).delete(DEPLOYMENT, deployment_id)
 
 
-async def configs_for_server(context: ApiContext, project: str, server_id: str | None) -> list[JsonMap]:
+async def configs_for_server(context: ApiContext, project: str, server_id: str | None) -> list[ConfigDetail]:
     """Return the derived configs of a server's deployments, in the order in which its agent runs them."""
     if not server_id:
         return []
@@ -159,18 +168,20 @@ async def configs_for_server(context: ApiContext, project: str, server_id: str |
 
 async def metadata_with_deployments(
     context: ApiContext, project: str, metadata: Json, server_id: str | None
-) -> JsonMap:
+) -> ServerMetadataResponse:
     """Return the document that a server's agent polls: the resource's metadata and its configs."""
-    own = metadata if isinstance(metadata, dict) else {}
-    return {**own, "deployments": await configs_for_server(context, project, server_id)}
+    document = cast(ServerMetadataResponse, dict(metadata) if isinstance(metadata, dict) else {})
+    document["deployments"] = await configs_for_server(context, project, server_id)
+    return document
 
 
 def _given_fields(value: msgspec.Struct) -> JsonMap:
+    """Return the fields of a request that are not null."""
     return {key: item for key, item in msgspec.structs.asdict(value).items() if item is not None}
 
 
-def _config_summary(record: SoftwareRecord, *, with_project: bool) -> JsonMap:
-    summary: JsonMap = {
+def _config_summary(record: SoftwareRecord, *, with_project: bool) -> ConfigSummary:
+    summary: ConfigSummary = {
         "id": record.id,
         "name": record.body.get("name"),
         "group": record.body.get("group"),
@@ -181,7 +192,7 @@ def _config_summary(record: SoftwareRecord, *, with_project: bool) -> JsonMap:
     return summary
 
 
-def _config(record: SoftwareRecord) -> JsonMap:
+def _config(record: SoftwareRecord) -> ConfigDetail:
     body = record.body
     return {
         "id": record.id,
@@ -195,7 +206,7 @@ def _config(record: SoftwareRecord) -> JsonMap:
     }
 
 
-def _deployment(record: SoftwareRecord) -> JsonMap:
+def _deployment(record: SoftwareRecord) -> DeploymentDetail:
     body = record.body
     return {
         "id": record.id,

@@ -8,9 +8,9 @@ from stoker_api.auth import Caller
 from stoker_api.errors import BadRequest, Forbidden, quoted
 from stoker_api.links import Links
 from stoker_api.schemas.queries import StackQuery
+from stoker_api.schemas.responses.stacks import StackDetail, StackSummary
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
-from stoker_hot.values import JsonMap
 from stoker_store.api import stacks
 
 _SORT_KEY_ALIASES: Final = {
@@ -25,15 +25,17 @@ _SORT_KEY_ALIASES: Final = {
 class StackListing:
     """The stacks that match a query. The pages are read from the database as they are consumed."""
 
-    pages: AsyncIterator[list[JsonMap]]
+    pages: AsyncIterator[list[StackSummary]]
     count: int | None
     """How many stacks match, whatever the limit. None unless the query asked for it."""
 
 
 async def list_stacks(context: ApiContext, caller: Caller, query: StackQuery, links: Links) -> StackListing:
+    """Check the query, and return the stacks that match it."""
     if query.global_tenant and not caller.has_role("admin"):
         raise Forbidden("Only an admin may list the stacks of all projects.")
-    stack_filter, sort_keys = _filter(query, caller.project), _sort_keys(query)
+    stack_filter = _filter(query, caller.project)
+    sort_keys = _sort_keys(query)
     count = after = None
     async with context.db.connection() as connection:
         if query.with_count:
@@ -53,7 +55,10 @@ async def list_stacks(context: ApiContext, caller: Caller, query: StackQuery, li
     return StackListing(pages, count)
 
 
-async def list_in_detail(context: ApiContext, caller: Caller, links: Links) -> AsyncIterator[list[JsonMap]]:
+async def list_in_detail(
+    context: ApiContext, caller: Caller, links: Links
+) -> AsyncIterator[list[StackDetail]]:
+    """Yield pages of the project's root stacks, with their parameters."""
     vault = context.db.vault
     async for page in stacks.list_stacks(context.db, stacks.StackFilter(project=caller.project), bodies=True):
         yield [formats.stack_detail(links, stack, stack.decrypt(vault), with_outputs=False) for stack in page]
@@ -82,7 +87,7 @@ def _sort_keys(query: StackQuery) -> list[str]:
     keys = [_SORT_KEY_ALIASES.get(key, key) for value in query.sort_keys for key in _split(value)]
     for key in keys:
         if key not in stacks.SORT_KEYS:
-            raise BadRequest(f"Stacks are sorted by {', '.join(stacks.SORT_KEYS)}, not by {quoted(key)}.")
+            raise BadRequest(f"Stacks can be sorted by {', '.join(stacks.SORT_KEYS)}, not by {quoted(key)}.")
     return keys
 
 

@@ -1,41 +1,44 @@
 """Shows, deletes, exports and abandons one stack."""
 
 from stoker_api.auth import Caller
+from stoker_api.encoding import Encoded
 from stoker_api.errors import Conflict, NotFound, quoted
 from stoker_api.links import Links
+from stoker_api.schemas.responses.stacks import ExportResponse, OutputDetail, OutputSummary, StackDetail
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_revision, load_tree
 from stoker_api.services.transactions import CommandReceipt, operation_transaction
 from stoker_api.workers.export import export_stack
 from stoker_converge.model.commands import AbandonStack, DeleteStack
-from stoker_hot.values import JsonMap
 from stoker_store.api.stacks import StackView
 
 
-def show(context: ApiContext, stack: StackView, links: Links, *, with_outputs: bool) -> JsonMap:
+def show(context: ApiContext, stack: StackView, links: Links, *, with_outputs: bool) -> StackDetail:
     return formats.stack_detail(links, stack, stack.decrypt(context.db.vault), with_outputs=with_outputs)
 
 
-def list_outputs(context: ApiContext, stack: StackView) -> list[JsonMap]:
+def list_outputs(context: ApiContext, stack: StackView) -> list[OutputSummary]:
     outputs = stack.decrypt(context.db.vault).outputs
     return [formats.output_summary(key, output) for key, output in outputs.items()]
 
 
-def show_output(context: ApiContext, stack: StackView, key: str) -> JsonMap:
+def show_output(context: ApiContext, stack: StackView, key: str) -> OutputDetail:
     outputs = stack.decrypt(context.db.vault).outputs
     if key not in outputs:
         raise NotFound(f"The output {quoted(key)} was not found in {quoted(stack.name)}.", "NotFound")
-    return formats.output(key, outputs[key])
+    return formats.output_detail(key, outputs[key])
 
 
 async def delete(context: ApiContext, caller: Caller, stack: StackView) -> CommandReceipt | None:
+    """Store a command to delete the stack and its objects."""
     async with operation_transaction(context, caller, stack) as transaction:
         await transaction.add_command(DeleteStack())
     return transaction.receipt
 
 
-async def export(context: ApiContext, stack: StackView) -> bytes:
+async def export(context: ApiContext, stack: StackView) -> Encoded[ExportResponse]:
+    """Return all that an adopt needs to take over the stack's objects."""
     tree = await load_tree(context, stack)
     current = await load_revision(context, stack)
     return await context.workers.run(stack.project, export_stack, tree, current)
@@ -43,7 +46,7 @@ async def export(context: ApiContext, stack: StackView) -> bytes:
 
 async def abandon(
     context: ApiContext, caller: Caller, stack: StackView
-) -> tuple[bytes, CommandReceipt | None]:
+) -> tuple[Encoded[ExportResponse], CommandReceipt | None]:
     """Export the stack, and store a command to forget it, unless the stack changed in between."""
     tree = await load_tree(context, stack)
     current = await load_revision(context, stack)

@@ -90,7 +90,8 @@ class CommandTransaction:
 
     async def add_command(self, request: CommandRequest) -> None:
         """Store the tree's next command. A transaction stores at most one."""
-        context, stack = self._context, self.stack
+        context = self._context
+        stack = self.stack
         minutes = self._options.timeout_minutes or context.settings.default_timeout_minutes
         command = Command(
             number=self.counters.accepted + 1,
@@ -101,8 +102,11 @@ class CommandTransaction:
             trace=self._caller.trace,
         )
         rolls_back_root = isinstance(request, RollBack) and stack.parent_id is None
-        shown = command.revision or (rolls_back_root and stack.good_revision) or stack.revision
-        await commands.add_command(self.connection, context.db.vault, stack.root_id, command, shown)
+        # The API reports this revision for the stack until the planner has read the command.
+        visible_revision = command.revision or (rolls_back_root and stack.good_revision) or stack.revision
+        await commands.add_command(
+            self.connection, context.db.vault, stack.root_id, command, visible_revision
+        )
         self._accepted = CommandAccepted(stack.root_id, command.number, command.kind)
 
     def notify_planner(self) -> None:

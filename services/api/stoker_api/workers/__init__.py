@@ -1,1 +1,1 @@
-"""Work on templates, which runs in other processes."""
+"""The worker processes, and the jobs that parse, validate and show templates in them."""

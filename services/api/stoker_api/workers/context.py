@@ -1,4 +1,4 @@
-"""What a worker is given when it starts, and what it keeps between jobs."""
+"""The configuration that a worker starts with, and the state that it keeps between jobs."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
@@ -18,22 +18,25 @@ from stoker_store.core.vault import Vault
 
 @dataclass(frozen=True, slots=True)
 class WorkerConfig:
+    """The first message that the server sends to each worker."""
+
     settings: Settings
     global_environment: JsonMap | None
     """The global environment, read once so that all workers agree."""
 
 
 def load_worker_config(settings: Settings) -> WorkerConfig:
+    """Read the global environment's files, and return the configuration for all workers."""
     if not settings.global_environment:
         return WorkerConfig(settings, None)
     urls = [Path(path).resolve().as_uri() for path in settings.global_environment]
     try:
-        return WorkerConfig(settings, load_global_environment(urls, _read_local).to_json())
+        return WorkerConfig(settings, load_global_environment(urls, _read_local_file).to_json())
     except TemplateError as error:
         raise SettingsError(f"The global environment cannot be used:\n{error}") from None
 
 
-def _read_local(url: str) -> bytes | None:
+def _read_local_file(url: str) -> bytes | None:
     parts = urlsplit(url)
     try:
         return Path(unquote(parts.path)).read_bytes() if parts.scheme == "file" else None
@@ -42,6 +45,8 @@ def _read_local(url: str) -> bytes | None:
 
 
 class WorkerContext:
+    """The settings, keys and resource types that every job receives as its first argument."""
+
     def __init__(self, config: WorkerConfig) -> None:
         self.settings = config.settings
         self.global_environment = (
@@ -52,24 +57,30 @@ class WorkerContext:
         self.catalog = load_catalog()
         self._constraints = load_constraints()
         self._catalogs: dict[frozenset[str], Catalog] = {}
+        """The catalogs of `strict_template_set`, by the set of pools that have an executor."""
 
     def template_set(self, bundle: Bundle) -> TemplateSet:
+        """Return the template set of a revision that has already been validated."""
         return TemplateSet(bundle, self.catalog, self.limits)
 
     def strict_template_set(self, bundle: Bundle, pools: Collection[str]) -> TemplateSet:
-        """For a new revision: plug-ins' constraints apply, and a type whose pool is off is an error."""
+        """Return the template set with which to validate a new revision.
+
+        It applies the plug-ins' constraints, and refuses each type whose pool is not among `pools`.
+        """
         key = frozenset(pools)
         if key not in self._catalogs:
             self._catalogs[key] = {
-                name: schema if schema.pool in key else replace(schema, check=_pool_is_off(schema))
+                name: schema if schema.pool in key else replace(schema, check=_unserved_pool_check(schema))
                 for name, schema in self.catalog.items()
             }
         return TemplateSet(bundle, self._catalogs[key], self.limits, self._constraints)
 
 
-def _pool_is_off(schema: TypeSchema) -> Callable[[JsonMap], Iterable[str]]:
+def _unserved_pool_check(schema: TypeSchema) -> Callable[[JsonMap], Iterable[str]]:
+    """Return a `TypeSchema.check` that always reports that the type's pool has no executor."""
     problem = (
-        f'{schema.name} is off on this server: no executor serves the pool "{schema.pool}".'
-        f" An operator turns it on with `stoker executor --pools {schema.pool}`"
+        f'{schema.name} is not available on this server: no executor serves the pool "{schema.pool}".'
+        f" An operator can enable the pool with `stoker executor --pools {schema.pool}`"
     )
     return lambda properties: [problem]

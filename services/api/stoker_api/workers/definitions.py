@@ -1,11 +1,17 @@
-"""Jobs that show a stored revision."""
+"""The jobs that show a stored revision's template, environment and files."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Iterator
+from typing import cast
 
-from stoker_api.encoding import encode
+from stoker_api.encoding import Encoded, encode_body
 from stoker_api.masking import Masker
+from stoker_api.schemas.responses.definitions import (
+    EnvironmentResponse,
+    RevisionContent,
+    RevisionResponse,
+    RevisionSummary,
+)
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import DecryptedTree, StackRevision, group_template
 from stoker_converge.container_types.group_spec import is_group
@@ -17,77 +23,105 @@ from stoker_hot.validation import heat_views
 from stoker_hot.values import Json, JsonMap
 from stoker_store.api.trees import EncryptedTree
 
-Part: TypeAlias = Literal["template", "environment", "files"]
 
-
-def show_part(
-    context: WorkerContext, current: StackRevision, wanted: Part, tree: EncryptedTree | None, *, masked: bool
-) -> bytes:
-    """`tree` is given if the stack may be a group."""
+def show_template(
+    context: WorkerContext, current: StackRevision, tree: EncryptedTree | None, *, masked: bool
+) -> Encoded[JsonMap]:
+    """Return a stack's template. Pass `tree` if the stack may be a group, whose template is always masked."""
     template_set = current.template_set(context)
-    shown = _Shown(template_set, current.stack.decrypt(context.vault).secrets)
-    if wanted == "environment":
-        return encode(shown.environment())
-    if wanted == "files":
-        return encode(shown.files() if masked else heat_views.bundle_files(template_set))
+    view = _MaskedView(context, current, template_set)
     if tree is not None:
-        opened = DecryptedTree(context, tree)
-        if (owner := opened.owner(current.stack.id)) and is_group(owner.resolved_type):
-            return encode(shown.masker.value(group_template(opened.shown()[current.stack.id])))
-    return encode(shown.template() if masked else heat_views.template_as_json(template_set))
+        decrypted = DecryptedTree(context, tree)
+        container = decrypted.container_of(current.stack.id)
+        if container and is_group(container.resolved_type):
+            members = decrypted.current_resources()[current.stack.id]
+            return encode_body(view.masker.value(group_template(members)))
+    return encode_body(view.template() if masked else heat_views.template_as_json(template_set))
 
 
-def show_revision(context: WorkerContext, stored: StackRevision, about: JsonMap) -> bytes:
-    return encode({"revision": about | masked_revision(context, stored)})
+def show_environment(context: WorkerContext, current: StackRevision) -> Encoded[EnvironmentResponse]:
+    """Return a stack's environment, with hidden values masked."""
+    return encode_body(_MaskedView(context, current, current.template_set(context)).environment())
 
 
-def masked_revision(context: WorkerContext, stored: StackRevision) -> JsonMap:
-    template_set = context.template_set(stored.revision.decrypt(context.vault))
-    shown = _Shown(template_set, stored.stack.decrypt(context.vault).secrets)
-    return {"template": shown.template(), "files": shown.files(), "environment": shown.environment()}
+def show_files(context: WorkerContext, current: StackRevision, *, masked: bool) -> Encoded[dict[str, str]]:
+    """Return a stack's files, by name."""
+    template_set = current.template_set(context)
+    if masked:
+        return encode_body(_MaskedView(context, current, template_set).files())
+    return encode_body(heat_views.bundle_files(template_set))
 
 
-class _Shown:
-    """A revision with its hidden values masked, wherever they are written."""
+def show_revision(
+    context: WorkerContext, stored: StackRevision, summary: RevisionSummary
+) -> Encoded[RevisionResponse]:
+    """Return a revision's summary together with its masked content."""
+    return encode_body({"revision": {**summary, **masked_revision(context, stored)}})
 
-    def __init__(self, template_set: TemplateSet, known: Sequence[str]) -> None:
+
+def masked_revision(context: WorkerContext, stored: StackRevision) -> RevisionContent:
+    """Return a revision as it was sent, with hidden values masked."""
+    view = _MaskedView(context, stored, context.template_set(stored.revision.decrypt(context.vault)))
+    return {"template": view.template(), "files": view.files(), "environment": view.environment()}
+
+
+class _MaskedView:
+    """Shows the parts of a revision with its hidden values masked, wherever those values are written."""
+
+    def __init__(self, context: WorkerContext, stored: StackRevision, template_set: TemplateSet) -> None:
         self._template_set = template_set
-        self._parsed: dict[str, Json] = {}
-        self._secrets = [*known, *self._hidden_values()]
+        templates = map(template_set.template, [None, *filter(is_template_file, template_set.bundle.files)])
+        self._hidden_parameters = [
+            parameter
+            for template in templates
+            for parameter in template.parameters.values()
+            if parameter.hidden
+        ]
+        self._hidden_names = {parameter.name for parameter in self._hidden_parameters}
+        self._parsed_files: dict[str, Json] = {
+            key: Document(text, template_set.limits).value
+            for key, text in template_set.bundle.files.items()
+            if any(name in text for name in self._hidden_names)
+        }
+        """The files that mention a hidden parameter, and so may give it a value."""
+        self._secrets = [*stored.stack.decrypt(context.vault).secrets, *self._written_secrets()]
         self.masker = Masker(self._secrets)
 
-    def _hidden_values(self) -> Iterator[str]:
-        """Defaults too, and those in an environment file that a later one overrode."""
-        template_set, files = self._template_set, self._template_set.bundle.files
-        templates = map(template_set.template, [None, *filter(is_template_file, files)])
-        hidden = [it for template in templates for it in template.parameters.values() if it.hidden]
-        names = {parameter.name for parameter in hidden}
-        for parameter in hidden:
+    def _written_secrets(self) -> Iterator[str]:
+        """Yield every value that the revision gives a hidden parameter, even one that is overridden."""
+        for parameter in self._hidden_parameters:
             yield from secret_texts(parameter.default)
-        for key, text in files.items():
-            if any(name in text for name in names):
-                self._parsed[key] = Document(text, template_set.limits).value
-        for source in (template_set.bundle.environment, *self._parsed.values()):
-            for section in ("parameters", "parameter_defaults") if isinstance(source, dict) else ():
-                if isinstance(values := source.get(section), dict) and "heat_template_version" not in source:
-                    yield from secret_texts([values[name] for name in names & values.keys()])
+        for document in (self._template_set.bundle.environment, *self._parsed_files.values()):
+            if not isinstance(document, dict) or "heat_template_version" in document:
+                continue  # Only an environment gives values to parameters.
+            for section in ("parameters", "parameter_defaults"):
+                if isinstance(values := document.get(section), dict):
+                    yield from secret_texts([values[name] for name in self._hidden_names & values.keys()])
 
-    def template(self) -> Json:
-        return self.masker.value(heat_views.template_as_json(self._template_set))
+    def template(self) -> JsonMap:
+        template: JsonMap = self.masker.value(heat_views.template_as_json(self._template_set))
+        return template
 
-    def environment(self) -> JsonMap:
-        shown = heat_views.masked_environment(self._template_set)
-        return shown | {key: self.masker.value(shown[key]) for key in ("parameters", "parameter_defaults")}
+    def environment(self) -> EnvironmentResponse:
+        environment = cast(EnvironmentResponse, heat_views.masked_environment(self._template_set))
+        environment["parameters"] = self.masker.value(environment["parameters"])
+        environment["parameter_defaults"] = self.masker.value(environment["parameter_defaults"])
+        return environment
 
     def files(self) -> dict[str, str]:
         return {
-            key: self._file(key, text) for key, text in heat_views.bundle_files(self._template_set).items()
+            key: self._masked_file(key, text)
+            for key, text in heat_views.bundle_files(self._template_set).items()
         }
 
-    def _file(self, key: str, text: str) -> str:
-        """YAML can fold or escape a value beyond recognition. Such a file is shown as JSON."""
-        parsed, masked = self._parsed.get(key), self.masker.value(text)
-        held = set(secret_texts(parsed)).intersection(self._secrets)
-        if any(secret not in text or secret in masked for secret in held):
+    def _masked_file(self, key: str, text: str) -> str:
+        """Mask a file's text, or return the file as masked JSON if a search of the text would miss a secret.
+
+        YAML can fold or escape a value, so that the text does not contain the value literally.
+        """
+        parsed = self._parsed_files.get(key)
+        masked = self.masker.value(text)
+        secrets_in_file = set(secret_texts(parsed)).intersection(self._secrets)
+        if any(secret not in text or secret in masked for secret in secrets_in_file):
             return json.dumps(self.masker.value(parsed), indent=2)
         return str(masked)

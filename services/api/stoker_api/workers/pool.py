@@ -1,7 +1,7 @@
-"""Processes that do all work on templates, so that none can stall the server or outlast its limits.
+"""Runs jobs on templates in worker processes, where they cannot stall the server and can be killed.
 
 A job is a function whose first argument is the worker's `WorkerContext`. A round trip costs well under a
-millisecond, so small templates take the same way as large ones.
+millisecond, so small templates go to a worker too.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from typing import Any, Concatenate, Final, ParamSpec, TypeVar, cast
 from stoker_api.errors import ApiError, OverLimit, Unavailable
 from stoker_api.semaphores import KeyedSemaphores
 from stoker_api.workers.context import WorkerConfig, WorkerContext
-from stoker_api.workers.process import HEADER
+from stoker_api.workers.process import LENGTH_PREFIX
 from stoker_runtime.shutdown import cancel
 
 Arguments = ParamSpec("Arguments")
@@ -24,37 +24,43 @@ Result = TypeVar("Result")
 
 _GROW_AFTER_SECONDS: Final = 0.1
 """Starting a worker costs more than waiting this long for a busy one."""
-_LONGEST_WAIT_SECONDS: Final = 60.0
+_MAX_WAIT_SECONDS: Final = 60.0
 
 log = logging.getLogger(__name__)
 
 
 class _Worker:
+    """The server's connection to one worker process."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self.process = process
 
     async def call(self, message: object) -> Any:
+        """Send a message and return the reply. Raise `EOFError` if the worker has exited."""
         writer, reader = self.process.stdin, self.process.stdout
         assert writer is not None and reader is not None
         data = pickle.dumps(message)
         try:
-            writer.writelines((HEADER.pack(len(data)), data))
+            writer.writelines((LENGTH_PREFIX.pack(len(data)), data))
             await writer.drain()
-            (size,) = HEADER.unpack(await reader.readexactly(HEADER.size))
+            (size,) = LENGTH_PREFIX.unpack(await reader.readexactly(LENGTH_PREFIX.size))
             return pickle.loads(await reader.readexactly(size))
-        except (ConnectionError, RuntimeError) as error:  # uvloop's error for a closed pipe is the second.
+        except (ConnectionError, RuntimeError) as error:  # uvloop raises RuntimeError for a closed pipe.
             raise EOFError from error
 
 
 class WorkerPool:
+    """Starts workers as they are needed, and gives each job to an idle one."""
+
     def __init__(self, config: WorkerConfig) -> None:
         self._config = config
-        self._most = config.settings.validators
-        self._shares = KeyedSemaphores(self._most // 2)
+        self._max_workers = config.settings.validators
+        self._project_slots = KeyedSemaphores(self._max_workers // 2)
+        """By project. One project may use at most half of the workers."""
         self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
         self._workers: set[_Worker] = set()
         self._starting: asyncio.Task[None] | None = None
-        self._ending: set[asyncio.Task[Any]] = set()
+        self._exiting: set[asyncio.Task[Any]] = set()
 
     async def run(
         self,
@@ -64,52 +70,62 @@ class WorkerPool:
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Result:
-        """Raises what the job raised, if that is an `ApiError`."""
+        """Run a job for a project, and return the job's result or raise its `ApiError`.
+
+        A worker that exceeds the time limit, or whose request is cancelled, is killed.
+        """
         seconds = self._config.settings.validation_seconds
-        async with self._turn(project) as worker:
+        async with self._acquire(project) as worker:
             try:
                 async with asyncio.timeout(seconds):
-                    answer = await worker.call((job, arguments, keywords))
+                    result = await worker.call((job, arguments, keywords))
             except BaseException as error:
-                self._end(worker)
+                self._kill(worker)
                 if isinstance(error, TimeoutError):
-                    raise OverLimit(f"The templates took more than {seconds:g} s to check.") from None
+                    raise OverLimit(f"Checking the templates took more than {seconds:g} s.") from None
                 if isinstance(error, EOFError):
-                    raise Unavailable("The process that was checking the templates ended.") from None
+                    raise Unavailable(
+                        "The worker that was checking the templates exited. Try again."
+                    ) from None
                 raise
             self._idle.put_nowait(worker)
-        if isinstance(answer, ApiError):
-            raise answer
-        if isinstance(answer, RuntimeError):
-            log.error("A worker's job failed", extra={"exception": str(answer)})
-            raise ApiError("The server failed on these templates. Its log has the cause.")
-        return cast(Result, answer)
+        if isinstance(result, ApiError):
+            raise result
+        if isinstance(result, RuntimeError):
+            log.error("A worker's job failed", extra={"exception": str(result)})
+            raise ApiError("The server failed to process the templates. Its log has the cause.")
+        return cast(Result, result)
 
     def grow(self) -> None:
-        """Starts one more worker in the background, unless one is starting or there are enough."""
-        if len(self._workers) < self._most and (self._starting is None or self._starting.done()):
+        """Start one more worker in the background, unless one is starting or there are enough."""
+        if len(self._workers) < self._max_workers and (self._starting is None or self._starting.done()):
             self._starting = asyncio.create_task(self._start())
 
     async def close(self) -> None:
+        """Kill all workers, and wait until they have exited."""
         if self._starting is not None:
             await cancel(self._starting)
         for worker in list(self._workers):
-            self._end(worker)
-        await asyncio.gather(*self._ending)
+            self._kill(worker)
+        await asyncio.gather(*self._exiting)
 
     @asynccontextmanager
-    async def _turn(self, project: str) -> AsyncIterator[_Worker]:
-        """A request keeps its body while it waits, so it may not wait for ever."""
-        async with AsyncExitStack() as held:
+    async def _acquire(self, project: str) -> AsyncIterator[_Worker]:
+        """Wait for one of the project's slots, and then for an idle worker.
+
+        The wait is limited, because a waiting request keeps its body in memory.
+        """
+        async with AsyncExitStack() as slot:
             try:
-                async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
-                    await held.enter_async_context(self._shares.of(project))
-                    worker = await self._take()
+                async with asyncio.timeout(_MAX_WAIT_SECONDS):
+                    await slot.enter_async_context(self._project_slots.of(project))
+                    worker = await self._wait_for_idle()
             except TimeoutError:
                 raise Unavailable("The server is busy with other templates. Try again shortly.") from None
             yield worker
 
-    async def _take(self) -> _Worker:
+    async def _wait_for_idle(self) -> _Worker:
+        """Return an idle worker. While there is none, grow the pool."""
         waiting = asyncio.ensure_future(self._next_alive())
         try:
             while not (await asyncio.wait([waiting], timeout=_GROW_AFTER_SECONDS))[0]:
@@ -121,8 +137,9 @@ class WorkerPool:
             raise
 
     async def _next_alive(self) -> _Worker:
+        """Return the next idle worker, and discard any that have exited while idle."""
         while (worker := await self._idle.get()).process.returncode is not None:
-            self._end(worker)
+            self._kill(worker)
         return worker
 
     async def _start(self) -> None:
@@ -142,13 +159,13 @@ class WorkerPool:
         except (OSError, EOFError) as error:
             log.error("A worker could not start: %r", error)
             if worker is not None:
-                self._end(worker)
+                self._kill(worker)
             await asyncio.sleep(1)
 
-    def _end(self, worker: _Worker) -> None:
+    def _kill(self, worker: _Worker) -> None:
         self._workers.discard(worker)
         with suppress(ProcessLookupError):
             worker.process.kill()
-        ending = asyncio.create_task(worker.process.communicate())
-        self._ending.add(ending)
-        ending.add_done_callback(self._ending.discard)
+        exiting = asyncio.create_task(worker.process.communicate())
+        self._exiting.add(exiting)
+        exiting.add_done_callback(self._exiting.discard)

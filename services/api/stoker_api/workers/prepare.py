@@ -1,14 +1,15 @@
-"""Jobs that turn a request into a revision that is fit to store."""
+"""The jobs that validate a request, and turn it into a revision that is ready to store."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Final
+from typing import Final, cast
 
-from stoker_api.encoding import check_depth, convert, decode, encode
+from stoker_api.encoding import Encoded, check_depth, convert, decode, encode_body
 from stoker_api.errors import BadRequest, NotSupported, Unavailable, quoted
-from stoker_api.schemas.requests import Export, StackRequest
+from stoker_api.schemas.requests import AdoptData, StackRequest
+from stoker_api.schemas.responses.previews import ValidationResponse
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import StackRevision, holds_group_members
 from stoker_api.workers.template_url import fetch_template
@@ -36,23 +37,25 @@ _MAX_TAG_CHARACTERS: Final = 80
 
 @dataclass(frozen=True, slots=True)
 class Requester:
+    """What a worker needs to know about the caller and the cluster to validate a request."""
+
     project: str
     pools: set[str]
-    """Those that have executors."""
+    """The pools that have an executor."""
     token: str | None = field(repr=False)
-    """For constraints that ask the caller's cloud; None unless it is the cloud's own."""
+    """The caller's cloud token, for constraints that query the cloud. None for Stoker's own tokens."""
 
 
 @dataclass(frozen=True, slots=True)
 class PreparedRevision:
-    """A valid revision, with all else that the request's transaction stores."""
+    """A valid revision, with everything else that the request's transaction stores."""
 
     name: str
     revision: NewRevision
     options: StackOptions
     description: str
     parameters: dict[str, str]
-    """As clients see them, with hidden values masked."""
+    """The parameters as clients see them, with hidden values masked."""
     adopted_resources: JsonMap | None = None
     """For an adopt: the `resources` map of the export."""
     repair_drift: bool = False
@@ -63,8 +66,9 @@ class PreparedRevision:
         return context.template_set(Bundle.from_json(stored))
 
 
-def create(context: WorkerContext, raw: bytes, id: str, requester: Requester) -> PreparedRevision:
-    body, request = _read(context, raw)
+def create(context: WorkerContext, raw: bytes, stack_id: str, requester: Requester) -> PreparedRevision:
+    """Validate the body of a create or an adopt, and return the stack's first revision."""
+    body, request = _parse_request(context, raw)
     if request.stack_name is None:
         raise BadRequest("The request has no stack_name.")
     if not _STACK_NAME.fullmatch(request.stack_name):
@@ -74,18 +78,18 @@ def create(context: WorkerContext, raw: bytes, id: str, requester: Requester) ->
             "StackValidationFailed",
         )
     if request.converge:
-        raise BadRequest("Only an update takes converge.")
+        raise BadRequest("The key converge is allowed only in an update.")
     if request.adopt_stack_data:
         bundle, adopted_resources = _read_export(context, body, request.adopt_stack_data)
     else:
         bundle = bundle_from_request(body, context.limits, global_environment=context.global_environment)
         adopted_resources = None
     options = StackOptions(
-        _tags(request.tags), request.timeout_mins or None, request.disable_rollback is False
+        _checked_tags(request.tags), request.timeout_mins or None, request.disable_rollback is False
     )
-    prepared = _validated(
+    prepared = _validate_and_encode(
         context.strict_template_set(bundle, requester.pools),
-        StackIdentity(id, request.stack_name, requester.project),
+        StackIdentity(stack_id, request.stack_name, requester.project),
         requester,
         kind="create" if adopted_resources is None else "adopt",
         options=options,
@@ -96,8 +100,10 @@ def create(context: WorkerContext, raw: bytes, id: str, requester: Requester) ->
 def update(
     context: WorkerContext, raw: bytes, current: StackRevision, requester: Requester, *, patch: bool
 ) -> PreparedRevision:
-    body, request = _read(context, raw)
-    old, stack = current.template_set(context), current.stack
+    """Validate the body of an update, and return the next revision. `patch` merges it into `current`."""
+    body, request = _parse_request(context, raw)
+    stack = current.stack
+    old = current.template_set(context)
     bundle = bundle_from_request(
         body,
         context.limits,
@@ -105,11 +111,11 @@ def update(
         global_environment=context.global_environment,
     )
     options = StackOptions(
-        stack.tags if patch and request.tags is None else _tags(request.tags),
+        stack.tags if patch and request.tags is None else _checked_tags(request.tags),
         request.timeout_mins or stack.timeout_minutes,
         stack.rollback if request.disable_rollback is None else not request.disable_rollback,
     )
-    prepared = _next_revision(context, bundle, current.stack, old, requester, kind="update", options=options)
+    prepared = _next_revision(context, bundle, stack, old, requester, kind="update", options=options)
     return replace(prepared, repair_drift=bool(request.converge))
 
 
@@ -125,7 +131,8 @@ def copy_revision(
     """Copy a stored revision and validate the copy, because types and pools may have changed since."""
     stack = current.stack
     options = StackOptions(stack.tags, stack.timeout_minutes, stack.rollback)
-    bundle, old = source.template_set(context).bundle, current.template_set(context)
+    bundle = source.template_set(context).bundle
+    old = current.template_set(context)
     prepared = _next_revision(context, bundle, stack, old, requester, kind=kind, options=options)
     return replace(prepared, repair_drift=repair_drift)
 
@@ -137,18 +144,14 @@ def validate_request(
     *,
     show_nested: bool,
     ignored_errors: Sequence[str],
-) -> bytes:
-    """The answer of `validate`."""
-    template_set = context.strict_template_set(
-        bundle_from_request(
-            _read(context, raw)[0], context.limits, global_environment=context.global_environment
-        ),
-        requester.pools,
-    )
-    with _as_caller(requester):
-        return encode(
-            heat_views.validation_response(template_set, sample_members, show_nested, ignored_errors)
-        )
+) -> Encoded[ValidationResponse]:
+    """Validate the templates in a request's body, and describe their parameters."""
+    body, _ = _parse_request(context, raw)
+    bundle = bundle_from_request(body, context.limits, global_environment=context.global_environment)
+    template_set = context.strict_template_set(bundle, requester.pools)
+    with _with_cloud_token(requester):
+        view = heat_views.validation_response(template_set, sample_members, show_nested, ignored_errors)
+    return encode_body(cast(ValidationResponse, view))
 
 
 def _next_revision(
@@ -169,12 +172,12 @@ def _next_revision(
         )
     template_set = context.strict_template_set(replace(bundle, parent=old.bundle.parent), requester.pools)
     identity = StackIdentity(stack.id, stack.name, requester.project)
-    prepared = _validated(template_set, identity, requester, kind=kind, options=options)
+    prepared = _validate_and_encode(template_set, identity, requester, kind=kind, options=options)
     check_immutable(old, template_set)
     return prepared
 
 
-def _validated(
+def _validate_and_encode(
     template_set: TemplateSet,
     identity: StackIdentity,
     requester: Requester,
@@ -183,12 +186,10 @@ def _validated(
     options: StackOptions,
 ) -> PreparedRevision:
     """Validate the templates, and encode them for storage."""
-    with _as_caller(requester):
+    with _with_cloud_token(requester):
         raise_errors(validate(template_set, identity, sample_members))
-    scope, body = (
-        Scope.for_root(template_set, identity),
-        versions.encode(REVISION, template_set.bundle.to_json()),
-    )
+    scope = Scope.for_root(template_set, identity)
+    body = versions.encode(REVISION, template_set.bundle.to_json())
     return PreparedRevision(
         name=identity.stack_name,
         revision=NewRevision(kind, body, template_set.may_use_cleanup_policy("delete_first")),
@@ -199,7 +200,8 @@ def _validated(
 
 
 @contextmanager
-def _as_caller(requester: Requester) -> Iterator[None]:
+def _with_cloud_token(requester: Requester) -> Iterator[None]:
+    """Let the constraints that run in the block query the cloud with the caller's token."""
     reset = TOKEN.set(requester.token)
     try:
         yield
@@ -209,7 +211,8 @@ def _as_caller(requester: Requester) -> Iterator[None]:
         TOKEN.reset(reset)
 
 
-def _read(context: WorkerContext, raw: bytes) -> tuple[JsonMap, StackRequest]:
+def _parse_request(context: WorkerContext, raw: bytes) -> tuple[JsonMap, StackRequest]:
+    """Return a request's body, both as parsed and as checked. A `template_url` is fetched into the first."""
     body = decode(raw)
     request = convert(body, StackRequest)
     if request.files_container:
@@ -222,23 +225,31 @@ def _read(context: WorkerContext, raw: bytes) -> tuple[JsonMap, StackRequest]:
     return body, request
 
 
-def _tags(given: str | list[str] | None) -> list[str] | None:
+def _checked_tags(given: str | list[str] | None) -> list[str] | None:
+    """Return the distinct tags of a list or of a comma-separated text, or None if there are none."""
     tags = list(dict.fromkeys(filter(None, given.split(",") if isinstance(given, str) else given or ())))
     if len(tags) > _MAX_TAGS:
         raise BadRequest(f"A stack has at most {_MAX_TAGS} tags.")
     for tag in tags:
         if len(tag) > _MAX_TAG_CHARACTERS or "," in tag:
-            raise BadRequest(f"The tag {quoted(tag)} has a comma, or over {_MAX_TAG_CHARACTERS} characters.")
+            raise BadRequest(
+                f"The tag {quoted(tag)} contains a comma, or is longer than {_MAX_TAG_CHARACTERS} characters."
+            )
     return tags or None
 
 
 def _read_export(context: WorkerContext, body: JsonMap, data: str | JsonMap) -> tuple[Bundle, JsonMap]:
-    """The export's template, with the request's files and environment laid over the export's."""
-    what = "The adopt_stack_data"
-    given = check_depth(_parsed(context, data, what) if isinstance(data, str) else data, what)
-    export = convert(given, Export, what)
-    own = {"template": export.template, "files": export.files, "environment": export.environment}
-    exported = bundle_from_request(own, context.limits, global_environment=context.global_environment)
+    """Return the bundle and the `resources` of the export to adopt.
+
+    The request's own files and environment are merged over those of the export.
+    """
+    subject = "The adopt_stack_data"
+    given = check_depth(_parse_yaml(context, data, subject) if isinstance(data, str) else data, subject)
+    export = convert(given, AdoptData, subject)
+    exported_request = {"template": export.template, "files": export.files, "environment": export.environment}
+    exported = bundle_from_request(
+        exported_request, context.limits, global_environment=context.global_environment
+    )
     bundle = bundle_from_request(
         body | {"template": None},
         context.limits,
@@ -248,9 +259,9 @@ def _read_export(context: WorkerContext, body: JsonMap, data: str | JsonMap) -> 
     return bundle, given.get("resources", {})
 
 
-def _parsed(context: WorkerContext, text: str, what: str) -> Json:
+def _parse_yaml(context: WorkerContext, text: str, subject: str) -> Json:
     document = Document(text, context.limits)
     if (failure := document.failure) is not None:
         place = f" at line {failure.line}" if failure.line else ""
-        raise BadRequest(f"{what} cannot be read{place}: {failure.fault.message}.")
+        raise BadRequest(f"{subject} cannot be read{place}: {failure.fault.message}.")
     return document.value

@@ -1,28 +1,37 @@
-"""Jobs that rehearse an operation with the planner's own decisions."""
+"""The jobs that preview an operation, with a dry run of the planner's own code."""
 
 import time
-from dataclasses import asdict
-from typing import Final
+from typing import Final, Literal
 
-from stoker_api.encoding import encode, iso_time
+from stoker_api.encoding import Encoded, encode_body, iso_time
 from stoker_api.errors import BadRequest
-from stoker_api.links import Links, link, segment
+from stoker_api.links import Links, segment
+from stoker_api.schemas.responses.common import link
+from stoker_api.schemas.responses.previews import (
+    CreatePreviewResponse,
+    HeatIdentity,
+    HeatResourceChanges,
+    PreviewedResource,
+    PreviewedStack,
+    UpdatePreviewResponse,
+)
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.prepare import PreparedRevision
 from stoker_api.workers.stored import DecryptedTree
 from stoker_converge.model.rows import RootState, Stack
 from stoker_converge.plan.preview import Preview, ResourceChange, preview
 from stoker_converge.state.tree import Tree
-from stoker_hot.values import Json, JsonMap
+from stoker_hot.values import Json
 from stoker_store.api.trees import EncryptedTree
 
-_LISTS: Final = ("unchanged", "updated", "replaced", "added", "deleted")
 _NEXT_REVISION: Final = 2**31
+"""The number that the previewed revision has in the dry run. It is higher than any stored number."""
 
 
 def create(
     context: WorkerContext, new: PreparedRevision, *, project: str, stack_id: str, links: Links
-) -> bytes:
+) -> Encoded[CreatePreviewResponse]:
+    """Return what a create would make. As in Heat, the id of the stack is shown as "None"."""
     now = time.time()
     tree = Tree(
         RootState(root_id=stack_id, project=project),
@@ -31,8 +40,8 @@ def create(
         templates={1: new.template_set(context)},
         catalog=context.catalog,
     )
-    found = preview(tree, stack_id=stack_id, revision=1, now=now)
-    stack = {
+    result = preview(tree, stack_id=stack_id, revision=1, now=now)
+    stack: PreviewedStack = {
         "id": "None",
         "links": [link(links.stack(project, new.name, "None"))],
         "stack_name": new.name,
@@ -48,31 +57,34 @@ def create(
         "timeout_mins": new.options.timeout_minutes,
         "tags": new.options.tags or [],
         "parent": None,
-        "resources": _nested_lists(project, found.changes),
+        "resources": _nested_lists(project, result.changes),
     }
-    return encode({"stack": stack, **_details(found)})
+    return encode_body({"stack": stack, "changes": result.changes, "error": result.error})
 
 
 def update(
     context: WorkerContext, tree: EncryptedTree, stack_id: str, new: PreparedRevision, *, show_nested: bool
-) -> bytes:
-    found = _dry_run(context, tree, stack_id, new)
-    lists: dict[str, list[JsonMap]] = {name: [] for name in _LISTS}
-    for change in found.changes:
+) -> Encoded[UpdatePreviewResponse]:
+    """Return what an update would change. Heat's lists cover nested stacks only with `show_nested`."""
+    result = _dry_run(context, tree, stack_id, new)
+    lists: HeatResourceChanges = {"unchanged": [], "updated": [], "replaced": [], "added": [], "deleted": []}
+    for change in result.changes:
         if show_nested or change.stack_id == stack_id:
-            lists[_heat_list(change)].append(_resource(tree.project, change))
-    return encode({"resource_changes": lists, **_details(found)})
+            lists[_heat_list_name(change)].append(_resource(tree.project, change))
+    return encode_body({"resource_changes": lists, "changes": result.changes, "error": result.error})
 
 
 def require_no_cycle(
     context: WorkerContext, tree: EncryptedTree, stack_id: str, new: PreparedRevision
 ) -> None:
+    """Refuse an update whose clean-up policies form a cycle."""
     _dry_run(context, tree, stack_id, new)
 
 
 def _dry_run(
     context: WorkerContext, encrypted: EncryptedTree, stack_id: str, new: PreparedRevision
 ) -> Preview:
+    """Predict an update of the stored tree, or refuse the update if its clean-up policies form a cycle."""
     stored = DecryptedTree(context, encrypted)
     tree = Tree(
         stored.root_state,
@@ -81,49 +93,59 @@ def _dry_run(
         templates=stored.template_sets | {_NEXT_REVISION: new.template_set(context)},
         catalog=context.catalog,
     )
-    found = preview(tree, stack_id=stack_id, revision=_NEXT_REVISION, now=time.time())
-    if found.cycle is not None:
+    result = preview(tree, stack_id=stack_id, revision=_NEXT_REVISION, now=time.time())
+    if result.cycle is not None:
         raise BadRequest(
-            "The clean-up policies cannot be put in order, because each of these waits for the next: "
-            + " -> ".join(found.cycle),
+            "The clean-up policies form a cycle, in which each of these waits for the next: "
+            + " -> ".join(result.cycle),
             "CircularDependencyException",
         )
-    return found
+    return result
 
 
-def _heat_list(change: ResourceChange) -> str:
-    """Heat counts every nested stack as updated, and has no list for a replacement that is not certain."""
+def _heat_list_name(
+    change: ResourceChange,
+) -> Literal["unchanged", "updated", "replaced", "added", "deleted"]:
+    """Return which of Heat's five lists a change belongs in.
+
+    Heat counts every nested stack as updated, and has no list for a replacement that is not certain.
+    """
     if change.verdict == "unchanged" and change.container:
         return "updated"
     return "replaced" if change.verdict == "may_replace" else change.verdict
 
 
-def _resource(project: str, change: ResourceChange) -> JsonMap:
-    stack = {"tenant": project, "stack_name": change.stack_name, "stack_id": change.stack_id, "path": ""}
-    shown = {
+def _resource(project: str, change: ResourceChange) -> PreviewedResource:
+    stack: HeatIdentity = {
+        "tenant": project,
+        "stack_name": change.stack_name,
+        "stack_id": change.stack_id,
+        "path": "",
+    }
+    resource: PreviewedResource = {
         "resource_name": change.name,
         "resource_type": change.type,
         "physical_resource_id": change.physical_id or "",
         "resource_action": "INIT",
         "resource_status": "COMPLETE",
         "resource_status_reason": "",
-        "resource_identity": stack | {"path": f"/resources/{segment(change.name)}"},
+        "resource_identity": {**stack, "path": f"/resources/{segment(change.name)}"},
         "stack_identity": stack,
         "stack_name": change.stack_name,
         "properties": change.properties,
         "path": change.path,
     }
-    return shown if change.parent_resource is None else shown | {"parent_resource": change.parent_resource}
+    if change.parent_resource is not None:
+        resource["parent_resource"] = change.parent_resource
+    return resource
 
 
-def _nested_lists(project: str, changes: list[ResourceChange]) -> list[Json]:
-    """As Heat shows a create: a nested stack is a list of its resources."""
-    inside: dict[str, list[Json]] = {"": []} | {change.path: [] for change in changes if change.container}
+def _nested_lists(project: str, changes: list[ResourceChange]) -> list[PreviewedResource | list[Json]]:
+    """List the resources as Heat does for a create, where a nested stack is a list of its resources."""
+    by_container: dict[str, list[Json]] = {"": []} | {
+        change.path: [] for change in changes if change.container
+    }
     for change in changes:
-        holder = inside.get(change.path.removesuffix(change.name).removesuffix("."), inside[""])
-        holder.append(inside[change.path] if change.container else _resource(project, change))
-    return inside[""]
-
-
-def _details(found: Preview) -> JsonMap:
-    return {"changes": [asdict(change) for change in found.changes], "error": found.error}
+        siblings = by_container.get(change.path.removesuffix(change.name).removesuffix("."), by_container[""])
+        siblings.append(by_container[change.path] if change.container else _resource(project, change))
+    return by_container[""]

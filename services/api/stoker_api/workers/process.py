@@ -1,4 +1,4 @@
-"""A worker process: it reads jobs from its input, and ends when the server closes that."""
+"""The main loop of a worker process. It runs the jobs on its standard input until the server closes that."""
 
 import gc
 import os
@@ -13,13 +13,15 @@ from stoker_api.workers.context import WorkerContext
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_store.formats.errors import StorageError
 
-HEADER: Final = struct.Struct("!Q")
-"""The length of the pickle that follows."""
+LENGTH_PREFIX: Final = struct.Struct("!Q")
+"""Precedes each message in either direction, and gives the length of its pickle."""
 
 
 def main() -> None:
-    source, sink = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a plug-in prints must not land among the answers.
+    """Read the `WorkerConfig`, report that the worker is ready, and then run one job at a time."""
+    source = os.fdopen(0, "rb")
+    sink = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Send a plug-in's prints to standard error, so that they cannot corrupt the results.
     with suppress(EOFError, BrokenPipeError):
         context = WorkerContext(_receive(source))
         _limit_memory(context.settings.validation_megabytes * 2**20)
@@ -27,10 +29,14 @@ def main() -> None:
         gc.set_threshold(100_000)  # Parsing makes many objects and few cycles.
         _send(sink, None)
         while True:
-            _send(sink, _answer(context, *_receive(source)))
+            _send(sink, _run_job(context, *_receive(source)))
 
 
-def _answer(context: WorkerContext, job: Any, arguments: Any, keywords: Any) -> object:
+def _run_job(context: WorkerContext, job: Any, arguments: Any, keywords: Any) -> object:
+    """Return a job's result, or the exception for the server to handle.
+
+    An unexpected exception becomes a `RuntimeError` with a traceback that is safe to log.
+    """
     try:
         return job(context, *arguments, **keywords)
     except ApiError as error:
@@ -43,7 +49,7 @@ def _answer(context: WorkerContext, job: Any, arguments: Any, keywords: Any) -> 
         return OverLimit("The request is nested too deeply.")
     except MemoryError:
         return OverLimit(
-            f"The templates need more than {context.settings.validation_megabytes} MiB to check."
+            f"Checking the templates needs more than {context.settings.validation_megabytes} MiB of memory."
         )
     except Exception as error:
         return RuntimeError(traceback_without_message(error))
@@ -55,10 +61,10 @@ def _limit_memory(size: int) -> None:
 
 
 def _receive(source: BinaryIO) -> Any:
-    header = source.read(HEADER.size)
-    if len(header) < HEADER.size:
+    header = source.read(LENGTH_PREFIX.size)
+    if len(header) < LENGTH_PREFIX.size:
         raise EOFError
-    (size,) = HEADER.unpack(header)
+    (size,) = LENGTH_PREFIX.unpack(header)
     data = source.read(size)
     if len(data) < size:
         raise EOFError
@@ -67,5 +73,5 @@ def _receive(source: BinaryIO) -> Any:
 
 def _send(sink: BinaryIO, message: object) -> None:
     data = pickle.dumps(message)
-    sink.writelines((HEADER.pack(len(data)), data))
+    sink.writelines((LENGTH_PREFIX.pack(len(data)), data))
     sink.flush()

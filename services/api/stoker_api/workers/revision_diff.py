@@ -1,18 +1,19 @@
-"""The job that compares two revisions. It works on their masked forms, so a diff can leak nothing."""
+"""The job that compares two revisions. It compares their masked forms, so no hidden value can leak."""
 
 import difflib
 
 import yaml
 
-from stoker_api.encoding import encode
+from stoker_api.encoding import Encoded, encode_body
+from stoker_api.schemas.responses.definitions import DiffPart, RevisionDiffResponse
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.definitions import masked_revision
 from stoker_api.workers.stored import StackRevision
 from stoker_hot.values import Json
 
 
-class _Readable(yaml.SafeDumper):
-    """Writes a script as a block, so that a diff shows the lines that changed. It uses no aliases."""
+class _DiffDumper(yaml.SafeDumper):
+    """Writes YAML without aliases, and multi-line text as a block, so that a diff shows single lines."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True
@@ -21,39 +22,44 @@ class _Readable(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
 
 
-_Readable.add_representer(str, _Readable.represent_text)
+_DiffDumper.add_representer(str, _DiffDumper.represent_text)
 
 
-def diff_revisions(context: WorkerContext, old: StackRevision | None, new: StackRevision) -> bytes:
-    before, after = _parts(context, old), _parts(context, new)
-    parts = [
+def diff_revisions(
+    context: WorkerContext, old: StackRevision | None, new: StackRevision
+) -> Encoded[RevisionDiffResponse]:
+    """Return a unified diff of each part that differs. Without `old`, every part is new."""
+    before, after = _texts_by_part(context, old), _texts_by_part(context, new)
+    parts: list[DiffPart] = [
         {"name": name, "lines": _diff(before.get(name), after.get(name))}
         for name in after | before
         if before.get(name) != after.get(name)
     ]
-    numbers = {"revision": new.revision.about.number, "against": old and old.revision.about.number}
-    return encode({**numbers, "parts": parts})
+    against = old.revision.about.number if old else None
+    return encode_body({"revision": new.revision.about.number, "against": against, "parts": parts})
 
 
-def _parts(context: WorkerContext, stored: StackRevision | None) -> dict[str, str]:
+def _texts_by_part(context: WorkerContext, stored: StackRevision | None) -> dict[str, str]:
+    """Return the masked text of the template, of the environment if it is not empty, and of each file."""
     if stored is None:
         return {}
-    shown = masked_revision(context, stored)
+    content = masked_revision(context, stored)
     environment = {
         section: value
-        for section, value in shown["environment"].items()
+        for section, value in content["environment"].items()
         if value and value != {"resources": {}}
     }
-    parts = {"template": _as_yaml(shown["template"])}
+    parts = {"template": _as_yaml(content["template"])}
     if environment:
         parts["environment"] = _as_yaml(environment)
-    return parts | {f"file {key}": text for key, text in shown["files"].items()}
+    return parts | {f"file {key}": text for key, text in content["files"].items()}
 
 
 def _as_yaml(value: Json) -> str:
-    return yaml.dump(value, Dumper=_Readable, sort_keys=False, allow_unicode=True, width=2**30)
+    return yaml.dump(value, Dumper=_DiffDumper, sort_keys=False, allow_unicode=True, width=2**30)
 
 
 def _diff(old: str | None, new: str | None) -> list[str]:
+    """Return the lines of a unified diff, without its two header lines."""
     before, after = ([] if text is None else text.removesuffix("\n").split("\n") for text in (old, new))
     return list(difflib.unified_diff(before, after, lineterm=""))[2:]

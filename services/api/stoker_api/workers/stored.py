@@ -1,4 +1,4 @@
-"""Stored revisions and trees, as a worker opens them."""
+"""Decrypts stored revisions and trees inside a worker."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -26,10 +26,12 @@ class StackRevision(NamedTuple):
 
     def template_set(self, context: WorkerContext) -> TemplateSet:
         """Decrypt the revision, and return the part of it that defines this stack."""
-        whole = context.template_set(self.revision.decrypt(context.vault))
+        whole_revision = context.template_set(self.revision.decrypt(context.vault))
         if self.revision.about.stack_id == self.stack.id:
-            return whole
-        return nested_template_set(context, whole, self.stack.decrypt(context.vault), self.stack.project)
+            return whole_revision
+        return nested_template_set(
+            context, whole_revision, self.stack.decrypt(context.vault), self.stack.project
+        )
 
 
 def holds_group_members(stack: Stack) -> bool:
@@ -40,24 +42,27 @@ def holds_group_members(stack: Stack) -> bool:
 def nested_template_set(
     context: WorkerContext, template_set: TemplateSet, stack: Stack, project: str
 ) -> TemplateSet:
-    """A nested stack's share of its revision, as if it had been sent by itself."""
+    """Return the part of a revision that defines a nested stack, as if it had been sent to that stack."""
     if not stack.bindings:
         raise NotSupported(f"The stack {quoted(stack.name)} has no template yet.")
     binding = stack.bindings[bindings.latest_key(stack)]
     scope = Scope.from_binding(template_set, binding.scope, StackIdentity(stack.id, stack.name, project))
-    whole, view = template_set.bundle, scope.registry.overrides()
+    bundle = template_set.bundle
+    overrides = scope.registry.overrides()
 
-    def as_seen(layer: int, environment: JsonMap) -> JsonMap:
+    def with_visible_registry(layer: int, environment: JsonMap) -> JsonMap:
+        """Return an environment with the registry that the nested stack sees. Layer 1 is the global one."""
         mappings = environment.get("resource_registry") or {}
-        kept = {key: target for key, target in mappings.items() if [layer, key] not in view["removed"]}
-        return environment | {"resource_registry": kept | {"resources": view["resources"][layer]}}
+        kept = {key: target for key, target in mappings.items() if [layer, key] not in overrides["removed"]}
+        return environment | {"resource_registry": kept | {"resources": overrides["resources"][layer]}}
 
-    environment = as_seen(0, whole.environment) | {"parameters": scope.given_parameters}
+    environment = with_visible_registry(0, bundle.environment) | {"parameters": scope.given_parameters}
     if "global" in environment:
-        environment["global"] = as_seen(1, environment["global"])
-    name, parent = scope.base_file or whole.name, {"facade": scope.facade, "secrets": list(scope.secrets)}
+        environment["global"] = with_visible_registry(1, environment["global"])
+    name = scope.base_file or bundle.name
+    parent = {"facade": scope.facade, "secrets": list(scope.secrets)}
     return context.template_set(
-        Bundle(scope.template_as_json(), whole.files, environment, name, parent=parent)
+        Bundle(scope.template_as_json(), bundle.files, environment, name, parent=parent)
     )
 
 
@@ -78,19 +83,20 @@ class DecryptedTree:
             for number in encrypted.revisions
         }
 
-    def shown(self) -> dict[str, dict[str, Resource]]:
-        """By stack and name: the current generation, else the newest."""
-        found: dict[str, dict[str, Resource]] = defaultdict(dict)
+    def current_resources(self) -> dict[str, dict[str, Resource]]:
+        """Return each resource's current generation, or else its newest, by stack id and then by name."""
+        by_stack: dict[str, dict[str, Resource]] = defaultdict(dict)
         for row in sorted(self.resources, key=lambda row: (not row.retired, row.id)):
-            found[row.stack_id][row.name] = row
-        return found
+            by_stack[row.stack_id][row.name] = row
+        return by_stack
 
-    def owner(self, stack_id: str) -> Resource | None:
+    def container_of(self, stack_id: str) -> Resource | None:
+        """Return the resource that holds a nested stack."""
         return next((row for row in self.resources if row.nested_id == stack_id), None)
 
 
 def group_template(members: dict[str, Resource]) -> JsonMap:
-    """A group has no template, so its members stand for one."""
+    """Build a template from a group's members, because a group has no template of its own."""
     resources = {
         name: {"type": row.type, "properties": row.properties}
         for name, row in members.items()

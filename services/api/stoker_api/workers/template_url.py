@@ -1,4 +1,4 @@
-"""`template_url`: fetched only from a source that the operator has named."""
+"""Fetches a request's `template_url`, but only from a source that the operator has allowed."""
 
 import time
 from collections.abc import Sequence
@@ -7,27 +7,28 @@ from urllib.parse import unquote, urlsplit
 
 from stoker_api.errors import BadRequest, NotSupported, OverLimit, quoted
 
-_SECONDS: Final = 10.0
+_TIMEOUT_SECONDS: Final = 10.0
 
 
 def is_allowed(url: str, sources: Sequence[str]) -> bool:
-    """Scheme, host and port must be the same, and the path must lie in the source's folder."""
+    """Return whether the URL has a source's scheme, host and port, and a path in that source's folder."""
     try:
-        wanted = urlsplit(url)
+        parts = urlsplit(url)
     except ValueError:
         return False
-    path = unquote(wanted.path)
-    climbs = any(part.startswith("..") for part in path.split("/")) or "\\" in path or "%" in path
-    if climbs or wanted.scheme not in ("http", "https") or not url.isprintable():
+    path = unquote(parts.path)
+    may_leave_folder = any(part.startswith("..") for part in path.split("/")) or "\\" in path or "%" in path
+    if may_leave_folder or parts.scheme not in ("http", "https") or not url.isprintable():
         return False
     return any(
-        (wanted.scheme, wanted.netloc) == (source.scheme, source.netloc)
+        (parts.scheme, parts.netloc) == (source.scheme, source.netloc)
         and f"{path}/".startswith(unquote(source.path).rstrip("/") + "/")
         for source in map(urlsplit, sources)
     )
 
 
-def fetch_template(url: str, sources: Sequence[str], most_bytes: int) -> str:
+def fetch_template(url: str, sources: Sequence[str], max_bytes: int) -> str:
+    """Return the text at an allowed URL, within limits on its size and on the time."""
     if not is_allowed(url, sources):
         raise NotSupported(
             f"This server does not fetch templates from {quoted(url)}. Send the template itself,"
@@ -35,17 +36,23 @@ def fetch_template(url: str, sources: Sequence[str], most_bytes: int) -> str:
         )
     import httpx
 
-    deadline, body = time.monotonic() + _SECONDS, bytearray()
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
+    body = bytearray()
     try:
         # A redirect is not followed, because it could lead out of the source.
-        with httpx.stream("GET", url, timeout=_SECONDS, headers={"Accept-Encoding": "identity"}) as answer:
-            if answer.status_code != 200:
-                raise BadRequest(f"The template at {quoted(url)} was answered with {answer.status_code}.")
-            for chunk in answer.iter_raw():
+        with httpx.stream(
+            "GET", url, timeout=_TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}
+        ) as response:
+            if response.status_code != 200:
+                raise BadRequest(
+                    f"Fetching the template at {quoted(url)} gave the HTTP status {response.status_code}."
+                )
+            for chunk in response.iter_raw():
                 body += chunk
-                if len(body) > most_bytes or time.monotonic() > deadline:
+                if len(body) > max_bytes or time.monotonic() > deadline:
                     raise OverLimit(
-                        f"The template at {quoted(url)} is over {most_bytes} bytes or {_SECONDS:g} s."
+                        f"The template at {quoted(url)} is larger than {max_bytes} bytes,"
+                        f" or took more than {_TIMEOUT_SECONDS:g} s to fetch."
                     )
         return body.decode("utf-8-sig")
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:

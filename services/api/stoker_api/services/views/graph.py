@@ -1,19 +1,19 @@
-"""The resources that a person sees under one stack."""
+"""Selects the resources under one stack from the graph nodes of its whole tree."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from stoker_hot.values import JsonMap
+from stoker_api.schemas.responses.views import GraphNode
 
 
-def rows_under(rows: Iterable[JsonMap], stack_id: str) -> list[JsonMap]:
-    """Every generation in the stack and in those nested in it; a stack's rows follow its owner."""
-    held: dict[str, list[JsonMap]] = defaultdict(list)
+def rows_under(rows: Iterable[GraphNode], stack_id: str) -> list[GraphNode]:
+    """Return every generation in the stack and in its nested stacks. Members follow their container."""
+    by_stack: dict[str, list[GraphNode]] = defaultdict(list)
     for row in rows:
-        held[row["stack_id"]].append(row)
+        by_stack[row["stack_id"]].append(row)
 
-    def descend(owner: str) -> Iterator[JsonMap]:
-        for row in held.pop(owner, ()):
+    def descend(parent_id: str) -> Iterator[GraphNode]:
+        for row in by_stack.pop(parent_id, ()):
             yield row
             if row["nested_id"]:
                 yield from descend(row["nested_id"])
@@ -21,9 +21,12 @@ def rows_under(rows: Iterable[JsonMap], stack_id: str) -> list[JsonMap]:
     return list(descend(stack_id))
 
 
-def current_rows_under(rows: Iterable[JsonMap], stack_id: str) -> list[JsonMap]:
-    """One generation of each name: the current one, else the newest. `rows` come oldest first."""
-    chosen: dict[tuple[str, str], JsonMap] = {}
+def current_rows_under(rows: Iterable[GraphNode], stack_id: str) -> list[GraphNode]:
+    """Return one generation of each resource under the stack: the current one, or else the newest.
+
+    `rows` must be ordered oldest first.
+    """
+    chosen: dict[tuple[str, str], GraphNode] = {}
     for row in rows:
         key = row["stack_id"], row["name"]
         if not row["retired"] or key not in chosen or chosen[key]["retired"]:
@@ -31,15 +34,17 @@ def current_rows_under(rows: Iterable[JsonMap], stack_id: str) -> list[JsonMap]:
     return rows_under(chosen.values(), stack_id)
 
 
-def dependencies_by_path(rows: Iterable[JsonMap]) -> dict[str, list[str]]:
-    def stack_prefix(row: JsonMap) -> str:
-        return str(row["path"].removesuffix(row["name"]))
+def dependencies_by_path(rows: Iterable[GraphNode]) -> dict[str, list[str]]:
+    """Map each resource's path to the paths of the resources that it depends on."""
+
+    def stack_prefix(row: GraphNode) -> str:
+        return row["path"].removesuffix(row["name"])
 
     return {row["path"]: [stack_prefix(row) + name for name in row["depends_on"]] for row in rows}
 
 
 def relative_path(path: str, stack_path: str) -> str | None:
-    """The path as the routes of that stack take it; None if it leads elsewhere."""
+    """Return a path relative to the stack at `stack_path`, or None if the path is outside that stack."""
     if not stack_path:
         return path
     return path[len(stack_path) + 1 :] if f"{path}.".startswith(f"{stack_path}.") else None

@@ -1,10 +1,23 @@
 """Reads the rows for each view. Every path in a view is relative to the stack that the request names."""
 
 import asyncio
-from typing import Final
+from typing import Final, cast
 
 from stoker_api.auth import Caller
 from stoker_api.errors import NotFound
+from stoker_api.schemas.responses.views import (
+    ClusterExecutor,
+    ClusterQueue,
+    ClusterReap,
+    ClusterResponse,
+    ExplanationResponse,
+    GraphNode,
+    GraphResponse,
+    OverviewResponse,
+    ProgressResponse,
+    TimelineOperation,
+    TimelineResponse,
+)
 from stoker_api.services.context import ApiContext
 from stoker_api.services.views import timeline, why
 from stoker_api.services.views.graph import (
@@ -14,7 +27,6 @@ from stoker_api.services.views.graph import (
     rows_under,
 )
 from stoker_converge.model.events import Event
-from stoker_hot.values import JsonMap
 from stoker_store.api import diagnostics
 from stoker_store.api.stacks import StackView, count_stacks, list_stacks
 from stoker_store.core.database import Connection
@@ -31,7 +43,7 @@ _BACKGROUND_SERVICES: Final = ("planner", "executor", "reaper")
 
 async def overview(
     context: ApiContext, caller: Caller, *, search: str, status: str | None, limit: int
-) -> JsonMap:
+) -> OverviewResponse:
     """Return the newest stacks that have `search` in their name or in a tag, and the number of matches."""
     stack_filter = diagnostics.StackSearch(
         project=caller.project, words=search, states=[status] if status else []
@@ -55,20 +67,22 @@ async def overview(
     }
 
 
-async def graph(context: ApiContext, stack: StackView) -> JsonMap:
+async def graph(context: ApiContext, stack: StackView) -> GraphResponse:
     """Return every resource under the stack, with its status and dependencies."""
     async with context.db.connection() as connection:
-        rows = await diagnostics.nodes(connection, stack.root_id)
+        rows = cast(list[GraphNode], await diagnostics.nodes(connection, stack.root_id))
     return {
         "stack": {"id": stack.id, "name": stack.name, "status": stack.state},
         "nodes": _with_relative_paths(current_rows_under(rows, stack.id), stack),
     }
 
 
-async def progress(context: ApiContext, stack: StackView, *, after: int | None, limit: int) -> JsonMap:
+async def progress(
+    context: ApiContext, stack: StackView, *, after: int | None, limit: int
+) -> ProgressResponse:
     """Return the stack's status and one page of the events after the sequence number `after`."""
     last = stack.sequence if after is None else min(stack.sequence, after + min(limit, MAX_EVENTS_PER_PAGE))
-    view: JsonMap = {
+    view: ProgressResponse = {
         "status": stack.state,
         "reason": stack.reason,
         "events": [],
@@ -88,16 +102,17 @@ async def progress(context: ApiContext, stack: StackView, *, after: int | None, 
     return view
 
 
-async def explain(context: ApiContext, stack: StackView) -> JsonMap:
+async def explain(context: ApiContext, stack: StackView) -> ExplanationResponse:
     """Return the failed resources, earliest first, and what each running or paused resource waits for."""
     async with context.db.transaction(snapshot=True) as connection:
-        unsettled = await diagnostics.unsettled_nodes(connection, stack.root_id)
+        unsettled = cast(list[GraphNode], await diagnostics.unsettled_nodes(connection, stack.root_id))
         rows = _with_relative_paths(rows_under(unsettled, stack.id), stack)
-        causes, blockers = await _causes(context, connection, stack, rows), why.blockers(rows)
+        causes = await _causes(context, connection, stack, rows)
+        blockers = why.blockers(rows)
         failed_at = await diagnostics.last_failures(connection, stack.root_id) if len(causes) > 1 else {}
-        shown_blockers = blockers[:_MAX_REASONS]
+        listed_blockers = blockers[:_MAX_REASONS]
         attempts = await diagnostics.pending_attempts(
-            connection, context.db.vault, stack.root_id, [row["id"] for row in shown_blockers]
+            connection, context.db.vault, stack.root_id, [row["id"] for row in listed_blockers]
         )
         stack_events = []
         if stack.action == "ROLLBACK":
@@ -112,7 +127,7 @@ async def explain(context: ApiContext, stack: StackView) -> JsonMap:
         "sequence": stack.sequence,
         "causes": causes[:_MAX_REASONS],
         "cause_count": len(causes),
-        "waits": [why.describe_wait(row, attempts.get(row["id"])) for row in shown_blockers],
+        "waits": [why.describe_wait(row, attempts.get(row["id"])) for row in listed_blockers],
         "wait_count": len(blockers),
         "unstarted": sum(row["status"].startswith("INIT") and not row["retired"] for row in rows),
         "missing_services": [service for service in needed if service not in live],
@@ -121,7 +136,7 @@ async def explain(context: ApiContext, stack: StackView) -> JsonMap:
 
 async def operation_timeline(
     context: ApiContext, stack: StackView, *, number: int | None, limit: int
-) -> JsonMap:
+) -> TimelineResponse:
     """Return one operation, by default the latest, as at most `limit` bars."""
     async with context.db.transaction(snapshot=True) as connection:
         operations = await _operations(connection, stack)
@@ -133,10 +148,10 @@ async def operation_timeline(
         events = await diagnostics.operation_events(
             connection, stack.root_id, chosen.number, chosen.first_sequence
         )
-        rows = await diagnostics.nodes(connection, stack.root_id)
+        rows = cast(list[GraphNode], await diagnostics.nodes(connection, stack.root_id))
         until = chosen.ended_at or await diagnostics.now(connection)
 
-    def build_chart() -> JsonMap:
+    def build_chart() -> TimelineResponse:
         bars = timeline.bars(_events_under(events, stack))
         dependencies = dependencies_by_path(_with_relative_paths(current_rows_under(rows, stack.id), stack))
         for bar in timeline.critical_path(bars, dependencies):
@@ -153,21 +168,21 @@ async def operation_timeline(
     return await asyncio.to_thread(build_chart)
 
 
-async def cluster(context: ApiContext) -> JsonMap:
+async def cluster(context: ApiContext) -> ClusterResponse:
     """Return the live services, the executors with their leases and load, the queues, and recent reaps."""
     async with context.db.transaction(snapshot=True) as connection:
         live = await diagnostics.live_services(connection)
         return {
             "services": {name: live.get(name, 0) for name in ("api", *_BACKGROUND_SERVICES)},
-            "executors": await diagnostics.executors(connection),
-            "queues": await diagnostics.queues(connection),
-            "reaps": await diagnostics.recent_reaps(connection, _MAX_REAPS),
+            "executors": cast(list[ClusterExecutor], await diagnostics.executors(connection)),
+            "queues": cast(list[ClusterQueue], await diagnostics.queues(connection)),
+            "reaps": cast(list[ClusterReap], await diagnostics.recent_reaps(connection, _MAX_REAPS)),
         }
 
 
 async def _causes(
-    context: ApiContext, connection: Connection, stack: StackView, rows: list[JsonMap]
-) -> list[JsonMap]:
+    context: ApiContext, connection: Connection, stack: StackView, rows: list[GraphNode]
+) -> list[GraphNode]:
     """Return the failed rows, without the containers that failed only because another resource did."""
     failed = why.innermost(rows, "FAILED")
     containers = [row["id"] for row in failed if row["nested_id"]]
@@ -176,8 +191,11 @@ async def _causes(
     return [row for row in failed if row["id"] not in inherited]
 
 
-def _with_relative_paths(rows: list[JsonMap], stack: StackView) -> list[JsonMap]:
-    return [{**row, "path": relative_path(row["path"], stack.path)} for row in rows] if stack.path else rows
+def _with_relative_paths(rows: list[GraphNode], stack: StackView) -> list[GraphNode]:
+    """Make the paths of rows that are under the stack relative to the stack."""
+    if not stack.path:
+        return rows
+    return [{**row, "path": relative_path(row["path"], stack.path) or ""} for row in rows]
 
 
 def _events_under(events: list[Event], stack: StackView) -> list[Event]:
@@ -190,7 +208,7 @@ def _events_under(events: list[Event], stack: StackView) -> list[Event]:
     return kept
 
 
-async def _operations(connection: Connection, stack: StackView) -> list[timeline.TimelineOperation]:
+async def _operations(connection: Connection, stack: StackView) -> list[TimelineOperation]:
     return timeline.operations(
         await diagnostics.own_events(connection, stack.id, stack.name, _MAX_STACK_EVENTS)
     )

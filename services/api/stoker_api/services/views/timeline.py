@@ -1,109 +1,91 @@
-"""An operation as bars over time, and the chain of them that decided how long it took."""
+"""Turns an operation's events into bars over time, and finds the critical path through the bars."""
 
 import heapq
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 
+from stoker_api.schemas.responses.views import TimelineAttempt, TimelineBar, TimelineOperation
 from stoker_converge.model.events import Event
 
 
-@dataclass(slots=True)
-class TimelineOperation:
-    number: int
-    action: str
-    status: str
-    """As the stack last read in it: after a failed update, it may be ROLLBACK_COMPLETE."""
-    started_at: float
-    ended_at: float | None
-    first_sequence: int
-
-
-@dataclass(slots=True)
-class TimelineAttempt:
-    number: int
-    started_at: float
-    ended_at: float | None = None
-    status: str = "IN_PROGRESS"
-    lost: bool = False
-    """Its executor died."""
-    reason: str = ""
-
-
-@dataclass(slots=True)
-class TimelineBar:
-    """One action on one generation of a resource."""
-
-    path: str
-    type: str
-    action: str
-    first_sequence: int
-    last_sequence: int
-    attempts: list[TimelineAttempt] = field(default_factory=list)
-    critical: bool = False
-
-
 def operations(own_events: Iterable[Event]) -> list[TimelineOperation]:
-    found: dict[int, TimelineOperation] = {}
+    """Summarise a stack's operations, from the stack's events about itself."""
+    by_number: dict[int, TimelineOperation] = {}
     for event in own_events:
-        operation = found.setdefault(
+        operation = by_number.setdefault(
             event.operation,
             TimelineOperation(event.operation, event.action, "", event.at, None, event.sequence),
         )
         operation.status = f"{event.action}_{event.status}"
         operation.ended_at = None if event.status == "IN_PROGRESS" else event.at
-    return list(found.values())
+    return list(by_number.values())
 
 
 def bars(events: Sequence[Event]) -> list[TimelineBar]:
-    """In order of their start. An action that an earlier operation began starts with this one."""
+    """Return one bar for each action in an operation's events, in the order in which the actions started.
+
+    The bar of an action that an earlier operation began starts at this operation's first event.
+    """
     containers = {event.path for event in events if event.kind == "stack"}
-    latest: dict[int, TimelineBar] = {}
+    latest_by_resource: dict[int, TimelineBar] = {}
     result: list[TimelineBar] = []
     for event in events:
         if event.resource_id is None or event.kind not in ("resource", "executor_lost"):
             continue
         if event.path in containers:
             continue  # A nested stack or group only repeats what its members do.
-        bar = latest.get(event.resource_id)
-        if bar is None or not _continues(bar, event):
+        bar = latest_by_resource.get(event.resource_id)
+        if bar is None or not _belongs_to_bar(bar, event):
             if event.status == "COMPLETE" and event.attempt is None:
-                continue  # A note, such as a pause at a hook: no action ran.
+                continue  # No action ran: the event only reports something, such as a pause at a hook.
             bar = TimelineBar(event.path, event.type, event.action, event.sequence, event.sequence)
-            if event.status != "IN_PROGRESS" and event.attempt and event.resource_id not in latest:
+            if (
+                event.status != "IN_PROGRESS"
+                and event.attempt
+                and event.resource_id not in latest_by_resource
+            ):
                 bar.attempts.append(TimelineAttempt(event.attempt, events[0].at))
-            latest[event.resource_id] = bar
+            latest_by_resource[event.resource_id] = bar
             result.append(bar)
-        _extend(bar, event)
+        _add_to_bar(bar, event)
     return result
 
 
-def _continues(bar: TimelineBar, event: Event) -> bool:
+def _belongs_to_bar(bar: TimelineBar, event: Event) -> bool:
+    """Return whether the event is about the bar's running attempt, or about a retry of its action."""
     last = bar.attempts[-1]
     retried = last.status == "FAILED" and (event.attempt or 0) > last.number
     return bar.action == event.action and (last.ended_at is None or retried)
 
 
-def _extend(bar: TimelineBar, event: Event) -> None:
+def _add_to_bar(bar: TimelineBar, event: Event) -> None:
+    """Apply an event to the bar's last attempt, or start the bar's next attempt."""
     last = bar.attempts[-1] if bar.attempts else None
     if last and last.ended_at is None and (event.attempt or 0) > last.number:
-        # A retry that was announced by its successor alone.
-        last.ended_at, last.status, last.reason = event.at, "FAILED", event.reason
+        # The last attempt has no event for its failure: the next attempt's start implies it.
+        last.ended_at = event.at
+        last.status = "FAILED"
+        last.reason = event.reason
     if last is None or last.ended_at is not None:
         last = TimelineAttempt(event.attempt or 1, event.at)
         bar.attempts.append(last)
-    last.status, last.reason, last.lost = event.status, event.reason, event.kind == "executor_lost"
+    last.status = event.status
+    last.reason = event.reason
+    last.lost = event.kind == "executor_lost"
     if event.status != "IN_PROGRESS":
         last.ended_at = event.at
     bar.last_sequence = event.sequence
 
 
-def critical_path(all_bars: Sequence[TimelineBar], needs: Mapping[str, Sequence[str]]) -> list[TimelineBar]:
-    """From the first bar to the one that ended last, or has run longest. `needs` is by path.
+def critical_path(
+    all_bars: Sequence[TimelineBar], dependencies: Mapping[str, Sequence[str]]
+) -> list[TimelineBar]:
+    """Return the chain of bars that decided how long the operation took, earliest first.
 
-    The planner starts a resource in the step that frees it. So what held a bar back is among the
-    last to end before its start, even across unchanged resources, batches and clean-up, of which
-    the rows keep no edges. Edges only choose between bars that ended in the same step.
+    The chain ends at the bar that has run longest or, if none is running, at the bar that ended last.
+    The planner starts a resource in the step that unblocks it, so a bar's predecessor is among the last
+    bars to end before its start. That also holds across unchanged resources, batches and clean-up, for
+    which the rows keep no edges. `dependencies`, by path, only chooses among bars that ended in one step.
     """
     ended = sorted((bar for bar in all_bars if bar.attempts[-1].ended_at), key=lambda bar: bar.last_sequence)
     ends = [bar.last_sequence for bar in ended]
@@ -112,33 +94,39 @@ def critical_path(all_bars: Sequence[TimelineBar], needs: Mapping[str, Sequence[
     path: list[TimelineBar] = []
     while current is not None:
         path.append(current)
-        wanted = {needed for owner in _lineage(current.path) for needed in needs.get(owner, ())}
-        current = _last_to_end(ended, bisect_left(ends, current.first_sequence), wanted)
+        dependency_paths = {
+            dependency
+            for own_path in _path_and_containers(current.path)
+            for dependency in dependencies.get(own_path, ())
+        }
+        current = _predecessor(ended, bisect_left(ends, current.first_sequence), dependency_paths)
     return path[::-1]
 
 
 def most_relevant(all_bars: Sequence[TimelineBar], limit: int, until: float) -> list[TimelineBar]:
-    """Failures first, then the critical path, then the longest; they keep their order."""
+    """Keep `limit` bars, in their order: failures first, then the critical path, then the longest."""
 
-    def interest(bar: TimelineBar) -> tuple[bool, bool, float]:
+    def priority(bar: TimelineBar) -> tuple[bool, bool, float]:
         seconds = (bar.attempts[-1].ended_at or until) - bar.attempts[0].started_at
         return any(attempt.status == "FAILED" for attempt in bar.attempts), bar.critical, seconds
 
-    return sorted(heapq.nlargest(limit, all_bars, key=interest), key=lambda bar: bar.first_sequence)
+    return sorted(heapq.nlargest(limit, all_bars, key=priority), key=lambda bar: bar.first_sequence)
 
 
-def _last_to_end(ended: Sequence[TimelineBar], count: int, wanted: set[str]) -> TimelineBar | None:
+def _predecessor(ended: Sequence[TimelineBar], count: int, dependency_paths: set[str]) -> TimelineBar | None:
+    """Return the last of the first `count` bars in `ended`. In a tie, prefer a dependency."""
     if not count:
         return None
     last = ended[count - 1]
     for index in range(count - 1, -1, -1):
         if ended[index].attempts[-1].ended_at != last.attempts[-1].ended_at:
             break
-        if not wanted.isdisjoint(_lineage(ended[index].path)):
+        if not dependency_paths.isdisjoint(_path_and_containers(ended[index].path)):
             return ended[index]
     return last
 
 
-def _lineage(path: str) -> list[str]:
+def _path_and_containers(path: str) -> list[str]:
+    """Return the paths of a resource's containers, outermost first, and then the resource's own path."""
     parts = path.split(".")
     return [".".join(parts[:length]) for length in range(1, len(parts) + 1)]

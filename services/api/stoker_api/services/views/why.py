@@ -1,45 +1,47 @@
-"""Why a stack has failed, or what it waits for."""
+"""Explains why a stack has failed, or what it waits for."""
 
 from collections.abc import Sequence
 
+from stoker_api.schemas.responses.views import GraphNode, WaitingResource, WaitState
 from stoker_converge.model.events import Event
 from stoker_hot.values import JsonMap
 
 
-def innermost(rows: Sequence[JsonMap], status: str) -> list[JsonMap]:
-    """The rows with this status, less each nested stack that only echoes one of its own resources."""
+def innermost(rows: Sequence[GraphNode], status: str) -> list[GraphNode]:
+    """Return the rows with this status, except each container with a member that has the status too."""
     matching = [row for row in rows if row["status"].endswith(status)]
-    echoed = {row["stack_id"] for row in matching}
-    return [row for row in matching if row["nested_id"] not in echoed]
+    stacks_with_match = {row["stack_id"] for row in matching}
+    return [row for row in matching if row["nested_id"] not in stacks_with_match]
 
 
 def failure_before_rollback(own_events: Sequence[Event]) -> str | None:
-    """What went wrong before a rollback, which by then has taken the failed rows away."""
+    """Return the reason of the failure that led to a rollback. The rollback has removed the failed rows."""
     failures = (event for event in reversed(own_events) if event.status == "FAILED")
     return next((event.reason for event in failures if event.action != "ROLLBACK"), None)
 
 
-def blockers(rows: Sequence[JsonMap]) -> list[JsonMap]:
-    """What keeps an operation from ending; first the hooks, because they wait for a person."""
+def blockers(rows: Sequence[GraphNode]) -> list[GraphNode]:
+    """Return the rows that keep an operation from ending. Paused rows come first: they need a person."""
     paused = [row for row in rows if row["hook"]]
-    echoed = {row["stack_id"] for row in paused}
+    paused_stacks = {row["stack_id"] for row in paused}
     running = innermost(rows, "IN_PROGRESS")
-    return paused + [row for row in running if not row["hook"] and row["nested_id"] not in echoed]
+    return paused + [row for row in running if not row["hook"] and row["nested_id"] not in paused_stacks]
 
 
-def describe_wait(row: JsonMap, attempt: JsonMap | None) -> JsonMap:
-    state, detail = _wait(row, attempt)
+def describe_wait(row: GraphNode, attempt: JsonMap | None) -> WaitingResource:
+    """Describe what a resource waits for. `attempt` is its entry from `diagnostics.pending_attempts`."""
+    state, detail = _state_and_detail(row, attempt)
     return {
         **row,
         "state": state,
         "detail": detail,
-        "attempt": attempt and attempt["attempt"],
+        "attempt": attempt["attempt"] if attempt else None,
         "executor": {"host": attempt["host"], "pid": attempt["pid"]} if attempt and attempt["pid"] else None,
-        "deadline_in": attempt and attempt["deadline_in"],
+        "deadline_in": attempt["deadline_in"] if attempt else None,
     }
 
 
-def _wait(row: JsonMap, attempt: JsonMap | None) -> tuple[str, str]:
+def _state_and_detail(row: GraphNode, attempt: JsonMap | None) -> tuple[WaitState, str]:
     if row["hook"]:
         return "hook", f"is paused at the hook {row['hook']}"
     if attempt is None:
@@ -54,5 +56,5 @@ def _wait(row: JsonMap, attempt: JsonMap | None) -> tuple[str, str]:
     if not attempt["served"]:
         return "unserved", f"is queued, but no live executor serves the pool {attempt['pool']}"
     if attempt["due_in"] > 0:
-        return "delayed", f"goes on in {attempt['due_in']:.0f} s"
+        return "delayed", f"is scheduled to continue in {attempt['due_in']:.0f} s"
     return "queued", f"is queued in the pool {attempt['pool']}"

@@ -1,0 +1,151 @@
+"""The response bodies for stacks, their outputs and their exports."""
+
+from typing import NotRequired, TypedDict
+
+from stoker_api.schemas.responses.common import Link
+from stoker_hot.values import Json, JsonMap
+
+
+class OutputSummary(TypedDict):
+    """An output without its value."""
+
+    output_key: str
+    description: str
+
+
+class OutputDetail(OutputSummary):
+    """An output with its value. If the output cannot be evaluated, `output_error` says why."""
+
+    output_value: Json
+    output_error: NotRequired[str]
+
+
+class StackSummary(TypedDict):
+    """A stack as a list shows it. `project` is present only in a list of all projects' stacks."""
+
+    id: str
+    links: list[Link]
+    stack_name: str
+    description: str
+    stack_status: str
+    stack_status_reason: str
+    creation_time: str
+    updated_time: str | None
+    deletion_time: str | None
+    stack_owner: str | None
+    parent: str | None
+    stack_user_project_id: str
+    tags: list[str] | None
+    project: NotRequired[str]
+
+
+class OptionalOutputs(TypedDict):
+    """A stack's outputs. They are left out of lists, for a deleted stack, and on request."""
+
+    outputs: NotRequired[list[OutputDetail]]
+
+
+class StackDetail(StackSummary, OptionalOutputs):
+    """A stack with its parameters and options. `sequence` is the number of its tree's last event."""
+
+    template_description: str
+    parameters: dict[str, str]
+    capabilities: list[str]
+    notification_topics: list[str]
+    disable_rollback: bool
+    timeout_mins: int | None
+    root_id: str
+    path: str
+    revision: int
+    sequence: int
+
+
+class StackReference(TypedDict):
+    """The id and the URL of a stack."""
+
+    id: str
+    links: list[Link]
+
+
+class StackCreatedResponse(TypedDict):
+    """The stack whose create or adopt was accepted."""
+
+    stack: StackReference
+
+
+class StackResponse(TypedDict):
+    """One stack."""
+
+    stack: StackDetail
+
+
+class StackListResponse(TypedDict):
+    """A list of stacks. `count` needs `with_count`, and `links` leads to the next page, if there is one."""
+
+    stacks: list[StackSummary]
+    count: NotRequired[int]
+    links: NotRequired[list[Link]]
+
+
+class StackDetailListResponse(TypedDict):
+    """A list of stacks with their parameters."""
+
+    stacks: list[StackDetail]
+
+
+class StackLocationResponse(TypedDict):
+    """The URL that the `Location` header redirects to."""
+
+    location: str
+
+
+class OutputResponse(TypedDict):
+    """One output."""
+
+    output: OutputDetail
+
+
+class OutputListResponse(TypedDict):
+    """A stack's outputs."""
+
+    outputs: list[OutputSummary]
+
+
+class ExportedResource(TypedDict):
+    """A resource in an export. A container also has the keys of its nested stack, from `id` on."""
+
+    name: str
+    type: str
+    resource_id: str | None
+    action: str
+    status: str
+    metadata: Json
+    resource_data: JsonMap
+    replaced_ids: NotRequired[list[str]]
+    id: NotRequired[str]
+    project_id: NotRequired[str]
+    stack_user_project_id: NotRequired[str]
+    template: NotRequired[JsonMap]
+    environment: NotRequired[JsonMap]
+    resources: NotRequired[dict[str, "ExportedResource"]]
+
+
+class ExportedStack(TypedDict):
+    """The keys that every stack in an export has, whether it is the top stack or a nested one."""
+
+    name: str
+    id: str
+    action: str
+    status: str
+    project_id: str
+    stack_user_project_id: str
+    template: JsonMap
+    environment: JsonMap
+    resources: dict[str, ExportedResource]
+
+
+class ExportResponse(ExportedStack):
+    """All that an adopt needs to take over a stack's objects. Hidden values are not masked."""
+
+    files: dict[str, str]
+    tags: list[str]
