@@ -1,3 +1,5 @@
+"""Clients of the shared Stoker, in a project of their own."""
+
 import pytest
 
 from tests.support.servers import unique_name

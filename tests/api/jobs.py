@@ -1,4 +1,4 @@
-"""Jobs that misbehave, for a worker to import."""
+"""Jobs for the tests of the worker pool. They are in their own module so that a worker can import them."""
 
 import os
 import time
@@ -8,20 +8,20 @@ def pid(context):
     return os.getpid()
 
 
-def hold(context, started, until):
+def wait_for_file(context, started, until):
     started.touch()
     while not until.exists():
         time.sleep(0.01)
 
 
-def hoard(context):
+def exceed_memory_limit(context):
     return len(bytearray(2 * context.settings.validation_megabytes * 2**20))
 
 
-def die(context):
+def exit_process(context):
     os._exit(1)
 
 
-def fail(context, secret):
+def raise_with_secret(context, secret):
     print("noise on standard output")
     raise KeyError(secret)

@@ -1,7 +1,17 @@
+"""Lists of events, and the stream of server-sent events."""
+
 import json
 from itertools import islice
 
-from tests.api.parts import HOLD, echo, item, made, nested, refused, tree
+from tests.api.helpers import (
+    PAUSE_AT_A,
+    assert_error,
+    create_and_wait,
+    echo_template,
+    fake_resource,
+    nested_stack,
+    tree_request,
+)
 from tests.support.client import template
 
 
@@ -9,14 +19,14 @@ def sequences(api, path, **query):
     return [event["sequence"] for event in api.request_json("GET", f"{path}/events", **query)["events"]]
 
 
-def messages(answer):
-    """Each server-sent event, as its id and its data."""
-    lines = (line for line in answer.iter_lines() if line.startswith(("id: ", "data: ")))
+def messages(response):
+    """Yield the id and the data of each server-sent event."""
+    lines = (line for line in response.iter_lines() if line.startswith(("id: ", "data: ")))
     return ((int(id[4:]), json.loads(data[6:])) for id, data in zip(lines, lines, strict=True))
 
 
 def test_events_page_by_marker_and_by_sequence_number(api):
-    stack = made(api)
+    stack = create_and_wait(api)
     ids = [event["id"] for event in api.events(stack)]
 
     assert sequences(api, stack) == [4, 3, 2, 1]
@@ -27,23 +37,23 @@ def test_events_page_by_marker_and_by_sequence_number(api):
     assert sequences(api, stack, resource_name="a", resource_status="COMPLETE", resource_action="CREATE") == [
         3
     ]
-    refused(api.get(f"{stack}/events?marker={ids[0][::-1]}"), 400, "marker")
+    assert_error(api.get(f"{stack}/events?marker={ids[0][::-1]}"), 400, "marker")
 
 
-def test_nested_depth_adds_the_events_below(api):
-    stack = made(api, **tree())
+def test_nested_depth_adds_the_events_of_nested_stacks(api):
+    stack = create_and_wait(api, **tree_request())
     deep = api.events(stack, nested_depth=9)
 
     assert [event["sequence"] for event in deep] == list(range(1, len(deep) + 1))
     assert all({"rel": "root_stack", "href": api.url + stack} in event["links"] for event in deep)
     assert {event["path"] for event in api.events(stack)} == {"", "web", "top"}
-    assert {event["path"] for event in api.events(nested(api, stack, "web.nodes"), nested_depth=1)} == {
+    assert {event["path"] for event in api.events(nested_stack(api, stack, "web.nodes"), nested_depth=1)} == {
         "web.nodes", "web.nodes.0", "web.nodes.1", "web.nodes.0.a", "web.nodes.1.a",
     }  # fmt: skip
 
 
 def test_a_resources_events_are_found_by_path_even_after_it_is_gone(api):
-    stack = made(api, **tree())
+    stack = create_and_wait(api, **tree_request())
     api.update(stack, template())
     api.wait(stack)
 
@@ -51,13 +61,13 @@ def test_a_resources_events_are_found_by_path_even_after_it_is_gone(api):
 
     assert [event["resource_status"] for event in events][1::2] == ["CREATE_COMPLETE", "DELETE_COMPLETE"]
     assert api.get(events[0]["links"][0]["href"]).json()["event"]["id"] == events[0]["id"]
-    refused(api.get(f"{stack}/resources/never/events"), 404)
+    assert_error(api.get(f"{stack}/resources/never/events"), 404)
 
 
 def test_the_stream_is_live_resumes_and_ends_with_the_stack(api):
-    stack = api.create(echo(), environment=HOLD)
-    with api.stream("GET", f"{stack}/events/stream") as answer:
-        stream = messages(answer)
+    stack = api.create(echo_template(), environment=PAUSE_AT_A)
+    with api.stream("GET", f"{stack}/events/stream") as response:
+        stream = messages(response)
         (_, started), (last, _) = islice(stream, 2)
         api.request_json("POST", f"{stack}/resources/a/signal", {"unset_hook": "pre-create"})
         assert next(stream)[0] == last + 1
@@ -65,27 +75,27 @@ def test_the_stream_is_live_resumes_and_ends_with_the_stack(api):
 
     with api.stream(
         "GET", f"{stack}/events/stream?format=heat&after=0", headers={"Last-Event-ID": "3"}
-    ) as answer:
-        rest = [event for _, event in messages(answer)]
+    ) as response:
+        rest = [event for _, event in messages(response)]
 
     assert (started["specversion"], started["id"]) == ("1.0", api.events(stack)[0]["id"])
     assert rest == api.events(stack, after=3, nested_depth=1)
     assert rest[-1]["resource_status"] == "DELETE_COMPLETE"
 
 
-def test_readers_that_never_read_hold_up_nobody(stoker, api):
-    """There are more of them than connections to the database, each with more to read than sockets hold."""
-    stack = made(api, template({f"{i}{'r' * 200}": item() for i in range(600)}))
+def test_stalled_streams_do_not_block_other_requests(stoker, api):
+    """The streams outnumber the database connections, and each has more data than its socket can buffer."""
+    stack = create_and_wait(api, template({f"{i}{'r' * 200}": fake_resource() for i in range(600)}))
     requests = [api.build_request("GET", f"{stack}/events/stream?format=heat")]
     stalled = [
         api.send(request, stream=True) for request in requests * (stoker.settings.database_connections + 2)
     ]
     try:
         api.delete_stack(stack)
-        with api.stream("GET", f"{stack}/events/stream") as answer:
-            seen = [id for id, _ in messages(answer)]
+        with api.stream("GET", f"{stack}/events/stream") as response:
+            seen = [id for id, _ in messages(response)]
         assert seen == list(range(1, api.show(stack)["sequence"] + 1))
         assert [id for id, _ in messages(stalled[0])] == seen
     finally:
-        for answer in stalled:
-            answer.close()
+        for response in stalled:
+            response.close()

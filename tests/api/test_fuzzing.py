@@ -1,4 +1,4 @@
-"""schemathesis on every route. FUZZ_EXAMPLES sets how many requests of each kind a route gets."""
+"""Fuzzes every route with schemathesis. FUZZ_EXAMPLES sets the number of requests of each kind."""
 
 import os
 
@@ -6,7 +6,7 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
 
-from tests.api.parts import made, tree
+from tests.api.helpers import create_and_wait, tree_request
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
 
@@ -33,16 +33,16 @@ def test_no_request_gets_a_500_or_an_error_that_heats_clients_cannot_read(make_s
                 key: real.get(key, it) for key, it in (case.path_parameters or {}).items()
             }
             headers = {"X-Auth-Token": api.token}
-            answer = case.call(base_url=stoker.root_url, headers=headers, allow_redirects=False)
-            statuses.add(answer.status_code)
-            assert answer.status_code < 500, answer.text
-            assert answer.status_code < 400 or answer.json()["error"]["message"]
+            response = case.call(base_url=stoker.root_url, headers=headers, allow_redirects=False)
+            statuses.add(response.status_code)
+            assert response.status_code < 500, response.text
+            assert response.status_code < 400 or response.json()["error"]["message"]
 
         send()
 
-    stack = made(api, **tree())
+    stack = create_and_wait(api, **tree_request())
     for operation in (result.ok() for result in schema.get_all_operations()):
-        if operation.path.endswith("/stream"):  # It ends only with its stack.
+        if operation.path.endswith("/stream"):  # A stream ends only when its stack is deleted.
             api.delete_stack(stack)
         _, _, name, id = stack.split("/")
         real = {"project": api.project, "stack_name": name, "stack_id": id, "resource_name": "top"}
@@ -50,6 +50,6 @@ def test_no_request_gets_a_500_or_an_error_that_heats_clients_cannot_read(make_s
         if operation.body or operation.query:
             fuzz(operation, GenerationMode.NEGATIVE, real)
         if api.show(stack)["stack_status"].startswith("DELETE"):
-            stack = made(api, **tree())
+            stack = create_and_wait(api, **tree_request())
 
     assert {200, 202, 204, 302, 400, 404} <= statuses

@@ -1,10 +1,10 @@
-"""A hidden value is planted, used in every way that could leak it, and searched for."""
+"""Hidden values do not leak. Each test uses one in many ways, and then searches for it."""
 
 import json
 import subprocess
 
 from stoker_cli.local.postgres import find_binaries
-from tests.api.parts import item, made, nested, refused
+from tests.api.helpers import assert_error, create_and_wait, fake_resource, nested_stack
 from tests.support.bus import kcat
 from tests.support.client import template
 from tests.support.servers import sql
@@ -15,11 +15,11 @@ PASSWORD = {"get_param": "password"}
 HIDDEN = {"type": "string", "hidden": True, "constraints": [{"length": {"max": 30}}]}
 
 
-def shop(password, **more):
-    """The child does not declare its parameter hidden, and the file has the value as a user would keep it."""
-    child = template({"a": item(PASSWORD)}, parameters={"password": {"type": "string"}})
+def request_with_password(password, **more):
+    """Return a request whose environment file has the password, which a nested stack gets as not hidden."""
+    child = template({"a": fake_resource(PASSWORD)}, parameters={"password": {"type": "string"}})
     resources = {
-        "db": item({"list_join": [":", ["postgres", PASSWORD]]}) | {"metadata": {"key": PASSWORD}},
+        "db": fake_resource({"list_join": [":", ["postgres", PASSWORD]]}) | {"metadata": {"key": PASSWORD}},
         "child": {"type": "child.yaml", "properties": {"password": PASSWORD}},
         "handle": {"type": "OS::Heat::WaitConditionHandle"},
         **more,
@@ -38,18 +38,22 @@ def as_number(value):
 def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_cluster):
     cluster = make_cluster(log_level="debug")
     api, seen = cluster.api, {}
-    first, second = shop(SECRET), shop(f"{SECRET}-2")
-    seen["create preview"] = api.request_json("POST", "/stacks/preview", first | {"stack_name": "shop"})
+    first, second = request_with_password(SECRET), request_with_password(f"{SECRET}-2")
+    seen["create preview"] = api.request_json("POST", "/stacks/preview", first | {"stack_name": "secretive"})
     seen["validation"] = api.request_json("POST", "/validate", first, show_nested=True)
-    stack = made(api, **first)
-    assert SECRET in api.get(f"{stack}/export").text, "the value was never planted"
+    stack = create_and_wait(api, **first)
+    assert SECRET in api.get(f"{stack}/export").text, "the value was never stored"
     seen["update preview"] = api.request_json("PUT", f"{stack}/preview", second, show_nested=True)
-    seen["long value"] = refused(api.put(stack, json=shop(SECRET * 3)), 400, "password")
-    seen["wrong type"] = refused(api.put(stack, json=shop(SECRET, n=as_number(PASSWORD))), 400, "length")
+    seen["long value"] = assert_error(api.put(stack, json=request_with_password(SECRET * 3)), 400, "password")
+    seen["wrong type"] = assert_error(
+        api.put(stack, json=request_with_password(SECRET, n=as_number(PASSWORD))), 400, "length"
+    )
     api.request_json("POST", f"{stack}/resources/handle/signal", {"data": SECRET})
     api.request_json("POST", f"{stack}/snapshots")
     api.wait(stack)
-    api.request_json("PUT", stack, shop(f"{SECRET}-2", n=as_number({"get_attr": ["db", "output"]})))
+    api.request_json(
+        "PUT", stack, request_with_password(f"{SECRET}-2", n=as_number({"get_attr": ["db", "output"]}))
+    )
     assert "length" in api.wait(stack, "UPDATE_FAILED")["stack_status_reason"]
 
     with cluster.client(role="reader") as reader:
@@ -58,7 +62,7 @@ def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_clus
         )
         parts += " environment files revisions/1 revisions/2 revisions/2/diff snapshots graph timeline why"
         seen |= {part: reader.get(f"{stack}/{part}").raise_for_status().text for part in parts.split()}
-        child = nested(api, stack, "child")
+        child = nested_stack(api, stack, "child")
         seen["stacks"] = [
             reader.show(stack),
             reader.show(child),
@@ -77,11 +81,11 @@ def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_clus
             assert form not in str(found), place
 
 
-def test_a_reader_sees_no_hidden_value_however_a_file_spells_it(api, reader):
+def test_a_reader_sees_no_hidden_value_that_is_escaped_overridden_or_a_default(api, reader):
     folded = 'parameters:\n  password: "planted\\x2dhidden"\n'
     files = {"early.yaml": "parameters: {password: planted-overridden}", "late.yaml": folded}
     definition = template(parameters={"password": HIDDEN | {"default": "planted-default"}})
-    stack = made(api, definition, files=files, environment_files=list(files))
+    stack = create_and_wait(api, definition, files=files, environment_files=list(files))
 
     for part in ("template", "files", "environment"):
         assert "planted" not in reader.get(f"{stack}/{part}").text

@@ -1,6 +1,8 @@
+"""Filtering, sorting, paging and streaming of the lists of stacks and resources."""
+
 import pytest
 
-from tests.api.parts import item, made, refused, resource, tree
+from tests.api.helpers import assert_error, create_and_wait, fake_resource, show_resource, tree_request
 from tests.support.client import template
 from tests.support.servers import unique_name
 
@@ -9,10 +11,12 @@ from tests.support.servers import unique_name
 def api(stoker):
     """A project whose stacks, oldest first, are b, c (failed), a (nested), and gone (deleted)."""
     with stoker.client(unique_name()) as client:
-        made(client, name="b", tags="red")
-        made(client, template({"a": item(fail=True)}), "FAILED", name="c", tags="red,round")
-        made(client, name="a", **tree())
-        client.delete_stack(gone := made(client, name="gone"))
+        create_and_wait(client, name="b", tags="red")
+        create_and_wait(
+            client, template({"a": fake_resource(fail=True)}), "FAILED", name="c", tags="red,round"
+        )
+        create_and_wait(client, name="a", **tree_request())
+        client.delete_stack(gone := create_and_wait(client, name="gone"))
         client.wait(gone)
         yield client
 
@@ -58,7 +62,7 @@ def test_next_links_lead_through_all_stacks_once(api):
     "query", ["limit=-1", "limit=x", "sort_dir=up", "sort_keys=size", "marker=x", "name=%00"]
 )
 def test_a_bad_query_is_refused(api, query):
-    refused(api.get(f"/stacks?{query}"), 400)
+    assert_error(api.get(f"/stacks?{query}"), 400)
 
 
 def test_the_detailed_list_has_parameters(api):
@@ -68,7 +72,7 @@ def test_the_detailed_list_has_parameters(api):
 
 
 def test_only_an_admin_lists_all_projects(stoker, api):
-    refused(api.get("/stacks?global_tenant=true"), 403)
+    assert_error(api.get("/stacks?global_tenant=true"), 403)
     assert names(stoker.api, global_tenant=True, tenant=api.project) == "a c b"
 
 
@@ -89,7 +93,7 @@ def test_resources_are_filtered(api, query, expected):
 
 
 def test_a_nested_stack_lists_only_its_own_subtree(api):
-    id = resource(api, "/stacks/a", "web.nodes")["physical_resource_id"]
+    id = show_resource(api, "/stacks/a", "web.nodes")["physical_resource_id"]
     rows = api.request_json("GET", f"/stacks/{id}/resources", nested_depth=1)["resources"]
     assert sorted((row["resource_name"], row["parent_resource"]) for row in rows) == [
         ("0", "nodes"), ("1", "nodes"), ("a", "0"), ("a", "1"),
@@ -97,21 +101,21 @@ def test_a_nested_stack_lists_only_its_own_subtree(api):
 
 
 def test_an_unknown_resource_filter_is_refused(api):
-    refused(api.get("/stacks/a/resources?colour=red"), 400, "colour")
+    assert_error(api.get("/stacks/a/resources?colour=red"), 400, "colour")
 
 
 def test_lists_longer_than_a_page_are_streamed_whole(stoker):
     nothing = {"type": "OS::Heat::None"}
     with stoker.client(unique_name()) as api:
-        stack = made(
+        stack = create_and_wait(
             api, template({f"r{i}": nothing | {"depends_on": ["r0"] * (i > 0)} for i in range(1100)})
         )
 
-        answer = api.get(f"{stack}/resources")
+        response = api.get(f"{stack}/resources")
         events = api.events(stack)
 
-        rows = answer.json()["resources"]
-        assert answer.headers["Transfer-Encoding"] == "chunked"
+        rows = response.json()["resources"]
+        assert response.headers["Transfer-Encoding"] == "chunked"
         assert len({row["resource_name"] for row in rows}) == len(rows) == 1100
         assert len(rows[0]["required_by"]) == 1099
         assert [event["sequence"] for event in events] == list(range(1, api.show(stack)["sequence"] + 1))

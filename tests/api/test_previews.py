@@ -1,29 +1,46 @@
+"""Previews, validation, and the routes that describe resource types and template versions."""
+
 import pytest
 
-from tests.api.parts import echo, item, made, refused, tree
+from tests.api.helpers import assert_error, create_and_wait, echo_template, fake_resource, tree_request
 from tests.support.client import template
 
 
-def lists(answer):
-    return {key: [row["path"] for row in rows] for key, rows in answer["resource_changes"].items() if rows}
+def paths_by_list(response):
+    return {key: [row["path"] for row in rows] for key, rows in response["resource_changes"].items() if rows}
 
 
 def test_a_create_is_previewed_and_not_stored(api):
-    answer = api.request_json("POST", "/stacks/preview", tree() | {"stack_name": "shop"})
+    response = api.request_json("POST", "/stacks/preview", tree_request() | {"stack_name": "shop"})
 
-    top, [[[first], [second]]] = answer["stack"]["resources"]
+    top, [[[first], [second]]] = response["stack"]["resources"]
     assert [row["path"] for row in (top, first, second)] == ["top", "web.nodes.0.a", "web.nodes.1.a"]
-    assert {change["verdict"] for change in answer["changes"]} == {"added"}
+    assert {change["verdict"] for change in response["changes"]} == {"added"}
     assert api.request_json("GET", "/stacks") == {"stacks": []}
 
 
 def test_an_update_is_previewed_with_its_causes(api):
-    stack = made(api, template({"same": item(), "changed": item(), "swapped": item(), "gone": item()}))
-    wanted = {"same": item(), "changed": item("y"), "swapped": item(update_replace_value="1"), "new": item()}
+    stack = create_and_wait(
+        api,
+        template(
+            {
+                "same": fake_resource(),
+                "changed": fake_resource(),
+                "swapped": fake_resource(),
+                "gone": fake_resource(),
+            }
+        ),
+    )
+    desired = {
+        "same": fake_resource(),
+        "changed": fake_resource("y"),
+        "swapped": fake_resource(update_replace_value="1"),
+        "new": fake_resource(),
+    }
 
-    answer = api.request_json("PUT", f"{stack}/preview", {"template": template(wanted)})
+    response = api.request_json("PUT", f"{stack}/preview", {"template": template(desired)})
 
-    assert lists(answer) == {
+    assert paths_by_list(response) == {
         "unchanged": ["same"],
         "updated": ["changed"],
         "replaced": ["swapped"],
@@ -31,47 +48,52 @@ def test_an_update_is_previewed_with_its_causes(api):
         "deleted": ["gone"],
     }
     cause = {"property": "value", "old": "x", "new": "y", "unknown": False, "replaces": False}
-    assert answer["changes"][0]["differences"] == [cause]
+    assert response["changes"][0]["differences"] == [cause]
     assert (api.show(stack)["stack_status"], api.show(stack)["revision"]) == ("CREATE_COMPLETE", 1)
 
 
-def test_heats_lists_go_into_nested_stacks_only_when_asked(api):
-    stack = made(api, **tree())
-    assert lists(api.request_json("PATCH", f"{stack}/preview", {})) == {
+def test_heats_lists_cover_nested_stacks_only_with_show_nested(api):
+    stack = create_and_wait(api, **tree_request())
+    assert paths_by_list(api.request_json("PATCH", f"{stack}/preview", {})) == {
         "unchanged": ["top"],
         "updated": ["web"],
     }
     assert (
         "web.nodes.1.a"
-        in lists(api.request_json("PUT", f"{stack}/preview", tree("new"), show_nested=True))["updated"]
+        in paths_by_list(api.request_json("PUT", f"{stack}/preview", tree_request("new"), show_nested=True))[
+            "updated"
+        ]
     )
 
 
 def test_policies_that_cannot_be_ordered_are_refused_with_the_cycle(api):
     def pair(image):
         uses = {"get_resource": "disk"}
-        disk = item(update_replace_value=image) | {"update_policy": {"cleanup": "delete_first"}}
+        disk = fake_resource(update_replace_value=image) | {"update_policy": {"cleanup": "delete_first"}}
         return template(
             {
                 "disk": disk,
-                "server": item(update_replace_value=uses) | {"update_policy": {"cleanup": "deferred"}},
+                "server": fake_resource(update_replace_value=uses)
+                | {"update_policy": {"cleanup": "deferred"}},
             }
         )
 
-    stack = made(api, pair("1"))
+    stack = create_and_wait(api, pair("1"))
     for path in (stack, f"{stack}/preview"):
-        refused(api.put(path, json={"template": pair("2")}), 400, "disk", "server", "->")
+        assert_error(api.put(path, json={"template": pair("2")}), 400, "disk", "server", "->")
     assert api.show(stack)["revision"] == 1
 
 
 def test_validate_describes_parameters_that_have_no_value_yet(api):
-    answer = api.request_json("POST", "/validate", {"template": echo(size={"type": "number"})})
-    assert (answer["Parameters"]["size"]["Type"], answer["Parameters"]["value"]["Default"]) == (
+    response = api.request_json("POST", "/validate", {"template": echo_template(size={"type": "number"})})
+    assert (response["Parameters"]["size"]["Type"], response["Parameters"]["value"]["Default"]) == (
         "Number",
         "default",
     )
-    assert "web" in api.request_json("POST", "/validate", tree(), show_nested=True)["NestedParameters"]
-    refused(api.post("/validate?ignore_errors=1", json=tree()), 400, "ignore_errors")
+    assert (
+        "web" in api.request_json("POST", "/validate", tree_request(), show_nested=True)["NestedParameters"]
+    )
+    assert_error(api.post("/validate?ignore_errors=1", json=tree_request()), 400, "ignore_errors")
 
 
 def test_types_are_listed_described_and_made_into_templates(api):
@@ -81,7 +103,7 @@ def test_types_are_listed_described_and_made_into_templates(api):
     for kind in ("hot", "cfn"):
         generated = api.request_json("GET", f"/resource_types/{name}/template", template_type=kind)
         assert "min_wait" in api.request_json("POST", "/validate", {"template": generated})["Parameters"]
-    refused(api.get("/resource_types?name=("), 400, "regular expression")
+    assert_error(api.get("/resource_types?name=("), 400, "regular expression")
 
 
 def test_template_versions_list_their_functions(api):
@@ -93,4 +115,4 @@ def test_template_versions_list_their_functions(api):
 
 @pytest.mark.parametrize("path", ["/resource_types/Nothing", "/template_versions/1/functions", "/nowhere"])
 def test_what_does_not_exist_is_a_404_in_heats_form(api, path):
-    refused(api.get(path), 404)
+    assert_error(api.get(path), 404)

@@ -1,29 +1,43 @@
+"""Showing, marking and abandoning resources, and clearing their hooks."""
+
 import json
 
-from tests.api.parts import HOLD, echo, item, made, refused, resource, tree
+from tests.api.helpers import (
+    PAUSE_AT_A,
+    assert_error,
+    create_and_wait,
+    echo_template,
+    fake_resource,
+    show_resource,
+    tree_request,
+)
 from tests.support.client import template
 from tests.support.waiting import eventually
 
 
 def test_resources_can_be_listed_straight_after_the_create(api):
-    stack = api.create(template({"a": item(), "b": item(depends_on="a")}), environment=HOLD)
+    stack = api.create(
+        template({"a": fake_resource(), "b": fake_resource(depends_on="a")}), environment=PAUSE_AT_A
+    )
     rows = api.resources(stack)
     assert (rows["a"]["required_by"], rows["b"]["resource_status"]) == (["b"], "INIT_COMPLETE")
 
 
 def test_a_resource_is_found_by_path_or_physical_id(api):
-    stack = made(api, **tree())
-    leaf, top = resource(api, stack, "web.nodes.1.a"), resource(api, stack, "top")
+    stack = create_and_wait(api, **tree_request())
+    leaf, top = show_resource(api, stack, "web.nodes.1.a"), show_resource(api, stack, "top")
 
     assert (leaf["attributes"]["output"], leaf["properties"]["value"]) == ("deep", "deep")
     assert api.get(leaf["links"][0]["href"]).json()["resource"] == leaf
-    assert resource(api, stack, top["physical_resource_id"]) == top
-    refused(api.get(f"{stack}/resources/web.nodes.2.a"), 404, "web.nodes.2.a")
+    assert show_resource(api, stack, top["physical_resource_id"]) == top
+    assert_error(api.get(f"{stack}/resources/web.nodes.2.a"), 404, "web.nodes.2.a")
 
 
-def test_odd_names_stay_text(api):
+def test_names_with_special_characters_work_in_urls(api):
     names = ["a.b", "with space?#%", "<b>é\"'"]
-    stack = made(api, template({name: item() | {"metadata": {"of": name}} for name in names}))
+    stack = create_and_wait(
+        api, template({name: fake_resource() | {"metadata": {"of": name}} for name in names})
+    )
     for name, row in api.resources(stack).items():
         url = row["links"][0]["href"]
         assert api.get(f"{url}/metadata").json() == {"metadata": {"of": name}}
@@ -31,20 +45,23 @@ def test_odd_names_stay_text(api):
     assert sorted(api.resources(stack)) == sorted(names)
 
 
-def test_any_text_survives_as_a_value(api):
+def test_a_value_may_contain_nul_and_a_lone_surrogate(api):
     value = "nul \0, half \ud800"
-    body = {"stack_name": "s", "template": echo(), "parameters": {"value": value}}
-    answer = api.post("/stacks", content=json.dumps(body))
-    assert answer.status_code == 201
+    body = {"stack_name": "s", "template": echo_template(), "parameters": {"value": value}}
+    response = api.post("/stacks", content=json.dumps(body))
+    assert response.status_code == 201
     api.wait("/stacks/s")
     assert api.outputs("/stacks/s") == {"out": value}
 
 
 def test_only_the_current_generation_is_shown(api):
-    stack = made(api, template({"a": item("old"), "b": item(depends_on="a")}))
-    old = resource(api, stack, "a")["physical_resource_id"]
+    stack = create_and_wait(api, template({"a": fake_resource("old"), "b": fake_resource(depends_on="a")}))
+    old = show_resource(api, stack, "a")["physical_resource_id"]
 
-    api.update(stack, template({"a": item("new", update_replace=True), "b": item("y", "a", fail=True)}))
+    api.update(
+        stack,
+        template({"a": fake_resource("new", update_replace=True), "b": fake_resource("y", "a", fail=True)}),
+    )
     api.wait(stack, "UPDATE_FAILED")
 
     rows = api.request_json("GET", f"{stack}/resources", name="a")["resources"]
@@ -52,31 +69,33 @@ def test_only_the_current_generation_is_shown(api):
 
 
 def test_an_unhealthy_resource_is_replaced_by_the_next_update(api):
-    stack = made(api, **tree())
-    old = resource(api, stack, "web.nodes.0.a")["physical_resource_id"]
+    stack = create_and_wait(api, **tree_request())
+    old = show_resource(api, stack, "web.nodes.0.a")["physical_resource_id"]
 
     api.request_json(
         "PATCH", f"{stack}/resources/web.nodes.0.a", {"mark_unhealthy": True, "resource_status_reason": "ill"}
     )
-    eventually(lambda: resource(api, stack, "web.nodes.0.a")["resource_status_reason"] == "ill", "the mark")
+    eventually(
+        lambda: show_resource(api, stack, "web.nodes.0.a")["resource_status_reason"] == "ill", "the mark"
+    )
     api.request_json("PATCH", stack, {})
     api.wait(stack)
 
-    assert resource(api, stack, "web.nodes.0.a")["physical_resource_id"] != old
-    refused(api.patch(f"{stack}/resources/top", json={}), 400, "mark_unhealthy")
+    assert show_resource(api, stack, "web.nodes.0.a")["physical_resource_id"] != old
+    assert_error(api.patch(f"{stack}/resources/top", json={}), 400, "mark_unhealthy")
 
 
 def test_one_resource_can_be_abandoned(api):
-    stack = made(api, template({"a": item(), "b": item()}))
+    stack = create_and_wait(api, template({"a": fake_resource(), "b": fake_resource()}))
     assert api.delete(f"{stack}/resources/a/abandon").status_code == 202
     eventually(lambda: list(api.resources(stack)) == ["b"], "a to be forgotten")
 
 
-def test_a_hook_holds_a_resource_until_it_is_cleared(api):
-    stack = api.create(echo(), environment=HOLD)
+def test_a_hook_pauses_a_resource_until_it_is_cleared(api):
+    stack = api.create(echo_template(), environment=PAUSE_AT_A)
     eventually(lambda: api.resources(stack).get("a", {}).get("hook") == "pre-create", "the pause")
     for hook in ("pre-update", "nonsense", ["pre-create"]):
-        error = refused(api.post(f"{stack}/resources/a/signal", json={"unset_hook": hook}), 400)
+        error = assert_error(api.post(f"{stack}/resources/a/signal", json={"unset_hook": hook}), 400)
         assert error["type"] == "InvalidBreakPointHook"
 
     api.request_json("POST", f"{stack}/resources/a/signal", {"unset_hook": "pre-create"})

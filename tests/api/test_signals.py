@@ -3,7 +3,14 @@
 import httpx
 import pytest
 
-from tests.api.parts import item, made, refused, resource
+from tests.api.helpers import (
+    assert_error,
+    create_and_wait,
+    deployment_template,
+    fake_resource,
+    scaling_template,
+    show_resource,
+)
 from tests.support.client import template
 from tests.support.servers import sql
 from tests.support.waiting import eventually
@@ -11,111 +18,91 @@ from tests.support.waiting import eventually
 
 @pytest.fixture
 def guest():
-    """It has no token."""
+    """A client without a token, like the agent on a server."""
     with httpx.Client(trust_env=False, timeout=60) as client:
         yield client
 
 
-def scaling():
-    group = {"min_size": 1, "max_size": 9, "resource": {"type": "OS::Heat::None"}}
-    policy = {
-        "auto_scaling_group_id": {"get_resource": "group"},
-        "adjustment_type": "change_in_capacity",
-        "scaling_adjustment": 1,
-    }
-    return template(
-        {
-            "group": {"type": "OS::Heat::AutoScalingGroup", "properties": group},
-            "up": {"type": "OS::Heat::ScalingPolicy", "properties": policy},
-        }
-    )
-
-
-def deploying():
-    config = {"group": "script", "config": "true", "outputs": [{"name": "result"}]}
-    deployment = {"config": {"get_resource": "config"}, "server": {"get_resource": "server"}}
-    return template(
-        {
-            "server": {"type": "OS::Heat::DeployedServer", "metadata": {"role": "web"}},
-            "config": {"type": "OS::Heat::SoftwareConfig", "properties": config},
-            "deployment": {"type": "OS::Heat::SoftwareDeployment", "properties": deployment},
-        },
-        outputs={"result": {"value": {"get_attr": ["deployment", "result"]}}},
-    )
-
-
 def test_a_firing_alert_scales_and_a_resolved_one_does_not(api, guest):
-    stack = made(api, scaling())
-    url = resource(api, stack, "up")["attributes"]["alarm_url"]
+    stack = create_and_wait(api, scaling_template())
+    url = show_resource(api, stack, "up")["attributes"]["alarm_url"]
 
     for status in ("resolved", "firing"):
         assert guest.post(url, json={"version": "4", "status": status, "alerts": []}).status_code == 200
 
-    eventually(lambda: resource(api, stack, "group")["attributes"]["current_size"] == 2, "the group to grow")
+    eventually(
+        lambda: show_resource(api, stack, "group")["attributes"]["current_size"] == 2, "the group to grow"
+    )
     assert api.event_statuses(stack, "up").count("SIGNAL_COMPLETE") == 1
 
 
 def test_a_suspended_group_refuses_a_signal_and_says_so_in_an_event(api, guest):
-    stack = made(api, scaling())
+    stack = create_and_wait(api, scaling_template())
     api.run_action(stack, "suspend")
     api.wait(stack)
 
-    refused(guest.post(resource(api, stack, "up")["attributes"]["alarm_url"]), 400, "SUSPEND")
+    assert_error(guest.post(show_resource(api, stack, "up")["attributes"]["alarm_url"]), 400, "SUSPEND")
 
     eventually(lambda: "Cannot signal" in api.events(stack)[-1]["resource_status_reason"], "the event")
 
 
-def test_a_signed_url_serves_one_purpose_while_its_resource_lasts(api, guest):
-    stack = made(api, scaling())
-    url = resource(api, stack, "up")["attributes"]["alarm_url"]
+def test_a_signed_url_works_for_one_purpose_until_its_resource_is_deleted(api, guest):
+    stack = create_and_wait(api, scaling_template())
+    url = show_resource(api, stack, "up")["attributes"]["alarm_url"]
 
-    refused(guest.get(url.replace("/signal/", "/metadata/")), 403, "signature")
-    refused(guest.post(url, content="{"), 400, "JSON")
+    assert_error(guest.get(url.replace("/signal/", "/metadata/")), 403, "signature")
+    assert_error(guest.post(url, content="{"), 400, "JSON")
     api.delete_stack(stack)
     api.wait(stack)
-    refused(guest.post(url), 404)
+    assert_error(guest.post(url), 404)
 
 
 def test_a_reader_is_never_given_a_signed_url_that_works(api, reader, guest):
-    stack = made(api, scaling() | {"outputs": {"url": {"value": {"get_attr": ["up", "alarm_url"]}}}})
-    for url in (reader.outputs(stack)["url"], resource(reader, stack, "up")["attributes"]["alarm_url"]):
-        refused(guest.post(url), 403, "signature")
+    stack = create_and_wait(
+        api, scaling_template() | {"outputs": {"url": {"value": {"get_attr": ["up", "alarm_url"]}}}}
+    )
+    for url in (reader.outputs(stack)["url"], show_resource(reader, stack, "up")["attributes"]["alarm_url"]):
+        assert_error(guest.post(url), 403, "signature")
 
 
 def test_a_signal_that_a_resource_cannot_use_is_refused(api):
-    stack = made(api, template({"plain": item(), "handle": {"type": "OS::Heat::WaitConditionHandle"}}))
-    refused(api.post(f"{stack}/resources/plain/signal"), 400, "takes no signals")
-    refused(api.post(f"{stack}/resources/handle/signal", json={"colour": "red"}), 400, "colour")
+    stack = create_and_wait(
+        api, template({"plain": fake_resource(), "handle": {"type": "OS::Heat::WaitConditionHandle"}})
+    )
+    assert_error(api.post(f"{stack}/resources/plain/signal"), 400, "takes no signals")
+    assert_error(api.post(f"{stack}/resources/handle/signal", json={"colour": "red"}), 400, "colour")
 
 
 def test_what_a_signed_url_can_store_is_bounded(make_stoker, guest):
     stoker = make_stoker(max_signals=3, max_kept_signal_bytes=5000)
     api, database = stoker.api, stoker.settings.database_url
-    parts = scaling()
-    parts["resources"]["handle"] = {"type": "OS::Heat::WaitConditionHandle"}
-    stack = made(api, parts)
-    handle = resource(api, stack, "handle")["attributes"]["endpoint"]
-    alarm = resource(api, stack, "up")["attributes"]["alarm_url"]
+    definition = scaling_template()
+    definition["resources"]["handle"] = {"type": "OS::Heat::WaitConditionHandle"}
+    stack = create_and_wait(api, definition)
+    handle = show_resource(api, stack, "handle")["attributes"]["endpoint"]
+    alarm = show_resource(api, stack, "up")["attributes"]["alarm_url"]
 
     guest.post(handle, json={"data": "x" * 3000}).raise_for_status()
-    refused(guest.post(handle, json={"data": "x" * 3000}), 400, '"handle"', "max_kept_signal_bytes = 5,000")
+    assert_error(
+        guest.post(handle, json={"data": "x" * 3000}), 400, '"handle"', "max_kept_signal_bytes = 5,000"
+    )
     for url in (handle, handle + "?action=invented", alarm, alarm, alarm):
         guest.post(url).raise_for_status()
     for url in (handle, alarm):
-        refused(guest.post(url), 429, "max_signals = 3")
+        assert_error(guest.post(url), 429, "max_signals = 3")
 
     sql(database, "UPDATE channels SET at = at - 3601")
     for url in (handle, alarm):
         guest.post(url).raise_for_status()
-    refused(guest.post(handle), 400, "no room", "max_signals = 3")
+    assert_error(guest.post(handle), 400, "no room", "max_signals = 3")
     assert len(sql(database, "SELECT FROM signals")) == 3
 
 
 @pytest.mark.parametrize("way", ["signed URL", "signal route", "deployment route"])
 def test_a_guest_reads_its_deployment_and_reports_back(api, guest, way):
-    stack = api.create(deploying())
+    stack = api.create(deployment_template())
     api.wait_resource(stack, "server", "CREATE_COMPLETE")
-    url = resource(api, stack, "server")["attributes"]["os_collect_config"]["request"]["metadata_url"]
+    url = show_resource(api, stack, "server")["attributes"]["os_collect_config"]["request"]["metadata_url"]
     (config,) = eventually(lambda: guest.get(url).json()["deployments"], "the deployment")
     assert api.request_json("GET", f"{stack}/resources/server/metadata")["metadata"] == guest.get(url).json()
     assert guest.head(url).status_code == 200 and guest.get(url).json()["role"] == "web"
@@ -136,7 +123,7 @@ def test_a_guest_reads_its_deployment_and_reports_back(api, guest, way):
     assert api.outputs(stack) == outputs
 
 
-def test_a_client_keeps_configs_and_deployments_of_its_own(api):
+def test_a_client_can_manage_configs_and_deployments_without_a_stack(api):
     def config(name):
         body = {"name": name, "group": "script", "config": "true", "inputs": [{"name": "port", "value": 0}]}
         return api.request_json("POST", "/software_configs", body)["software_config"]
@@ -155,9 +142,9 @@ def test_a_client_keeps_configs_and_deployments_of_its_own(api):
         row["name"]
         for row in api.request_json("GET", "/software_configs", marker=first["id"])["software_configs"]
     ] == ["b"]
-    refused(api.delete(f"/software_configs/{second['id']}"), 400, deployments[0]["id"])
+    assert_error(api.delete(f"/software_configs/{second['id']}"), 400, deployments[0]["id"])
     api.request_json("DELETE", f"/software_deployments/{deployments[0]['id']}")
     api.request_json("DELETE", f"/software_configs/{second['id']}")
-    refused(api.get(f"/software_configs/{second['id']}"), 404)
-    refused(api.post("/software_deployments", json={"config_id": second["id"], "server_id": "s"}), 404)
-    refused(api.post("/software_configs", json={"inputs": [{}]}), 400, "name", "inputs[0]")
+    assert_error(api.get(f"/software_configs/{second['id']}"), 404)
+    assert_error(api.post("/software_deployments", json={"config_id": second["id"], "server_id": "s"}), 404)
+    assert_error(api.post("/software_configs", json={"inputs": [{}]}), 400, "name", "inputs[0]")

@@ -1,3 +1,5 @@
+"""The worker pool: fairness between projects, limits, and recovery from a failed job."""
+
 import asyncio
 from contextlib import asynccontextmanager
 
@@ -24,7 +26,9 @@ async def workers_with(**settings):
 async def test_one_projects_slow_templates_leave_a_worker_for_the_others(tmp_path):
     started, until = tmp_path / "started", tmp_path / "until"
     async with workers_with(validators=2) as workers:
-        slow = [asyncio.create_task(workers.run("greedy", jobs.hold, started, until)) for _ in range(5)]
+        slow = [
+            asyncio.create_task(workers.run("greedy", jobs.wait_for_file, started, until)) for _ in range(5)
+        ]
         await eventually_async(started.exists)
 
         pid = await workers.run("other", jobs.pid)
@@ -35,21 +39,21 @@ async def test_one_projects_slow_templates_leave_a_worker_for_the_others(tmp_pat
     assert not psutil.pid_exists(pid)
 
 
-async def test_a_job_that_takes_too_long_is_ended(tmp_path):
+async def test_a_job_that_exceeds_the_time_limit_is_stopped(tmp_path):
     async with workers_with(validation_seconds=0.1) as workers:
         with pytest.raises(OverLimit, match=r"0\.1 s"):
-            await workers.run("p", jobs.hold, tmp_path / "started", tmp_path / "never")
+            await workers.run("p", jobs.wait_for_file, tmp_path / "started", tmp_path / "never")
 
 
-async def test_no_failure_of_a_job_spoils_the_next(caplog):
+async def test_a_failed_job_does_not_affect_the_next_job(caplog):
     secret = "planted"
     async with workers_with(validation_megabytes=256) as workers:
         with pytest.raises(OverLimit, match="256 MiB"):
-            await workers.run("p", jobs.hoard)
+            await workers.run("p", jobs.exceed_memory_limit)
         with pytest.raises(ApiError) as failure:
-            await workers.run("p", jobs.fail, secret)
+            await workers.run("p", jobs.raise_with_secret, secret)
         with pytest.raises(Unavailable):
-            await workers.run("p", jobs.die)
+            await workers.run("p", jobs.exit_process)
 
         assert psutil.pid_exists(await workers.run("p", jobs.pid))
     logged = str([vars(record) for record in caplog.records])

@@ -1,3 +1,5 @@
+"""The routes of the views: access, masking, paging and search."""
+
 import pytest
 
 from tests.support.client import template
@@ -10,33 +12,33 @@ SECRET = "correct-horse-battery"
 
 @pytest.fixture(scope="module")
 def stack(stoker):
-    """Two revisions, each with its own hidden value, and a failure."""
+    """A failed stack with two revisions, each of which has its own hidden value."""
     hidden = {"key": {"type": "string", "hidden": True}}
     failing = template(
         {"a": fake_resource(value={"get_param": "key"}), "b": fake_resource(["a"], fail=True)},
         parameters=hidden,
     )
-    made = stoker.api.create(failing, parameters={"key": SECRET})
-    stoker.api.wait(made, "CREATE_FAILED")
-    stoker.api.update(made, failing | {"description": "second"}, parameters={"key": SECRET + "-2"})
-    stoker.api.wait(made, "UPDATE_FAILED")
-    return made
+    created = stoker.api.create(failing, parameters={"key": SECRET})
+    stoker.api.wait(created, "CREATE_FAILED")
+    stoker.api.update(created, failing | {"description": "second"}, parameters={"key": SECRET + "-2"})
+    stoker.api.wait(created, "UPDATE_FAILED")
+    return created
 
 
 @pytest.mark.parametrize("view", [*VIEWS, "revisions/2/diff"])
 def test_a_reader_sees_each_view_without_hidden_values(stoker, stack, view):
     with stoker.client(role="reader") as reader:
-        answer = reader.get(f"{stack}/{view}")
+        response = reader.get(f"{stack}/{view}")
 
-    assert answer.status_code == 200
-    assert SECRET not in answer.text
+    assert response.status_code == 200
+    assert SECRET not in response.text
 
 
 def test_another_project_sees_nothing_and_only_an_admin_sees_the_cluster(stoker, stack):
-    with stoker.client(unique_name()) as stranger:
-        assert {stranger.get(f"{stack}/{view}").status_code for view in VIEWS} == {404}
-        assert stranger.request_json("GET", "/overview") == {"stacks": [], "count": 0}
-        assert stranger.get("/cluster").status_code == 403
+    with stoker.client(unique_name()) as other_project:
+        assert {other_project.get(f"{stack}/{view}").status_code for view in VIEWS} == {404}
+        assert other_project.request_json("GET", "/overview") == {"stacks": [], "count": 0}
+        assert other_project.get("/cluster").status_code == 403
 
 
 def test_progress_pages_through_every_event_once(stoker, stack):
@@ -48,7 +50,7 @@ def test_progress_pages_through_every_event_once(stoker, stack):
     assert sequences == list(range(1, stoker.api.show(stack)["sequence"] + 1))
 
 
-def test_the_timeline_of_an_earlier_operation_can_be_asked_for(stoker, stack):
+def test_the_timeline_can_show_an_earlier_operation(stoker, stack):
     first = stoker.api.request_json("GET", f"{stack}/timeline", operation=1)
 
     assert [each["status"] for each in first["operations"]] == ["CREATE_FAILED", "UPDATE_FAILED"]

@@ -1,9 +1,11 @@
+"""How an operation's events become bars, and which bars are on the critical path."""
+
 from stoker_api.services.views.timeline import bars, critical_path, most_relevant, operations
 from stoker_converge.model.events import Event
 
 
-def story(*lines):
-    """Each line is `TIME PATH ACTION_STATUS [ATTEMPT [KIND]]`; a line with no attempt is a note."""
+def parse_events(*lines):
+    """Return one event for each line of the form `TIME PATH ACTION_STATUS [ATTEMPT [KIND]]`."""
     events, ids = [], {}
     for line in lines:
         at, path, state, attempt, kind = [*line.split(), None, None][:5]
@@ -19,13 +21,13 @@ def story(*lines):
     return events
 
 
-def critical(events, **needs):
-    return [bar.path for bar in critical_path(bars(events), needs)]
+def paths_on_critical_path(events, **dependencies):
+    return [bar.path for bar in critical_path(bars(events), dependencies)]
 
 
 def test_a_lost_executor_and_the_retry_are_attempts_of_one_bar():
     (bar,) = bars(
-        story(
+        parse_events(
             "1 db CREATE_IN_PROGRESS 1",
             "6 db CREATE_FAILED 1 executor_lost",
             "6 db CREATE_IN_PROGRESS 2",
@@ -39,8 +41,8 @@ def test_a_lost_executor_and_the_retry_are_attempts_of_one_bar():
     ]
 
 
-def test_a_rollback_gets_a_bar_of_its_own_and_a_note_gets_none():
-    events = story(
+def test_a_rollback_gets_its_own_bar_and_an_event_without_an_attempt_gets_none():
+    events = parse_events(
         "1 gate INIT_COMPLETE",
         "1 db UPDATE_IN_PROGRESS 1",
         "2 db UPDATE_FAILED 1",
@@ -52,7 +54,7 @@ def test_a_rollback_gets_a_bar_of_its_own_and_a_note_gets_none():
 
 
 def test_the_critical_path_follows_the_dependency_among_those_that_ended_together():
-    events = story(
+    events = parse_events(
         "0 slow CREATE_IN_PROGRESS 1",
         "0 other CREATE_IN_PROGRESS 1",
         "0 quick CREATE_IN_PROGRESS 1",
@@ -63,11 +65,11 @@ def test_the_critical_path_follows_the_dependency_among_those_that_ended_togethe
         "6 last CREATE_COMPLETE 1",
     )
 
-    assert critical(events, last=["quick", "slow"]) == ["slow", "last"]
+    assert paths_on_critical_path(events, last=["quick", "slow"]) == ["slow", "last"]
 
 
 def test_the_critical_path_goes_through_a_nested_stack_and_on_into_clean_up():
-    events = story(
+    events = parse_events(
         "0 web CREATE_IN_PROGRESS 1",
         "0 web CREATE_IN_PROGRESS 1 stack",
         "0 web.a CREATE_IN_PROGRESS 1",
@@ -78,11 +80,11 @@ def test_the_critical_path_goes_through_a_nested_stack_and_on_into_clean_up():
         "4 old DELETE_IN_PROGRESS 1",
     )
 
-    assert critical(events, lb=["web"]) == ["web.a", "lb", "old"]
+    assert paths_on_critical_path(events, lb=["web"]) == ["web.a", "lb", "old"]
 
 
-def test_of_many_bars_a_failure_is_kept_before_the_longest():
-    events = story(
+def test_the_bar_limit_keeps_a_failure_and_the_longest_bar():
+    events = parse_events(
         "0 long CREATE_IN_PROGRESS 1",
         "0 short CREATE_IN_PROGRESS 1",
         "0 bad CREATE_IN_PROGRESS 1",
@@ -94,7 +96,7 @@ def test_of_many_bars_a_failure_is_kept_before_the_longest():
 
 
 def test_an_operation_lasts_to_the_end_of_its_rollback():
-    events = story(
+    events = parse_events(
         "0 s UPDATE_IN_PROGRESS 2 stack",
         "1 s UPDATE_FAILED 2 stack",
         "1 s ROLLBACK_IN_PROGRESS 2 stack",
