@@ -1,4 +1,4 @@
-"""Inflict real faults on a private cluster while clients work, then check every guarantee."""
+"""Inject real faults into a private cluster while clients send requests, then check every guarantee."""
 
 import shutil
 import tempfile
@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 
-from tests.proof.chaos.clients import Broken, User
-from tests.proof.chaos.faults import FAULTS, Chaos, deal
-from tests.proof.chaos.rig import running_rig
-from tests.proof.chaos.verdict import Verdict
+from tests.proof.chaos.checker import FinalStateChecker
+from tests.proof.chaos.faults import FAULTS, schedule_faults
+from tests.proof.chaos.injector import FaultInjector, check_still_running
+from tests.proof.chaos.testbed import running_testbed
+from tests.proof.chaos.workload import WorkloadClient
+from tests.proof.guarantees import Violation
 from tests.support.provider import Provider
 
 _SETTINGS = {"lease_seconds": 2, "sweep_seconds": 10, "kafka_session_seconds": 3}
@@ -19,61 +21,70 @@ _SETTINGS = {"lease_seconds": 2, "sweep_seconds": 10, "kafka_session_seconds": 3
 
 def configure(parser):
     names = [fault.name for fault in FAULTS]
-    parser.add_argument("--faults", type=int, default=500, help="how many; each kind strikes at least once")
+    parser.add_argument("--faults", type=int, default=500, help="how many faults; at least one of each kind")
     parser.add_argument(
         "--only", nargs="+", choices=names, default=names, metavar="KIND", help=", ".join(names)
     )
-    parser.add_argument("--overlap", type=int, default=4, help="most faults at once")
+    parser.add_argument("--overlap", type=int, default=4, help="the most faults at once")
     parser.add_argument("--users", type=int, default=4, help="clients, each with one stack at a time")
     parser.add_argument(
-        "--patience", type=float, default=180, help="seconds without progress that mean stuck"
+        "--patience", type=float, default=180, help="seconds without progress before a stack counts as stuck"
     )
     parser.add_argument("--seed", type=int, default=0, help="orders the faults; their timing is real")
 
 
 def run(options):
+    """Run the command, and return its exit code."""
     folder, started = Path(tempfile.mkdtemp(prefix="stoker-chaos-")), time.monotonic()
     print(f"The logs are in {folder}, which stays if the run fails.", flush=True)
     try:
-        faults, figures = inflict(folder, options)
-    except Broken as broken:
-        print(f"BROKEN, {broken}")
+        fault_counts, totals = run_chaos(folder, options)
+    except Violation as violation:
+        print(f"BROKEN, {violation}")
         return 1
-    for heading, counts in (("fault", faults), ("in all", figures)):
-        print(
-            f"\n| {heading} | count |\n|---|--:|", *(f"| {k} | {n:,} |" for k, n in counts.items()), sep="\n"
-        )
-    print(f"\nAll guarantees held in {sum(faults.values())} faults, in {time.monotonic() - started:.0f} s.")
+    for heading, counts in (("fault", fault_counts), ("in all", totals)):
+        print(f"\n| {heading} | count |\n|---|--:|")
+        for name, count in counts.items():
+            print(f"| {name} | {count:,} |")
+    seconds = time.monotonic() - started
+    print(f"\nAll guarantees held in {sum(fault_counts.values())} faults, in {seconds:.0f} s.")
     shutil.rmtree(folder)
     return 0
 
 
-def inflict(folder, options):
-    """Returns the counts of the faults by kind, and of what they led to. Raises `Broken`."""
+def run_chaos(folder, options):
+    """Run the faults and the clients. Return the faults' counts and the totals, or raise `Violation`."""
     kinds, random = [fault for fault in FAULTS if fault.name in options.only], Random(options.seed)
-    with Provider() as provider, running_rig(folder, **_SETTINGS) as rig:
+    with Provider() as provider, running_testbed(folder, **_SETTINGS) as testbed:
         provider.configure(honour_tokens=False)
-        chaos = Chaos(rig, provider, random, _report)
-        users = [
-            User(chaos, f"u{n}", Random(random.random()), options.patience) for n in range(options.users)
+        injector = FaultInjector(testbed, provider, random, _print_fault)
+        clients = [
+            WorkloadClient(
+                name=f"u{number}",
+                cluster=testbed.cluster,
+                provider=provider,
+                stop=injector.stop,
+                random=Random(random.random()),
+                timeout_seconds=options.patience,
+            )
+            for number in range(options.users)
         ]
-        with ThreadPoolExecutor(len(users)) as pool:
-            working = [pool.submit(user.work) for user in users]
+        with ThreadPoolExecutor(len(clients)) as pool:
+            futures = [pool.submit(client.run) for client in clients]
             try:
-                chaos.run(deal(kinds, options.faults, random), options.overlap, 2 * options.patience)
+                faults = schedule_faults(kinds, options.faults, random)
+                injector.run(faults, options.overlap, timeout_seconds=2 * options.patience)
             finally:
-                for work in working:
-                    work.result()
-        if dead := [name for name, service in rig.cluster.services.items() if not service.alive]:
-            raise Broken("never stuck", f"{dead} ended though no fault had killed them")
-        figures = Verdict(
-            chaos, [record for user in users for record in user.records], options.patience
-        ).judge()
-    for user in users:
-        figures.update(user.counts)
-    return {fault.title: chaos.counts[fault.title] for fault in kinds}, figures
+                for future in futures:
+                    future.result()
+        check_still_running(testbed.cluster.services.values())
+        records = [record for client in clients for record in client.records]
+        totals = FinalStateChecker(injector, records, options.patience).check()
+    for client in clients:
+        totals.update(client.counts)
+    return {fault.title: injector.counts[fault.title] for fault in kinds}, totals
 
 
-def _report(at, number, fault, victims):
-    moment = time.strftime("%H:%M:%S", time.gmtime(at))
-    print(f"{moment} {number:4} {fault.name} {' '.join(victim.name for victim in victims)}", flush=True)
+def _print_fault(started_at, number, fault, targets):
+    clock_time = time.strftime("%H:%M:%S", time.gmtime(started_at))
+    print(f"{clock_time} {number:4} {fault.name} {' '.join(target.name for target in targets)}", flush=True)

@@ -1,11 +1,10 @@
-"""The kinds of fault. Each waits until its victim has work in flight, strikes, then mends what it broke."""
+"""The kinds of fault. Each function takes the injector and its targets, breaks something, and restores it."""
 
 import json
 import signal
 import threading
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from http.client import HTTPConnection, HTTPException
@@ -16,177 +15,193 @@ import psutil
 from stoker_cli.local.files import wait_until
 from stoker_cli.local.processes import START_SECONDS, is_running
 from stoker_cli.service_runner import SERVICES
-from tests.proof.chaos.clients import Broken
-from tests.proof.chaos.proxy import Trap
+from tests.proof.chaos.proxy import StatementTrigger
 from tests.support.provider import ALWAYS
 
-_WAIT_FOR_WORK_SECONDS = 3
-_COMMITS = {
+WAIT_FOR_WORK_SECONDS = 3
+_SAVE_CHECKPOINT_SQL = b"SET checkpoint = g.checkpoint"
+_WRITE_SQL = {
     "api": [b"INSERT INTO commands"],
     "planner": [b"WITH fence AS"],
-    "executor": [b"INSERT INTO outcomes", b"SET lease = $1, channel", b"SET checkpoint = g.checkpoint"],
+    "executor": [b"INSERT INTO outcomes", b"SET lease = $1, channel", _SAVE_CHECKPOINT_SQL],
 }
+"""Text that identifies each service's writes. A message to Kafka follows the first write in each list."""
 
 
-def _start(*services):
-    """Unlike their own `start`, it does not wait for Kafka, which another fault may have taken away."""
+def _start_services(*services):
+    """Start services without waiting for Kafka, which another fault may have stopped."""
 
-    def is_up(service):
+    def has_started_or_exited(service):
         with (
             suppress(OSError, ValueError, HTTPException),
-            closing(HTTPConnection(service.monitor_address, timeout=10)) as link,
+            closing(HTTPConnection(service.monitor_address, timeout=10)) as connection,
         ):
-            link.request("GET", "/readyz")
-            return json.load(link.getresponse())["checks"].get("running")
+            connection.request("GET", "/readyz")
+            return json.load(connection.getresponse())["checks"].get("running")
         return not service.alive
 
     for service in services:
         service.launch()
-    wait_until(lambda: all(map(is_up, services)), START_SECONDS)
+    wait_until(lambda: all(map(has_started_or_exited, services)), START_SECONDS)
 
 
-def kill(chaos, *services):
+def kill_and_restart(injector, *services):
     for service in services:
         service.kill()
-    _start(*services)
+    _start_services(*services)
 
 
-def crash_kafka(chaos, kafka):
+def crash_kafka(injector, kafka):
     kafka.kill()
     kafka.start()
 
 
-def freeze(chaos, service):
+def freeze_past_lease(injector, service):
     service.send_signal(signal.SIGSTOP)
-    time.sleep(chaos.lease_seconds + chaos.random.uniform(1, 3))
+    time.sleep(injector.lease_seconds + injector.random.uniform(1, 3))
     service.send_signal(signal.SIGCONT)
     time.sleep(1)
 
 
-def cut(chaos, process):
-    chaos.rig.proxies[process.name].cut()
+def cut_connections(injector, process):
+    """Cut a service's connections to PostgreSQL or, if the process is Kafka, all connections to Kafka."""
+    injector.testbed.proxies[process.name].cut()
     time.sleep(0.5)
 
 
-def stall(chaos, process):
-    """Half the stalls deliver what they held, late. The others end in a cut."""
-    proxy = chaos.rig.proxies[process.name]
+def stall_connections(injector, process):
+    """Hold the traffic of a process's proxy for a while, and then either deliver or drop that traffic."""
+    proxy = injector.testbed.proxies[process.name]
     proxy.stall()
-    time.sleep(chaos.lease_seconds * chaos.random.uniform(0.5, 2))
-    if chaos.random.random() < 0.5:
+    time.sleep(injector.lease_seconds * injector.random.uniform(0.5, 2))
+    if injector.random.random() < 0.5:
         proxy.cut()
     proxy.resume()
 
 
-def _spring(chaos, service, trap):
-    proxy = chaos.rig.proxies[service.name]
-    proxy.trap = trap
-    trap.sprung.wait(2 * _WAIT_FOR_WORK_SECONDS)
-    proxy.trap = None
-    if not trap.sprung.wait(0.2):
+def _wait_for_trigger(injector, service, trigger):
+    """Set the trigger on the service's proxy for a few seconds, and return whether the trigger fired."""
+    proxy = injector.testbed.proxies[service.name]
+    proxy.trigger = trigger
+    trigger.fired.wait(2 * WAIT_FOR_WORK_SECONDS)
+    proxy.trigger = None
+    return trigger.fired.wait(0.2)
+
+
+def _kill_at_statement(injector, service, sql, *, after_commit):
+    """Kill the service when it runs the statement, restart it, and return whether the statement ran."""
+    send_sigkill = partial(service.send_signal, signal.SIGKILL)
+    trigger = StatementTrigger(sql=sql, after_commit=after_commit, on_fire=send_sigkill)
+    if not _wait_for_trigger(injector, service, trigger):
         return False
-    if trap.strike:
-        kill(chaos, service)
+    kill_and_restart(injector, service)
     return True
 
 
-def lose_answer(chaos, service):
-    return _spring(chaos, service, Trap(chaos.random.choice(_COMMITS[service.kind]), committed=True))
+def lose_commit_reply(injector, service):
+    sql = injector.random.choice(_WRITE_SQL[service.kind])
+    return _wait_for_trigger(injector, service, StatementTrigger(sql=sql, after_commit=True))
 
 
-def deliver_late(chaos, service):
-    """A commit arrives when its work has another owner, whom the provider keeps from finishing first."""
-    if not _spring(chaos, service, Trap(_COMMITS[service.kind][0], committed=False, stalls=True)):
+def delay_commit_past_lease(injector, service):
+    """Hold a write until another process has taken the work over, and then let the write arrive.
+
+    For an executor, the provider blocks the new owner's calls, so that the new owner cannot finish first.
+    """
+    trigger = StatementTrigger(sql=_WRITE_SQL[service.kind][0], after_commit=False, stalls=True)
+    if not _wait_for_trigger(injector, service, trigger):
         return False
     methods = ("get", "find") if service.kind == "executor" else ()
-    gates = [chaos.provider.gate(method, times=ALWAYS) for method in methods]
-    time.sleep(chaos.lease_seconds + 2.5)
-    chaos.rig.proxies[service.name].resume()
+    gates = [injector.provider.gate(method, times=ALWAYS) for method in methods]
+    time.sleep(injector.lease_seconds + 2.5)
+    injector.testbed.proxies[service.name].resume()
     time.sleep(0.5)
     for gate in gates:
         gate.open()
     return True
 
 
-def kill_before_publish(chaos, service):
-    strike = partial(service.send_signal, signal.SIGKILL)
-    return _spring(chaos, service, Trap(_COMMITS[service.kind][0], True, strike))
+def kill_before_publish(injector, service):
+    return _kill_at_statement(injector, service, _WRITE_SQL[service.kind][0], after_commit=True)
 
 
-def kill_before_checkpoint(chaos, executor):
-    strike = partial(executor.send_signal, signal.SIGKILL)
-    return _spring(chaos, executor, Trap(_COMMITS["executor"][-1], False, strike))
+def kill_before_checkpoint(injector, executor):
+    return _kill_at_statement(injector, executor, _SAVE_CHECKPOINT_SQL, after_commit=False)
 
 
-def kill_with_create_on_its_way(chaos, *executors):
-    """The request lands after the retry has looked for its object, so it makes a twin."""
-    gate = chaos.provider.gate("create", when="before")
+def kill_with_create_in_flight(injector, *executors):
+    """Kill the executors, and hold a create request until the retry's `find`, which makes a duplicate."""
+    gate = injector.provider.gate("create", when="before")
     try:
-        gate.wait(timeout=2 * _WAIT_FOR_WORK_SECONDS)
+        gate.wait(timeout=2 * WAIT_FOR_WORK_SECONDS)
     except AssertionError:
         gate.open()
         return False
-    kill(chaos, *executors)
-    threading.Timer(chaos.lease_seconds + 1, gate.open).start()
+    kill_and_restart(injector, *executors)
+    threading.Timer(injector.lease_seconds + 1, gate.open).start()
     return True
 
 
-def lose_kafka(chaos, kafka):
+def erase_kafka(injector, kafka):
     kafka.kill()
     kafka.erase()
     kafka.start()
-    chaos.kafka_lost_at = time.time()
+    injector.kafka_erased_at = time.time()
 
 
-def stop_postgres(chaos, postgres):
-    """SIGQUIT is its immediate mode: no checkpoint, and crash recovery at the next start."""
+def stop_postgres(injector, postgres):
+    """Stop PostgreSQL in its immediate mode, which writes no checkpoint and so forces crash recovery."""
     backends = psutil.Process(postgres.pid).children()
     postgres.send_signal(signal.SIGQUIT)
     wait_until(lambda: not postgres.alive and not any(map(is_running, backends)), 60)
-    time.sleep(chaos.random.uniform(0, chaos.lease_seconds))
+    time.sleep(injector.random.uniform(0, injector.lease_seconds))
     postgres.start()
 
 
-def restart_all(chaos, _):
-    for service in chaos.rig.cluster.services.values():
-        with chaos.locks[service.name]:
+def restart_all_services(injector, _whole_cluster):
+    for service in injector.testbed.cluster.services.values():
+        with injector.locks[service.name]:
             service.stop()
-            _start(service)
+            _start_services(service)
 
 
 class Fault(NamedTuple):
+    """One kind of fault."""
+
     name: str
     title: str
-    share: int
-    """Of every 500 faults."""
-    victim: str
-    strike: object
-    """It may return False, to say that its moment did not come."""
+    weight: int
+    """About how many of every 500 faults are of this kind."""
+    target: str
+    """A kind of service, `any` service, both `executors`, `kafka`, `postgres` or the whole `cluster`."""
+    inject: Callable
+    """Returns False if the moment that the fault needs did not come. The fault is then tried again."""
 
 
+_OWNS_WORK = ("planner", "executor")
 FAULTS = [
     *(
-        Fault(f"kill-{kind}", f"SIGKILL: {kind}", 18 + 17 * (kind in ("planner", "executor")), kind, kill)
+        Fault(f"kill-{kind}", f"SIGKILL: {kind}", 35 if kind in _OWNS_WORK else 18, kind, kill_and_restart)
         for kind in SERVICES
     ),
     *(
         Fault(
             f"freeze-{kind}",
             f"SIGSTOP past the lease: {kind}",
-            8 + 14 * (kind in ("planner", "executor")),
+            22 if kind in _OWNS_WORK else 8,
             kind,
-            freeze,
+            freeze_past_lease,
         )
         for kind in SERVICES
     ),
     Fault("crash-kafka", "SIGKILL: Kafka", 5, "kafka", crash_kafka),
-    Fault("lose-kafka", "Loss of all Kafka's data", 3, "kafka", lose_kafka),
+    Fault("lose-kafka", "Loss of all Kafka's data", 3, "kafka", erase_kafka),
     Fault("stop-postgres", "Immediate stop of PostgreSQL", 12, "postgres", stop_postgres),
-    Fault("cut-postgres", "Cut: one service from PostgreSQL", 80, "any", cut),
-    Fault("stall-postgres", "Stall: one service from PostgreSQL", 40, "any", stall),
-    Fault("cut-kafka", "Cut: all from Kafka", 25, "kafka", cut),
-    Fault("stall-kafka", "Stall: all from Kafka", 12, "kafka", stall),
-    Fault("restart", "Rolling restart of all eight services", 3, "cluster", restart_all),
+    Fault("cut-postgres", "Cut: one service from PostgreSQL", 80, "any", cut_connections),
+    Fault("stall-postgres", "Stall: one service from PostgreSQL", 40, "any", stall_connections),
+    Fault("cut-kafka", "Cut: all from Kafka", 25, "kafka", cut_connections),
+    Fault("stall-kafka", "Stall: all from Kafka", 12, "kafka", stall_connections),
+    Fault("restart", "Rolling restart of all eight services", 3, "cluster", restart_all_services),
     Fault(
         "before-checkpoint",
         "SIGKILL between an outside call and its checkpoint",
@@ -199,7 +214,7 @@ FAULTS = [
         "SIGKILL of both executors, with a create on its way",
         8,
         "executors",
-        kill_with_create_on_its_way,
+        kill_with_create_in_flight,
     ),
     *(
         Fault(
@@ -209,92 +224,31 @@ FAULTS = [
             kind,
             kill_before_publish,
         )
-        for kind in _COMMITS
+        for kind in _WRITE_SQL
     ),
     *(
-        Fault(f"lost-answer-{kind}", f"A commit's answer is lost: {kind}", share, kind, lose_answer)
-        for kind, share in zip(_COMMITS, (15, 30, 40), strict=True)
+        Fault(f"lost-answer-{kind}", f"A commit's answer is lost: {kind}", weight, kind, lose_commit_reply)
+        for kind, weight in {"api": 15, "planner": 30, "executor": 40}.items()
     ),
     *(
-        Fault(f"late-commit-{kind}", f"A commit arrives after its lease: {kind}", 8, kind, deliver_late)
-        for kind in ("planner", "executor")
+        Fault(
+            f"late-commit-{kind}",
+            f"A commit arrives after its lease: {kind}",
+            8,
+            kind,
+            delay_commit_past_lease,
+        )
+        for kind in _OWNS_WORK
     ),
 ]
 
 
-def deal(faults, count, random):
-    """Each kind comes at least once. Kafka's data is lost early, so that the later stacks test the outbox."""
-    total, spare = sum(fault.share for fault in faults), max(0, count - len(faults))
-    deck = [fault for fault in faults for _ in range(1 + spare * fault.share // total)]
-    deck += random.choices(faults, [fault.share for fault in faults], k=max(0, count - len(deck)))
-    return sorted(deck, key=lambda fault: random.random() / (3 if fault.strike is lose_kafka else 1))
+def schedule_faults(kinds, count, random):
+    """Return `count` faults in random order, in proportion to their weights, with at least one of each kind.
 
-
-class Chaos:
-    """Faults overlap, though no process is the victim of two at once."""
-
-    def __init__(self, rig, provider, random, report):
-        self.rig, self.provider, self.random, self._report = rig, provider, random, report
-        self.lease_seconds = rig.cluster.settings.lease_seconds
-        self.counts = Counter()
-        self.kafka_lost_at = 0
-        self.stop = threading.Event()
-        self.locks = {
-            name: threading.Lock() for name in (*rig.cluster.services, "kafka-1", "postgres-1", "cluster")
-        }
-
-    def run(self, deck, overlap, patience):
-        def inflict(fault):
-            waiting_since = time.monotonic()
-            while not self.stop.is_set() and not self._try(fault):
-                if time.monotonic() > waiting_since + patience:
-                    self.stop.set()
-                    raise TimeoutError(f"for {patience} s, {fault.name} found no work in flight")
-
-        with ThreadPoolExecutor(overlap) as pool:
-            try:
-                list(pool.map(inflict, deck))
-            finally:
-                self.stop.set()
-
-    def _victims(self, fault):
-        rig, services = self.rig, list(self.rig.cluster.services.values())
-        if fault.victim == "executors":
-            return rig.cluster.of_kind("executor")
-        servers = {"kafka": [rig.kafka], "postgres": [rig.postgres], "cluster": [_WHOLE], "any": services}
-        return [self.random.choice(servers.get(fault.victim) or rig.cluster.of_kind(fault.victim))]
-
-    def _try(self, fault):
-        victims = self._victims(fault)
-        held = [lock for victim in victims if (lock := self.locks[victim.name]).acquire(timeout=1)]
-        try:
-            if len(held) < len(victims):
-                return False
-            if dead := [victim.name for victim in victims if victim is not _WHOLE and not victim.alive]:
-                raise Broken("never stuck", f"{dead} ended though no fault had killed it")
-            if not self._has_work(victims[0]):
-                return False
-            at = time.time()
-            if fault.strike(self, *victims) is False:
-                return False
-            self.counts[fault.title] += 1
-            self._report(at, self.counts.total(), fault, victims)
-            return True
-        finally:
-            for lock in held:
-                lock.release()
-
-    def _has_work(self, victim):
-        until = time.monotonic() + _WAIT_FOR_WORK_SECONDS
-        while not self.rig.work_of(victim):
-            if time.monotonic() > until:
-                return False
-            time.sleep(0.1)
-        return True
-
-
-class _Whole(NamedTuple):
-    name: str
-
-
-_WHOLE = _Whole("cluster")
+    Kafka's data is erased early, so that the stacks which are created later test the outbox.
+    """
+    weights, extra = [kind.weight for kind in kinds], max(0, count - len(kinds))
+    faults = [kind for kind in kinds for _ in range(1 + extra * kind.weight // sum(weights))]
+    faults += random.choices(kinds, weights, k=max(0, count - len(faults)))
+    return sorted(faults, key=lambda fault: random.random() / (3 if fault.inject is erase_kafka else 1))

@@ -1,4 +1,4 @@
-"""Time how soon work goes on after a service dies, with default settings; then look for false deaths."""
+"""Measure how soon work continues after a service dies, and check that no lease expires under full load."""
 
 import math
 import shutil
@@ -8,20 +8,21 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.proof.chaos.rig import running_rig
+from tests.proof.chaos.testbed import running_testbed
 from tests.support.client import template
 from tests.support.waiting import eventually
 
-_LIMITS = {
+_TARGET_SECONDS = {
     ("executor", "SIGKILL"): 10,
     ("planner", "SIGKILL"): 10,
     ("executor", "SIGTERM"): 1,
     ("planner", "SIGTERM"): 10,
 }
-_PATIENCE_SECONDS = 120
+"""The limit on the 99th percentile of each recovery time."""
+_TIMEOUT_SECONDS = 120
 _LOAD_STACKS = 4
 _LOAD_RESOURCES = 2000
-_STILL_ORPHANED = {
+_WORK_NOT_TAKEN_OVER = {
     "executor": """
         SELECT FROM unnest($1::text[], $2::bigint[]) g(root_id, task_id)
         JOIN attempts USING (root_id, task_id) LEFT JOIN leases l ON l.id = lease
@@ -39,87 +40,92 @@ def configure(parser):
 
 
 def run(options):
+    """Run the command with default settings. Return 1 if a target is missed or a live lease is ended."""
     folder = Path(tempfile.mkdtemp(prefix="stoker-recovery-"))
-    print(f"The logs are in {folder}, which stays if the run breaks off.", flush=True)
-    with running_rig(folder, proxied=False) as rig:
-        samples = {key: [] for key in _LIMITS}
+    print(f"The logs are in {folder}, which stays if the run does not finish.", flush=True)
+    with running_testbed(folder, proxied=False) as testbed:
+        samples = {key: [] for key in _TARGET_SECONDS}
         for number in range(options.rounds):
-            for key, seconds in _round(rig):
+            for key, seconds in _measure_round(testbed):
                 samples[key].append(seconds)
             print(number + 1, *(f"{times[-1]:.2f}" for times in samples.values()), flush=True)
-        met = _print_times(samples) if options.rounds else True
-        actions, deaths = _full_load(rig, options.load_seconds)
+        targets_met = _report_percentiles(samples) if options.rounds else True
+        actions, ended_leases = _run_full_load(testbed, options.load_seconds)
     shutil.rmtree(folder)
-    print(f"Under full load, {actions:,} actions ran and {deaths} live executors were declared dead.")
-    return int(not met or deaths > 0)
+    print(f"Under full load, {actions:,} actions ran and {ended_leases} live executors were declared dead.")
+    return int(not targets_met or ended_leases > 0)
 
 
-def _print_times(samples):
+def _report_percentiles(samples):
+    """Print a table of the recovery times, and return whether every target is met."""
     print("| service | signal | samples | median | 99th percentile | longest |\n|---|---|--:|--:|--:|--:|")
-    met = True
+    targets_met = True
     for key, times in samples.items():
         times.sort()
-        shown = [times[math.ceil(share * len(times)) - 1] for share in (0.5, 0.99, 1)]
-        print("|", " | ".join([*key, str(len(times)), *(f"{seconds:.2f} s" for seconds in shown)]), "|")
-        met &= shown[1] <= _LIMITS[key]
-    return met
+        median, p99, longest = (times[math.ceil(quantile * len(times)) - 1] for quantile in (0.5, 0.99, 1))
+        cells = [*key, str(len(times)), *(f"{seconds:.2f} s" for seconds in (median, p99, longest))]
+        print("|", " | ".join(cells), "|")
+        targets_met &= p99 <= _TARGET_SECONDS[key]
+    return targets_met
 
 
-def _slow(seconds):
-    return {"type": "OS::Heat::TestResource", "properties": {"action_wait_secs": {"create": seconds}}}
+def _test_resource(create_seconds):
+    return {"type": "OS::Heat::TestResource", "properties": {"action_wait_secs": {"create": create_seconds}}}
 
 
-def _round(rig):
-    """An executor and a planner die together, in the middle of actions that outlast the round."""
-    api = rig.cluster.api
-    stacks = [api.create(template({f"r{n}": _slow(600) for n in range(20)})) for _ in range(2)]
-    eventually(lambda: len(rig.work_of(None)) == 40, "the actions to start")
+def _measure_round(testbed):
+    """Send each signal to an executor and a planner together, and yield ((service, signal), seconds)."""
+    api = testbed.cluster.api
+    # These creates outlast the round, so there is always work to take over.
+    stacks = [api.create(template({f"r{n}": _test_resource(600) for n in range(20)})) for _ in range(2)]
+    eventually(lambda: len(testbed.running_actions()) == 40, "the actions to start")
     for name in ("SIGKILL", "SIGTERM"):
         with ThreadPoolExecutor() as pool:
-            strikes = {
-                kind: pool.submit(_strike, rig, kind, signal.Signals[name]) for kind in _STILL_ORPHANED
+            futures = {
+                kind: pool.submit(_measure_takeover, testbed, kind, signal.Signals[name])
+                for kind in _WORK_NOT_TAKEN_OVER
             }
-            yield from (((kind, name), strike.result()) for kind, strike in strikes.items())
-        rig.cluster.start()
+            yield from (((kind, name), future.result()) for kind, future in futures.items())
+        testbed.cluster.start()
     for stack in stacks:
         api.delete_stack(stack)
     for stack in stacks:
         api.wait(stack, "DELETE_COMPLETE")
 
 
-def _strike(rig, kind, number):
-    """The seconds until another process has taken up the last of the victim's work."""
-    victim = max(rig.cluster.of_kind(kind), key=lambda service: len(rig.work_of(service)))
-    work, started = rig.work_of(victim), time.monotonic()
+def _measure_takeover(testbed, kind, signal_number):
+    """Signal the busiest service of a kind, and return the seconds until all its work has a new owner."""
+    service = max(testbed.cluster.of_kind(kind), key=lambda each: len(testbed.work_of(each)))
+    work, started = testbed.work_of(service), time.monotonic()
     assert work, f"no {kind} has any work"
-    victim.send_signal(number)
-    while rig.sql(_STILL_ORPHANED[kind], *zip(*work, strict=True), victim.pid):
-        assert time.monotonic() < started + _PATIENCE_SECONDS, f"the work of {victim.name} never went on"
+    service.send_signal(signal_number)
+    while testbed.query(_WORK_NOT_TAKEN_OVER[kind], *zip(*work, strict=True), service.pid):
+        assert time.monotonic() < started + _TIMEOUT_SECONDS, f"nothing took over the work of {service.name}"
         time.sleep(0.03)
     seconds = time.monotonic() - started
-    eventually(lambda: not victim.alive, f"{victim.name} to exit")
+    eventually(lambda: not service.alive, f"{service.name} to exit")
     return seconds
 
 
-def _full_load(rig, seconds):
-    """Wide stacks of instant actions keep every service, and so every core, busy."""
-    api, until = rig.cluster.api, time.monotonic() + seconds
-    group = {"count": _LOAD_RESOURCES, "resource_def": _slow(0)}
-    wide = template({"group": {"type": "OS::Heat::ResourceGroup", "properties": group}})
+def _run_full_load(testbed, seconds):
+    """Keep every service busy with large stacks. Return the numbers of actions and ended executor leases."""
+    api, deadline = testbed.cluster.api, time.monotonic() + seconds
+    group = {"count": _LOAD_RESOURCES, "resource_def": _test_resource(0)}
+    large = template({"group": {"type": "OS::Heat::ResourceGroup", "properties": group}})
 
-    def churn(_):
+    def create_and_delete_stacks(_):
         actions = 0
-        while time.monotonic() < until:
-            api.wait(stack := api.create(wide), timeout=10 * _PATIENCE_SECONDS)
+        while time.monotonic() < deadline:
+            api.wait(stack := api.create(large), timeout=10 * _TIMEOUT_SECONDS)
             api.delete_stack(stack)
-            api.wait(stack, "DELETE_COMPLETE", timeout=10 * _PATIENCE_SECONDS)
+            api.wait(stack, "DELETE_COMPLETE", timeout=10 * _TIMEOUT_SECONDS)
             actions += 2 * _LOAD_RESOURCES
         return actions
 
-    def ended_leases():
-        return rig.sql("SELECT count(ended_at) FROM leases WHERE service = 'executor'")[0][0]
+    def count_ended_leases():
+        return testbed.query("SELECT count(ended_at) FROM leases WHERE service = 'executor'")[0][0]
 
-    before = ended_leases()
+    before = count_ended_leases()
     with ThreadPoolExecutor(_LOAD_STACKS) as pool:
-        actions = sum(pool.map(churn, range(_LOAD_STACKS)))
-    return actions, ended_leases() - before
+        actions = sum(pool.map(create_and_delete_stacks, range(_LOAD_STACKS)))
+    return actions, count_ended_leases() - before
