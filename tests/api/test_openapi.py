@@ -138,7 +138,7 @@ def call_routes_of_a_tree(call):
     request["template"] |= {
         "parameters": {"size": {"type": "number", "default": 1, "constraints": rules, "tags": ["t"]}},
         "parameter_groups": [{"label": "all", "parameters": ["size"]}],
-        "outputs": {"size": {"value": {"get_param": "size"}, "description": "The size"}},
+        "outputs": {"size": {"value": {"get_param": "size"}, "description": 2024}},
     }
     call("validate_template", request, show_nested=True)
     call("preview_create", request)

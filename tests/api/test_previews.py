@@ -84,6 +84,34 @@ def test_policies_that_cannot_be_ordered_are_refused_with_the_cycle(api):
     assert api.show(stack)["revision"] == 1
 
 
+@pytest.mark.parametrize(
+    "policy",
+    [
+        {"cleanup": {"get_param": "policy"}},
+        {"cleanup": {"list_join": ["_", [{"get_param": "verb"}, "first"]]}},
+        {"map_merge": [{"cleanup": {"list_join": ["_", [{"get_param": "verb"}, "first"]]}}]},
+    ],
+    ids=["from a parameter", "name from a function", "whole policy from a function"],
+)
+def test_a_cycle_is_refused_when_a_function_computes_the_delete_first_policy(api, policy):
+    """The update runs its dry run only if `TemplateSet.may_use_cleanup_policy` allows for functions."""
+
+    def request(image):
+        disk = fake_resource(update_replace_value=image) | {"update_policy": policy}
+        server = fake_resource(update_replace_value={"get_resource": "disk"})
+        resources = {"disk": disk, "server": server | {"update_policy": {"cleanup": "deferred"}}}
+        name, value = ("verb", "delete") if "verb" in str(policy) else ("policy", "delete_first")
+        definition = template(resources, parameters={name: {"type": "string"}})
+        return {"template": definition, "parameters": {name: value}}
+
+    stack = create_and_wait(api, **request("1"))
+
+    error = assert_error(api.put(stack, json=request("2")), 400, "disk", "server", "->")
+
+    assert error["type"] == "CircularDependencyException"
+    assert api.show(stack)["revision"] == 1
+
+
 def test_validate_describes_parameters_that_have_no_value_yet(api):
     response = api.request_json("POST", "/validate", {"template": echo_template(size={"type": "number"})})
     assert (response["Parameters"]["size"]["Type"], response["Parameters"]["value"]["Default"]) == (

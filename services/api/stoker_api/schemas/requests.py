@@ -36,14 +36,15 @@ class AdoptedResource(Struct):
     resource_id: str | None = None
     type: str | None = None
     resource_data: dict[str, Any] | None = None
-    resources: "dict[str, AdoptedResource] | None" = None
+    resources: dict[str, Any] | None = None
 
 
 class AdoptData(Struct):
     """The keys of `adopt_stack_data` that an adopt reads. Other keys are ignored."""
 
     template: str | dict[str, Any]
-    resources: dict[str, AdoptedResource] = {}
+    resources: dict[str, Any] = {}
+    """Each value is checked as an `AdoptedResource` by itself, so that an error can name the resource."""
     files: dict[str, Any] | None = None
     environment: dict[str, Any] | None = None
 

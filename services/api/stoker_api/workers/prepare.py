@@ -8,7 +8,7 @@ from typing import Final, cast
 
 from stoker_api.encoding import Encoded, check_depth, convert, decode, encode_body
 from stoker_api.errors import BadRequest, NotSupported, Unavailable, quoted
-from stoker_api.schemas.requests import AdoptData, StackRequest
+from stoker_api.schemas.requests import AdoptData, AdoptedResource, StackRequest
 from stoker_api.schemas.responses.previews import ValidationResponse
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import StackRevision, holds_group_members
@@ -21,6 +21,7 @@ from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.syntax.document import Document
 from stoker_hot.template.bundle import Bundle
 from stoker_hot.template.request import bundle_from_request
+from stoker_hot.template.template import name_problem
 from stoker_hot.validation import heat_views
 from stoker_hot.validation.validate import check_immutable, validate
 from stoker_hot.values import Json, JsonMap
@@ -245,7 +246,8 @@ def _read_export(context: WorkerContext, body: JsonMap, data: str | JsonMap) -> 
     """
     subject = "The adopt_stack_data"
     given = check_depth(_parse_yaml(context, data, subject) if isinstance(data, str) else data, subject)
-    export = convert(given, AdoptData, subject)
+    export = convert(given, AdoptData, subject, strict=True)
+    _check_adopted_resources(export.resources)
     exported_request = {"template": export.template, "files": export.files, "environment": export.environment}
     exported = bundle_from_request(
         exported_request, context.limits, global_environment=context.global_environment
@@ -256,7 +258,20 @@ def _read_export(context: WorkerContext, body: JsonMap, data: str | JsonMap) -> 
         previous=exported,
         global_environment=context.global_environment,
     )
-    return bundle, given.get("resources", {})
+    return bundle, export.resources
+
+
+def _check_adopted_resources(resources: JsonMap, path_prefix: str = "") -> None:
+    """Refuse an export's resource, at any depth, that has an invalid name or a value of the wrong type.
+
+    The check is strict, because the resources are stored as they were sent, and are not converted.
+    """
+    for name, entry in resources.items():
+        subject = f"The resource {quoted(path_prefix + name)} in adopt_stack_data"
+        if problem := name_problem(name):
+            raise BadRequest(f"{subject} is not valid: {problem}.")
+        resource = convert(entry, AdoptedResource, subject, strict=True)
+        _check_adopted_resources(resource.resources or {}, f"{path_prefix}{name}.")
 
 
 def _parse_yaml(context: WorkerContext, text: str, subject: str) -> Json:

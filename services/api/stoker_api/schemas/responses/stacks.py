@@ -7,10 +7,10 @@ from stoker_hot.values import Json, JsonMap
 
 
 class OutputSummary(TypedDict):
-    """An output without its value."""
+    """An output without its value. `description` is as the template wrote it, so it need not be text."""
 
     output_key: str
-    description: str
+    description: Json
 
 
 class OutputDetail(OutputSummary):
