@@ -27,7 +27,8 @@ async def _read(request: Request, max_bytes: int) -> bytes:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_bytes:
         raise OverLimit(too_large)
-    size, chunks = 0, []
+    size = 0
+    chunks = []
     async for chunk in request.stream():
         size += len(chunk)
         if size > max_bytes:

@@ -84,7 +84,8 @@ async def list_response(
         return json_response(body_with(first or []))
 
     async def chunks() -> AsyncIterator[bytes]:
-        list_key, head = next(iter(body_with([]))), [*first, *second]
+        list_key = next(iter(body_with([])))
+        head = [*first, *second]
         yield encode({list_key: head}).removesuffix(b"]}")
         comma = b"," if head else b""
         async for page in pages:

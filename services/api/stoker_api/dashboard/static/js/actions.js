@@ -1,4 +1,4 @@
-// What a person can do to a stack. Each action asks first.
+// The buttons that act on a stack. Each action asks for confirmation first.
 
 import { request, session } from "./api.js";
 import { button, h } from "./dom.js";

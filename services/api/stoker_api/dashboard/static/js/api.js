@@ -33,11 +33,11 @@ async function send(url, { method = "GET", body, signal, token = session.token }
   const headers = { "X-Auth-Token": token, ...(body && { "Content-Type": "application/json" }) };
   const response = await fetch(url, { method, headers, signal, body: body && JSON.stringify(body), cache: "no-store" });
   if (response.ok) return response;
-  const answer = await response.json().catch(() => null);
-  throw new ApiError(response.status, answer?.error?.message ?? `The server answered ${response.status}.`);
+  const errorBody = await response.json().catch(() => null);
+  throw new ApiError(response.status, errorBody?.error?.message ?? `The server responded with the status ${response.status}.`);
 }
 
-/** `path` is below the project's endpoint. */
+/** Sends a request to a `path` below the project's endpoint. */
 export function request(path, { query = {}, ...options } = {}) {
   const url = new URL(`v1/${encodeURIComponent(session.caller.project)}${path}`, ROOT);
   for (const [name, value] of Object.entries(query)) if (value != null) url.searchParams.set(name, value);

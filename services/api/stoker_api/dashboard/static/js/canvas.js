@@ -34,14 +34,14 @@ export function canvas(container, { onSelect, onToggle }, signal) {
     if (cy.zoom() > LARGEST_FIT) cy.zoom(LARGEST_FIT).center(elements);
   }
 
-  /** Lays out again only if the boxes or edges have changed; otherwise it only recolours. Gives the number of edges left out. */
+  /** Lays out again only if the boxes or edges have changed; otherwise it only recolours. Returns the number of edges left out. */
   function draw(root, unfolded, selected) {
     const items = Array.from(visible(root, unfolded), ([item]) => item);
-    const owners = [root, ...items.filter((item) => isOpen(item, unfolded))];
-    const edges = owners.flatMap((owner) => (owner.drawn ??= drawnEdges(owner)));
-    const wanted = [items.map((item) => item.key), edges.map(([from, to]) => `${from.key}>${to.key}`)].join();
-    const changed = wanted !== shape;
-    shape = wanted;
+    const parents = [root, ...items.filter((item) => isOpen(item, unfolded))];
+    const edges = parents.flatMap((parent) => (parent.drawn ??= drawnEdges(parent)));
+    const newShape = [items.map((item) => item.key), edges.map(([from, to]) => `${from.key}>${to.key}`)].join();
+    const changed = newShape !== shape;
+    shape = newShape;
     cy.batch(() => {
       if (changed) rebuild(root, unfolded, items, edges);
       for (const item of items) {
@@ -55,7 +55,7 @@ export function canvas(container, { onSelect, onToggle }, signal) {
       if (selected) cy.getElementById(selected).connectedEdges().addClass("chosen");
     });
     if (changed && following) fit();
-    return owners.reduce((sum, owner) => sum + owner.edges.length, 0) - edges.length;
+    return parents.reduce((sum, parent) => sum + parent.edges.length, 0) - edges.length;
   }
 
   function rebuild(root, unfolded, items, edges) {

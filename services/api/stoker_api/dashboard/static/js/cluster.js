@@ -1,4 +1,4 @@
-// For operators: who is alive, what is queued, and what was lost.
+// The operators' page: live services, executors, queues and recent reaps.
 
 import { get } from "./api.js";
 import { badge, duration, fill, h, moment, table } from "./dom.js";

@@ -1,6 +1,6 @@
-// Building the page. A string given to these functions always becomes a text node, never markup.
+// Builds the page's elements. A string given to these functions always becomes a text node, never markup.
 
-/** An element. `on…` keys are listeners, `style` is an object, and false or null values are left out. */
+/** Makes an element. `on…` keys are listeners, `style` is an object, and false or null values are left out. */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {

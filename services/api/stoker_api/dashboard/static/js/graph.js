@@ -46,15 +46,15 @@ export function graphTab(stack) {
   );
 
   async function refresh() {
-    const answer = await get(`${stack.path}/graph`);
+    const response = await get(`${stack.path}/graph`);
     if (stack.signal.aborted || !element.isConnected) return;
-    model = buildModel(answer);
+    model = buildModel(response);
     picture ??= canvas(surface, handlers, stack.signal);
     unfoldSmall();
     draw();
   }
 
-  /** Each item is judged once, when it first has members, so a person's own folding stands. */
+  /** Decides once for each item, when it first has members, so that a user's own folding is kept. */
   function unfoldSmall() {
     let boxes = [...visible(model.root, unfolded)].length;
     for (const [item] of visible(model.root, unfolded)) {
@@ -114,7 +114,7 @@ export function graphTab(stack) {
     if (!model) return;
     const item = [...model.items.values()].find((each) => each.node && each.path === path);
     selected = item?.key ?? null;
-    for (let owner = item?.parent; owner; owner = owner.parent) unfolded.add(owner.key);
+    for (let ancestor = item?.parent; ancestor; ancestor = ancestor.parent) unfolded.add(ancestor.key);
     draw();
     if (item) picture.reveal(selected);
   }

@@ -23,19 +23,19 @@ export function inspector(stack) {
 
   async function refresh() {
     if (path === null) return;
-    const asked = path;
+    const requestedPath = path;
     const url = `${stack.path}/resources/${encodeURIComponent(path)}`;
     const [resource, events] = await Promise.all([
       get(url).then(
-        (answer) => details(answer.resource),
+        (response) => details(response.resource),
         (error) => h("p", { class: "muted" }, error.message),
       ),
       get(`${url}/events`, { sort_dir: "desc", limit: EVENTS_SHOWN }).then(
-        (answer) => answer.events,
+        (response) => response.events,
         () => [],
       ),
     ]);
-    if (asked === path)
+    if (requestedPath === path)
       draw(resource, events.length > 0 && [h("h3", {}, "Events"), h("ol", {}, events.map(eventItem))]);
   }
 

@@ -1,4 +1,4 @@
-// Where the boxes go. Each unfolded item is laid out on its own, innermost first, and is then one big box.
+// Positions the graph's boxes. Each unfolded item is laid out on its own, innermost first, and is then one big box.
 
 import { Graph, layout } from "../vendor/dagre/dagre.js";
 import { isOpen } from "./model.js";
@@ -11,7 +11,7 @@ const GAP = { x: 64, y: 16 };
 /** Beyond these, a layered drawing is too long to read or too slow to make, and a grid does better. */
 const MOST = { layers: 12, inLayer: 16, bends: 400 };
 
-/** Gives each visible item's centre and width by key, and for layered edges the points that they bend through. */
+/** Returns each visible item's centre and width by key, and for layered edges the points that they bend through. */
 export function arrange(root, unfolded, aspect) {
   const centres = new Map();
   const bends = new Map();

@@ -1,4 +1,4 @@
-// The project's stacks.
+// The page that lists the project's stacks.
 
 import { get, stackPath } from "./api.js";
 import { badge, button, counted, fill, h, moment, table } from "./dom.js";

@@ -1,18 +1,18 @@
-// Keeping a view current. Events only say when to look: a view always draws from a fresh answer,
-// so one that is missed or repeated can never leave a wrong picture.
+// Keeps a view current. Events only trigger a refresh: a view always draws from a fresh response,
+// so an event that is missed or repeated can never leave a wrong picture.
 
 import { request } from "./api.js";
 
-const LEAST_REST_MS = 150;
-const LONGEST_REST_MS = 5000;
+const MIN_REST_MS = 150;
+const MAX_REST_MS = 5000;
 const RECONNECT_MS = 1000;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** Shows that the server cannot be read, or with null that it can again. */
+/** Shows why the server cannot be read. With null, clears that message. */
 export function report(error) {
   if (error?.status === 401) dispatchEvent(new Event("stoker-refused"));
-  const text = error && (error.status ? error.message : "No answer from the server. Trying again…");
+  const text = error && (error.status ? error.message : "No response from the server. Trying again…");
   document.getElementById("trouble").textContent = text ?? "";
 }
 
@@ -22,22 +22,22 @@ export function report(error) {
  * which is for what a person does, cuts that short.
  */
 export function keepFresh(refresh, signal, everyMs) {
-  let [busy, wanted, urgent] = [false, false, false];
+  let [busy, requested, urgent] = [false, false, false];
   let endRest = () => {};
 
   async function soon() {
-    wanted = true;
+    requested = true;
     if (busy) return;
     busy = true;
-    while (wanted && !signal.aborted && !document.hidden) {
-      wanted = urgent = false;
+    while (requested && !signal.aborted && !document.hidden) {
+      requested = urgent = false;
       const started = performance.now();
       await refresh().then(
         () => report(null),
         (error) => signal.aborted || report(error),
       );
-      const rest = Math.max(LEAST_REST_MS, 2 * (performance.now() - started));
-      if (!urgent) await new Promise((resolve) => setTimeout((endRest = resolve), Math.min(rest, LONGEST_REST_MS)));
+      const rest = Math.max(MIN_REST_MS, 2 * (performance.now() - started));
+      if (!urgent) await new Promise((resolve) => setTimeout((endRest = resolve), Math.min(rest, MAX_REST_MS)));
     }
     busy = false;
   }
@@ -56,10 +56,10 @@ export function keepFresh(refresh, signal, everyMs) {
 }
 
 /**
- * Calls `poke` for each batch of the tree's server-sent events. EventSource cannot send the token's header.
- * A hidden tab lets go of the stream, because a browser keeps only a few connections to one server.
+ * Calls `notify` for each batch of the tree's server-sent events. EventSource cannot send the token's header.
+ * A hidden tab closes the stream, because a browser keeps only a few connections to one server.
  */
-export async function onEvents(path, after, poke, signal) {
+export async function onEvents(path, after, notify, signal) {
   while (!signal.aborted) {
     if (!document.hidden) {
       const hidden = new AbortController();
@@ -68,7 +68,7 @@ export async function onEvents(path, after, poke, signal) {
         const either = AbortSignal.any([signal, hidden.signal]);
         const response = await request(`${path}/events/stream`, { query: { after: after() }, signal: either });
         const reader = response.body.getReader();
-        while (!(await reader.read()).done) poke();
+        while (!(await reader.read()).done) notify();
       } catch {
         // The periodic refresh reports what is wrong.
       }

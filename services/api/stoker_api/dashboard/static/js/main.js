@@ -1,4 +1,4 @@
-// Signing in, the theme, and which view the address shows.
+// Handles signing in and the theme, and shows the view that the address names.
 
 import { session } from "./api.js";
 import { showCluster } from "./cluster.js";
@@ -36,7 +36,7 @@ function decoded(part) {
   }
 }
 
-/** Stops the view that is shown, and gives the signal that will stop the next. */
+/** Stops the view that is shown, and returns the signal that will stop the next. */
 function leave() {
   current?.controller.abort();
   current = { controller: new AbortController() };
@@ -49,7 +49,7 @@ async function signIn(token) {
   try {
     await session.open(token);
   } catch (error) {
-    return askForToken(error.status ? error.message : "No answer from the server.");
+    return askForToken(error.status ? error.message : "No response from the server.");
   }
   const { project, role } = session.caller;
   fill(

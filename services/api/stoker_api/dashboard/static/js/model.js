@@ -1,44 +1,44 @@
-// The API's flat list of resources as a tree of things that fold.
+// Turns the API's flat list of resources into a tree of items that can be folded.
 //
-// An item is a resource or a range. Ranges stand in for runs of neighbours in a large stack or group,
-// so one unfold never draws more than MOST_NEIGHBOURS boxes, however many resources there are.
+// An item is a resource or a range. Ranges stand in for runs of siblings in a large stack or group,
+// so one unfold never draws more than MAX_SIBLINGS boxes, however many resources there are.
 
 import { SIGNS, stateOf } from "./dom.js";
 
-const MOST_NEIGHBOURS = 150;
+const MAX_SIBLINGS = 150;
 const RANGE = 100;
 const DENSE_EDGES = 100;
-const MOST_EDGES = 500;
+const MAX_EDGES = 500;
 
-/** Gives the root item, and every item by its key. Keys stay the same from one answer to the next. */
+/** Returns the root item, and every item by its key. Keys stay the same from one response to the next. */
 export function buildModel({ stack, nodes }) {
-  const held = Map.groupBy(nodes, (node) => node.stack_id);
+  const nodesByStack = Map.groupBy(nodes, (node) => node.stack_id);
   const items = new Map();
 
   function resource(node, parentKey) {
     const key = `${parentKey}/${encodeURIComponent(node.name.toWellFormed())}`;
     const item = { key, node, name: node.name, path: node.path, children: [], edges: [] };
-    populate(item, held.get(node.nested_id) ?? []);
+    populate(item, nodesByStack.get(node.nested_id) ?? []);
     return item;
   }
 
-  function populate(owner, neighbours) {
-    const members = neighbours.map((node) => resource(node, owner.key));
+  function populate(parent, siblings) {
+    const members = siblings.map((node) => resource(node, parent.key));
     const byName = new Map(members.map((item) => [item.name, item]));
     const edges = members.flatMap((item) =>
       item.node.depends_on.filter((name) => byName.has(name)).map((name) => [byName.get(name), item]),
     );
-    adopt(owner, inOrder(members, edges), edges);
+    setChildren(parent, inOrder(members, edges), edges);
   }
 
-  function adopt(owner, members, edges) {
-    if (members.length > MOST_NEIGHBOURS) return adopt(owner, ...intoRanges(owner, members, edges));
-    Object.assign(owner, { children: members, edges });
-    for (const child of members) items.set(child.key, Object.assign(child, { parent: owner }));
-    tally(owner);
+  function setChildren(parent, members, edges) {
+    if (members.length > MAX_SIBLINGS) return setChildren(parent, ...intoRanges(parent, members, edges));
+    Object.assign(parent, { children: members, edges });
+    for (const child of members) items.set(child.key, Object.assign(child, { parent }));
+    tally(parent);
   }
 
-  function intoRanges(owner, members, edges) {
+  function intoRanges(parent, members, edges) {
     const ranges = [];
     const rangeOf = new Map();
     for (let start = 0; start < members.length; start += RANGE) {
@@ -46,7 +46,7 @@ export function buildModel({ stack, nodes }) {
       const [first, last] = [run[0].first ?? run[0].name, run.at(-1).last ?? run.at(-1).name];
       const level = (run[0].level ?? 0) + 1;
       const range = {
-        key: `${owner.key}#${level}.${start}`,
+        key: `${parent.key}#${level}.${start}`,
         name: `${first} … ${last}`,
         first,
         last,
@@ -63,16 +63,16 @@ export function buildModel({ stack, nodes }) {
       if (source === target) source.inner.push([from, to]);
       else target.needs.add(source);
     }
-    for (const range of ranges) adopt(range, range.run, range.inner);
+    for (const range of ranges) setChildren(range, range.run, range.inner);
     return [ranges, ranges.flatMap((range) => [...range.needs].map((source) => [source, range]))];
   }
 
   const root = { key: "", name: stack.name };
-  populate(root, held.get(stack.id) ?? []);
+  populate(root, nodesByStack.get(stack.id) ?? []);
   return { root, items };
 }
 
-/** `counts` are of the innermost resources. A range takes the most pressing state among them. */
+/** Counts an item's innermost resources by state. A range takes the most urgent of those states. */
 function tally(item) {
   item.counts = { failed: 0, paused: 0, running: 0, waiting: 0, complete: 0 };
   if (item.node) item.state = item.node.hook ? "paused" : stateOf(item.node.status);
@@ -82,29 +82,29 @@ function tally(item) {
   item.total = Object.values(item.counts).reduce((sum, count) => sum + count);
 }
 
-/** Each item after all that it needs, and otherwise as given. Items in a cycle of stale edges come last. */
+/** Sorts each item after its dependencies. Items in a cycle of stale edges come last. */
 function inOrder(members, edges) {
   if (!edges.length) return members;
-  const users = Map.groupBy(edges, ([from]) => from);
+  const edgesToDependents = Map.groupBy(edges, ([from]) => from);
   const unmet = new Map();
   for (const [, to] of edges) unmet.set(to, (unmet.get(to) ?? 0) + 1);
   const order = members.filter((item) => !unmet.has(item));
   for (const item of order) {
-    for (const [, user] of users.get(item) ?? []) {
-      unmet.set(user, unmet.get(user) - 1);
-      if (!unmet.get(user)) order.push(user);
+    for (const [, dependent] of edgesToDependents.get(item) ?? []) {
+      unmet.set(dependent, unmet.get(dependent) - 1);
+      if (!unmet.get(dependent)) order.push(dependent);
     }
   }
   return order.concat(members.filter((item) => unmet.get(item)));
 }
 
-/** The edges to draw among an item's children. Where they are dense, those that others imply are left out. */
-export function drawnEdges(owner) {
-  if (owner.edges.length <= DENSE_EDGES) return owner.edges;
-  const place = new Map(owner.children.map((item, index) => [item, index]));
-  const needs = Map.groupBy(owner.edges, ([, to]) => to);
+/** Returns the edges to draw among an item's children. In a dense graph, transitive edges are left out. */
+export function drawnEdges(parent) {
+  if (parent.edges.length <= DENSE_EDGES) return parent.edges;
+  const place = new Map(parent.children.map((item, index) => [item, index]));
+  const needs = Map.groupBy(parent.edges, ([, to]) => to);
   const reach = new Map();
-  return owner.children
+  return parent.children
     .flatMap((item) => {
       const nearestFirst = (needs.get(item) ?? []).toSorted(([a], [b]) => place.get(b) - place.get(a));
       let reached = 0n;
@@ -117,12 +117,12 @@ export function drawnEdges(owner) {
       reach.set(item, reached);
       return kept;
     })
-    .slice(0, MOST_EDGES);
+    .slice(0, MAX_EDGES);
 }
 
-/** The items on show, outermost first. */
-export function* visible(owner, unfolded, depth = 0) {
-  for (const item of owner.children) {
+/** Yields the visible items, outermost first. */
+export function* visible(parent, unfolded, depth = 0) {
+  for (const item of parent.children) {
     yield [item, depth];
     if (isOpen(item, unfolded)) yield* visible(item, unfolded, depth + 1);
   }

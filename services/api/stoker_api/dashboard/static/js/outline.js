@@ -1,4 +1,4 @@
-// The graph as a list: the way into it for a keyboard or a screen reader.
+// Shows the graph as a list, for a keyboard or a screen reader.
 
 import { SIGNS, fill, h, keyed } from "./dom.js";
 
@@ -7,9 +7,9 @@ export function outline({ onSelect, onToggle, onFocus }) {
   let rows = [];
   let cursor = null;
 
-  /** `shown` is a list of `{item, depth, label, open}`; `open` is null for what cannot fold. */
-  function draw(shown, selected) {
-    rows = shown;
+  /** `visibleRows` is a list of `{item, depth, label, open}`; `open` is null for what cannot fold. */
+  function draw(visibleRows, selected) {
+    rows = visibleRows;
     if (!rows.some(({ item }) => item.key === cursor)) cursor = rows[0]?.item.key;
     fill(
       element,

@@ -66,7 +66,7 @@ export function outputsTab(stack) {
 export function revisionsTab(stack) {
   const element = h("div");
   let chosen = null;
-  /** A revision never changes, so its differences are asked for once. */
+  /** A revision never changes, so its differences are fetched once. */
   let diff = null;
 
   function choose(number) {

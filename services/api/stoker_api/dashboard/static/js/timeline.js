@@ -23,10 +23,10 @@ export function timelineTab(stack) {
   }
 
   async function refresh() {
-    const asked = chosen;
-    const timeline = await get(`${stack.path}/timeline`, { operation: asked, limit });
+    const requested = chosen;
+    const timeline = await get(`${stack.path}/timeline`, { operation: requested, limit });
     const { operation, operations, bars } = timeline;
-    if (asked !== chosen) return;
+    if (requested !== chosen) return;
     if (!operation) return fill(chart, h("p", { class: "empty" }, "No operation has started yet."));
     const option = (each) =>
       h(
