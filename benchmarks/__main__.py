@@ -1,4 +1,4 @@
-"""Runs benchmarks on a PostgreSQL, a Kafka and service processes of their own, all on loopback."""
+"""Runs benchmarks on their own PostgreSQL, Kafka and service processes, all on loopback."""
 
 import argparse
 import signal
@@ -10,20 +10,20 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import floor, opentofu, reads, report, resting, scale, speed
-from benchmarks.rig import Rig, Row, Rows, machine, save
+from benchmarks import floor, opentofu, overhead, reads, report, scale, speed
+from benchmarks.harness import Harness, Row, Rows, describe_machine, save_results
 
-SCENARIOS: dict[str, Callable[[Rig], Rows]] = {
+SCENARIOS: dict[str, Callable[[Harness], Rows]] = {
     scenario.__name__: scenario
     for scenario in (
         *(floor.floor, speed.speed, opentofu.opentofu, speed.costs, speed.spread),
         *(scale.growth, scale.shapes, scale.scaling, scale.slow, scale.fairness, scale.takeover),
-        *(reads.reads, resting.idle, resting.startup, resting.soak),
+        *(reads.reads, overhead.idle, overhead.startup, overhead.soak),
     )
 }
 
 
-def parse() -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     listed = "\n".join(f"  {name:10}{scenario.__doc__}" for name, scenario in SCENARIOS.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
@@ -31,9 +31,11 @@ def parse() -> argparse.Namespace:
         epilog=f"scenarios:\n{listed}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="all of them, unless some are named")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies every size and duration")
-    parser.add_argument("--runs", type=int, default=3, help="of each short workload; the median counts")
+    parser.add_argument(
+        "scenarios", nargs="*", metavar="SCENARIO", help="the scenarios to run (default: all)"
+    )
+    parser.add_argument("--scale", type=float, default=1, help="factor for every size and duration")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each short workload, for the median")
     parser.add_argument("--output", type=Path, metavar="FILE", help="where to write the results as JSON")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="where to draw the growth curves")
     parser.add_argument("--kafka", metavar="HOST:PORT", help="a running broker, instead of a new one")
@@ -45,36 +47,41 @@ def parse() -> argparse.Namespace:
     return arguments
 
 
-def run(name: str, rig: Rig) -> Row:
-    """A scenario that fails keeps its rows so far, and does not stop the others."""
+def run_scenario(name: str, harness: Harness) -> Row:
+    """Run a scenario, print its table and return its result. An error is recorded beside the rows so far."""
     result: Row = {"rows": []}
-    began = time.monotonic()
+    started = time.monotonic()
     try:
-        for row in SCENARIOS[name](rig):
+        for row in SCENARIOS[name](harness):
             result["rows"].append(row)
     except Exception as error:
         traceback.print_exc()
         result["error"] = repr(error)
-    result["took_s"] = round(time.monotonic() - began)
+    result["took_s"] = round(time.monotonic() - started)
     print(f"\n## {name} ({result['took_s']} s)\n\n{report.table(result['rows'])}", flush=True)
     return result
 
 
 def main() -> int:
-    arguments = parse()
+    arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    done: Row = {}
-    results = {"format": 1, "machine": machine(), "scale": arguments.scale, "scenarios": done}
-    with ExitStack() as undo:
-        folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="stoker-bench-")))
-        rig = Rig(folder, undo, arguments.scale, arguments.runs, arguments.kafka)
+    scenario_results: Row = {}
+    results = {
+        "format": 1,
+        "machine": describe_machine(),
+        "scale": arguments.scale,
+        "scenarios": scenario_results,
+    }
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stoker-bench-")))
+        harness = Harness(folder, cleanup, arguments.scale, arguments.runs, arguments.kafka)
         for name in arguments.scenarios or SCENARIOS:
-            done[name] = run(name, rig)
+            scenario_results[name] = run_scenario(name, harness)
             if arguments.output:
-                save(arguments.output, results)
-            if arguments.plot and name == "growth" and done[name]["rows"]:
-                report.plot_growth(done[name]["rows"], arguments.plot)
-    return any("error" in result for result in done.values())
+                save_results(arguments.output, results)
+            if arguments.plot and name == "growth" and scenario_results[name]["rows"]:
+                report.plot_growth(scenario_results[name]["rows"], arguments.plot)
+    return any("error" in result for result in scenario_results.values())
 
 
 if __name__ == "__main__":

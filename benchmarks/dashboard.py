@@ -1,9 +1,9 @@
-"""How quickly the dashboard draws a very large stack: its first paint, and an unfold.
+"""Measures how quickly the dashboard draws a very large stack: the first paint, and unfolding one node.
 
     python -m benchmarks.dashboard [--resources 10000] [--runs 3]
 
 It starts an embedded Stoker in a temporary folder, and needs Chromium on the PATH. Each time runs from
-the action to the first frame after the graph has drawn the new boxes. The exit status is 1 if one is
+the action to the first frame after the graph has drawn the new nodes. The exit status is 1 if any time is
 over the limit.
 """
 
@@ -29,25 +29,27 @@ _LEAF = {"type": "OS::Heat::None"}
 
 
 def shapes(count: int) -> dict[str, JsonMap]:
+    """Return the resources of each stack to draw, about `count` in each, by description."""
+
     def group(size: int, member: JsonMap) -> JsonMap:
         return {"type": "OS::Heat::ResourceGroup", "properties": {"count": size, "resource_def": member}}
 
-    def tangled(index: int) -> JsonMap:
+    def with_random_dependencies(index: int) -> JsonMap:
         return {
             **_LEAF,
-            "depends_on": sorted({f"r{dice.randrange(index)}" for _ in range(3 if index else 0)}),
+            "depends_on": sorted({f"r{generator.randrange(index)}" for _ in range(3 if index else 0)}),
         }
 
-    dice, side = random.Random(1), round(count**0.5)
+    generator, side = random.Random(1), round(count**0.5)
     return {
         "flat": {f"r{index}": _LEAF for index in range(count)},
         "groups in a group": {"racks": group(side, group(side, _LEAF))},
-        "3 random edges each": {f"r{index}": tangled(index) for index in range(count)},
+        "3 random edges each": {f"r{index}": with_random_dependencies(index) for index in range(count)},
     }
 
 
-def _drawn(page: Page, more_than: int) -> int:
-    """Waits until the picture has more boxes than that on the screen, and gives their number."""
+def _wait_until_drawn(page: Page, more_than: int) -> int:
+    """Wait until the graph shows more than `more_than` nodes, and return their number."""
     script = f"""async (least) => {{
         const frame = () => new Promise(requestAnimationFrame);
         while (!({CYTOSCAPE}?.nodes().length > least)) await frame();
@@ -59,19 +61,19 @@ def _drawn(page: Page, more_than: int) -> int:
 
 
 def measure(browser: Browser, endpoint: Endpoint, stack: str) -> tuple[float, float]:
-    """In a new profile, so the first paint includes loading every script."""
+    """Return the seconds to the first paint, and for one unfold. A new profile loads every script again."""
     with browser.new_context(viewport={"width": 1600, "height": 1000}) as context:
         context.add_init_script(f"sessionStorage.setItem('stoker-token', {json.dumps(endpoint.token)})")
         page = context.new_page()
         started = time.perf_counter()
         page.goto(f"{endpoint.dashboard.partition('#')[0]}#{stack}")
-        boxes = _drawn(page, 0)
+        node_count = _wait_until_drawn(page, 0)
         first_paint = time.perf_counter() - started
 
         page.locator("[aria-expanded=false]").first.focus()
         started = time.perf_counter()
         page.keyboard.press("ArrowRight")
-        _drawn(page, boxes)
+        _wait_until_drawn(page, node_count)
         return first_paint, time.perf_counter() - started
 
 

@@ -1,4 +1,4 @@
-"""OpenTofu on the same graphs: one process, a local state file and its built-in type `terraform_data`."""
+"""Times OpenTofu on the same graphs: one process, a local state file and the built-in `terraform_data`."""
 
 import json
 import os
@@ -7,21 +7,22 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.rig import Rig, Rows
-from benchmarks.speed import Steps, medians
+from benchmarks.harness import Harness, Rows
+from benchmarks.speed import StepTimes, median_rows
 from stoker_cli.local.downloads import from_conda_forge
 
 
-def opentofu(rig: Rig) -> Rows:
-    """OpenTofu, from conda-forge, on the wide and chain workloads."""
+def opentofu(harness: Harness) -> Rows:
+    """Time OpenTofu, from conda-forge, on the wide and chain workloads."""
     program = from_conda_forge("opentofu", ["opentofu"], "install micromamba") / "bin" / "tofu"
-    version = json.loads(_tofu(program, rig.folder, "version", "-json"))["terraform_version"]
+    version = json.loads(_tofu(program, harness.folder, "version", "-json"))["terraform_version"]
 
     def apply(folder: Path, inputs: list[str], expected: str) -> float:
-        things: dict[str, Any] = {f"n{i}": {"input": text} for i, text in enumerate(inputs)}
+        """Apply one resource for each input, check the last one's output, and return the seconds taken."""
+        resources: dict[str, Any] = {f"n{i}": {"input": text} for i, text in enumerate(inputs)}
         proof = {"proof": {"value": f"${{terraform_data.n{len(inputs) - 1}.output}}"}}
         (folder / "main.tf.json").write_text(
-            json.dumps({"resource": {"terraform_data": things}, "output": proof})
+            json.dumps({"resource": {"terraform_data": resources}, "output": proof})
         )
         seconds = timed(folder, "apply")
         if (found := _tofu(program, folder, "output", "-raw", "proof")) != expected:
@@ -29,19 +30,19 @@ def opentofu(rig: Rig) -> Rows:
         return seconds
 
     def timed(folder: Path, verb: str) -> float:
-        began = time.perf_counter()
+        started = time.perf_counter()
         _tofu(program, folder, verb, "-auto-approve", "-input=false")
-        return time.perf_counter() - began
+        return time.perf_counter() - started
 
-    def wide(size: int) -> Steps:
-        folder = rig.new_folder()
+    def wide(size: int) -> StepTimes:
+        folder = harness.new_folder()
         yield "create", apply(folder, ["a"] * size, "a")
         yield "update one", apply(folder, ["a"] * (size - 1) + ["b"], "b")
         yield "update all", apply(folder, ["c"] * size, "c")
         yield "delete", timed(folder, "destroy")
 
-    def chain(size: int) -> Steps:
-        folder = rig.new_folder()
+    def chain(size: int) -> StepTimes:
+        folder = harness.new_folder()
         yield (
             "create",
             apply(folder, ["a", *(f"${{terraform_data.n{i}.output}}" for i in range(size - 1))], "a"),
@@ -49,7 +50,7 @@ def opentofu(rig: Rig) -> Rows:
         yield "delete", timed(folder, "destroy")
 
     for size, run in ((1000, wide), (100, chain)):
-        for row in medians(rig, run.__name__, rig.size(size), run):
+        for row in median_rows(harness, run.__name__, harness.scaled(size), run):
             yield row | {"version": version}
 
 

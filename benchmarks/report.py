@@ -1,11 +1,12 @@
-"""Results as Markdown tables, and the growth curves as a plot."""
+"""Formats results as Markdown tables, and plots the growth curves."""
 
 from pathlib import Path
 
-from benchmarks.rig import SERVICES, Row
+from benchmarks.harness import SERVICES, Row
 
 
 def table(rows: list[Row]) -> str:
+    """Return the rows as a Markdown table, with a column for each key that any row has."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [[name.replace("_", " ") for name in names], ["---"] * len(names)]
     lines += [[_cell(row.get(name, "")) for name in names] for row in rows]
@@ -19,6 +20,7 @@ def _cell(value: object) -> str:
 
 
 def plot_growth(rows: list[Row], path: Path) -> None:
+    """Plot the `growth` scenario's time per resource and peak memory against the tree's size."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.4), layout="constrained")

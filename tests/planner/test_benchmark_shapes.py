@@ -7,7 +7,7 @@ from benchmarks import stacks
 def test_each_shape_that_the_benchmarks_time_gives_its_expected_output(stoker, name):
     shape = getattr(stacks, name)(3, "a")
     with stoker.client() as client:
-        stack = stacks.Timed(client)
+        stack = stacks.TimedStack(client)
         stack.apply(shape)
-        assert stack.proof() == shape.expected
+        assert stack.read_proof() == shape.expected
         stack.delete()
