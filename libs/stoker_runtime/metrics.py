@@ -7,36 +7,40 @@ from prometheus_client import Counter, Gauge, Histogram
 
 _DURATION_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
 
-REQUESTS = Counter("stoker_api_requests_total", "HTTP requests.", ["method", "route", "status"])
+REQUESTS = Counter(
+    "stoker_api_requests_total", "HTTP requests that the API answered.", ["method", "route", "status"]
+)
 REQUEST_SECONDS = Histogram(
     "stoker_api_request_seconds", "Time to answer a request.", buckets=_DURATION_BUCKETS
 )
 
 STEP_SECONDS = Histogram(
-    "stoker_planner_step_seconds", "Time to decide and store a step.", buckets=_DURATION_BUCKETS
+    "stoker_planner_step_seconds",
+    "Time for a planner to compute and store a step.",
+    buckets=_DURATION_BUCKETS,
 )
-ACTIVE_TREES = Gauge("stoker_planner_active_trees", "Root stacks in the planner's memory.")
-OPERATIONS = Counter("stoker_operations_total", "Ended operations on root stacks.", ["action", "status"])
+ACTIVE_TREES = Gauge("stoker_planner_active_trees", "Trees that the planner holds in memory.")
+OPERATIONS = Counter("stoker_operations_total", "Finished operations on root stacks.", ["action", "status"])
 # A series must exist before its first increment, or Prometheus misses that increment.
 for _action in ("CREATE", "UPDATE", "DELETE"):
     for _status in ("COMPLETE", "FAILED"):
         OPERATIONS.labels(_action, _status)
 
-RUNNING_ACTIONS = Gauge("stoker_executor_running_actions", "Actions that the executor holds.")
-ATTEMPTS = Counter("stoker_attempts_total", "Attempts that executors ended.", ["outcome"])
+RUNNING_ACTIONS = Gauge("stoker_executor_running_actions", "Actions in flight in the executor.")
+ATTEMPTS = Counter("stoker_attempts_total", "Attempts that the executor ended, by outcome.", ["outcome"])
 
 LIVE_EXECUTORS = Gauge("stoker_live_executors", "Executors with a live lease.")
 QUEUED_TASKS = Gauge("stoker_queued_tasks", "Tasks that are due and not claimed.")
 OLDEST_QUEUED_SECONDS = Gauge("stoker_oldest_queued_seconds", "How long the oldest queued task has waited.")
-QUARANTINED_TREES = Gauge("stoker_quarantined_trees", "Trees that planners cannot load or step.")
+QUARANTINED_TREES = Gauge("stoker_quarantined_trees", "Trees in quarantine after a failed load or step.")
 WRITE_FORMAT = Gauge("stoker_storage_write_format", "The storage format that the cluster writes.")
-LOST_EXECUTORS = Counter("stoker_lost_executors_total", "Leases that expired.")
-REQUEUED = Counter("stoker_requeued_attempts_total", "Attempts taken from lost executors.")
-REPUBLISHED = Counter("stoker_republished_total", "Rows whose message seemed lost, and was sent again.")
+LOST_EXECUTORS = Counter("stoker_lost_executors_total", "Executors whose lease expired.")
+REQUEUED = Counter("stoker_requeued_attempts_total", "Attempts requeued after their executor was lost.")
+REPUBLISHED = Counter("stoker_republished_total", "Messages sent again because they seemed lost.")
 
 DATABASE_REACHABLE = Gauge("stoker_database_reachable", "1 if the last probe reached PostgreSQL.")
-BUS_CONNECTED = Gauge("stoker_bus_connected", "1 while the service reaches its message bus.")
+BUS_CONNECTED = Gauge("stoker_bus_connected", "1 while the service is connected to its message bus.")
 PUBLISHED = Counter("stoker_bus_published_total", "Messages that the bus accepted.", ["topic"])
 DROPPED = Counter("stoker_bus_dropped_total", "Messages dropped during an outage; the reaper resends them.")
-REJECTED_MESSAGES = Counter("stoker_bus_set_aside_total", "Unreadable messages.", ["topic"])
+REJECTED_MESSAGES = Counter("stoker_bus_set_aside_total", "Messages rejected as unreadable.", ["topic"])
 LOOP_LAG = Gauge("stoker_event_loop_lag_seconds", "Longest recent delay of the service's event loop.")
