@@ -25,14 +25,14 @@ from stoker_bus.messages import AttemptsEnded, CommandAccepted, TasksQueued, Wak
         ),
     ],
 )
-def test_version_one_keeps_its_form(kind, data, message):
+def test_version_one_keeps_its_encoding(kind, data, message):
     record = {"version": 1, "type": kind, "data": data}
 
     assert [json.loads(encoded) for encoded in wire.encode(message)] == [record]
     assert wire.decode(json.dumps(record).encode()) == message
 
 
-def test_a_reader_ignores_new_fields_and_fills_in_optional_ones():
+def test_decoding_ignores_new_fields_and_fills_in_optional_ones():
     assert wire.decode(b'{"version":1,"type":"wake","new":1,"data":{"root_id":"r","new":2}}') == Wake("r")
 
 

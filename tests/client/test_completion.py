@@ -1,3 +1,5 @@
+"""Tests the completion script in a real Bash."""
+
 import shlex
 import subprocess
 
@@ -24,13 +26,15 @@ def bash_script():
 def test_bash_completes_commands_flags_choices_and_files(bash_script, tmp_path, line, offered):
     (tmp_path / "shop.yaml").touch()
     words = line.split()
-    ask = f"""
+    completion_request = f"""
         COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}
         COMP_LINE={shlex.quote(line)}; COMP_POINT={len(line)}
         $(complete -p stoker | sed 's/.*-F \\([^ ]*\\).*/\\1/')
         printf '%s\\n' "${{COMPREPLY[@]}}"
     """
 
-    done = subprocess.run(["bash"], input=bash_script + ask, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        ["bash"], input=bash_script + completion_request, cwd=tmp_path, capture_output=True, text=True
+    )
 
     assert done.stdout.split() == offered

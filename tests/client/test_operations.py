@@ -1,3 +1,5 @@
+"""Tests the commands that create, change, preview and delete a stack."""
+
 import json
 from pathlib import Path
 
@@ -17,47 +19,47 @@ GREETER = template(
 )
 
 
-def test_a_create_prints_progress_as_plain_lines_and_then_its_outputs(shell):
-    result = shell.create(GREETER, "-P", "word=a=b")
+def test_a_create_prints_progress_as_plain_lines_and_then_its_outputs(cli):
+    result = cli.create(GREETER, "-P", "word=a=b")
 
     progress = [line.split()[1:3] for line in result.err.splitlines()]
     assert progress == [
-        ["CREATE_IN_PROGRESS", shell.name],
+        ["CREATE_IN_PROGRESS", cli.name],
         ["CREATE_IN_PROGRESS", "echo"],
         ["CREATE_COMPLETE", "echo"],
-        ["CREATE_COMPLETE", shell.name],
+        ["CREATE_COMPLETE", cli.name],
     ]
-    assert result.out == f"{shell.name} CREATE_COMPLETE\n\nOutputs\n  word  a=b\n  list  [1, null]\n"
+    assert result.out == f"{cli.name} CREATE_COMPLETE\n\nOutputs\n  word  a=b\n  list  [1, null]\n"
 
 
-def test_flags_reach_the_stack_and_an_update_keeps_what_it_omits(shell):
-    shell.create(GREETER, "--timeout", 7, "--rollback", "--tags", "a,b", "-P", "word=kept")
+def test_flags_reach_the_stack_and_an_update_keeps_what_it_omits(cli):
+    cli.create(GREETER, "--timeout", 7, "--rollback", "--tags", "a,b", "-P", "word=kept")
 
-    shown = shell.json("update", "--existing", "-P", "key=secret")
+    shown = cli.json("update", "--existing", "-P", "key=secret")
 
     assert (shown["timeout_mins"], shown["disable_rollback"], shown["tags"]) == (7, False, ["a", "b"])
     assert (shown["parameters"]["word"], shown["parameters"]["key"]) == ("kept", "******")
-    assert shell.json("update", "--existing", "--clear-parameter", "word")["parameters"]["word"] == "hello"
+    assert cli.json("update", "--existing", "--clear-parameter", "word")["parameters"]["word"] == "hello"
 
 
-def test_a_parameter_on_the_command_line_beats_every_environment(shell):
+def test_a_parameter_on_the_command_line_overrides_every_environment(cli):
     merging = {"parameters": {"word": "file"}, "parameter_merge_strategies": {"default": "merge"}}
-    shell.create(GREETER, "-e", shell.write("env.yaml", merging), "-P", "word=flag")
-    assert shell.stack("output", "word").out == "flag\n"
+    cli.create(GREETER, "-e", cli.write("env.yaml", merging), "-P", "word=flag")
+    assert cli.stack("output", "word").out == "flag\n"
 
-    shell.stack("update", "--existing", "--parameter-file", f"word={shell.write('word.txt', 'later')}")
-    assert shell.stack("output", "word").out == "later\n"
+    cli.stack("update", "--existing", "--parameter-file", f"word={cli.write('word.txt', 'later')}")
+    assert cli.stack("output", "word").out == "later\n"
 
-    shell.stack("update", "--existing", "--clear-parameter", "word")
-    assert shell.stack("output", "word").out != "later\n"
+    cli.stack("update", "--existing", "--clear-parameter", "word")
+    assert cli.stack("output", "word").out != "later\n"
 
 
-def test_a_second_create_changes_nothing_and_suggests_commands_that_work(shell):
-    shell.create(GREETER)
+def test_a_second_create_changes_nothing_and_suggests_commands_that_work(cli):
+    cli.create(GREETER)
 
-    result = shell.create(GREETER, status=1)
+    result = cli.create(GREETER, status=1)
 
-    assert f'the stack "{shell.name}" already exists, and is CREATE_COMPLETE' in result.err
+    assert f'the stack "{cli.name}" already exists, and is CREATE_COMPLETE' in result.err
     suggested = [line.split(": ")[1].split()[1:] for line in result.err.splitlines()[1:]]
     assert [(words[1], run_in_process(*words).status) for words in suggested] == [
         ("show", 0),
@@ -66,110 +68,110 @@ def test_a_second_create_changes_nothing_and_suggests_commands_that_work(shell):
     ]
 
 
-def test_a_failure_exits_with_1_names_its_cause_and_can_be_retried(shell):
-    result = shell.create(GREETER, "-P", "fail=true", status=1)
+def test_a_failure_exits_with_1_names_its_cause_and_can_be_retried(cli):
+    result = cli.create(GREETER, "-P", "fail=true", status=1)
 
-    assert result.out == f"{shell.name} CREATE_FAILED\n"
+    assert result.out == f"{cli.name} CREATE_FAILED\n"
     assert "echo" in result.err.split("stoker: ")[1]
-    assert shell.json("retry", status=1)["stack_status"] == "UPDATE_FAILED"
-    assert shell.json("update", "--existing", "-P", "fail=false")["stack_status"] == "UPDATE_COMPLETE"
+    assert cli.json("retry", status=1)["stack_status"] == "UPDATE_FAILED"
+    assert cli.json("update", "--existing", "-P", "fail=false")["stack_status"] == "UPDATE_COMPLETE"
 
 
-def test_a_failed_update_is_followed_through_its_rollback_and_still_exits_with_1(shell):
-    shell.create(GREETER)
+def test_a_failed_update_is_followed_through_its_rollback_and_still_exits_with_1(cli):
+    cli.create(GREETER)
 
-    result = shell.stack("update", "--existing", "-P", "fail=true", "-P", "word=new", "--rollback", status=1)
+    result = cli.stack("update", "--existing", "-P", "fail=true", "-P", "word=new", "--rollback", status=1)
 
-    assert result.out == f"{shell.name} ROLLBACK_COMPLETE\n"
+    assert result.out == f"{cli.name} ROLLBACK_COMPLETE\n"
     assert "echo" in result.err.split("stoker: ")[1]
-    assert "echo" in shell.stack("why").out.split("Rolled back after")[1]
-    assert shell.stack("output", "word").out == "hello\n"
+    assert "echo" in cli.stack("why").out.split("Rolled back after")[1]
+    assert cli.stack("output", "word").out == "hello\n"
 
 
-def test_history_shows_what_changed_and_rollback_returns_to_a_revision(shell):
-    shell.create(GREETER, "-P", "word=first", "-P", "key=old-secret")
-    shell.stack("update", "--existing", "-P", "word=second", "-P", "key=new-secret")
+def test_history_shows_what_changed_and_rollback_returns_to_a_revision(cli):
+    cli.create(GREETER, "-P", "word=first", "-P", "key=old-secret")
+    cli.stack("update", "--existing", "-P", "word=second", "-P", "key=new-secret")
 
-    assert [(r["number"], r["current"]) for r in shell.json("history")] == [(2, True), (1, False)]
-    assert shell.stack("history").out.splitlines()[1].endswith("current, last to complete")
-    diff = shell.stack("history", "--diff", 2).out
+    assert [(r["number"], r["current"]) for r in cli.json("history")] == [(2, True), (1, False)]
+    assert cli.stack("history").out.splitlines()[1].endswith("current, last to complete")
+    diff = cli.stack("history", "--diff", 2).out
     assert "-  word: first\n+  word: second\n" in diff
     assert "secret" not in diff
-    shell.stack("rollback", "--to", 1)
-    assert shell.stack("output", "word").out == "first\n"
-    assert "9" in shell.stack("rollback", "--to", 9, status=1).err
+    cli.stack("rollback", "--to", 1)
+    assert cli.stack("output", "word").out == "first\n"
+    assert "9" in cli.stack("rollback", "--to", 9, status=1).err
 
 
-def test_a_paused_update_is_cancelled_and_then_rolled_back(shell):
-    shell.create(GREETER)
-    pause = shell.write("pause.yaml", hook_environment("echo", "pre-update"))
-    shell.stack("update", "--existing", "-P", "word=new", "-e", pause, "--no-wait")
+def test_a_paused_update_is_cancelled_and_then_rolled_back(cli):
+    cli.create(GREETER)
+    pause = cli.write("pause.yaml", hook_environment("echo", "pre-update"))
+    cli.stack("update", "--existing", "-P", "word=new", "-e", pause, "--no-wait")
 
-    assert shell.json("cancel")["stack_status"] == "UPDATE_FAILED"
-    assert shell.json("rollback")["stack_status"] == "ROLLBACK_COMPLETE"
-    assert shell.stack("output", "word").out == "hello\n"
+    assert cli.json("cancel")["stack_status"] == "UPDATE_FAILED"
+    assert cli.json("rollback")["stack_status"] == "ROLLBACK_COMPLETE"
+    assert cli.stack("output", "word").out == "hello\n"
 
 
-def test_suspend_resume_check_and_delete_each_wait_for_their_end(shell):
-    shell.create(GREETER)
+def test_suspend_resume_check_and_delete_each_wait_until_they_finish(cli):
+    cli.create(GREETER)
 
     for verb in ("suspend", "resume", "check", "delete"):
-        assert shell.stack(verb).out == f"{shell.name} {verb.upper()}_COMPLETE\n"
-    assert f'there is no stack "{shell.name}"' in shell.stack("show", status=1).err
+        assert cli.stack(verb).out == f"{cli.name} {verb.upper()}_COMPLETE\n"
+    assert f'there is no stack "{cli.name}"' in cli.stack("show", status=1).err
 
 
-def test_check_finds_drift_and_converge_repairs_it(shell, tmp_path):
+def test_check_finds_drift_and_converge_repairs_it(cli, tmp_path):
     file = tmp_path / "kept.txt"
-    shell.create(
+    cli.create(
         template({"file": {"type": "Stoker::Local::File", "properties": {"path": str(file), "content": "a"}}})
     )
     file.write_text("tampered")
 
-    shell.stack("check", status=1)
-    assert "--converge" in shell.stack("why").out
-    shell.stack("update", "--existing", "--converge")
+    cli.stack("check", status=1)
+    assert "--converge" in cli.stack("why").out
+    cli.stack("update", "--existing", "--converge")
 
     assert file.read_text() == "a"
 
 
-def test_a_preview_exits_with_3_only_if_something_would_change(shell):
-    file = shell.write("stack.yaml", GREETER)
-    assert "+ echo (OS::Heat::TestResource)  to add" in shell.stack("preview", "-t", file, status=3).out
-    shell.create(GREETER)
+def test_a_preview_exits_with_3_only_if_something_would_change(cli):
+    file = cli.write("stack.yaml", GREETER)
+    assert "+ echo (OS::Heat::TestResource)  to add" in cli.stack("preview", "-t", file, status=3).out
+    cli.create(GREETER)
 
-    assert shell.stack("preview", "-t", file).out == "No changes; 1 unchanged.\n"
-    changed = shell.stack("preview", "--existing", "-P", "word=new", status=3).out
+    assert cli.stack("preview", "-t", file).out == "No changes; 1 unchanged.\n"
+    changed = cli.stack("preview", "--existing", "-P", "word=new", status=3).out
     assert '    value: "hello" -> "new"\n' in changed
-    (change,) = shell.json("preview", "--existing", "-P", "word=new", status=3)["changes"]
+    (change,) = cli.json("preview", "--existing", "-P", "word=new", status=3)["changes"]
     assert (change["path"], change["verdict"]) == ("echo", "updated")
-    assert len(shell.json("history")) == 1
+    assert len(cli.json("history")) == 1
 
 
-def test_list_and_show_give_text_or_json(shell):
-    shell.create(GREETER, "--tags", shell.name, "-P", "key=secret")
+def test_list_and_show_give_text_or_json(cli):
+    cli.create(GREETER, "--tags", cli.name, "-P", "key=secret")
 
-    (listed,) = json.loads(run_in_process("stack", "list", "--tags", shell.name, "-f", "json").out)
-    assert run_in_process("stack", "list", "--tags", shell.name).out.splitlines()[1].split()[:2] == [
-        shell.name,
+    (listed,) = json.loads(run_in_process("stack", "list", "--tags", cli.name, "-f", "json").out)
+    assert run_in_process("stack", "list", "--tags", cli.name).out.splitlines()[1].split()[:2] == [
+        cli.name,
         "CREATE_COMPLETE",
     ]
-    assert run_in_process("stack", "list", "--tags", shell.name, "--status", "failed").out == ""
+    assert run_in_process("stack", "list", "--tags", cli.name, "--status", "failed").out == ""
     shown = run_in_process("stack", "show", listed["id"]).out
     assert "key   ******" in shown and "secret" not in shown
-    assert shell.json("output") == {"word": "hello", "list": [1, None]}
-    assert "It has: word, list" in shell.stack("output", "wrod", status=1).err
+    assert cli.json("output") == {"word": "hello", "list": [1, None]}
+    assert "It has: word, list" in cli.stack("output", "wrod", status=1).err
 
 
-def test_a_mistake_in_a_template_is_shown_at_its_line(shell):
+def test_a_mistake_in_a_template_is_shown_at_its_line(cli):
     text = "heat_template_version: 2021-04-16\nresources:\n  a:\n    type: OS::Heat::Valeu\n"
 
-    result = shell.create(text, status=1)
+    result = cli.create(text, status=1)
 
     assert "stack.yaml:4:" in result.err and "OS::Heat::Valeu" in result.err
 
 
 @pytest.mark.parametrize("name", ["..", "a/b?c#d", "preview", "%00", "\udcff", ""])
-def test_an_odd_name_is_only_a_name(shell, name):
+def test_special_characters_in_a_stack_name_do_not_change_the_request_path(cli, name):
     result = run_in_process("stack", "delete", name)
 
     assert result.status == 1
@@ -177,7 +179,7 @@ def test_an_odd_name_is_only_a_name(shell, name):
 
 
 @pytest.mark.parametrize(
-    ("words", "status", "said"),
+    ("words", "status", "message"),
     [
         (["create", "s", "-t", "absent.yaml"], 1, "absent.yaml"),
         (["create", "s", "-t", "x", "-P", "novalue"], 2, "a name, then =, then a value"),
@@ -187,21 +189,21 @@ def test_an_odd_name_is_only_a_name(shell, name):
         (["signal", "s", "r", "--data", "{"], 2, "--data is not JSON"),
     ],
 )
-def test_a_mistake_on_the_command_line_starts_no_engine(offline, words, status, said):
+def test_a_mistake_on_the_command_line_starts_no_engine(offline_cli, words, status, message):
     result = run_in_process("stack", *words, "--data-dir", "data")
 
-    assert (result.status, said in result.err) == (status, True), result.err
+    assert (result.status, message in result.err) == (status, True), result.err
     assert not Path("data").exists()
 
 
 @pytest.mark.parametrize("flags", [("-P", "wrod=x"), ("--clear-parameter", "wrod")])
-def test_a_misspelt_parameter_in_a_partial_update_is_refused(shell, flags):
-    shell.create(GREETER)
-    result = shell.stack("update", "--existing", *flags, status=1)
+def test_a_misspelt_parameter_in_a_partial_update_is_refused(cli, flags):
+    cli.create(GREETER)
+    result = cli.stack("update", "--existing", *flags, status=1)
     assert 'no parameter "wrod"' in result.err and 'Did you mean "word"?' in result.err
 
 
-def test_a_stack_may_have_the_name_of_a_route(shell):
-    shell.name = "detail"
-    shell.create(GREETER)
-    assert shell.json("show")["stack_name"] == "detail"
+def test_a_stack_may_have_the_name_of_a_route(cli):
+    cli.name = "detail"
+    cli.create(GREETER)
+    assert cli.json("show")["stack_name"] == "detail"

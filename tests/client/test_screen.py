@@ -1,3 +1,5 @@
+"""Tests the client's output: escaping of control characters, tables and previews."""
+
 import io
 import re
 
@@ -10,14 +12,15 @@ from stoker_cli.client.sections import print_section
 HOSTILE = "\x1b[2J\x1b]0;title\x07\x9b31m\r\nforged\x00\u202e\ud800 [bold red]x[/] [/nothing] :smile:"
 
 
-class Terminal(io.TextIOWrapper):
+class FakeTerminal(io.TextIOWrapper):
     def isatty(self):
         return True
 
 
-def printed(kind, use, encoding="utf-8"):
-    stream = kind(io.BytesIO(), encoding=encoding)
-    use(Screen(stream))
+def printed(stream_class, print_to, encoding="utf-8"):
+    """Return what `print_to(screen)` writes to a stream of this class."""
+    stream = stream_class(io.BytesIO(), encoding=encoding)
+    print_to(Screen(stream))
     stream.flush()
     return stream.buffer.getvalue().decode(encoding)
 
@@ -28,19 +31,19 @@ def colour_terminal(monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
 
 
-@pytest.mark.parametrize("kind", [io.TextIOWrapper, Terminal])
+@pytest.mark.parametrize("stream_class", [io.TextIOWrapper, FakeTerminal])
 @pytest.mark.parametrize(
-    "use",
+    "print_to",
     [
         lambda screen: screen.line((HOSTILE, "red")),
         lambda screen: screen.table([], [[(HOSTILE, "red"), "b"]]),
     ],
 )
-def test_escapes_and_markup_are_shown_and_not_obeyed(kind, use):
-    text = printed(kind, use)
+def test_escapes_and_markup_are_printed_as_plain_text(stream_class, print_to):
+    text = printed(stream_class, print_to)
 
     plain = re.sub("\x1b\\[(31|0)m", "", text)
-    assert (plain != text) == (kind is Terminal)
+    assert (plain != text) == (stream_class is FakeTerminal)
     assert plain.removesuffix("\n").isprintable()
     assert r"\x1b[2J\x1b]0;title\x07\x9b31m\r\nforged\x00\u202e\ud800" in plain
     assert "[bold red]x[/] [/nothing] :smile:" in plain
@@ -60,7 +63,7 @@ def test_columns_line_up_around_wide_characters():
     assert text == "A     B\n数据  1\nx     2\n"
 
 
-def test_a_value_of_several_lines_cannot_pose_as_another_name():
+def test_later_lines_of_a_value_are_indented_and_cannot_look_like_a_key():
     text = printed(
         io.TextIOWrapper, lambda screen: print_section(screen, "Outputs", [("key", "one\nurl  evil")])
     )

@@ -56,7 +56,7 @@ async def test_a_subnets_drift_is_seen_and_undone(stack, project, lan):
     assert await drift(subnet) == {}
 
 
-async def test_a_name_that_is_missing_or_ambiguous_says_so(stack, lan):
+async def test_a_missing_or_ambiguous_name_is_reported(stack, lan):
     with pytest.raises(ActionFailed, match='No network has the name or id "wan"'):
         await stack.add("OS::Neutron::Port", network="wan")
     await stack.add("OS::Neutron::Net", name="lan")

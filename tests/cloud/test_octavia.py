@@ -5,7 +5,7 @@ import asyncio
 from tests.cloud.test_neutron import converge, drift
 
 
-async def test_members_take_turns_on_one_load_balancer(stack, project, lan):
+async def test_concurrent_changes_to_one_load_balancer_are_serialised(stack, project, lan):
     octavia = project.sdk.load_balancer
     balancer = await stack.add("OS::Octavia::LoadBalancer", vip_subnet="lan-v4", name="front")
     listener = await stack.add(

@@ -1,3 +1,5 @@
+"""Tests the dashboard's pages in Chromium, against the shared Stoker."""
+
 import json
 import re
 from urllib.parse import quote
@@ -11,8 +13,8 @@ from tests.support.servers import unique_name
 from tests.support.shell import fake_resource, hook_environment
 from tests.support.waiting import eventually
 
-NAME = """<img src=x onerror="window.owned=1">'"&amp;#?%"""
-HTML = NAME + "<script>window.owned=1</script>"
+HOSTILE_NAME = """<img src=x onerror="window.owned=1">'"&amp;#?%"""
+HOSTILE_HTML = HOSTILE_NAME + "<script>window.owned=1</script>"
 
 
 @pytest.fixture
@@ -20,8 +22,8 @@ def api(stoker):
     return stoker.api
 
 
-def shop(api, *, fail=False, **fields):
-    """`net`, then `web` with two servers, then `lb`."""
+def create_shop(api, *, fail=False, **fields):
+    """Create a stack of `net`, then the nested stack `web`, then `lb`. `fail` makes `web.two` fail."""
     web = template({"one": fake_resource(value="first"), "two": fake_resource(["one"], fail=fail)})
     resources = {
         "net": fake_resource(),
@@ -31,7 +33,7 @@ def shop(api, *, fail=False, **fields):
     return api.create(template(resources), files={"web.yaml": json.dumps(web)}, **fields)
 
 
-def test_it_needs_a_token_and_forgets_it_on_signing_out(dashboard, stoker):
+def test_the_dashboard_needs_a_token_and_forgets_it_on_signing_out(dashboard, stoker):
     page = dashboard.page
     page.goto(f"{stoker.root_url}/dashboard/")
     page.get_by_label("Token").fill("wrong")
@@ -65,23 +67,23 @@ def test_the_list_searches_filters_and_follows_changes(dashboard, api):
     expect(page.get_by_role("heading", level=1)).to_have_text(good.split("/")[2])
 
 
-def test_the_graph_colours_as_the_stack_runs(dashboard, api):
-    stack = shop(api, environment=hook_environment("web"))
+def test_the_graph_follows_the_states_of_a_running_stack(dashboard, api):
+    stack = create_shop(api, environment=hook_environment("web"))
     page = dashboard.open(stack)
-    dashboard.draws(net="complete", web="paused", lb="waiting")
+    dashboard.expect_nodes(net="complete", web="paused", lb="waiting")
     expect(page.get_by_role("region", name="Waiting")).to_contain_text("web is paused at the hook pre-create")
 
     with page.expect_request(re.compile("/events/stream")):
         page.reload()
     api.request_json("POST", f"{stack}/resources/web/signal", {"unset_hook": "pre-create"})
 
-    dashboard.draws(net="complete", web="complete", one="complete", two="complete", lb="complete")
-    dashboard.shows_status("CREATE_COMPLETE")
+    dashboard.expect_nodes(net="complete", web="complete", one="complete", two="complete", lb="complete")
+    dashboard.expect_status("CREATE_COMPLETE")
     assert page.evaluate(f"{CYTOSCAPE}.edges().length") == 3
 
 
-def test_a_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
-    stack = shop(api)
+def test_the_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
+    stack = create_shop(api)
     api.wait(stack)
     page = dashboard.open(stack)
     page.get_by_role("treeitem").first.wait_for()
@@ -91,7 +93,7 @@ def test_a_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
             page.keyboard.press(key)
 
     press("/", "Tab", "ArrowDown", "ArrowLeft")
-    dashboard.draws(net="complete", web="complete", lb="complete")
+    dashboard.expect_nodes(net="complete", web="complete", lb="complete")
     press("ArrowRight", "ArrowRight", "Enter")
     panel = page.get_by_role("complementary", name="Resource")
     expect(panel).to_contain_text(
@@ -105,10 +107,10 @@ def test_a_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
 
 
 def test_a_click_on_the_canvas_opens_a_resource_and_a_double_click_folds(dashboard, api):
-    stack = shop(api)
+    stack = create_shop(api)
     api.wait(stack)
     page = dashboard.open(stack)
-    eventually(lambda: "one" in dashboard.boxes())
+    eventually(lambda: "one" in dashboard.node_states())
 
     def corner(key):
         box = page.evaluate(
@@ -119,7 +121,7 @@ def test_a_click_on_the_canvas_opens_a_resource_and_a_double_click_folds(dashboa
     page.locator(".canvas").click(position=corner("/net"))
     expect(page.get_by_role("complementary").get_by_role("heading", level=2)).to_have_text("net")
     page.evaluate(f"void {CYTOSCAPE}.getElementById('/web').emit('dbltap')")
-    dashboard.draws(net="complete", web="complete", lb="complete")
+    dashboard.expect_nodes(net="complete", web="complete", lb="complete")
 
 
 def test_a_large_group_unfolds_by_ranges_and_search_reaches_into_them(dashboard, api):
@@ -127,31 +129,31 @@ def test_a_large_group_unfolds_by_ranges_and_search_reaches_into_them(dashboard,
     stack = api.create(template({"fleet": {"type": "OS::Heat::ResourceGroup", "properties": members}}))
     api.wait(stack)
     page = dashboard.open(stack)
-    eventually(lambda: dashboard.boxes().keys() > {"fleet", "0 … 99", "200 … 299", "300 … 319"})
-    assert "217" not in dashboard.boxes()
+    eventually(lambda: dashboard.node_states().keys() > {"fleet", "0 … 99", "200 … 299", "300 … 319"})
+    assert "217" not in dashboard.node_states()
 
     page.get_by_label("Find a resource").fill("fleet.217")
     page.get_by_role("treeitem", name="fleet.217").click()
 
-    assert "217" in dashboard.boxes() and "17" not in dashboard.boxes()
+    assert "217" in dashboard.node_states() and "17" not in dashboard.node_states()
     expect(page.locator(".legend")).to_have_text("✓ 320 complete")
 
 
 def test_the_first_cause_is_on_top_and_retry_and_delete_ask_first(dashboard, api):
-    stack = shop(api, fail=True)
+    stack = create_shop(api, fail=True)
     page = dashboard.open(stack)
     expect(page.get_by_label("Failure")).to_contain_text("First cause: web.two")
-    dashboard.draws(net="complete", web="failed", one="complete", two="failed", lb="waiting")
+    dashboard.expect_nodes(net="complete", web="failed", one="complete", two="failed", lb="waiting")
 
     page.get_by_role("button", name="Delete").click()
     expect(page.get_by_role("button", name="Go back")).to_be_focused()
     page.keyboard.press("Enter")
     assert api.show(stack)["stack_status"] == "CREATE_FAILED"
 
-    dashboard.confirm("Retry")
-    dashboard.shows_status("UPDATE_FAILED")
-    dashboard.confirm("Delete")
-    dashboard.shows_status("DELETE_COMPLETE")
+    dashboard.click_and_confirm("Retry")
+    dashboard.expect_status("UPDATE_FAILED")
+    dashboard.click_and_confirm("Delete")
+    dashboard.expect_status("DELETE_COMPLETE")
 
 
 def test_an_update_is_cancelled_and_rolled_back(dashboard, api):
@@ -162,13 +164,13 @@ def test_an_update_is_cancelled_and_rolled_back(dashboard, api):
     )
     dashboard.open(stack)
 
-    dashboard.confirm("Cancel")
-    dashboard.shows_status("UPDATE_FAILED")
-    dashboard.confirm("Roll back")
-    dashboard.shows_status("ROLLBACK_COMPLETE")
+    dashboard.click_and_confirm("Cancel")
+    dashboard.expect_status("UPDATE_FAILED")
+    dashboard.click_and_confirm("Roll back")
+    dashboard.expect_status("ROLLBACK_COMPLETE")
 
 
-def test_revisions_show_their_differences_and_lead_back(dashboard, api):
+def test_the_revisions_tab_shows_differences_and_rolls_back(dashboard, api):
     def version(word):
         return template(
             {"a": fake_resource(value=word)}, outputs={"word": {"value": {"get_attr": ["a", "output"]}}}
@@ -182,7 +184,7 @@ def test_revisions_show_their_differences_and_lead_back(dashboard, api):
 
     expect(page.get_by_label("Differences").locator(".failed")).to_have_text(re.compile("^-.*first"))
     expect(page.get_by_label("Differences").locator(".complete")).to_have_text(re.compile(r"^\+.*second"))
-    dashboard.confirm("Roll back to 1")
+    dashboard.click_and_confirm("Roll back to 1")
     page.get_by_role("link", name="Outputs").click()
     expect(page.locator("dd").first).to_have_text("first")
 
@@ -197,48 +199,52 @@ def test_the_timeline_marks_the_critical_path(dashboard, api):
     api.wait_resource(stack, "quick", "CREATE_COMPLETE")
     page = dashboard.open(f"{stack}/timeline")
     api.request_json("POST", f"{stack}/resources/gate/signal", {"unset_hook": "pre-create"})
-    dashboard.shows_status("CREATE_COMPLETE")
+    dashboard.expect_status("CREATE_COMPLETE")
 
     expect(page.locator(".bar-name")).to_have_text(["quick", "gate", "last"])
     expect(page.locator(".bar-name.critical")).to_contain_text(["gate", "last"])
 
 
-def test_a_reader_is_offered_nothing_that_it_may_not_do(dashboard, api, stoker):
-    stack = shop(api, fail=True)
+def test_the_reader_role_sees_no_controls_that_it_may_not_use(dashboard, api, stoker):
+    stack = create_shop(api, fail=True)
     with stoker.client(role="reader") as reader:
         page = dashboard.open(stack, reader.token)
 
-    dashboard.shows_status("CREATE_FAILED")
+    dashboard.expect_status("CREATE_FAILED")
     expect(page.get_by_role("button", name=re.compile("Retry|Delete"))).to_have_count(0)
     expect(page.get_by_role("link", name="Cluster")).to_have_count(0)
 
 
 def test_html_in_names_reasons_and_values_stays_text_everywhere(dashboard, api):
-    hostile = template({NAME: fake_resource(value=HTML)}, description=HTML, outputs={HTML: {"value": HTML}})
-    stack = api.create(hostile, tags=[HTML])
+    hostile = template(
+        {HOSTILE_NAME: fake_resource(value=HOSTILE_HTML)},
+        description=HOSTILE_HTML,
+        outputs={HOSTILE_HTML: {"value": HOSTILE_HTML}},
+    )
+    stack = api.create(hostile, tags=[HOSTILE_HTML])
     api.wait(stack)
-    mark = {"mark_unhealthy": True, "resource_status_reason": HTML}
-    api.request_json("PATCH", f"{stack}/resources/{quote(NAME, safe='')}", mark)
+    mark = {"mark_unhealthy": True, "resource_status_reason": HOSTILE_HTML}
+    api.request_json("PATCH", f"{stack}/resources/{quote(HOSTILE_NAME, safe='')}", mark)
     page = dashboard.open()
 
-    def holds_it_as_text(place):
-        expect(place).to_contain_text(NAME)
+    def assert_shown_as_text(locator):
+        expect(locator).to_contain_text(HOSTILE_NAME)
         assert page.locator("main img, main script").count() == 0
         assert page.evaluate("window.owned") is None
 
-    holds_it_as_text(page.locator("tbody"))
+    assert_shown_as_text(page.locator("tbody"))
     page.get_by_role("link", name=stack.split("/")[2]).click()
-    holds_it_as_text(page.get_by_label("Failure").locator("p"))
+    assert_shown_as_text(page.get_by_label("Failure").locator("p"))
     page.get_by_role("treeitem").click()
-    holds_it_as_text(page.get_by_role("complementary").locator("dl").last)
+    assert_shown_as_text(page.get_by_role("complementary").locator("dl").last)
     for tab, part in (("Timeline", ".bars"), ("Events", ".tab tbody"), ("Outputs", ".tab dl >> nth=0")):
         page.get_by_role("link", name=tab).click()
-        holds_it_as_text(page.locator(part))
+        assert_shown_as_text(page.locator(part))
     page.get_by_role("link", name="Revisions").click()
     expect(page.get_by_label("Differences")).to_contain_text("<script>window.owned=1</script>")
 
 
-def test_the_browser_itself_refuses_markup_from_a_string(browser, stoker):
+def test_the_security_policy_forbids_markup_from_a_string(browser, stoker):
     with browser.new_context() as context:
         page = context.new_page()
         policy = page.goto(f"{stoker.root_url}/dashboard/").headers["content-security-policy"]
@@ -248,7 +254,7 @@ def test_the_browser_itself_refuses_markup_from_a_string(browser, stoker):
             page.evaluate("document.body.innerHTML = '<b>'")
 
 
-CONTRASTS = """() => {
+CONTRAST_RATIOS_SCRIPT = """() => {
   const style = getComputedStyle(document.body);
   const light = (name) => style.getPropertyValue('--' + name).match(/\\w\\w/g)
     .map((hex) => parseInt(hex, 16) / 255)
@@ -260,17 +266,17 @@ CONTRASTS = """() => {
 }"""
 
 
-def test_both_themes_are_legible_and_reach_the_canvas(dashboard, api):
+def test_both_themes_have_enough_contrast_and_apply_to_the_graph(dashboard, api):
     stack = api.create(template({"a": fake_resource()}))
     dashboard.page.emulate_media(color_scheme="dark")
     page = dashboard.open(stack)
-    dashboard.draws(a="complete")
-    ink = f"{CYTOSCAPE}.nodes()[0].style('color')"
-    in_dark, dark_contrasts = page.evaluate(ink), page.evaluate(CONTRASTS)
+    dashboard.expect_nodes(a="complete")
+    node_colour_script = f"{CYTOSCAPE}.nodes()[0].style('color')"
+    dark_colour, dark_contrasts = page.evaluate(node_colour_script), page.evaluate(CONTRAST_RATIOS_SCRIPT)
 
     page.get_by_role("button", name="Light theme").click()
 
-    assert page.evaluate(ink) != in_dark
-    assert min(dark_contrasts + page.evaluate(CONTRASTS)) >= 4.5
+    assert page.evaluate(node_colour_script) != dark_colour
+    assert min(dark_contrasts + page.evaluate(CONTRAST_RATIOS_SCRIPT)) >= 4.5
     page.reload()
     expect(page.locator("html")).to_have_attribute("data-theme", "light")

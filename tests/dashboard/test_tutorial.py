@@ -1,4 +1,4 @@
-"""Types the tutorial's commands into one shell, and looks at the dashboard where the reader is told to."""
+"""Runs the tutorial's commands in one shell, and checks the dashboard where the tutorial shows it."""
 
 import os
 import re
@@ -12,33 +12,35 @@ from playwright.sync_api import expect
 from tests.support.commands import REPOSITORY
 from tests.support.waiting import eventually
 
-END = "end of the block"
+END_MARKER = "end of the block"
 SLOW_SECONDS = 15
-"""In place of the minute that a person is given."""
+"""Replaces the tutorial's 60-second create, which leaves a person time to kill an executor."""
 
 
-class Reader:
+class TutorialShell:
+    """A shell that runs the tutorial's `sh` blocks in order. `blocks` holds those that remain."""
+
     def __init__(self, shell):
         self._shell = shell
         text = (REPOSITORY / "docs/tutorial.md").read_text().replace("create: 60", f"create: {SLOW_SECONDS}")
         self.blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
 
-    def type(self, commands):
-        """What they print. The shell ends at the first that fails."""
-        self._shell.stdin.write(f"{commands}\necho {END}\n")
+    def run(self, commands):
+        """Run commands, and return their output. The shell exits at the first command that fails."""
+        self._shell.stdin.write(f"{commands}\necho {END_MARKER}\n")
         self._shell.stdin.flush()
         lines = []
-        while (line := self._shell.stdout.readline()) != f"{END}\n":
+        while (line := self._shell.stdout.readline()) != f"{END_MARKER}\n":
             assert line, f"These commands failed:\n{commands}\n{''.join(lines)}"
             lines.append(line)
         return "".join(lines)
 
-    def next(self):
-        return self.type(self.blocks.pop(0))
+    def run_next_block(self):
+        return self.run(self.blocks.pop(0))
 
 
 @pytest.fixture
-def reader(tmp_path):
+def tutorial(tmp_path):
     env = {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -47,31 +49,33 @@ def reader(tmp_path):
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(["bash", "-e"], cwd=REPOSITORY, env=env, text=True, **pipes) as shell:
-        reader = Reader(shell)
-        reader.type("""trap 'for job in $(jobs -p); do kill $job; wait $job; done' EXIT""")
-        yield reader
+        tutorial = TutorialShell(shell)
+        tutorial.run("""trap 'for job in $(jobs -p); do kill $job; wait $job; done' EXIT""")
+        yield tutorial
         shell.stdin.close()
         shell.stdout.read()
 
 
-def test_the_tutorial_goes_from_a_first_stack_to_one_that_heals(reader, browser):
-    assert "PostgreSQL" in reader.next()
-    assert "Hello, world!" in reader.next()
-    assert re.search(r"to update in place.*Hello, Ada!.*DELETE_COMPLETE", reader.next(), re.DOTALL)
+def test_the_tutorial_runs_from_the_first_stack_to_the_recovery_from_a_lost_executor(tutorial, browser):
+    assert "PostgreSQL" in tutorial.run_next_block()
+    assert "Hello, world!" in tutorial.run_next_block()
+    assert re.search(
+        r"to update in place.*Hello, Ada!.*DELETE_COMPLETE", tutorial.run_next_block(), re.DOTALL
+    )
 
-    printed = reader.next()
+    printed = tutorial.run_next_block()
     while not (address := re.search(r"http\S+/dashboard/\S+", printed)):
-        printed += reader.type("sleep 0.1")
+        printed += tutorial.run("sleep 0.1")
     page = browser.new_page()
     page.goto(address[0])
-    reader.next()
-    why = reader.blocks.pop(0)
+    tutorial.run_next_block()
+    why = tutorial.blocks.pop(0)
     pid = eventually(
-        lambda: re.search(r"database is running in the executor with pid (\d+)", reader.type(why))
+        lambda: re.search(r"database is running in the executor with pid (\d+)", tutorial.run(why))
     )[1]
 
-    assert "shop CREATE_COMPLETE" in reader.next()
-    history = [line.split()[1] for line in reader.next().splitlines()]
+    assert "shop CREATE_COMPLETE" in tutorial.run_next_block()
+    history = [line.split()[1] for line in tutorial.run_next_block().splitlines()]
     assert history == ["CREATE_IN_PROGRESS", "CREATE_FAILED", "CREATE_IN_PROGRESS", "CREATE_COMPLETE"]
 
     page.get_by_role("link", name="shop").click()
@@ -84,5 +88,5 @@ def test_the_tutorial_goes_from_a_first_stack_to_one_that_heals(reader, browser)
     )
     page.close()
 
-    assert "DELETE_COMPLETE" in reader.next()
-    assert reader.blocks == []
+    assert "DELETE_COMPLETE" in tutorial.run_next_block()
+    assert tutorial.blocks == []

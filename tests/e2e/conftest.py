@@ -1,4 +1,4 @@
-"""End-to-end tests: every service is a process of its own, over real Kafka and PostgreSQL."""
+"""Fixtures for the end-to-end tests, in which each service is a process on real Kafka and PostgreSQL."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from tests.support.provider import PLUGIN_PATH, Provider
 
 
 @pytest.fixture(scope="session")
-def _site(make_session_cluster, tmp_path_factory):
+def _shared_cluster(make_session_cluster, tmp_path_factory):
     local = tmp_path_factory.mktemp("local")
     env = {"PYTHONPATH": PLUGIN_PATH, "STOKER_LOCAL_DIR": str(local)}
     yield make_session_cluster(env=env, pools=("default", "local"))
@@ -15,19 +15,20 @@ def _site(make_session_cluster, tmp_path_factory):
 
 
 @pytest.fixture
-def site(_site):
-    """A cluster with default settings and the local types enabled. Tests may kill any part of it."""
-    _site.start()
-    return _site
+def e2e_cluster(_shared_cluster):
+    """A cluster with default settings and the local types. A test may kill any of its processes."""
+    _shared_cluster.start()
+    return _shared_cluster
 
 
 @pytest.fixture
-def api(site):
-    return site.api
+def api(e2e_cluster):
+    return e2e_cluster.api
 
 
 @pytest.fixture
 def provider():
+    """A new ledger provider. Any ordering violation that it records fails the test."""
     with Provider() as running:
         yield running
         print("The provider saw:", running.changes())

@@ -6,13 +6,13 @@ import subprocess
 import tarfile
 
 from stoker_cli.local.downloads import cached_download
-from tests.e2e.stories import BIN, pip
+from tests.e2e.helpers import BIN, pip
 
 HEAT_AGENTS = "13.0.0"
 
 
 def heat_agents():
-    """The hooks are only in the source distribution."""
+    """Fetch heat-agents' source distribution, which alone has the hooks, and return its folder."""
 
     def fetch(folder):
         pip("download", "--no-binary=heat-agents", f"--dest={folder}", f"heat-agents=={HEAT_AGENTS}")
@@ -24,7 +24,7 @@ def heat_agents():
 
 
 class Guest:
-    """Each `poll` is one turn of the agent's loop."""
+    """The agent of one server. `settings` is the server's `os_collect_config` attribute."""
 
     def __init__(self, folder, settings):
         # os-collect-config's default collectors would contact a cloud's metadata address.
@@ -32,7 +32,7 @@ class Guest:
         source = heat_agents()
         (folder / "hooks").mkdir(parents=True)
         (folder / "hooks/script").symlink_to(source / "heat-config-script/install.d/hook-script.py")
-        places = {
+        paths = {
             "HEAT_CONFIG_HOOKS": "hooks",
             "HEAT_SHELL_CONFIG": "deployments.json",
             "HEAT_CONFIG_DEPLOYED": "deployed",
@@ -43,7 +43,7 @@ class Guest:
         self._env = {
             "PATH": os.pathsep.join([str(BIN), os.defpath]),
             "HEAT_CONFIG_NOTIFY": str(source / "heat-config/bin/heat-config-notify"),
-            **{name: str(folder / place) for name, place in places.items()},
+            **{name: str(folder / path) for name, path in paths.items()},
         }
         # On a server, os-apply-config copies the deployments out of the collected document.
         copy = (
@@ -65,4 +65,5 @@ class Guest:
         ]
 
     def poll(self):
+        """Run one iteration of the agent's loop: fetch the deployments, run new ones, and signal."""
         subprocess.run(self._command, env=self._env, check=True)

@@ -1,4 +1,4 @@
-"""Steps that several end-to-end stories share."""
+"""Helpers that several end-to-end tests share."""
 
 import sys
 from pathlib import Path
@@ -12,8 +12,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 BIN = Path(sys.executable).parent
 
 
-def example(template, *environments, **parameters):
-    """The fields of a request for an example, as the `stoker` command gathers them."""
+def example_request(template, *environments, **parameters):
+    """Return the fields of a request for an example template, collected as the `stoker` command does."""
     return {
         **collect_template_files(EXAMPLES / template, [EXAMPLES / each for each in environments]),
         "parameters": parameters,
@@ -24,24 +24,26 @@ def ref(name):
     return {"get_resource": name}
 
 
-def crash(site, *names):
-    """SIGKILL, and a fresh process in its place, as a supervisor would start one."""
+def kill_and_restart(e2e_cluster, *names):
+    """Send SIGKILL to the named services, and start new processes as a supervisor would."""
     for name in names:
-        site[name].kill()
-    site.start()
+        e2e_cluster[name].kill()
+    e2e_cluster.start()
 
 
-def post(url, body=None):
-    """A plain POST, with no token."""
+def anonymous_post(url, body=None):
+    """Send a POST with no token."""
     return httpx.post(url, json=body, trust_env=False, verify=False, timeout=60)
 
 
-def nested_path(resource):
+def nested_stack_path(resource):
+    """Return the API path of a container's nested stack."""
     link = next(each["href"] for each in resource["links"] if each["rel"] == "nested")
     return link[link.index("/stacks/") :]
 
 
-def by_path(api, stack):
+def resources_by_path(api, stack):
+    """Return the resources of a stack and its nested stacks, by path."""
     return {
         row["path"]: row for row in api.request_json("GET", f"{stack}/resources", nested_depth=5)["resources"]
     }

@@ -1,25 +1,27 @@
-"""Failure 1: a process is killed while it works, and nobody comes to help."""
+"""Failure 1: a service is killed while it works. The work must resume without an operator."""
 
 import time
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import pytest
 
-from tests.e2e.stories import crash, example, ref
+from tests.e2e.helpers import example_request, kill_and_restart, ref
 from tests.support.client import template
 from tests.support.provider import Provider
 
 PROMISED_SECONDS = 15
+# For each moment at which the executor dies: the provider's method and phase at which the gate blocks.
 WINDOWS = {
-    "before the provider hears": lambda verb: (verb, "before"),
-    "before its answer is stored": lambda verb: (verb, "after"),
+    "before the provider gets the call": lambda verb: (verb, "before"),
+    "before the response is stored": lambda verb: (verb, "after"),
     "after the checkpoint": lambda verb: ("get", "before"),
 }
 CASES = [(verb, window) for verb in ("create", "update", "delete") for window in WINDOWS]
 
 
-class Victim:
-    """A stack with a provider of its own, whose action is held in one window."""
+class InterruptedStack:
+    """A stack with its own provider, which blocks the stack's action in one of the `WINDOWS`."""
 
     def __init__(self, api, provider, verb, window):
         self.api, self.provider, self.verb, self.window = api, provider, verb, window
@@ -29,7 +31,8 @@ class Victim:
     def template(self, value):
         return template({"disk": self.provider.resource(value=value, seconds=0.3)})
 
-    def hold(self):
+    def start_action(self):
+        """Set the gate, and request the create, update or delete that will reach it."""
         if self.verb != "create":
             self.api.wait(self.stack)
         method, when = WINDOWS[self.window](self.verb)
@@ -42,6 +45,7 @@ class Victim:
             self.api.delete_stack(self.stack)
 
     def events(self):
+        """Return the resource's events for the interrupted action."""
         return [
             event
             for event in self.api.events(self.stack)
@@ -49,69 +53,80 @@ class Victim:
         ]
 
 
+class KillResult(NamedTuple):
+    stacks: dict
+    executor_pid: int
+    recovery_seconds: float
+
+
 @pytest.fixture(scope="module")
-def aftermath(_site):
-    """One SIGKILL strikes an executor that has all the cases in hand, while another executor runs."""
-    site = _site
-    site.start()
-    with ExitStack() as undo:
-        victims = {case: Victim(site.api, undo.enter_context(Provider()), *case) for case in CASES}
-        careless = Victim(site.api, undo.enter_context(Provider()), "create", "before its answer is stored")
-        careless.provider.configure(honour_tokens=False)
-        victims["careless"] = careless
-        for victim in victims.values():
-            victim.hold()
-        for victim in victims.values():
-            victim.gate.wait()
-        survivor = site.add("executor")
-        site.start()
-        pid, killed_at = site["executor-1"].pid, time.time()
-        site["executor-1"].kill()
-        for victim in victims.values():
-            victim.ended = site.api.wait(victim.stack, "")
-        seconds = max(victim.events()[-1]["time"] for victim in victims.values()) - killed_at
-        print(f"All {len(victims)} orphaned actions were complete {seconds:.1f} s after the kill")
-        site.services.pop(survivor.name).stop()
-        yield victims, pid, seconds
+def after_kill(_shared_cluster):
+    """Kill one executor that holds the actions of all cases, and wait for another to finish them."""
+    e2e_cluster = _shared_cluster
+    e2e_cluster.start()
+    with ExitStack() as cleanup:
+        stacks = {
+            case: InterruptedStack(e2e_cluster.api, cleanup.enter_context(Provider()), *case)
+            for case in CASES
+        }
+        without_tokens = InterruptedStack(
+            e2e_cluster.api, cleanup.enter_context(Provider()), "create", "before the response is stored"
+        )
+        without_tokens.provider.configure(honour_tokens=False)
+        stacks["without tokens"] = without_tokens
+        for case_stack in stacks.values():
+            case_stack.start_action()
+        for case_stack in stacks.values():
+            case_stack.gate.wait()
+        survivor = e2e_cluster.add("executor")
+        e2e_cluster.start()
+        pid, killed_at = e2e_cluster["executor-1"].pid, time.time()
+        e2e_cluster["executor-1"].kill()
+        for case_stack in stacks.values():
+            case_stack.final_details = e2e_cluster.api.wait(case_stack.stack, "")
+        seconds = max(case_stack.events()[-1]["time"] for case_stack in stacks.values()) - killed_at
+        print(f"All {len(stacks)} interrupted actions were complete {seconds:.1f} s after the kill")
+        e2e_cluster.services.pop(survivor.name).stop()
+        yield KillResult(stacks, pid, seconds)
 
 
 @pytest.mark.parametrize(("verb", "window"), CASES)
-def test_an_action_outlives_its_executor(aftermath, verb, window):
-    victims, pid, _ = aftermath
-    victim = victims[verb, window]
-    assert victim.ended["stack_status"] == f"{verb.upper()}_COMPLETE"
+def test_an_action_completes_after_its_executor_is_killed(after_kill, verb, window):
+    stacks, pid, _ = after_kill
+    case_stack = stacks[verb, window]
+    assert case_stack.final_details["stack_status"] == f"{verb.upper()}_COMPLETE"
 
-    events = victim.events()
+    events = case_stack.events()
     steps = [event["resource_status"].partition("_")[2] for event in events]
     assert steps == ["IN_PROGRESS", "FAILED", "IN_PROGRESS", "COMPLETE"]
     assert str(pid) in events[1]["resource_status_reason"]
-    of_the_stack = [event for event in victim.api.events(victim.stack) if event["kind"] == "stack"]
-    assert not [event for event in of_the_stack if event["resource_status"].endswith("FAILED")]
+    stack_events = [event for event in case_stack.api.events(case_stack.stack) if event["kind"] == "stack"]
+    assert not [event for event in stack_events if event["resource_status"].endswith("FAILED")]
 
-    assert victim.provider.changes() == list(dict.fromkeys(["create disk", f"{verb} disk"]))
-    assert [each["value"] for each in victim.provider.live()] == ([] if verb == "delete" else ["new"])
-    assert victim.provider.violations == []
-
-
-def test_default_settings_resume_the_work_within_the_promised_time(aftermath):
-    assert aftermath[2] <= PROMISED_SECONDS
+    assert case_stack.provider.changes() == list(dict.fromkeys(["create disk", f"{verb} disk"]))
+    assert [each["value"] for each in case_stack.provider.live()] == ([] if verb == "delete" else ["new"])
+    assert case_stack.provider.violations == []
 
 
-def test_a_provider_that_ignores_tokens_makes_nothing_twice(aftermath):
-    careless = aftermath[0]["careless"]
-    assert careless.ended["stack_status"] == "CREATE_COMPLETE"
-    assert careless.provider.changes() == ["create disk"]
+def test_default_settings_resume_the_work_within_the_promised_time(after_kill):
+    assert after_kill.recovery_seconds <= PROMISED_SECONDS
 
 
-def test_an_update_with_the_same_template_completes_orphaned_work_too(site, api, provider):
+def test_a_provider_that_ignores_create_tokens_gets_no_duplicate(after_kill):
+    without_tokens = after_kill.stacks["without tokens"]
+    assert without_tokens.final_details["stack_status"] == "CREATE_COMPLETE"
+    assert without_tokens.provider.changes() == ["create disk"]
+
+
+def test_an_update_with_the_same_template_also_completes_interrupted_work(e2e_cluster, api, provider):
     body = template({"disk": provider.resource(), "server": provider.resource(uses=[ref("disk")])})
     gate = provider.gate("create", "disk")
     stack = api.create(body)
-    job = api.create(**example("worker-dies/stack.yaml", seconds=2))
+    job = api.create(**example_request("worker-dies/stack.yaml", seconds=2))
     gate.wait()
     api.wait_resource(job, "job", "CREATE_IN_PROGRESS")
 
-    crash(site, "executor-1")
+    kill_and_restart(e2e_cluster, "executor-1")
     api.update(stack, body)
 
     api.wait(stack, "UPDATE_COMPLETE")
@@ -120,7 +135,7 @@ def test_an_update_with_the_same_template_completes_orphaned_work_too(site, api,
     assert api.outputs(job) == {"starts": 1}
 
 
-def test_a_killed_planner_and_api_lose_nothing_that_was_answered(site, api, provider):
+def test_killing_the_planner_and_the_api_loses_no_accepted_request(e2e_cluster, api, provider):
     def chain(label, value=None):
         first = provider.resource(label=f"{label}-1", value=value)
         return template(
@@ -138,13 +153,13 @@ def test_a_killed_planner_and_api_lose_nothing_that_was_answered(site, api, prov
     api.wait(deleted)
     api.wait_resource(signalled, "wait", "CREATE_IN_PROGRESS")
 
-    site["planner-1"].kill()
+    e2e_cluster["planner-1"].kill()
     gate.open()
     created = api.create(chain("created"))
     api.update(updated, chain("updated", "new"))
     api.delete_stack(deleted)
     api.request_json("POST", f"{signalled}/resources/handle/signal", {"data": "heard"})
-    crash(site, "api-1")
+    kill_and_restart(e2e_cluster, "api-1")
 
     for stack in (midway, created, signalled):
         api.wait(stack, "CREATE_COMPLETE")

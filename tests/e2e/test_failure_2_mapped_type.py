@@ -1,65 +1,69 @@
-"""Failure 2: an update that brings a newly mapped type fails, or is cut short. The type is not forgotten."""
+"""Failure 2: an update that adds a mapped type fails or is interrupted. The mapping must not be lost."""
 
 import json
 
 import pytest
 
-from tests.e2e.stories import by_path, crash, example
+from tests.e2e.helpers import example_request, kill_and_restart, resources_by_path
 from tests.support.client import template
 
-FIRST = example("mapped-type/first.yaml")
+FIRST_REQUEST = example_request("mapped-type/first.yaml")
 
 
-def second(**parameters):
-    return example("mapped-type/second.yaml", "mapped-type/mapping.yaml", **parameters)
+def second_request(**parameters):
+    return example_request("mapped-type/second.yaml", "mapped-type/mapping.yaml", **parameters)
 
 
-def go_on(api, stack, way, old, new):
-    """Each way out, with the status that it ends in, and whether the mapped resource is left."""
+def send_follow_up(api, stack, follow_up, old, new):
+    """Send one of the `FOLLOW_UPS`. Return the expected status, and whether the mapped resource remains."""
     assert api.show(stack)["id"] in {each["id"] for each in api.request_json("GET", "/stacks")["stacks"]}
     assert api.resources(stack)["mapped"]["resource_type"] == "MyResource"
-    if way == "update with the mapping":
+    if follow_up == "update with the mapping":
         api.update(stack, **new)
         return "UPDATE_COMPLETE", True
-    if way == "patch":
+    if follow_up == "patch":
         api.request_json("PATCH", stack, {"parameters": {"fail": False}})
         return "UPDATE_COMPLETE", True
-    if way == "update without the mapping":
+    if follow_up == "update without the mapping":
         api.update(stack, **old)
         return "UPDATE_COMPLETE", False
-    if way == "roll back":
+    if follow_up == "roll back":
         api.run_action(stack, "cancel_update")
         return "ROLLBACK_COMPLETE", False
     api.delete_stack(stack)
     return "DELETE_COMPLETE", False
 
 
-WAYS = ["update with the mapping", "patch", "update without the mapping", "roll back", "delete"]
+FOLLOW_UPS = ["update with the mapping", "patch", "update without the mapping", "roll back", "delete"]
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_after_a_failed_update_every_way_out_works(api, way):
-    stack = api.create(**FIRST)
+@pytest.mark.parametrize("follow_up", FOLLOW_UPS)
+def test_every_follow_up_request_works_after_a_failed_update(api, follow_up):
+    stack = api.create(**FIRST_REQUEST)
     api.wait(stack)
-    api.update(stack, **second(fail=True))
+    api.update(stack, **second_request(fail=True))
     api.wait(stack, "UPDATE_FAILED")
 
-    status, kept = go_on(api, stack, way, FIRST, second())
+    status, kept = send_follow_up(api, stack, follow_up, FIRST_REQUEST, second_request())
 
     api.wait(stack, status)
-    assert ("mapped.inner" in by_path(api, stack)) == kept
+    assert ("mapped.inner" in resources_by_path(api, stack)) == kept
 
 
-def test_after_every_service_is_killed_in_mid_update_every_way_out_works(site, api, provider):
-    """The kill finds each update at one of three moments; then each goes on in each way."""
+def test_every_follow_up_request_works_after_all_services_are_killed_in_an_update(e2e_cluster, api, provider):
+    """There is one stack for each pair of a follow-up request and a moment at which the kill happens."""
     moments = [("create", "before"), ("create", "after"), ("get", "after")]
-    cases = {f"case-{n}-{m}": (way, moment) for n, way in enumerate(WAYS) for m, moment in enumerate(moments)}
-    stacks, requests, gates = {label: api.create(**FIRST) for label in cases}, {}, []
+    cases = {
+        f"case-{n}-{m}": (follow_up, moment)
+        for n, follow_up in enumerate(FOLLOW_UPS)
+        for m, moment in enumerate(moments)
+    }
+    stacks, requests, gates = {label: api.create(**FIRST_REQUEST) for label in cases}, {}, []
     for label, (_, (method, when)) in cases.items():
         api.wait(stacks[label])
         child = template({"inner": provider.resource(label=label, seconds=0.2)})
         requests[label] = {
-            "template": second()["template"],
+            "template": second_request()["template"],
             "files": {"mine.yaml": json.dumps(child)},
             "environment": {"resource_registry": {"MyResource": "mine.yaml"}},
         }
@@ -68,9 +72,10 @@ def test_after_every_service_is_killed_in_mid_update_every_way_out_works(site, a
     for gate in gates:
         gate.wait()
 
-    crash(site, *site.services)
+    kill_and_restart(e2e_cluster, *e2e_cluster.services)
     expected = {
-        label: go_on(api, stacks[label], way, FIRST, requests[label]) for label, (way, _) in cases.items()
+        label: send_follow_up(api, stacks[label], follow_up, FIRST_REQUEST, requests[label])
+        for label, (follow_up, _) in cases.items()
     }
 
     for label, (status, kept) in expected.items():

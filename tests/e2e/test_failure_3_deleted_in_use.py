@@ -1,51 +1,52 @@
-"""Failure 3: what a nested stack replaces outlives every use of it in the whole tree."""
+"""Failure 3: an object that a nested stack replaces must stay until no dependent in the tree uses it."""
 
 import json
 
 import pytest
 
-from tests.e2e.stories import by_path, example, post, ref
+from tests.e2e.helpers import anonymous_post, example_request, ref, resources_by_path
 from tests.support.client import template
 from tests.support.waiting import eventually
 
 SERVERS = {"solo": "single", "fleet-a": "fleet.a", "fleet-b": "fleet.b"}
 
 
-class Fleet:
-    """The example's stack, with the test in the place of the three servers' agents."""
+class DeploymentStack:
+    """The example's stack of deployments. The test acts as the agents of its three servers."""
 
     def __init__(self, api):
-        self.api, self.answered = api, set()
+        self.api, self.handled = api, set()
         self.stack = api.create(**self.request())
-        self.answer(self.work())
+        self.signal_success(self.wait_for_configs())
         api.wait(self.stack)
         self.config_id, self.ids = api.outputs(self.stack)["config_id"], self.deployment_ids()
 
     def request(self, **parameters):
-        return example("deleted-in-use/stack.yaml", signal_transport="CFN_SIGNAL", **parameters)
+        return example_request("deleted-in-use/stack.yaml", signal_transport="CFN_SIGNAL", **parameters)
 
     def update(self, **parameters):
         self.api.update(self.stack, **self.request(**parameters))
 
     def configs(self, server):
+        """Return the configs that a server's agent would see."""
         return self.api.request_json("GET", f"/software_deployments/metadata/{server}")["metadata"]
 
-    def work(self):
-        """Each server's next config, once it has one, with its inputs by name."""
+    def wait_for_configs(self):
+        """Wait for each server's next config, and return the configs with their inputs as keys."""
 
-        def fresh(server):
-            return [each for each in self.configs(server) if each["id"] not in self.answered]
+        def unhandled(server):
+            return [each for each in self.configs(server) if each["id"] not in self.handled]
 
-        found = {server: eventually(lambda server=server: fresh(server))[0] for server in SERVERS}
+        found = {server: eventually(lambda server=server: unhandled(server))[0] for server in SERVERS}
         return [{**each, **{i["name"]: i["value"] for i in each["inputs"]}} for each in found.values()]
 
-    def answer(self, work):
-        for config in work:
-            self.answered.add(config["id"])
-            post(config["deploy_signal_id"], {"deploy_status_code": 0}).raise_for_status()
+    def signal_success(self, pending):
+        for config in pending:
+            self.handled.add(config["id"])
+            anonymous_post(config["deploy_signal_id"], {"deploy_status_code": 0}).raise_for_status()
 
     def deployment_ids(self):
-        rows = by_path(self.api, self.stack)
+        rows = resources_by_path(self.api, self.stack)
         return {rows[path]["physical_resource_id"] for path in SERVERS.values()}
 
     def has_first_config(self):
@@ -53,20 +54,20 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(api):
-    fleet = Fleet(api)
-    yield fleet
-    api.delete_stack(fleet.stack)
-    api.wait(fleet.stack)
-    assert [fleet.configs(server) for server in SERVERS] == [[], [], []]
-    assert all(api.get(f"/software_configs/{each}").status_code == 404 for each in fleet.answered)
+def deployments(api):
+    deployments = DeploymentStack(api)
+    yield deployments
+    api.delete_stack(deployments.stack)
+    api.wait(deployments.stack)
+    assert [deployments.configs(server) for server in SERVERS] == [[], [], []]
+    assert all(api.get(f"/software_configs/{each}").status_code == 404 for each in deployments.handled)
 
 
-def test_an_update_that_changes_nothing_runs_nothing(api, fleet):
-    fleet.update()
-    api.wait(fleet.stack, "UPDATE_COMPLETE")
-    assert {each["id"] for server in SERVERS for each in fleet.configs(server)} == fleet.answered
-    assert fleet.has_first_config()
+def test_an_update_that_changes_nothing_runs_nothing(api, deployments):
+    deployments.update()
+    api.wait(deployments.stack, "UPDATE_COMPLETE")
+    assert {each["id"] for server in SERVERS for each in deployments.configs(server)} == deployments.handled
+    assert deployments.has_first_config()
 
 
 @pytest.mark.parametrize(
@@ -74,49 +75,49 @@ def test_an_update_that_changes_nothing_runs_nothing(api, fleet):
     [({}, "UPDATE"), ({"greeting": "goodbye"}, "UPDATE"), ({"disk": "/dev/vdc"}, "CREATE")],
     ids=["no input changes", "an input changes", "a replace_on_change input changes"],
 )
-def test_a_replaced_config_outlives_the_last_deployment_that_uses_it(api, fleet, change, action):
-    fleet.update(release="2", **change)
-    *others, last = work = fleet.work()
-    for config in work:
+def test_a_replaced_config_outlives_the_last_deployment_that_uses_it(api, deployments, change, action):
+    deployments.update(release="2", **change)
+    *others, last = pending = deployments.wait_for_configs()
+    for config in pending:
         assert "release 2" in config["config"]
         assert config["deploy_action"] == action
         assert change.items() <= config.items()
 
-    fleet.answer(others)
-    api.wait_resource(fleet.stack, "single", f"{action}_COMPLETE")
-    assert api.resources(fleet.stack)["software"]["resource_status"] == "UPDATE_COMPLETE"
-    assert fleet.has_first_config()
+    deployments.signal_success(others)
+    api.wait_resource(deployments.stack, "single", f"{action}_COMPLETE")
+    assert api.resources(deployments.stack)["software"]["resource_status"] == "UPDATE_COMPLETE"
+    assert deployments.has_first_config()
 
-    fleet.answer([last])
-    api.wait(fleet.stack, "UPDATE_COMPLETE")
-    assert not fleet.has_first_config()
-    assert len(fleet.deployment_ids() & fleet.ids) == (0 if action == "CREATE" else 3)
-    assert [len(fleet.configs(server)) for server in SERVERS] == [1, 1, 1]
+    deployments.signal_success([last])
+    api.wait(deployments.stack, "UPDATE_COMPLETE")
+    assert not deployments.has_first_config()
+    assert len(deployments.deployment_ids() & deployments.ids) == (0 if action == "CREATE" else 3)
+    assert [len(deployments.configs(server)) for server in SERVERS] == [1, 1, 1]
 
 
-def test_a_late_signal_completes_no_later_action(api, fleet):
-    fleet.update(greeting="first")
-    earlier = fleet.work()
-    fleet.answer(earlier)
-    api.wait(fleet.stack)
-    fleet.update(greeting="second")
-    work = fleet.work()
+def test_a_late_signal_completes_no_later_action(api, deployments):
+    deployments.update(greeting="first")
+    earlier = deployments.wait_for_configs()
+    deployments.signal_success(earlier)
+    api.wait(deployments.stack)
+    deployments.update(greeting="second")
+    pending = deployments.wait_for_configs()
 
     for config in earlier:
-        post(config["deploy_signal_id"], {"deploy_status_code": 1})
-    fleet.answer(work)
+        anonymous_post(config["deploy_signal_id"], {"deploy_status_code": 1})
+    deployments.signal_success(pending)
 
-    api.wait(fleet.stack, "UPDATE_COMPLETE")
+    api.wait(deployments.stack, "UPDATE_COMPLETE")
 
 
-def shared_disk(provider, image, cleanup, fail=False):
-    """A nested stack's disk, used by its parent and by a sibling stack, each of which is slow to move."""
+def shared_disk_request(provider, image, cleanup, fail=False):
+    """Return a tree in which the parent and a sibling stack depend on a nested disk, and update slowly."""
     disk = {**provider.resource(image={"get_param": "image"}), "update_policy": {"cleanup": cleanup}}
     owner = template(
         {"disk": disk}, parameters={"image": {"type": "string"}}, outputs={"id": {"value": ref("disk")}}
     )
-    user = provider.resource(uses=[{"get_param": "disk"}], seconds=0.3)
-    sibling = template({"sibling": user}, parameters={"disk": {"type": "string"}})
+    dependent = provider.resource(uses=[{"get_param": "disk"}], seconds=0.3)
+    sibling = template({"sibling": dependent}, parameters={"disk": {"type": "string"}})
     disk_id = {"get_attr": ["owner", "id"]}
     resources = {
         "owner": {"type": "owner.yaml", "properties": {"image": image}},
@@ -131,13 +132,13 @@ def shared_disk(provider, image, cleanup, fail=False):
 
 @pytest.mark.parametrize("cleanup", ["deferred", "eager"])
 @pytest.mark.parametrize(("fail", "status", "image"), [(False, "UPDATE", "v2"), (True, "ROLLBACK", "v1")])
-def test_a_nested_resource_outlives_its_users_in_parent_and_sibling(
+def test_a_nested_resource_is_kept_until_its_dependents_in_parent_and_sibling_are_updated(
     api, provider, cleanup, fail, status, image
 ):
-    stack = api.create(**shared_disk(provider, "v1", cleanup))
+    stack = api.create(**shared_disk_request(provider, "v1", cleanup))
     api.wait(stack)
 
-    api.update(stack, **shared_disk(provider, "v2", cleanup, fail), disable_rollback=False)
+    api.update(stack, **shared_disk_request(provider, "v2", cleanup, fail), disable_rollback=False)
 
     api.wait(stack, f"{status}_COMPLETE")
     (disk,) = provider.live("disk")
@@ -151,13 +152,13 @@ def test_a_nested_resource_outlives_its_users_in_parent_and_sibling(
     assert provider.violations == []
 
 
-def test_an_update_corrects_a_deployment_whose_server_never_answers(api, fleet):
-    fleet.update(greeting="hangs")
-    fleet.answered |= {config["id"] for config in fleet.work()}
+def test_an_update_corrects_a_deployment_whose_server_never_answers(api, deployments):
+    deployments.update(greeting="hangs")
+    deployments.handled |= {config["id"] for config in deployments.wait_for_configs()}
 
-    fleet.update(greeting="works")
-    work = fleet.work()
-    fleet.answer(work)
+    deployments.update(greeting="works")
+    pending = deployments.wait_for_configs()
+    deployments.signal_success(pending)
 
-    api.wait(fleet.stack, "UPDATE_COMPLETE")
-    assert [config["greeting"] for config in work] == ["works"] * 3
+    api.wait(deployments.stack, "UPDATE_COMPLETE")
+    assert [config["greeting"] for config in pending] == ["works"] * 3

@@ -1,4 +1,4 @@
-"""Heat's own clients, unmodified."""
+"""Tests Stoker with Heat's own clients, unmodified."""
 
 import json
 import os
@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stoker_cli.local.downloads import cached_download
-from tests.e2e.stories import BIN, pip, ref
+from tests.e2e.helpers import BIN, pip, ref
 from tests.support.client import template
 from tests.support.servers import unique_name
 
 
 @pytest.fixture
-def nested(tmp_path, provider):
+def nested_template(tmp_path, provider):
     """A template on disk whose nested stack holds one object, which a new `image` replaces."""
     image = {"parameters": {"image": {"type": "string"}}}
     disk = provider.resource(image={"get_param": "image"})
@@ -27,11 +27,11 @@ def nested(tmp_path, provider):
     return str(tmp_path / "parent.yaml")
 
 
-LIFE = ["create disk v1", "create disk v2", "delete disk v1", "delete disk v2"]
+LIFECYCLE_CHANGES = ["create disk v1", "create disk v2", "delete disk v1", "delete disk v2"]
 
 
-def run(command, home, **env):
-    """With a home of its own, so that it finds nobody's clouds.yaml."""
+def run_client(command, home, **env):
+    """Run a client with its own home folder, so that it finds no real `clouds.yaml`."""
     env = {"PATH": os.defpath, "HOME": str(home), "LANG": "C.UTF-8", **env}
     done = subprocess.run(
         command, env=env, cwd=home, stdin=subprocess.DEVNULL, capture_output=True, text=True
@@ -40,21 +40,29 @@ def run(command, home, **env):
     return done.stdout
 
 
-def test_the_openstack_command_takes_a_stack_through_its_life(site, provider, nested, tmp_path):
+def test_the_openstack_command_creates_updates_and_deletes_a_nested_stack(
+    e2e_cluster, provider, nested_template, tmp_path
+):
     name = unique_name()
-    auth = ["--os-auth-type", "admin_token", f"--os-token={site.token}", "--os-endpoint", site.url]
+    auth = [
+        "--os-auth-type",
+        "admin_token",
+        f"--os-token={e2e_cluster.token}",
+        "--os-endpoint",
+        e2e_cluster.url,
+    ]
 
     def stack(*words):
-        return run([BIN / "openstack", *auth, "stack", *words], tmp_path)
+        return run_client([BIN / "openstack", *auth, "stack", *words], tmp_path)
 
-    def shown(question):
-        return json.loads(stack(*question.split(), "-f", "json"))
+    def shown(query):
+        return json.loads(stack(*query.split(), "-f", "json"))
 
     assert "CREATE_COMPLETE" in stack(
-        "create", name, "-t", nested, "--parameter=image=v1", "--wait", "--poll=1"
+        "create", name, "-t", nested_template, "--parameter=image=v1", "--wait", "--poll=1"
     )
-    assert "UPDATE_COMPLETE" in stack("update", name, "-t", nested, "--parameter=image=v2", "--wait")
-    questions = [
+    assert "UPDATE_COMPLETE" in stack("update", name, "-t", nested_template, "--parameter=image=v2", "--wait")
+    queries = [
         "list",
         f"show {name}",
         f"resource list {name} -n 1",
@@ -62,7 +70,7 @@ def test_the_openstack_command_takes_a_stack_through_its_life(site, provider, ne
         f"output show {name} disk",
     ]
     with ThreadPoolExecutor() as pool:
-        stacks, details, resources, events, output = pool.map(shown, questions)
+        stacks, details, resources, events, output = pool.map(shown, queries)
     assert (name, "UPDATE_COMPLETE") in [(row["Stack Name"], row["Stack Status"]) for row in stacks]
     assert details["parameters"]["image"] == "v2"
     assert [row["resource_name"] for row in resources] == ["inner", "disk"]
@@ -70,16 +78,16 @@ def test_the_openstack_command_takes_a_stack_through_its_life(site, provider, ne
     assert (events[0], events[-1]) == ((name, "CREATE_IN_PROGRESS"), (name, "UPDATE_COMPLETE"))
     assert output["output_value"] == provider.live()[0]["id"]
     stack("delete", name, "--yes", "--wait")
-    assert provider.changes() == LIFE
+    assert provider.changes() == LIFECYCLE_CHANGES
 
 
-def test_openstacksdk_takes_a_nested_stack_through_its_life(site, provider, nested):
+def test_openstacksdk_creates_updates_and_deletes_a_nested_stack(e2e_cluster, provider, nested_template):
     import openstack
 
-    auth = {"auth_type": "admin_token", "auth": {"endpoint": site.url, "token": site.token}}
+    auth = {"auth_type": "admin_token", "auth": {"endpoint": e2e_cluster.url, "token": e2e_cluster.token}}
     with openstack.connect(load_yaml_config=False, load_envvars=False, **auth) as connection:
         heat = connection.orchestration
-        files = heat.read_env_and_templates(template_file=nested)
+        files = heat.read_env_and_templates(template_file=nested_template)
 
         stack = heat.create_stack(name=unique_name(), parameters={"image": "v1"}, **files)
         heat.wait_for_status(stack, "CREATE_COMPLETE", failures=["CREATE_FAILED"], interval=0.1)
@@ -92,21 +100,27 @@ def test_openstacksdk_takes_a_nested_stack_through_its_life(site, provider, nest
         heat.delete_stack(stack)
         heat.wait_for_delete(stack, interval=0.1)
 
-    assert provider.changes() == LIFE
+    assert provider.changes() == LIFECYCLE_CHANGES
 
 
 def sdk_for_ansible():
-    """The collection reads `openstack.version` without importing it, which fails with the newest SDK."""
+    """Install an older openstacksdk, and return its folder.
+
+    Ansible's collection reads `openstack.version` without importing it, which fails with the newest SDK.
+    """
     packages = ["openstacksdk==4.8.0", "requestsexceptions"]
     return str(
         cached_download("openstacksdk-4.8.0", lambda folder: pip("install", f"--target={folder}", *packages))
     )
 
 
-def test_ansible_takes_a_nested_stack_through_its_life(site, provider, nested, tmp_path):
-    auth = {"auth_type": "admin_token", "auth": {"endpoint": site.url, "token": site.token}}
+def test_ansible_creates_updates_and_deletes_a_nested_stack(e2e_cluster, provider, nested_template, tmp_path):
+    auth = {"auth_type": "admin_token", "auth": {"endpoint": e2e_cluster.url, "token": e2e_cluster.token}}
     common = {"name": unique_name(), **auth}
-    tasks = [{**common, "template": nested, "parameters": {"image": image}} for image in ("v1", "v2", "v2")]
+    tasks = [
+        {**common, "template": nested_template, "parameters": {"image": image}}
+        for image in ("v1", "v2", "v2")
+    ]
     tasks.append({**common, "state": "absent"})
     play = {
         "hosts": "localhost",
@@ -117,7 +131,7 @@ def test_ansible_takes_a_nested_stack_through_its_life(site, provider, nested, t
 
     command = [BIN / "ansible-playbook", "-i", "localhost,", "-c", "local", "play.yaml"]
     settings = {"ANSIBLE_PYTHON_INTERPRETER": sys.executable, "ANSIBLE_PIPELINING": "1"}
-    said = run(command, tmp_path, PYTHONPATH=sdk_for_ansible(), **settings)
+    output = run_client(command, tmp_path, PYTHONPATH=sdk_for_ansible(), **settings)
 
-    assert "changed=4" in said
-    assert provider.changes() == LIFE
+    assert "changed=4" in output
+    assert provider.changes() == LIFECYCLE_CHANGES

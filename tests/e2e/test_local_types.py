@@ -1,4 +1,4 @@
-"""The local types under the real planner: drift, replacement at one path, and previews."""
+"""Tests the local types with the real planner: drift, replacement at one path, and previews."""
 
 import os
 import signal
@@ -10,14 +10,17 @@ from tests.support.waiting import eventually
 FAILING = {"type": "OS::Heat::TestResource", "properties": {"fail": True}}
 
 
-def local(kind, **properties):
+def local_resource(kind, **properties):
     return {"type": f"Stoker::Local::{kind}", "properties": properties}
 
 
 def test_a_check_finds_an_edited_file_and_a_dead_process_and_a_converging_update_repairs_both(api, tmp_path):
     path = tmp_path / "motd"
-    daemon = local("Process", command=["sleep", "600"], ready={"settle": 0})
-    resources = {"file": local("File", path=str(path), content="hello", mode=0o600), "daemon": daemon}
+    daemon = local_resource("Process", command=["sleep", "600"], ready={"settle": 0})
+    resources = {
+        "file": local_resource("File", path=str(path), content="hello", mode=0o600),
+        "daemon": daemon,
+    }
     body = template(resources, outputs={"pid": {"value": {"get_attr": ["daemon", "pid"]}}})
     stack = api.create(body)
     api.wait(stack)
@@ -46,9 +49,9 @@ def test_a_check_finds_an_edited_file_and_a_dead_process_and_a_converging_update
 
 def test_a_renamed_file_resource_keeps_its_path_through_a_rollback_and_an_update(api, tmp_path):
     path = tmp_path / "motd"
-    stack = api.create(template({"old": local("File", path=str(path), content="old")}))
+    stack = api.create(template({"old": local_resource("File", path=str(path), content="old")}))
     api.wait(stack)
-    renamed = {"new": local("File", path=str(path), content="new")}
+    renamed = {"new": local_resource("File", path=str(path), content="new")}
 
     api.update(stack, template({**renamed, "last": {**FAILING, "depends_on": "new"}}), disable_rollback=False)
     api.wait(stack, "ROLLBACK_COMPLETE")
@@ -63,7 +66,10 @@ def test_a_preview_knows_that_only_a_command_without_an_update_is_replaced(api):
     def commands(n):
         common = {"create": ["true"], "environment": {"N": n}}
         return template(
-            {"bare": local("Command", **common), "full": local("Command", update=["true"], **common)}
+            {
+                "bare": local_resource("Command", **common),
+                "full": local_resource("Command", update=["true"], **common),
+            }
         )
 
     stack = api.create(commands(1))

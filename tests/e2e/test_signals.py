@@ -1,4 +1,4 @@
-"""Signed URLs: who may call them, and what a burst of calls does."""
+"""Tests signed URLs: which signatures are accepted, and what a burst of signals does."""
 
 import json
 import shlex
@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from tests.e2e.stories import post, ref
+from tests.e2e.helpers import anonymous_post, ref
 from tests.support.client import template
 from tests.support.waiting import eventually
 
 
-def scalable(api, provider, label="member"):
+def create_scaling_stack(api, provider, label="member"):
+    """Create a scaling group, and return its stack and the URLs that add `one` and `ten` members."""
     members = {"min_size": 1, "max_size": 99, "resource": provider.resource(label=label)}
     resources, outputs = {"group": {"type": "OS::Heat::AutoScalingGroup", "properties": members}}, {}
     for name, step in (("one", 1), ("ten", 10)):
@@ -26,45 +27,45 @@ def scalable(api, provider, label="member"):
     return stack, api.outputs(stack)
 
 
-def settle(api, stack):
-    """A check is a later command, so when it ends every earlier signal has been dealt with."""
+def wait_for_earlier_signals(api, stack):
+    """Wait until all signals so far are handled, by running a check: commands are handled in order."""
     eventually(lambda: api.resources(stack)["group"]["resource_status"].endswith("COMPLETE"))
     api.run_action(stack, "check")
     api.wait(stack)
 
 
 def test_fifty_signals_at_once_scale_a_group_once(api, provider):
-    stack, urls = scalable(api, provider)
+    stack, urls = create_scaling_stack(api, provider)
 
     with ThreadPoolExecutor(50) as pool, httpx.Client(trust_env=False, timeout=60) as client:
-        answers = list(pool.map(client.post, [urls["one"]] * 50))
+        responses = list(pool.map(client.post, [urls["one"]] * 50))
 
-    assert {answer.status_code for answer in answers} == {200}
+    assert {response.status_code for response in responses} == {200}
     eventually(lambda: len(provider.live()) > 1)
-    settle(api, stack)
-    assert post(urls["ten"]).status_code == 200
-    settle(api, stack)
+    wait_for_earlier_signals(api, stack)
+    assert anonymous_post(urls["ten"]).status_code == 200
+    wait_for_earlier_signals(api, stack)
     assert provider.changes() == ["create member"] * 2
 
 
 def test_a_wrong_signature_or_one_for_another_resource_is_refused_and_changes_nothing(api, provider):
-    stack, urls = scalable(api, provider)
-    _, strangers = scalable(api, provider, "stranger")
+    stack, urls = create_scaling_stack(api, provider)
+    _, other_urls = create_scaling_stack(api, provider, "other")
     events = api.events(stack)
     address, _, signature = urls["ten"].rpartition("/")
     wrong = [
         signature[:-1] + ("0" if signature[-1] != "0" else "1"),
         signature[:-1],
         urls["one"].rpartition("/")[2],
-        strangers["ten"].rpartition("/")[2],
+        other_urls["ten"].rpartition("/")[2],
     ]
 
-    assert {post(f"{address}/{each}").status_code for each in wrong} <= {401, 403}
+    assert {anonymous_post(f"{address}/{each}").status_code for each in wrong} <= {401, 403}
 
     assert api.events(stack) == events
-    assert post(urls["one"]).status_code == 200
+    assert anonymous_post(urls["one"]).status_code == 200
     eventually(lambda: len(provider.live("member")) > 1)
-    settle(api, stack)
+    wait_for_earlier_signals(api, stack)
     assert len(provider.created()) == 3
 
 
@@ -79,7 +80,7 @@ def test_curl_cli_signals_a_wait_condition(api):
     handle = api.request_json("GET", f"{stack}/resources/handle")["resource"]["attributes"]
     curl = [*shlex.split(handle["curl_cli"]), "--fail", "--noproxy", "*"]
 
-    assert post(handle["endpoint"], {"status": "PERHAPS"}).status_code == 400
+    assert anonymous_post(handle["endpoint"], {"status": "PERHAPS"}).status_code == 400
     subprocess.run(curl, check=True)
     subprocess.run([*curl, "--data-binary", '{"id": "db", "data": "up"}'], check=True)
 

@@ -190,7 +190,7 @@ async def test_an_abandoned_create_queues_an_orphan_sweep_and_never_fails_its_re
                          Checkpoint(delay=float("nan")))],
     ],
 )  # fmt: skip
-async def test_whatever_a_plug_in_does_becomes_an_outcome(verb, answer, kind, uncertain):
+async def test_every_result_or_error_of_a_plug_in_becomes_an_outcome(verb, answer, kind, uncertain):
     outcome = (await new_runner(ScriptedType(answer), task(verb=verb)).run()).outcome
     assert (outcome.kind, outcome.uncertain) == (kind, uncertain)
 

@@ -39,7 +39,7 @@ def test_a_types_limit_spans_projects_is_shared_between_executors_and_blocks_no_
     assert backlog.saturated() == ([], ["Cloud::Server"])
 
 
-def test_a_full_executor_takes_only_cancelled_work_and_nothing_twice():
+def test_a_full_executor_claims_only_cancelled_tasks_and_no_task_twice():
     backlog = Backlog(ConcurrencyLimits(2, 100))
     backlog.add(hints("a", 5) * 2)
     assert (len(backlog), len(backlog.take(100)), backlog.free_capacity) == (5, 2, 0)

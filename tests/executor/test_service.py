@@ -87,7 +87,7 @@ def executor(settings, cloud, bus, monkeypatch):
     return start
 
 
-def thing(id=1, mode=None, **fields):
+def cloud_task(id=1, mode=None, **fields):
     return task(id, properties={"mode": mode}, **fields)
 
 
@@ -101,7 +101,7 @@ async def wait_for_checkpoints(root, count):
 async def test_tasks_that_come_by_message_are_run_and_reported(root, executor, bus, monkeypatch):
     monkeypatch.setattr(lease_session, "OVERDUE_SECONDS", 600)
     async with executor(), bus.consume(["inbox"], "planner") as inbox:
-        await root.step(tasks=[thing(id) for id in range(1, 1501)])
+        await root.step(tasks=[cloud_task(id) for id in range(1, 1501)])
         bus.publish(
             *task_messages((root.id, id, "project", "Test::Thing", "default") for id in range(1, 1501))
         )
@@ -112,20 +112,20 @@ async def test_tasks_that_come_by_message_are_run_and_reported(root, executor, b
 
 
 async def test_tasks_whose_message_is_lost_are_found_but_not_those_of_another_pool(root, executor):
-    await root.step(tasks=[thing(1, pool="local"), thing(2)])
+    await root.step(tasks=[cloud_task(1, pool="local"), cloud_task(2)])
     async with executor():
         assert [outcome.task_id for outcome in await eventually_async(root.outcomes)] == [2]
     assert [row["attempt"] for row in await root.rows()] == [1]
 
 
 async def test_a_transient_error_is_reported_and_retried(root, executor):
-    await root.step(tasks=[thing(mode="flaky")])
+    await root.step(tasks=[cloud_task(mode="flaky")])
     async with executor(retry_seconds=0.01):
         assert [outcome.kind for outcome in await root.wait_for_outcomes()] == ["retry", "retry", "done"]
 
 
 async def test_a_stopped_executor_requeues_its_attempts_without_counting_a_loss(root, executor, cloud):
-    await root.step(tasks=[thing(id, "slow") for id in range(1, 21)])
+    await root.step(tasks=[cloud_task(id, "slow") for id in range(1, 21)])
     async with executor():
         await wait_for_checkpoints(root, 20)
     assert {(row["lease"], row["losses"], row["unsure"]) for row in await root.rows()} == {(None, 0, False)}
@@ -137,7 +137,7 @@ async def test_a_stopped_executor_requeues_its_attempts_without_counting_a_loss(
 
 async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_resync(root, executor, cloud, monkeypatch):
     monkeypatch.setattr(lease_session, "RESYNC_SECONDS", 600)
-    await root.step(tasks=[thing(1, "slow"), thing(2, "signal")])
+    await root.step(tasks=[cloud_task(1, "slow"), cloud_task(2, "signal")])
     async with executor():
         await wait_for_checkpoints(root, 2)
         assert (await root.rows())[1]["lease"] is None
@@ -154,7 +154,7 @@ async def test_a_cancel_and_a_signal_arrive_without_waiting_for_a_resync(root, e
 
 
 async def test_an_action_times_out_unless_its_deadline_was_renewed(root, executor, cloud):
-    await root.step(tasks=[thing(1, "slow"), thing(2, "slow")])
+    await root.step(tasks=[cloud_task(1, "slow"), cloud_task(2, "slow")])
     async with executor():
         await wait_for_checkpoints(root, 2)
         await root.pool.execute("UPDATE attempts SET deadline = epoch() + 7200 * (task_id - 1)")
@@ -169,7 +169,7 @@ async def test_an_action_times_out_unless_its_deadline_was_renewed(root, executo
     "limit", [{"executor_capacity": 3}, {"project_limit": 3}, {"type_limits": ("Test::*=3",)}]
 )
 async def test_no_more_actions_are_in_flight_than_a_limit_allows(root, executor, cloud, limit):
-    await root.step(tasks=[thing(id, "slow") for id in range(1, 13)])
+    await root.step(tasks=[cloud_task(id, "slow") for id in range(1, 13)])
     async with executor(**limit):
         await wait_for_checkpoints(root, 3)
         cloud.ready.set()
@@ -178,7 +178,7 @@ async def test_no_more_actions_are_in_flight_than_a_limit_allows(root, executor,
 
 
 async def test_a_plug_in_that_blocks_the_loop_fails_alone(root, executor, cloud):
-    await root.step(tasks=[thing(1, "block"), thing(2, "slow")])
+    await root.step(tasks=[cloud_task(1, "block"), cloud_task(2, "slow")])
     cloud.ready.set()
     async with executor(blocked_seconds=0.5):
         blocker, other = await root.wait_for_outcomes()
@@ -190,7 +190,7 @@ async def test_an_executor_that_lost_its_lease_abandons_its_work_sweeps_its_orph
     root, executor, cloud, monkeypatch
 ):
     monkeypatch.setattr(orphans, "_DELAY_SECONDS", 0.5)
-    await root.step(tasks=[thing(mode="stall"), thing(2, "slow")])
+    await root.step(tasks=[cloud_task(mode="stall"), cloud_task(2, "slow")])
     async with executor(lease_seconds=3):
         await wait_for_checkpoints(root, 1)
         await root.pool.execute("UPDATE leases SET ended_at = epoch()")
@@ -202,7 +202,7 @@ async def test_an_executor_that_lost_its_lease_abandons_its_work_sweeps_its_orph
 async def test_broken_connections_lose_nothing_and_a_claim_whose_answer_was_lost_is_found(
     root, executor, cloud
 ):
-    await root.step(tasks=[thing(1, "slow"), thing(2, not_before=time.time() + 600)])
+    await root.step(tasks=[cloud_task(1, "slow"), cloud_task(2, not_before=time.time() + 600)])
     async with executor(lease_seconds=6):
         await wait_for_checkpoints(root, 1)
         await root.pool.execute("UPDATE attempts SET lease = (SELECT max(id) FROM leases) WHERE task_id = 2")
@@ -216,7 +216,7 @@ async def test_broken_connections_lose_nothing_and_a_claim_whose_answer_was_lost
 
 
 async def test_a_full_executor_leaves_messages_on_the_bus_until_it_has_room(root, executor, cloud, bus):
-    await root.step(tasks=[thing(1, "slow")])
+    await root.step(tasks=[cloud_task(1, "slow")])
     async with executor(executor_capacity=1):
         [consumer] = bus._groups["tasks.default"]["executor.default"]
         await wait_for_checkpoints(root, 1)

@@ -188,7 +188,7 @@ def test_a_condition_on_an_unknown_value_makes_a_childs_resources_unknown():
         _ = scope.resources
 
 
-def test_a_members_snippet_is_data_and_its_faults_name_the_member():
+def test_a_members_definition_is_data_and_its_errors_name_the_member():
     outer = root_scope(hot_template(resources={"g": group_resource(value_resource())}))
     scope = Scope.from_binding(
         outer.template_set, outer.group_scope(outer.resources["g"], IDENTITY).to_binding(), IDENTITY

@@ -208,7 +208,7 @@ def test_a_childs_parameters_are_checked_where_they_are_given():
     }
 
 
-def test_only_unconditional_faults_count_under_an_unknown_condition():
+def test_only_unconditional_errors_count_under_an_unknown_condition():
     def template(resource):
         return hot_template(
             parameters={"on": {"type": "boolean"}},

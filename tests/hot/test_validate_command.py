@@ -108,7 +108,7 @@ def test_a_missing_or_unreadable_file_is_named(write_files):
         collect_template_files(".")
 
 
-def test_the_command_prints_each_fault_and_fails(write_files):
+def test_the_command_prints_each_error_and_fails(write_files):
     write_files(
         {"sub/t.yaml": VERSION_LINE + "resources:\n  a: {type: in.yaml}\n", "sub/in.yaml": READS_DATA_FILE}
     )

@@ -1,3 +1,5 @@
+"""Tests the entry point of the `stoker` command: its help, its imports and its missing settings."""
+
 import subprocess
 import sys
 
@@ -28,8 +30,8 @@ def test_every_command_has_help(command, capsys):
     assert f"usage: stoker {command}" in capsys.readouterr().out
 
 
-def test_a_service_names_all_that_it_lacks():
-    said = run_stoker("executor", status=1).stderr
+def test_a_service_names_every_missing_setting():
+    message = run_stoker("executor", status=1).stderr
 
     for name in ("DATABASE_URL", "KAFKA", "ENCRYPTION_KEYS", "SIGNING_KEYS"):
-        assert f"STOKER_{name} (" in said
+        assert f"STOKER_{name} (" in message

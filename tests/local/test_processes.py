@@ -1,3 +1,5 @@
+"""Tests the launchers of local servers: child processes, PostgreSQL and downloads."""
+
 import shutil
 import subprocess
 import sys
@@ -13,7 +15,9 @@ from stoker_cli.local.processes import ChildProcess, stop_leftovers
 from tests.support.servers import sql
 
 
-class Script(ChildProcess):
+class PythonChild(ChildProcess):
+    """A child process that runs `code`, and never becomes ready."""
+
     code = "import time; time.sleep(300)"
 
     def launch(self):
@@ -24,15 +28,15 @@ class Script(ChildProcess):
 
 
 def test_a_failed_start_shows_the_end_of_the_log(tmp_path):
-    child = Script("api-1", tmp_path)
+    child = PythonChild("api-1", tmp_path)
     child.code = "raise SystemExit('no such port')"
 
     with pytest.raises(CommandError, match=r"(?s)api-1 did not start.*no such port"):
         child.start()
 
 
-def test_a_child_that_was_ready_once_has_started(tmp_path):
-    child, answers = Script("planner-1", tmp_path), iter([False, True])
+def test_a_child_counts_as_started_after_one_successful_readiness_check(tmp_path):
+    child, answers = PythonChild("planner-1", tmp_path), iter([False, True])
     child.is_ready = lambda: next(answers, False)
     try:
         child.start()
@@ -41,25 +45,28 @@ def test_a_child_that_was_ready_once_has_started(tmp_path):
         child.kill()
 
 
-def test_leftovers_are_stopped_but_a_stranger_with_a_recorded_id_is_not(tmp_path):
-    leftover, stranger = Script("api-1", tmp_path), subprocess.Popen([sys.executable, "-c", Script.code])
+def test_leftovers_are_stopped_but_a_process_that_reuses_a_recorded_pid_is_not(tmp_path):
+    leftover, unrelated = (
+        PythonChild("api-1", tmp_path),
+        subprocess.Popen([sys.executable, "-c", PythonChild.code]),
+    )
     try:
         leftover.launch()
-        (tmp_path / "run" / "planner-1.started").write_text(f"{stranger.pid} an-earlier-boot+12.00 15\n")
+        (tmp_path / "run" / "planner-1.started").write_text(f"{unrelated.pid} an-earlier-boot+12.00 15\n")
 
         stop_leftovers(tmp_path)
 
         assert not leftover.alive
-        assert stranger.poll() is None
+        assert unrelated.poll() is None
         assert not list((tmp_path / "pids").iterdir())
     finally:
         leftover.kill()
-        stranger.kill()
-        stranger.wait()
+        unrelated.kill()
+        unrelated.wait()
 
 
 def test_a_copy_of_a_folder_leaves_the_originals_processes_alone(tmp_path):
-    original = Script("api-1", tmp_path / "original")
+    original = PythonChild("api-1", tmp_path / "original")
     try:
         original.launch()
 
@@ -88,7 +95,7 @@ def test_postgres_runs_under_a_long_private_path_and_survives_a_kill(tmp_path):
         postgres.stop()
 
 
-def test_an_interrupted_download_is_done_again_and_a_whole_one_is_not(tmp_path, monkeypatch):
+def test_an_interrupted_download_is_repeated_and_a_complete_one_is_not(tmp_path, monkeypatch):
     monkeypatch.setenv("STOKER_CACHE_DIR", str(tmp_path))
 
     def interrupted(folder):

@@ -1,4 +1,4 @@
-"""`stoker up` and the embedded mode, as scripts and commands use them."""
+"""Tests `stoker up` and the embedded mode, as scripts and commands use them."""
 
 import json
 import os
@@ -19,19 +19,22 @@ from tests.support.client import Client, template
 from tests.support.commands import REPOSITORY, STOKER, run_stoker
 from tests.support.waiting import eventually
 
-SLOW = template(
+SLOW_TEMPLATE = template(
     {"slow": {"type": "OS::Heat::TestResource", "properties": {"action_wait_secs": {"create": 2}}}}
 )
 
 
-class Up:
+class UpProcess:
+    """A running `stoker up`."""
+
     def __init__(self, folder, *flags):
         self.folder = folder
         argv = [*STOKER, "up", "--data-dir", folder, "--port", str(free_port()), "--lease-seconds=2", *flags]
         self.process = subprocess.Popen(argv)
 
     def wait(self):
-        # A killed predecessor's file may still be there, so that alone does not mean ready.
+        """Wait until Stoker is ready, set `env` and `api` from its `env` file, and return self."""
+        # A killed `stoker up` leaves its `env` file behind, so that file alone does not mean ready.
         eventually(
             lambda: (
                 self.process.poll() is not None
@@ -48,15 +51,16 @@ class Up:
         return self
 
     def pid(self, name):
+        """Return the pid of a server that `stoker up` started, such as `executor-1`."""
         return int((self.folder / "pids" / name).read_text())
 
-    def family(self):
+    def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """One for all tests, since making a database is the slow part."""
+    """A data folder that all tests share, because creating a database is slow."""
     path = tmp_path_factory.mktemp("up") / "data folder"
     yield path
     stop_leftovers(path)
@@ -64,8 +68,14 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def up(folder):
+    """`up(*flags)` starts `stoker up` in the shared folder, until the test ends."""
     started = []
-    yield lambda *flags: started.append(Up(folder, *flags)) or started[-1]
+
+    def start(*flags):
+        started.append(UpProcess(folder, *flags))
+        return started[-1]
+
+    yield start
     for each in started:
         each.process.terminate()
         each.process.wait()
@@ -83,9 +93,9 @@ def test_the_first_example_runs_with_no_server_and_leaves_none(folder):
 
 def test_a_killed_up_resumes_on_restart_and_stops_its_leftovers(up):
     first = up().wait()
-    stack = first.api.create(SLOW)
+    stack = first.api.create(SLOW_TEMPLATE)
     first.api.wait_resource(stack, "slow", "CREATE_IN_PROGRESS")
-    leftovers = first.family()
+    leftovers = first.descendants()
     first.process.kill()
     first.process.wait()
 
@@ -140,18 +150,20 @@ def test_a_cluster_restarts_what_dies_and_sigterm_stops_it_all(up, folder):
     stack = cluster.api.create(template({"nothing": {"type": "OS::Heat::None"}}))
     cluster.api.wait(stack, "CREATE_COMPLETE")
     eventually(
-        lambda: any(stack.endswith(r["key"]) for r in kcat(cluster.env["STOKER_KAFKA"], "stoker.events"))
+        lambda: any(
+            stack.endswith(record["key"]) for record in kcat(cluster.env["STOKER_KAFKA"], "stoker.events")
+        )
     )
 
-    family = cluster.family()
+    descendants = cluster.descendants()
     cluster.process.terminate()
 
     assert cluster.process.wait() == 0
-    eventually(lambda: not any(map(is_running, family)))
+    eventually(lambda: not any(map(is_running, descendants)))
     assert not (folder / "env").exists()
 
 
-def test_sigterm_during_the_start_leaves_nothing(up, folder):
+def test_sigterm_during_the_start_leaves_no_server_running(up, folder):
     starting = up("--cluster")
     eventually((folder / "pids" / "postgres-1").exists)
     servers = [psutil.Process(starting.pid(name)) for name in ("kafka-1", "postgres-1")]
@@ -174,7 +186,7 @@ def test_a_taken_port_is_named_before_anything_starts(tmp_path):
 @pytest.mark.parametrize(
     "state", [None, "{", json.dumps({"version": 2, "encryption_keys": [], "signing_keys": []})]
 )
-def test_a_database_is_never_given_new_keys(tmp_path, state):
+def test_an_existing_database_is_refused_if_its_keys_are_missing_or_damaged(tmp_path, state):
     (tmp_path / "postgres").mkdir()
     if state:
         (tmp_path / "state.json").write_text(state)

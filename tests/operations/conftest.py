@@ -1,4 +1,4 @@
-"""One cluster with a past: the tests here read what it left in Kafka, Prometheus, traces and logs."""
+"""Runs one scenario on a cluster. The tests read what it left in Kafka, Prometheus, traces and logs."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,7 +32,7 @@ SHOP = template(
 
 
 class Collector(BaseHTTPRequestHandler):
-    """Takes OTLP over HTTP."""
+    """Receives OTLP over HTTP, and appends each (service, span) to `server.spans`."""
 
     def do_POST(self):
         request = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
@@ -56,8 +56,11 @@ def collector():
 
 
 @pytest.fixture(scope="package")
-def watched(make_session_cluster, collector):
-    """Its stack `shop` lost an executor while it was created, and was then signalled and scaled."""
+def observed_cluster(make_session_cluster, collector):
+    """A cluster whose stack `shop` lost an executor in its create, and was signalled, scaled and deleted.
+
+    `shop` is the stack's path, `history` holds its events, and `trace_id` is the trace of its create.
+    """
     cluster = make_session_cluster(
         lease_seconds=3,
         kafka_session_seconds=3,

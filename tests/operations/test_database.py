@@ -1,4 +1,4 @@
-"""What an operator does with the database: migrate, issue tokens, rotate keys, restore, and use TLS."""
+"""Tests an operator's work on the database: migrations, tokens, key rotation, restores and TLS."""
 
 import json
 import subprocess
@@ -16,7 +16,7 @@ from tests.support.commands import run_stoker
 from tests.support.servers import sql, with_database
 from tests.support.waiting import eventually
 
-SECRET = template(
+RANDOM_STRING_TEMPLATE = template(
     {"word": {"type": "OS::Heat::RandomString"}}, outputs={"word": {"value": {"get_attr": ["word", "value"]}}}
 )
 
@@ -42,33 +42,38 @@ def test_a_service_needs_the_schema_of_its_own_version(settings, empty_database_
         (lambda _: "postgresql://user:hunter2/x@127.0.0.1/stoker", "STOKER_DATABASE_URL"),
     ],
 )
-def test_a_wrong_database_url_gets_one_line(postgres_url, url, problem):
-    said = run_stoker("migrate", env={"STOKER_DATABASE_URL": url(postgres_url)}, status=1).stderr
+def test_a_wrong_database_url_is_reported_without_its_password(postgres_url, url, problem):
+    output = run_stoker("migrate", env={"STOKER_DATABASE_URL": url(postgres_url)}, status=1).stderr
 
-    assert problem in said
-    assert "hunter2" not in said
+    assert problem in output
+    assert "hunter2" not in output
 
 
 def test_a_token_works_until_it_is_revoked_and_is_never_shown_again(stoker):
     def token(*words, status=0):
         return run_stoker("token", *words, env=stoker.environ, status=status)
 
-    made = json.loads(token("create", "audit", "--role=reader", "--name=Night shift", "--format=json").stdout)
-    reader = Client(f"{stoker.root_url}/v1/audit", made["token"])
+    created = json.loads(
+        token("create", "audit", "--role=reader", "--name=Night shift", "--format=json").stdout
+    )
+    reader = Client(f"{stoker.root_url}/v1/audit", created["token"])
     assert reader.get("/stacks").status_code == 200
-    assert reader.post("/stacks", json={"stack_name": "a", "template": SECRET}).status_code == 403
+    assert (
+        reader.post("/stacks", json={"stack_name": "a", "template": RANDOM_STRING_TEMPLATE}).status_code
+        == 403
+    )
 
-    token("revoke", made["id"])
+    token("revoke", created["id"])
 
     assert reader.get("/stacks").status_code == 401
     listed = token("list", "--project=audit").stdout
-    assert listed.splitlines()[1].split()[:4] == [made["id"], "audit", "reader", "revoked"]
-    assert made["token"] not in listed + token("revoke", made["token"], status=1).stderr
+    assert listed.splitlines()[1].split()[:4] == [created["id"], "audit", "reader", "revoked"]
+    assert created["token"] not in listed + token("revoke", created["token"], status=1).stderr
 
 
 def test_after_a_rotation_the_old_key_is_not_needed(make_stoker):
     stoker = make_stoker()
-    stack = stoker.api.create(SECRET)
+    stack = stoker.api.create(RANDOM_STRING_TEMPLATE)
     stoker.api.wait(stack)
     before, [old], new = (
         stoker.api.outputs(stack),
@@ -85,7 +90,7 @@ def test_after_a_rotation_the_old_key_is_not_needed(make_stoker):
     assert not run_stoker("keys", "rotate", env=stoker.environ).stdout.startswith("Encrypted 0 ")
     restart_with(new)
 
-    stoker.api.update(stack, SECRET)
+    stoker.api.update(stack, RANDOM_STRING_TEMPLATE)
     stoker.api.wait(stack, "UPDATE_COMPLETE")
     assert stoker.api.outputs(stack) == before
 
@@ -140,7 +145,9 @@ def test_a_backup_taken_in_mid_create_is_restored_and_finishes(back_up, make_sto
         "depends_on": "word",
         "properties": {"action_wait_secs": {"create": 2}},
     }
-    stack = original.api.create(SECRET | {"resources": SECRET["resources"] | {"slow": slow}})
+    stack = original.api.create(
+        RANDOM_STRING_TEMPLATE | {"resources": RANDOM_STRING_TEMPLATE["resources"] | {"slow": slow}}
+    )
     original.api.wait_resource(stack, "slow", "CREATE_IN_PROGRESS")
     restore = back_up(original)
     original.api.wait(stack)
@@ -154,8 +161,8 @@ def test_a_backup_taken_in_mid_create_is_restored_and_finishes(back_up, make_sto
 
 
 @pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    """A PostgreSQL that takes TCP connections only with TLS."""
+def tls_postgres(tmp_path_factory):
+    """A PostgreSQL that accepts TCP connections only with TLS."""
     folder = tmp_path_factory.mktemp("tls")
     postgres = Postgres(folder, free_port())
     postgres.authority = Authority(folder)
@@ -171,47 +178,49 @@ def tls(tmp_path_factory):
         postgres.stop()
 
 
-def verified(tls, authority):
-    return f"{tls.tcp_url()}?sslmode=verify-full&sslrootcert={authority.file}"
+def verify_full_url(tls_postgres, authority):
+    """Return a URL that accepts only a server whose certificate this authority signed."""
+    return f"{tls_postgres.tcp_url()}?sslmode=verify-full&sslrootcert={authority.file}"
 
 
-def test_all_services_reach_postgres_over_verified_tls(tls, make_stoker):
-    stoker = make_stoker(database_url=verified(tls, tls.authority))
+def test_all_services_reach_postgres_over_verified_tls(tls_postgres, make_stoker):
+    stoker = make_stoker(database_url=verify_full_url(tls_postgres, tls_postgres.authority))
 
-    stoker.api.wait(stoker.api.create(SECRET), "CREATE_COMPLETE")
+    stoker.api.wait(stoker.api.create(RANDOM_STRING_TEMPLATE), "CREATE_COMPLETE")
 
     rows = sql(
-        tls.url(), "SELECT application_name FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE ssl"
+        tls_postgres.url(),
+        "SELECT application_name FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE ssl",
     )
     assert {f"stoker-{name}" for name in ("api", "planner", "executor", "reaper")} <= {row[0] for row in rows}
 
 
-def test_a_server_that_another_authority_signed_is_refused(tls, tmp_path):
-    env = {"STOKER_DATABASE_URL": verified(tls, Authority(tmp_path, "other"))}
+def test_a_server_that_another_authority_signed_is_refused(tls_postgres, tmp_path):
+    env = {"STOKER_DATABASE_URL": verify_full_url(tls_postgres, Authority(tmp_path, "other"))}
 
     assert "CERTIFICATE_VERIFY_FAILED" in run_stoker("migrate", env=env, status=1).stderr
 
 
-def test_an_api_waits_for_its_database_and_is_ready_without_kafka(tls, settings, tmp_path):
-    run_stoker("migrate", env={"STOKER_DATABASE_URL": tls.url()})
-    api = Cluster(tmp_path, replace(settings, database_url=tls.url(), kafka=f"127.0.0.1:{free_port()}")).add(
-        "api"
-    )
+def test_an_api_waits_for_its_database_and_is_ready_without_kafka(tls_postgres, settings, tmp_path):
+    run_stoker("migrate", env={"STOKER_DATABASE_URL": tls_postgres.url()})
+    api = Cluster(
+        tmp_path, replace(settings, database_url=tls_postgres.url(), kafka=f"127.0.0.1:{free_port()}")
+    ).add("api")
 
     def status(path):
         return httpx.get(f"http://{api.monitor_address}{path}", trust_env=False, timeout=60).status_code
 
-    tls.kill()
+    tls_postgres.kill()
     try:
         api.launch()
         eventually(lambda: "Waiting for PostgreSQL" in api.log.read_text())
         assert (status("/healthz"), status("/readyz")) == (200, 503)
 
-        tls.start()
+        tls_postgres.start()
         eventually(lambda: status("/readyz") == 200)
 
-        tls.stop()
+        tls_postgres.stop()
         assert (status("/healthz"), status("/readyz")) == (200, 503)
     finally:
         api.stop()
-        tls.start()
+        tls_postgres.start()

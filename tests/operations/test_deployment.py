@@ -1,4 +1,4 @@
-"""The deployment files, checked as far as is possible with no container engine and no systemd running."""
+"""Tests the deployment files, as far as is possible without a container engine or a running systemd."""
 
 import json
 import os
@@ -23,6 +23,7 @@ SERVICES = {"api", "planner", "executor", "reaper"}
 
 @pytest.fixture(scope="module")
 def compose():
+    """The services of `docker-compose.yml`, as Docker Compose resolves them."""
     argv = [
         conda_program("docker-compose", "docker-compose"),
         "--profile=monitoring",
@@ -44,7 +45,7 @@ def test_compose_has_health_checks_no_root_and_executors_that_scale(compose):
     assert not compose["executor"].keys() & {"ports", "container_name"}
 
 
-def test_compose_makes_its_secrets_once_and_they_are_all_that_a_service_needs(compose, tmp_path):
+def test_compose_generates_its_secrets_once_and_they_complete_the_settings(compose, tmp_path):
     def settings_after_a_start():
         script = compose["secrets"]["command"][0].replace("$$", "$")
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"

@@ -1,4 +1,4 @@
-"""The published schema says what Stoker sends, and never breaks a consumer of its first edition."""
+"""Tests that the event schema matches what Stoker sends, and stays compatible with its first version."""
 
 import copy
 import json
@@ -15,33 +15,33 @@ from tests.support.bus import event
 from tests.support.commands import REPOSITORY
 
 SCHEMAS = REPOSITORY / "docs" / "schemas"
-CURRENT = json.loads((SCHEMAS / "event.v1.json").read_text())
-FIRST = json.loads(Path(__file__).with_name("first_published_event.v1.json").read_text())
-"""Never edit this file. A change that it refuses needs new types, such as `stoker.stack.v2`."""
+CURRENT_SCHEMA = json.loads((SCHEMAS / "event.v1.json").read_text())
+FIRST_SCHEMA = json.loads(Path(__file__).with_name("first_published_event.v1.json").read_text())
+"""Never edit this schema. A change that breaks it needs new event types, such as `stoker.stack.v2`."""
 
 
-def breaks(old, new, place="event"):
-    """The ways in which an event that fits `new` could surprise a consumer written for `old`."""
+def breaking_changes(old, new, path="event"):
+    """Yield each keyword by which an event that fits `new` could break a consumer written for `old`."""
     for keyword in old.keys() - {"description", "title", "properties"}:
         before, after = old[keyword], new.get(keyword)
         if keyword == "required":
-            kept = set(before) <= set(after or ())
+            compatible = set(before) <= set(after or ())
         elif keyword in ("type", "enum") and after:
-            kept = _as_set(after) <= _as_set(before)
+            compatible = _as_set(after) <= _as_set(before)
         else:
-            kept = before == after
-        if not kept:
-            yield f"{place}: {keyword}"
+            compatible = before == after
+        if not compatible:
+            yield f"{path}: {keyword}"
     for name, inner in old.get("properties", {}).items():
-        yield from breaks(inner, new.get("properties", {}).get(name, {}), f"{place}.{name}")
+        yield from breaking_changes(inner, new.get("properties", {}).get(name, {}), f"{path}.{name}")
 
 
 def _as_set(value):
     return {value} if isinstance(value, str) else set(value)
 
 
-def test_the_schema_is_compatible_with_its_first_edition():
-    assert list(breaks(FIRST, CURRENT)) == []
+def test_the_schema_is_compatible_with_its_first_version():
+    assert list(breaking_changes(FIRST_SCHEMA, CURRENT_SCHEMA)) == []
 
 
 @pytest.mark.parametrize(
@@ -54,34 +54,37 @@ def test_the_schema_is_compatible_with_its_first_edition():
         (lambda data: data["properties"].update(extra={"type": "string"}), []),
     ],
 )
-def test_the_check_tells_breaking_changes_from_additions(change, found):
-    changed = copy.deepcopy(FIRST)
+def test_the_check_distinguishes_breaking_changes_from_additions(change, found):
+    changed = copy.deepcopy(FIRST_SCHEMA)
     change(changed["properties"]["data"])
 
-    assert list(breaks(FIRST, changed)) == found
+    assert list(breaking_changes(FIRST_SCHEMA, changed)) == found
 
 
 def test_the_schema_has_every_field_and_value_that_the_code_can_send():
-    sent, data = cloud_event("root", "shop", event(1, trace="t")), CURRENT["properties"]["data"]["properties"]
+    sent, data = (
+        cloud_event("root", "shop", event(1, trace="t")),
+        CURRENT_SCHEMA["properties"]["data"]["properties"],
+    )
     hints = get_type_hints(Event)
 
-    assert sent.keys() == CURRENT["properties"].keys()
+    assert sent.keys() == CURRENT_SCHEMA["properties"].keys()
     assert sent["data"].keys() == data.keys()
     for name in ("kind", "action", "status"):
         assert set(get_args(hints[name])) == set(data[name]["enum"])
 
 
-def test_the_asyncapi_document_points_to_that_schema():
+def test_the_asyncapi_document_refers_to_the_event_schema():
     document = yaml.safe_load((SCHEMAS / "asyncapi.yaml").read_text())
 
     assert document["defaultContentType"] == CONTENT_TYPE
     assert (
         json.loads((SCHEMAS / document["components"]["messages"]["event"]["payload"]["$ref"]).read_text())
-        == CURRENT
+        == CURRENT_SCHEMA
     )
 
 
 def test_the_manuals_example_fits_the_schema():
     example = (REPOSITORY / "docs" / "events.md").read_text().split("```json")[1].split("```")[0]
 
-    jsonschema.validate(json.loads(example), CURRENT)
+    jsonschema.validate(json.loads(example), CURRENT_SCHEMA)

@@ -1,4 +1,4 @@
-"""`stoker.events`, as clients that share no code with Stoker read it."""
+"""Tests the topic `stoker.events` with clients that share no code with Stoker."""
 
 import json
 import subprocess
@@ -18,13 +18,15 @@ SCHEMA = json.loads((REPOSITORY / "docs" / "schemas" / "event.v1.json").read_tex
 
 
 @pytest.fixture(scope="module")
-def records(watched):
-    """One for each event, in the order in which each first came."""
+def records(observed_cluster):
+    """The Kafka records of the stack's events, without duplicates, in order of first arrival."""
 
     def all_arrived():
-        found = kcat(watched.settings.kafka, f"{watched.settings.topic_prefix}.events")
-        distinct = {record["payload"]: record for record in found if watched.shop.endswith(record["key"])}
-        return len(distinct) >= len(watched.history) and list(distinct.values())
+        found = kcat(observed_cluster.settings.kafka, f"{observed_cluster.settings.topic_prefix}.events")
+        distinct = {
+            record["payload"]: record for record in found if observed_cluster.shop.endswith(record["key"])
+        }
+        return len(distinct) >= len(observed_cluster.history) and list(distinct.values())
 
     return eventually(all_arrived)
 
@@ -34,8 +36,8 @@ def events(records):
     return [json.loads(record["payload"]) for record in records]
 
 
-def test_the_topic_has_the_apis_events_in_order_with_no_gap(events, watched):
-    assert [event["id"] for event in events] == [event["id"] for event in watched.history]
+def test_the_topic_has_the_apis_events_in_order_with_no_gap(events, observed_cluster):
+    assert [event["id"] for event in events] == [event["id"] for event in observed_cluster.history]
     assert [event["data"]["sequence"] for event in events] == list(range(1, len(events) + 1))
 
 
@@ -47,7 +49,7 @@ def test_every_type_occurs_and_fits_the_published_schema(events):
     assert {event["type"] for event in events} == set(SCHEMA["properties"]["type"]["enum"])
 
 
-def test_a_lost_executor_is_told_with_its_project_path_attempt_and_trace(events, watched):
+def test_the_event_of_a_lost_executor_has_its_project_path_attempt_and_trace(events, observed_cluster):
     slow = [
         event for event in events if event["data"]["path"] == "slow" and event["data"]["action"] == "CREATE"
     ]
@@ -59,12 +61,12 @@ def test_a_lost_executor_is_told_with_its_project_path_attempt_and_trace(events,
         ("stoker.resource.v1", "COMPLETE", 2),
     ]
     assert {(event["data"]["project"], event["traceparent"][3:35]) for event in slow} == {
-        ("default", watched.trace_id)
+        ("default", observed_cluster.trace_id)
     }
 
 
-def test_the_cloudevents_sdk_reads_them(records, watched):
-    for record, shown in zip(records, watched.history, strict=True):
+def test_the_cloudevents_sdk_reads_every_event(records, observed_cluster):
+    for record, shown in zip(records, observed_cluster.history, strict=True):
         headers = {name: value.encode() for name, value in zip(*[iter(record["headers"])] * 2, strict=True)}
 
         event = from_kafka_event(KafkaMessage(headers, record["key"], record["payload"].encode()))
@@ -74,25 +76,27 @@ def test_the_cloudevents_sdk_reads_them(records, watched):
         assert event.get_data()["root_id"] == event.get_extension("partitionkey") == record["key"]
 
 
-def test_republishing_fills_an_empty_topic_with_identical_events(records, watched, topic_prefix):
-    said = run_stoker(
-        "events", "republish", records[0]["key"], "--topic-prefix", topic_prefix, env=watched.environ
+def test_republishing_fills_an_empty_topic_with_identical_events(records, observed_cluster, topic_prefix):
+    output = run_stoker(
+        "events", "republish", records[0]["key"], "--topic-prefix", topic_prefix, env=observed_cluster.environ
     ).stdout
 
-    refilled = kcat(watched.settings.kafka, f"{topic_prefix}.events")
+    refilled = kcat(observed_cluster.settings.kafka, f"{topic_prefix}.events")
     assert [record["payload"] for record in refilled] == [record["payload"] for record in records]
-    assert said == f"Published {len(records)} events again.\n"
+    assert output == f"Published {len(records)} events again.\n"
 
 
-def test_the_example_consumer_drops_repeats_and_fills_gaps(records, watched, topic_prefix, tmp_path):
+def test_the_example_consumer_drops_duplicates_and_fills_gaps(
+    records, observed_cluster, topic_prefix, tmp_path
+):
     topic = f"{topic_prefix}.events"
-    run(create_topic(watched.settings.kafka, topic))
+    run(create_topic(observed_cluster.settings.kafka, topic))
     damaged = records[2:5] + records[3:7] + records[:2] + records[-1:]
     subprocess.run(
         [
             program("kcat"),
             "-b",
-            watched.settings.kafka,
+            observed_cluster.settings.kafka,
             "-P",
             "-t",
             topic,
@@ -108,7 +112,7 @@ def test_the_example_consumer_drops_repeats_and_fills_gaps(records, watched, top
     script = REPOSITORY / "examples" / "event-consumer" / "consumer.py"
     argv = [sys.executable, script, "--topic", topic]
     with subprocess.Popen(
-        argv, env=watched.environ, cwd=tmp_path, stdout=subprocess.PIPE, text=True
+        argv, env=observed_cluster.environ, cwd=tmp_path, stdout=subprocess.PIPE, text=True
     ) as consumer:
         try:
             lines = [consumer.stdout.readline().split() for _ in records]

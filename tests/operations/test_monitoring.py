@@ -1,4 +1,4 @@
-"""Health, logs, traces and metrics of a running cluster."""
+"""Tests the health routes, logs, traces, metrics and alerts of a running cluster."""
 
 import json
 import re
@@ -23,23 +23,25 @@ def get(address, path, **params):
     return httpx.get(f"http://{address}{path}", params=params, trust_env=False, timeout=60, verify=False)
 
 
-def test_every_service_is_alive_and_ready(watched):
-    for service in watched.services.values():
+def test_every_service_is_alive_and_ready(observed_cluster):
+    for service in observed_cluster.services.values():
         assert get(service.monitor_address, "/healthz").json() == {"alive": True}
         eventually(lambda service=service: get(service.monitor_address, "/readyz").status_code == 200)
 
 
-def test_every_log_line_is_json_and_ids_connect_them(watched):
-    lines = [json.loads(line) for line in watched.logs().splitlines()]
+def test_every_log_line_is_json_and_ids_connect_them(observed_cluster):
+    lines = [json.loads(line) for line in observed_cluster.logs().splitlines()]
 
     assert {line["service"] for line in lines} == {"api", "planner", "executor", "reaper"}
     assert any("request_id" in line for line in lines if line["service"] == "api")
-    assert any(watched.shop.endswith(line.get("root_id", "none")) and "attempt" in line for line in lines)
+    assert any(
+        observed_cluster.shop.endswith(line.get("root_id", "none")) and "attempt" in line for line in lines
+    )
 
 
-def test_one_trace_leads_from_the_request_to_the_action(watched, collector):
+def test_one_trace_leads_from_the_request_to_the_action(observed_cluster, collector):
     def spans_of(service):
-        wanted = bytes.fromhex(watched.trace_id)
+        wanted = bytes.fromhex(observed_cluster.trace_id)
         return [span for name, span in collector.spans if name == service and span.trace_id == wanted]
 
     def resumed_action():
@@ -58,12 +60,12 @@ def test_one_trace_leads_from_the_request_to_the_action(watched, collector):
 
 
 @pytest.fixture(scope="module")
-def prometheus(watched, tmp_path_factory):
-    """A function that asks a real Prometheus, which scrapes the cluster."""
+def prometheus(observed_cluster, tmp_path_factory):
+    """A function that sends a query to a real Prometheus, which scrapes the cluster."""
     folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
     job = {
         "job_name": "stoker",
-        "file_sd_configs": [{"files": [str(watched.folder / "prometheus-targets.json")]}],
+        "file_sd_configs": [{"files": [str(observed_cluster.folder / "prometheus-targets.json")]}],
     }
     config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}
     (folder / "prometheus.yml").write_text(json.dumps(config))
@@ -79,15 +81,17 @@ def prometheus(watched, tmp_path_factory):
 
     with subprocess.Popen([program("prometheus"), *flags], cwd=folder, stderr=subprocess.DEVNULL) as server:
         try:
-            eventually(lambda: len(query("up == 1")) == len(watched.services))
+            eventually(lambda: len(query("up == 1")) == len(observed_cluster.services))
             yield query
         finally:
             server.kill()
 
 
-def test_every_query_of_the_dashboard_has_data(prometheus, watched):
+def test_every_query_of_the_dashboard_has_data(prometheus, observed_cluster):
     def without_data(expressions):
-        watched.api.wait(watched.api.create(template({"nothing": {"type": "OS::Heat::None"}})))
+        observed_cluster.api.wait(
+            observed_cluster.api.create(template({"nothing": {"type": "OS::Heat::None"}}))
+        )
         return [e for e in expressions if not any(row["value"][1] != "NaN" for row in prometheus(e))]
 
     expressions = [target["expr"] for panel in PANELS for target in panel["targets"]]

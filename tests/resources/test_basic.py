@@ -49,7 +49,7 @@ async def test_only_a_new_value_makes_an_update_wait(stack):
         ({"character_sequences": [{"sequence": "#", "min": 3}], "length": 4}, r"#*\w#*"),
     ],
 )
-async def test_a_random_string_draws_on_what_it_is_given(stack, properties, pattern):
+async def test_a_random_string_uses_the_given_character_classes(stack, properties, pattern):
     resource = await stack.add(RANDOM, **properties)
     assert re.fullmatch(pattern, resource.attributes["value"])
     assert resource.attributes["value"] not in resource.id

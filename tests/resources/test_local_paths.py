@@ -79,7 +79,7 @@ async def test_a_replacement_at_the_same_path_survives_the_clean_up(stack, path)
     assert not path.exists()
 
 
-async def test_a_rollback_of_such_a_replacement_restores_the_old_content(stack, path):
+async def test_a_rollback_of_a_replacement_at_the_same_path_restores_the_old_content(stack, path):
     await stack.add(FILE, path=str(path), content="old")
     new = await stack.add(FILE, path=str(path), content="new")
     await new.run("delete")

@@ -151,7 +151,7 @@ async def test_a_structured_deployment_fills_in_its_inputs(stack):
         await stack.add("OS::Heat::StructuredDeployment", **given, input_values_validate="STRICT")
 
 
-async def test_a_mime_message_takes_in_configs_text_and_other_messages(stack):
+async def test_a_mime_message_combines_configs_text_and_other_messages(stack):
     cloud = await stack.add("OS::Heat::CloudConfig", cloud_config={"packages": ["vim"]})
     inner = await stack.add("OS::Heat::MultipartMime", parts=[{"config": "écho", "subtype": "x-shellscript"}])
     parts = [{"config": cloud.id, "filename": "cloud-config.yaml"}, {"config": inner.id, "type": "multipart"}]

@@ -45,7 +45,7 @@ def test_another_process_loads_the_same_settings():
         ("PUBLIC_URL", "stoker.example.org", "must be an http"),
     ],
 )
-def test_a_wrong_value_is_named_with_its_cause(name, text, problem):
+def test_an_invalid_value_is_reported_with_its_variable_and_the_cause(name, text, problem):
     with pytest.raises(SettingsError, match=rf"STOKER_{name} \(--[a-z-]+\) {re.escape(problem)}"):
         load(**{name: text})
 
