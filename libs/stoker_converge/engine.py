@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from stoker_converge.apply.old_marks import derive_marks
 from stoker_converge.model.commands import Command, UpdateStack
 from stoker_converge.model.effects import Effects
 from stoker_converge.model.tasks import Outcome
 from stoker_converge.model.transitions import StackTrigger
 from stoker_converge.operations.commands import handle_command
 from stoker_converge.operations.manager import OperationManager
+from stoker_converge.primitives.scheduler import Scheduler
 from stoker_converge.runtime.outcomes import apply_outcome
 from stoker_converge.runtime.reasons import MAX_CAUSE_CHARS
 from stoker_converge.runtime.traversal import Traversal
@@ -28,8 +30,14 @@ class Engine:
         self._manager: OperationManager | None = None
         self.tree = tree
         self._sweep_delay = sweep_delay
+        self._marking = Scheduler()
+        """Derives the marks of rows from storage format 1. No traversal runs until it has finished."""
+        tree.root_state.marks_pending |= any(row.started and row.marks is None for row in tree.rows.values())
+        if tree.root_state.marks_pending:
+            self._marking.spawn(derive_marks(tree, self._marking))
 
     def __del__(self) -> None:
+        self._marking.close()
         for traversal in self._manager.traversals if self._manager else ():
             traversal.scheduler.close()
 
@@ -67,7 +75,8 @@ class Engine:
             manager.later_update_accepted = last_update > command.number
             self._handle_command(manager, command)
         manager.later_update_accepted = False
-        more = self._run_traversals(manager, budget)
+        self._marking.run(budget)
+        more = bool(self._marking.ready) or self._run_traversals(manager, budget)
         next_timer = min((traversal.next_wake_time() for traversal in manager.traversals), default=None)
         tree.root_state.wake_at = now if more else next_timer
         effects = tree.recorder.finish_step()
@@ -125,6 +134,6 @@ class Engine:
         return sum(templates.work for templates in self.tree.templates.values()) / WORK_PER_DECISION
 
     def _record_internal_error(self, error: Exception) -> str:
-        """Keep the error for the planner's log, and return a status reason for it."""
+        """Keep the error for the planner's log, and return a status reason that quotes no value."""
         self.tree.recorder.effects.internal_errors.append(error)
-        return self.tree.mask(f"Internal error in the planner: {type(error).__name__}: {error}")
+        return f"Internal error in the planner: {type(error).__name__}. The planner's log has the details."

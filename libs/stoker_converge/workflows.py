@@ -30,7 +30,7 @@ async def run_operation(traversal: Traversal) -> None:
             raise TemplateError("the nested stack no longer exists")
         traversal.finished = True
     except TemplateError as error:
-        traversal.failures.append(Failure("", tree.mask(str(error))))
+        traversal.failures.append(Failure("", str(error)))
         traversal.cancel_scope.cancelled = True
     except Halted:
         traversal.cancel_scope.cancelled = True

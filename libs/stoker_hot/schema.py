@@ -33,6 +33,9 @@ class Property:
     old_names: Sequence[str] = ()
     """Deprecated spellings, which are read as this property."""
     sensitive: bool = False
+    write_only: bool = False
+    """No attribute and no id is derived from this property. A sensitive value in any other property makes
+    all the resource's attributes sensitive."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +123,9 @@ class TypeSchema:
     upgrade: Callable[[int, StoredPart, JsonMap], JsonMap] | None = None
     """A pure function `upgrade(version, part, values)` that converts one stored map from `version` to the
     next version. Any key may be missing from the map, and the function is not called for an empty map."""
+    shares_properties: bool = False
+    """Other resources read this one's properties through its id, as a deployment reads a config. If those
+    properties are sensitive, `get_resource` counts as sensitive too."""
 
 
 class Sample(NamedTuple):

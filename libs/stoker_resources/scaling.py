@@ -137,6 +137,7 @@ class LaunchConfiguration(ResourceType):
         },
         replace_on_metadata=True,
         check=_launch_problems,
+        shares_properties=True,
     )
 
     async def create(self, call: Call) -> Step:

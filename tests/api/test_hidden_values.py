@@ -40,7 +40,6 @@ def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_clus
     api, seen = cluster.api, {}
     first, second = request_with_password(SECRET), request_with_password(f"{SECRET}-2")
     seen["create preview"] = api.request_json("POST", "/stacks/preview", first | {"stack_name": "secretive"})
-    seen["validation"] = api.request_json("POST", "/validate", first, show_nested=True)
     stack = create_and_wait(api, **first)
     assert SECRET in api.get(f"{stack}/export").text, "the value was never stored"
     seen["update preview"] = api.request_json("PUT", f"{stack}/preview", second, show_nested=True)
@@ -93,3 +92,58 @@ def test_a_reader_sees_no_hidden_value_that_is_escaped_overridden_or_a_default(a
         files,
         definition,
     )
+
+
+def test_validate_echoes_a_hidden_value_that_the_caller_sent_but_not_the_operators(make_stoker, tmp_path):
+    (tmp_path / "global.yaml").write_text("parameter_defaults: {site_key: planted-by-operator}")
+    api = make_stoker(global_environment=[str(tmp_path / "global.yaml")]).api
+    child = template(parameters={"key": {"type": "string"}})
+    definition = template(
+        {"child": {"type": "child.yaml", "properties": {"key": {"get_param": "site_key"}}}},
+        parameters={"password": HIDDEN, "site_key": HIDDEN},
+    )
+    body = {
+        "template": definition,
+        "parameters": {"password": SECRET},
+        "files": {"child.yaml": json.dumps(child)},
+    }
+
+    response = api.request_json("POST", "/validate", body, show_nested=True)
+
+    assert response["Parameters"]["password"]["Value"] == SECRET
+    assert "by-operator" not in str(response)
+
+
+def test_a_generated_value_is_clear_for_a_member_and_masked_for_a_reader(api, reader):
+    url = {"make_url": {"host": "db", "username": "app", "password": {"get_resource": "word"}}}
+    resources = {"word": {"type": "OS::Heat::RandomString"}, "db": fake_resource(url)}
+    outputs = {"both": {"value": {"url": {"get_attr": ["db", "output"]}, "port": 5432}}}
+    stack = create_and_wait(api, template(resources, outputs=outputs))
+    word = api.request_json("GET", f"{stack}/resources/word")["resource"]["attributes"]["value"]
+
+    assert api.outputs(stack) == {"both": {"url": f"//app:{word}@db", "port": 5432}}
+    assert reader.outputs(stack) == {"both": {"url": "******", "port": 5432}}
+    for part in ("outputs/both", "resources?with_detail=true", "events", "graph"):
+        assert word not in reader.get(f"{stack}/{part}").raise_for_status().text
+
+
+def test_a_literal_for_a_nested_hidden_parameter_is_masked_in_the_parent(api, reader):
+    member = {"type": "child.yaml", "properties": {"password": SECRET}}
+    group = {"type": "OS::Heat::ResourceGroup", "properties": {"resource_def": member}}
+    files = {"child.yaml": json.dumps(template(parameters={"password": HIDDEN}))}
+    stack = create_and_wait(api, template({"child": member, "group": group}), files=files)
+
+    for part in ("template", "revisions/1", "revisions/1/diff", "resources?with_detail=true&nested_depth=2"):
+        assert SECRET not in reader.get(f"{stack}/{part}").raise_for_status().text
+    assert SECRET not in reader.get(f"{nested_stack(api, stack, 'group')}/template").raise_for_status().text
+
+
+def test_a_diff_says_that_a_hidden_value_has_changed(api, reader):
+    stack = create_and_wait(api, **request_with_password(SECRET))
+    api.request_json("PUT", stack, request_with_password("planted-other"))
+    api.wait(stack)
+
+    parts = reader.request_json("GET", f"{stack}/revisions/2/diff")["parts"]
+
+    assert [part["name"] for part in parts] == ["environment", "file env.yaml"]
+    assert all("a hidden value has changed" in str(part) and "planted" not in str(part) for part in parts)

@@ -10,7 +10,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from stoker_store.formats.blob_columns import BLOB_COLUMNS
+from stoker_store.core.vault import Vault
+from stoker_store.formats.blob_columns import BLOB_COLUMNS, RESOURCE
 from tests.compatibility import views
 from tests.compatibility.blobs import Blobs
 from tests.compatibility.fixture import FINISHING_FLAGS, RELEASES, read_json, restored
@@ -123,6 +124,25 @@ def test_the_work_in_flight_ends_as_it_did_under_the_release(finished):
 
     assert {name: result["status"] for name, result in results["stacks"].items()} == finished.expected
     assert not (lost := views.losses(read_json(finished.folder / "results.json"), results)), "\n".join(lost)
+
+
+def test_the_marks_of_every_old_tree_are_derived_in_the_background(finished):
+    installation = finished.installation
+    vault = Vault(installation.state["encryption_keys"])
+
+    def unmarked():
+        rows = installation.sql("SELECT root_id, id, body FROM resources")
+        resources = (vault.decrypt(RESOURCE, (root_id, id), body) for root_id, id, body in rows)
+        return [(row.stack_id, row.path) for row in resources if row.started and row.marks is None]
+
+    eventually(lambda: not unmarked(), unmarked)
+
+    with installation.client(finished.tokens["reader"]) as reader:
+        stack = finished.stacks["everything"]
+        random = finished.api.outputs(stack)["random"]
+        for part in ("", "/resources?nested_depth=5&with_detail=true", "/template", "/environment", "/graph"):
+            shown = reader.get(stack + part).raise_for_status().text
+            assert random not in shown and HIDDEN_PASSWORD not in shown, part
 
 
 def test_resumed_actions_give_the_right_values(finished):

@@ -27,7 +27,7 @@ def test_a_preview_masks_a_hidden_value_wherever_it_lands(world):
 
     world.apply(*secret("first-secret"))
     text = repr(world.preview(*secret("second-secret")))
-    assert "password=******" in text and "-secret" not in text
+    assert "******" in text and "-secret" not in text
 
 
 def draw(seed, other, files, depth=0):

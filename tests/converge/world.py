@@ -82,8 +82,10 @@ class World:
     `blocked` has the paths whose actions do not finish. `failing` has the (verb, path) pairs that fail.
     """
 
-    def __init__(self, reload_every_step=False):
-        self.reload_every_step = reload_every_step
+    def __init__(self, reload_every_step=False, salt=None):
+        self.reload_every_step, self.salt = reload_every_step, salt
+        self.generated = {}
+        """The attributes of a `Generator`."""
         self.catalog = dict(CATALOG)
         self.now, self.number, self.quota = 1000.0, 0, None
         self.bundles, self.templates = {}, {}
@@ -103,7 +105,7 @@ class World:
             templates=self.templates,
             catalog=self.catalog,
         )
-        tree.salt = secrets.token_hex(6)
+        tree.salt = self.salt or secrets.token_hex(6)
         return tree
 
     def install(self, schema):
@@ -195,6 +197,8 @@ class World:
             return outcome
         if full or fails or (task.verb, task.path) in self.failing:
             outcome.kind, outcome.reason = "failed", "over quota" if full else "it broke"
+            if isinstance(value := task.properties.get("value"), str):  # Providers quote a piece of a value.
+                outcome.reason += f" at {value[1:9]!r}" if len(value) > 8 else ""
             return outcome
         self.log.append(f"{task.verb} {task.path}")
         id = task.physical_id
@@ -202,6 +206,7 @@ class World:
             id = outcome.physical_id = id or f"<{task.path}#{task.resource_id}>"
             self.objects[id] = {"type": task.type, "path": task.path, **task.properties}
             outcome.attributes = {key: task.properties.get(key) for key in ATTRIBUTES}
+            outcome.attributes |= self.generated if task.type == "Generator" else {}
             self.peak = max(self.peak, self.count("Thing"))
         elif task.verb == "delete" and self.objects.pop(id, None):
             self.deleted_in_use += [

@@ -8,6 +8,7 @@ from stoker_hot.diagnostics.errors import TemplateError, raise_errors
 from stoker_hot.diagnostics.limits import Limits
 from stoker_hot.expressions.paths import select_path
 from stoker_hot.expressions.versions import VERSIONS
+from stoker_hot.stack.evaluation import UnknownResolver
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
@@ -142,7 +143,7 @@ class RequestGenerator:
         return self.corrupt(body, [*body, "parameters", "template_name", "clear_parameters"])
 
 
-class FixedResolver:
+class FixedResolver(UnknownResolver):
     """A `ResourceResolver` that returns the same attributes for every resource."""
 
     def reference(self, name):

@@ -10,6 +10,7 @@ from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.diagnostics.limits import DEFAULT_LIMITS
 from stoker_hot.expressions.paths import select_path
 from stoker_hot.schema import Attribute, Property, TypeSchema
+from stoker_hot.stack.evaluation import UnknownResolver
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
@@ -61,7 +62,7 @@ def group_resource(member, count=2):
     return {"type": "OS::Heat::ResourceGroup", "properties": {"count": count, "resource_def": member}}
 
 
-class FakeResolver:
+class FakeResolver(UnknownResolver):
     """A `ResourceResolver` with fixed attributes, given as `resource_name={attribute: value}`."""
 
     def __init__(self, **attributes):

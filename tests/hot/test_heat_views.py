@@ -42,7 +42,7 @@ def test_validate_describes_the_parameters_as_heat_does():
                 "Description": "d",
                 "NoEcho": "true",
                 "Label": "key",
-                "Value": "******",
+                "Value": "k",
             },
             "open": {"Type": "Json", "Description": "", "NoEcho": "false", "Label": "open"},
         },

@@ -111,7 +111,8 @@ def test_the_other_keys_of_a_resource_are_resolved():
             update_policy={"cleanup": "eager"},
         )
     )
-    assert resolved == ({"value": None}, {"a": "shop"}, {"cleanup": "eager"}, "Retain", None)
+    assert (resolved.properties, resolved.metadata) == ({"value": None}, {"a": "shop"})
+    assert (resolved.update_policy, resolved.deletion_policy) == ({"cleanup": "eager"}, "Retain")
 
 
 def test_an_external_resource_needs_no_properties_and_is_retained():

@@ -7,9 +7,11 @@ from stoker_converge.model.snapshots import SnapshotEntry
 from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state.diff import DesiredState, DiffMode
 from stoker_converge.state.resolver import RowResolver
+from stoker_converge.state.row_marks import inherited_marks
 from stoker_converge.state.upgrades import SchemaUpgrade
 from stoker_hot.schema import TypeSchema
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition
+from stoker_hot.stack.field_marks import NO_FIELD_MARKS
 from stoker_hot.stack.scope import Scope
 
 
@@ -29,7 +31,10 @@ def desired_state(
 ) -> DesiredState:
     """Evaluate a definition, or raise `TemplateError`. `after` names extra dependencies in its stack."""
     resolver = RowResolver(traversal.tree, resolver.find)  # A new one, to learn which names are read.
-    resolved, goal = context.scope.resolve(definition, resolver), traversal.operation.goal
+    inherited = (
+        inherited_marks(traversal.tree, context.stack.id) if context.scope.is_group else NO_FIELD_MARKS
+    )
+    resolved, goal = context.scope.resolve(definition, resolver, inherited), traversal.operation.goal
     if isinstance(goal, Converge) and goal.restore:
         path = f"{context.stack.path}.{definition.name}" if context.stack.path else definition.name
         if entry := goal.restore.get(path):

@@ -58,7 +58,7 @@ async def visit(
     except TemplateError as error:
         row = tree.current(stack_id, name)
         if row is not None and row.in_flight:  # The row's status belongs to the task in flight.
-            traversal.failures.append(Failure(row.path, tree.mask(str(error), row)))
+            traversal.failures.append(Failure(row.path, str(error)))
             context.cancel_scope.halt()
         row = row or tree.add(context.stack, name, definition.type, resolved_type_of(definition))
         traversal.reject(context.cancel_scope, row, _action_to_fail(row), str(error))
@@ -148,7 +148,7 @@ async def _apply_container(
         row.attributes = UnknownAttributes()
     except TemplateError as error:
         row.last_action_traversal = traversal.number
-        containers.fail(traversal, row, tree.mask(str(error), row))
+        containers.fail(traversal, row, str(error))
         inherited.cancel_scope.halt()
     tree.set_requires(row, desired.requires)
     tree.save(row)

@@ -25,6 +25,7 @@ from stoker_converge.state.diff import (
     choose_generation,
     presumed_properties,
 )
+from stoker_converge.state.row_marks import add_marks, narrow_marks
 from stoker_hot.values import JsonMap, same
 
 ApplyContainer: TypeAlias = Callable[[Traversal, StackContext, Resource, DesiredState, Diff], Awaitable[None]]
@@ -61,6 +62,7 @@ async def reconcile(
                 _check_allowed(traversal, context, row, desired, diff)
     if row is None or diff.action == ChangeAction.REPLACE:
         row = await _create(traversal, context, desired, diff, replaces=row, apply_container=apply_container)
+    narrow_marks(tree, row, desired.resolved.marks)
     if row.hooks and not context.inherited.refreshing:
         created = traversal.acted_on(row) and row.action in ("CREATE", "ADOPT")
         await pause_at(traversal, cancel_scope, row, "post-create" if created else "post-update")
@@ -124,6 +126,7 @@ def _store_definition(
 ) -> None:
     """Store the parts of the definition that need no action, such as policies and hooks, if they changed."""
     definition, resolved = desired.definition, desired.resolved
+    add_marks(traversal.tree, row, resolved.marks, definition.schema)
     if desired.reads_from:
         names = list(dict.fromkeys((*row.reads_from, *desired.reads_from)))
         if names != row.reads_from:
@@ -259,7 +262,8 @@ async def _create(
         task = dispatch.start(
             traversal, row, "adopt", "CREATE" if row.external else "ADOPT", reason, adopted_id=physical_id
         )
-        task.physical_id, task.data = physical_id, existing.get("resource_data") or {}
+        data = existing.get("resource_data")
+        task.physical_id, task.data = physical_id, data if isinstance(data, dict) else {}
     await dispatch.until_succeeded(traversal, cancel_scope, row)
     return row
 

@@ -15,7 +15,8 @@ from stoker_converge.model.group_state import GroupState
 from stoker_converge.model.identifiers import derive_token
 from stoker_converge.model.operations import Operation
 from stoker_converge.model.terms import Action, CleanupPolicy, PropertyPath, Status, Values, Verb
-from stoker_hot.values import Json, JsonMap
+from stoker_hot.marks import Marks
+from stoker_hot.values import MASK, Json, JsonMap
 
 TEMPLATE_TYPE = "Stoker::Template"
 """The resolved type of a resource whose type is a template file."""
@@ -69,6 +70,19 @@ class DeclinedUpdate(Struct, frozen=True, kw_only=True):
     reason: str = field(name="reason")
 
 
+class RowMarks(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Which parts of a generation's values are sensitive; see `stoker_hot.marks`."""
+
+    properties: Marks = field(name="properties", default=False)
+    """These also cover its drift, and the properties of an update that is running or has failed."""
+    metadata: Marks = field(name="metadata", default=False)
+    attributes: Marks = field(name="attributes", default=False)
+    physical_id: bool = field(name="physical_id", default=False)
+
+
+NO_MARKS = RowMarks()
+
+
 class Resource(Struct, kw_only=True):
     """One generation of a named resource. A replacement is a new row, and a deleted resource has no row."""
 
@@ -103,6 +117,8 @@ class Resource(Struct, kw_only=True):
     """The properties whose values came from the schema's defaults. None: not recorded (format 1)."""
     attributes: Values = field(name="attributes", default_factory=dict)
     metadata: Json = field(name="metadata", default=None)
+    marks: RowMarks | None = field(name="marks", default=None)
+    """None: not yet derived (format 1)."""
     data: Values = field(name="data", default_factory=dict)
     """The type's private state. The engine never reads it."""
     drift: Values | None = field(name="drift", default=None)
@@ -161,6 +177,11 @@ class Resource(Struct, kw_only=True):
         """Whether it has been replaced or removed, and waits to be deleted."""
         return self.retired_in > 0
 
+    @property
+    def public_physical_id(self) -> str | None:
+        """The physical id for events, unencrypted columns and readers. It is masked if it is sensitive."""
+        return MASK if self.marks and self.marks.physical_id and self.physical_id else self.physical_id
+
     def token(self, root_id: str) -> str:
         """Return the create token, by which a type marks this generation's object and finds it again."""
         return derive_token(root_id, self.id, self.salt)
@@ -209,11 +230,11 @@ class Stack(Struct, kw_only=True):
     template_file: str | None = field(name="template_file", default=None)
     """The key of its template in that revision's files; None for a revision's own template, or a group."""
     parameters: dict[str, str] = field(name="parameters", default_factory=dict)
-    """The parameters as clients see them: as text, with hidden values masked."""
+    """The parameters as clients see them: as text, with sensitive values masked."""
     outputs: Values = field(name="outputs", default_factory=dict)
-    """For each output: its `value`, its `description` and, if it cannot be evaluated, an `error`."""
+    """For each output: its `value`, its `description` and, if it has any, its `error` or `marks`."""
     secrets: list[str] = field(name="secrets", default_factory=list)
-    """The texts of the hidden values that reach this stack."""
+    """The strings in the sensitive inputs of its bindings, to search for in text that has no marks."""
     bindings: dict[int, Binding] = field(name="bindings", default_factory=dict)
     """The bindings that its resources were defined with. A later binding has a higher key."""
     settled_binding: int = field(name="settled_binding", default=0)
@@ -241,5 +262,7 @@ class RootState(Struct, kw_only=True):
     """The scalings and the background clean-up, which run only while `operation` is None."""
     cleanup_pending: bool = field(name="cleanup_pending", default=False)
     """The last update left retired rows for a background clean-up, which has not started yet."""
+    marks_pending: bool = field(name="marks_pending", default=False)
+    """The tree comes from storage format 1, and the marks of its rows have yet to be derived."""
     wake_at: float | None = field(name="wake_at", default=None)
     """When the planner must take a step even if no input arrives."""

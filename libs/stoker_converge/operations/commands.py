@@ -96,7 +96,7 @@ def _handle_resource_command(manager: OperationManager, command: Command, row: R
         case commands.RecordSignal() if row.action == "SUSPEND":
             tree.emit_event(row, row.action, row.status, request.reason, kind="signal")
         case commands.RecordSignal():
-            tree.emit_event(row, "SIGNAL", "COMPLETE", tree.mask(request.reason, row), kind="signal")
+            tree.emit_event(row, "SIGNAL", "COMPLETE", request.reason, kind="signal")
 
 
 def _abandon(tree: Tree, row: Resource) -> None:

@@ -1,4 +1,4 @@
-"""Builds the preview of a create or an update from a dry run, with hidden values masked."""
+"""Builds the preview of a create or an update from a dry run, with sensitive values masked."""
 
 from dataclasses import dataclass, field
 
@@ -8,10 +8,12 @@ from stoker_converge.model.operations import Converge, Operation
 from stoker_converge.model.rows import Resource
 from stoker_converge.plan.dry_run import DryRun, PlannedChange, Prediction
 from stoker_converge.runtime import reasons
-from stoker_converge.state.masking import sensitive_texts
+from stoker_converge.state.masking import declared_row_marks
 from stoker_converge.state.resolver import has_unknown_attributes
 from stoker_converge.state.tree import Tree
-from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap, has_unknown
+from stoker_hot.marks import Marks, marks_at, masked, masked_items, merged
+from stoker_hot.masking import Masker
+from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 
 
 @dataclass(slots=True, kw_only=True)
@@ -79,8 +81,8 @@ def preview(tree: Tree, *, stack_id: str, revision: int, now: float) -> Preview:
 class _PreviewBuilder:
     def __init__(self, dry_run: DryRun) -> None:
         self._planned, self._before, self._after = dry_run.changes, dry_run.before, dry_run.after
-        self._secrets = dry_run.after.secrets
-        self._secrets.add(sensitive_texts(self._before.catalog, self._before.rows.values()))
+        stacks = (*self._before.stacks.values(), *self._after.stacks.values())
+        self._masker = Masker(text for stack in stacks for text in stack.secrets)
         self._deletions = dry_run.planned_deletions()
         self._deleted_early: set[int] = set()
         for id in self._deletions:
@@ -118,19 +120,21 @@ class _PreviewBuilder:
                 changed_stacks.add(change.stack_id)
         return sorted(changes, key=lambda change: change.path.split("."))
 
-    def _masked(self, resolved_type: str, key: str, value: Json) -> Json:
-        schema = self._before.catalog.get(resolved_type)
-        if schema and key in schema.properties and schema.properties[key].sensitive and value is not None:
-            return MASK
-        return self._secrets.mask(_unknown_as_null(value))
+    def _stored_marks(self, row: Resource) -> Marks:
+        schema = self._before.catalog.get(row.resolved_type)
+        return (row.marks or declared_row_marks(row.properties, schema)).properties
 
-    def _masked_properties(self, resolved_type: str, properties: JsonMap) -> JsonMap:
-        return {key: self._masked(resolved_type, key, value) for key, value in properties.items()}
+    def _masked(self, value: Json, marks: Marks) -> Json:
+        return self._masker.value(masked(_unknown_as_null(value), marks))
+
+    def _masked_properties(self, properties: JsonMap, marks: Marks) -> JsonMap:
+        known = masked_items(_unknown_as_null(properties), marks)
+        return {key: self._masker.value(value) for key, value in known.items()}
 
     def _visited(self, planned: PlannedChange) -> ResourceChange:
         """Describe a resource that the dry run's forward pass reached."""
         desired, stack, before, diff = planned.desired, planned.context.stack, planned.before, planned.diff
-        new, new_type = desired.resolved.properties, desired.resolved_type
+        new, new_marks = desired.resolved.properties, desired.resolved.marks.properties
         change = ResourceChange(
             path=planned.path,
             name=desired.definition.name,
@@ -139,18 +143,19 @@ class _PreviewBuilder:
             stack_name=stack.name,
             parent_resource=stack.parent_resource,
             depth=stack.depth,
-            physical_id=before.physical_id if before else None,
+            physical_id=before.public_physical_id if before else None,
             container=desired.is_container,
             verdict=planned.prediction,
-            properties=self._masked_properties(new_type, new),
+            properties=self._masked_properties(new, new_marks),
             depends_on=list(desired.definition.requires),
         )
         if before:
+            old_marks = merged(self._stored_marks(before), new_marks)
             change.differences = [
                 PropertyChange(
                     property=key,
-                    old=self._masked(before.resolved_type, key, before.properties.get(key)),
-                    new=self._masked(new_type, key, new.get(key)),
+                    old=self._masked(before.properties.get(key), marks_at(old_marks, [key])),
+                    new=self._masked(new.get(key), marks_at(new_marks, [key])),
                     unknown=has_unknown(new.get(key)),
                     replaces=key in diff.forcing,
                 )
@@ -172,10 +177,10 @@ class _PreviewBuilder:
             stack_name=stack.name,
             parent_resource=stack.parent_resource,
             depth=stack.depth,
-            physical_id=row.physical_id,
+            physical_id=row.public_physical_id,
             container=bool(row.nested_id),
             verdict=prediction,
-            properties=self._masked_properties(row.resolved_type, row.properties),
+            properties=self._masked_properties(row.properties, self._stored_marks(row)),
             depends_on=row.depends_on,
             reason=reason,
             deleted_early=row.id in self._deleted_early,

@@ -9,6 +9,7 @@ from stoker_converge.model.tasks import Outcome
 from stoker_converge.model.terms import Action, Verb
 from stoker_converge.model.transitions import ResourceTrigger
 from stoker_converge.runtime.dispatch import queue_task
+from stoker_converge.state.row_marks import mark_physical_id
 from stoker_converge.state.tree import Tree
 from stoker_converge.state.upgrades import upgrade_outcome
 from stoker_hot.values import same
@@ -38,7 +39,7 @@ def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource 
     task = row.in_flight
     upgrade_outcome(outcome, tree.catalog.get(row.resolved_type))
     if outcome.reason:
-        outcome.reason = tree.mask(outcome.reason, row)
+        outcome.reason = tree.masker(row).message(outcome.reason)
     if task.verb == "create" and (outcome.uncertain or outcome.kind == "lost"):
         row.may_have_duplicates = True
     if outcome.kind in ("lost", "retry"):
@@ -50,6 +51,7 @@ def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource 
         row.physical_id = (outcome.physical_id or task.adopted_id) if outcome.kind == "done" else None
     elif outcome.physical_id is not None and task.verb in ("create", "update"):
         row.physical_id = outcome.physical_id
+    mark_physical_id(tree, row)
     if outcome.kind == "done" or (outcome.kind, task.verb) == ("gone", "delete"):
         _apply_success(tree, row, task, outcome)
     elif outcome.kind == "replace" and task.update:

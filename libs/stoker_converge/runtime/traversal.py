@@ -151,7 +151,7 @@ class Traversal:
     def reject(self, cancel_scope: CancelScope, row: Resource, action: Action, cause: str) -> NoReturn:
         """Fail a resource before any action has run on it, and halt. The row is not tainted."""
         row.last_action_traversal = self.number
-        self.tree.set_status(row, ResourceTrigger.REJECTED, action, "FAILED", self.tree.mask(cause, row))
+        self.tree.set_status(row, ResourceTrigger.REJECTED, action, "FAILED", cause)
         cancel_scope.halt()
 
     async def sleep_until(self, moment: float) -> None:

@@ -38,11 +38,8 @@ def bind(tree: Tree, stack: Stack, scope: Scope, revision: int) -> int:
         tree.set_bindings(stack, kept | {key: binding})
     tree.scopes.setdefault(stack.id, {})[key] = scope
     stack.secrets = list(dict.fromkeys((*stack.secrets, *scope.secrets)))
-    tree.secrets.add(scope.secrets)
     stack.revision, stack.template_file, stack.description = revision, scope.template_file, scope.description
     stack.parameters = scope.masked_parameters()
-    if stack.depth:  # A parent's hidden value stays hidden in a child template that does not hide it.
-        stack.parameters = {name: tree.secrets.mask_text(text) for name, text in stack.parameters.items()}
     tree.recorder.save_stack(stack)
     return key
 
@@ -51,6 +48,8 @@ def settle(tree: Tree, stack: Stack, key: int) -> None:
     """Record that all the stack's resources have reached this binding, and drop the other bindings."""
     stack.settled_binding = key
     tree.set_bindings(stack, {key: stack.bindings[key]})
+    if stack.secrets:  # A password that was rotated must not be kept for good.
+        stack.secrets = list(stored_scope(tree, stack, key).secrets)
 
 
 def stored_scope(tree: Tree, stack: Stack, key: int) -> Scope:

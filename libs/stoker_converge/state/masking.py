@@ -1,67 +1,40 @@
-"""Masks hidden values in reasons, shown parameters and previews, by searching for their texts."""
+"""Finds the secrets that an error about a resource could quote."""
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from stoker_converge.model.rows import Resource
-from stoker_hot.schema import Catalog
-from stoker_hot.values import MASK, Json
-
-SHORTEST_EMBEDDED_SECRET = 4
-"""A shorter secret is masked only where it is a whole value: masking each "1" in a text would reveal it."""
+from stoker_converge.model.rows import Resource, RowMarks
+from stoker_hot.marks import declared_marks, map_marks, marked_parts
+from stoker_hot.masking import marked_texts, quotable_texts
+from stoker_hot.schema import TypeSchema
+from stoker_hot.values import JsonMap
 
 
-def _strings_in(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)
+def declared_row_marks(properties: JsonMap, schema: TypeSchema | None) -> RowMarks:
+    """Return the marks that follow from the type's schema alone."""
+    if schema is None:
+        return RowMarks()
+    return RowMarks(
+        properties=declared_marks(properties, schema.properties),
+        attributes=map_marks((name, attribute.sensitive) for name, attribute in schema.attributes.items()),
+    )
 
 
-def sensitive_texts(catalog: Catalog, rows: Iterable[Resource]) -> Iterator[str]:
-    """Yield the strings in the properties and attributes that these rows' types declare sensitive."""
-    for row in rows:
-        if schema := catalog.get(row.resolved_type):
-            update = row.in_flight and row.in_flight.update
-            pending = update.properties if update else {}
-            for key, property in schema.properties.items():
-                if property.sensitive:
-                    yield from _strings_in([row.properties.get(key), pending.get(key)])
-            for key, attribute in schema.attributes.items():
-                if attribute.sensitive:
-                    yield from _strings_in(row.attributes.get(key))
+def sensitive_properties(row: Resource, marks: RowMarks) -> Iterator[str]:
+    """Yield the strings in the marked parts of the properties and metadata that the row's type was given."""
+    update = row.in_flight and row.in_flight.update
+    for given in (row, update) if update else (row,):
+        for value, value_marks in ((given.properties, marks.properties), (given.metadata, marks.metadata)):
+            # A map that is marked whole has the names of the properties as its keys, which are no secret.
+            values = list(value.values()) if value_marks is True and isinstance(value, dict) else value
+            for part in marked_parts(values, value_marks):
+                yield from quotable_texts(part)
 
 
-class Secrets:
-    """A set of secret texts, which it can mask in other texts and values."""
+def sensitive_texts(row: Resource, schema: TypeSchema | None) -> Iterator[str]:
+    """Yield the strings in the row's sensitive properties, and in its attributes that are declared so.
 
-    def __init__(self, texts: Iterable[str]) -> None:
-        self._texts: set[str] = set()
-        self.add(texts)
-
-    def add(self, texts: Iterable[str]) -> None:
-        for text in texts:
-            if text and text not in self._texts:
-                # An error that quotes a value shows the value escaped.
-                self._texts |= {text, repr(text)[1:-1], json.dumps(text)[1:-1]}
-
-    def mask_text(self, text: str, catalog: Catalog | None = None, rows: Iterable[Resource] = ()) -> str:
-        """Return the text with each secret masked, and with the sensitive values of `rows` masked too."""
-        secrets = self._texts.union(sensitive_texts(catalog, rows)) if catalog else self._texts
-        if text and text in secrets:
-            return MASK
-        found = [secret for secret in secrets if len(secret) >= SHORTEST_EMBEDDED_SECRET and secret in text]
-        for secret in sorted(found, key=lambda secret: (-len(secret), secret)):
-            text = text.replace(secret, MASK)
-        return text
-
-    def mask(self, value: Json) -> Json:
-        """Return a copy of a JSON value with each secret masked, in keys too."""
-        if isinstance(value, str):
-            return self.mask_text(value)
-        if isinstance(value, dict):
-            return {self.mask_text(key): self.mask(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.mask(item) for item in value]
-        return MASK if isinstance(value, int | float) and str(value) in self._texts else value
+    The other marked attributes add nothing, because they are derived from those properties.
+    """
+    declared = declared_row_marks(row.properties, schema)
+    yield from sensitive_properties(row, row.marks or declared)
+    yield from marked_texts(row.attributes, declared.attributes)

@@ -14,6 +14,7 @@ from stoker_converge.state.resolver import (
     RowResolver,
     attribute_of,
     has_unknown_attributes,
+    mark_container_attributes,
     published_members,
 )
 from stoker_converge.state.tree import Tree
@@ -63,15 +64,13 @@ def publish_members(tree: Tree, group: Resource, withdrawn: Container[str] = ())
     if not has_unknown_attributes(group):
         keys = tree.catalog[group.resolved_type].attributes
         group.attributes = {key: _attribute_or_none(tree, group, key) for key in keys}
+    mark_container_attributes(tree, group)
     tree.save(group)
 
 
 def publish_outputs(tree: Tree, stack: Stack, scope: Scope, resolver: RowResolver) -> None:
     """Evaluate the stack's outputs, and make them the attributes of the resource that owns the stack."""
-    stack.outputs = {
-        key: output | {"error": tree.mask(output["error"])} if output.get("error") else output
-        for key, output in scope.outputs(resolver).items()
-    }
+    stack.outputs = scope.outputs(resolver)
     tree.recorder.save_stack(stack)
     if owner := tree.owners.get(stack.id):
         values = {key: output["value"] for key, output in stack.outputs.items()}
@@ -79,6 +78,7 @@ def publish_outputs(tree: Tree, stack: Stack, scope: Scope, resolver: RowResolve
             values["OS::stack_id"] = owner.attributes.get("OS::stack_id")
         wrapped = owner.resolved_type == schemas.STACK
         owner.attributes = {"stack_name": stack.name, "outputs": values} if wrapped else values
+        mark_container_attributes(tree, owner)
         tree.save(owner)
 
 

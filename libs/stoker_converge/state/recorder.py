@@ -72,7 +72,7 @@ class EffectsRecorder:
         )
         if row is not None:
             event.name, event.path, event.type = row.name, row.path, row.type
-            event.resource_id, event.physical_id = row.id, row.physical_id
+            event.resource_id, event.physical_id = row.id, row.public_physical_id
         self.effects.events.append(event)
 
     def finish_step(self) -> Effects:

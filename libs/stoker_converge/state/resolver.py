@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from stoker_converge.container_types import schemas
 from stoker_converge.container_types.group_spec import is_group
-from stoker_converge.model.rows import TEMPLATE_TYPE, Resource
+from stoker_converge.model.rows import NO_MARKS, TEMPLATE_TYPE, Resource
 from stoker_converge.state.tree import Tree
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.expressions.paths import select_path
+from stoker_hot.marks import Marks, map_marks, marks_at
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
 _SCALING_GROUPS = (schemas.SCALING_GROUP, schemas.AWS_GROUP, schemas.INSTANCE_GROUP)
@@ -55,6 +58,14 @@ class RowResolver:
         if row.resolved_type == TEMPLATE_TYPE or schema is None:
             return row.attributes if row.started else None
         return {key: attribute_of(self.tree, row, key, ()) for key in schema.attributes if key != "show"}
+
+    def reference_marks(self, name: str) -> Marks:
+        row = self.find(name)
+        return row is not None and is_reference_sensitive(self.tree, row)
+
+    def attribute_marks(self, name: str, steps: Sequence[Json]) -> Marks:
+        row = self.find(name)
+        return row is not None and attribute_marks(self.tree, row, steps)
 
 
 def reference_of(tree: Tree, row: Resource) -> Json:
@@ -162,3 +173,67 @@ def _group_attribute(tree: Tree, group: Resource, attribute: str, path: Sequence
         values = {member.name: _member_attribute(tree, member, path) for member in members} if path else None
         return list(values.values()) if values is not None and attribute == "outputs_list" else values
     return [_member_attribute(tree, member, (attribute, *path)) for member in members]
+
+
+# The marks of the values above
+
+
+def is_reference_sensitive(tree: Tree, row: Resource) -> bool:
+    """Return whether what `get_resource` gives for the row is sensitive."""
+    marks, schema = row.marks or NO_MARKS, tree.catalog.get(row.resolved_type)
+    if row.nested_id:
+        return row.resolved_type == TEMPLATE_TYPE and bool(marks_at(marks.attributes, ["OS::stack_id"]))
+    if schema and schema.reference:
+        return bool(marks_at(marks.attributes, [schema.reference]))
+    return marks.physical_id or bool(schema and schema.shares_properties and marks.properties)
+
+
+def attribute_marks(tree: Tree, row: Resource, steps: Sequence[Json]) -> Marks:
+    """Return the marks of what `get_attr` gives for the row. `steps` are the attribute and its path."""
+    name: Json = steps[0] if steps else UNKNOWN
+    is_member_path = isinstance(name, str) and name.startswith("resource.") and name not in row.attributes
+    if row.nested_id is None or not (is_member_path or is_group(row.resolved_type)):
+        return marks_at((row.marks or NO_MARKS).attributes, steps)
+    if is_member_path:
+        member_name, *rest = name.split(".", 2)[1:]
+        named = tree.current(row.nested_id, member_name)
+        members = [named] if named else published_members(tree, row)  # A scaling group's go by position.
+        return _any_sensitive(tree, members, [*rest, *steps[1:]])
+    cached, key = tree.group_values.setdefault(row.id, {}), repr(("marks", *steps[:2]))
+    if key not in cached:
+        cached[key] = _is_group_attribute_sensitive(tree, row, name, steps[1:2])
+    return cached[key]
+
+
+def _is_group_attribute_sensitive(tree: Tree, group: Resource, name: Json, path: Sequence[Json]) -> bool:
+    members = published_members(tree, group)
+    if name in ("current_size", "removed_rsrc_list"):
+        return False
+    if name in ("refs", "refs_map"):
+        return _any_sensitive(tree, members, ())
+    if name in ("outputs", "outputs_list", "attributes"):
+        return bool(path) and _any_sensitive(tree, members, path)
+    if name is UNKNOWN or name == "InstanceList" or group.resolved_type in schemas.DEPLOYMENT_GROUPS:
+        return _any_sensitive(tree, members, [UNKNOWN]) or _any_sensitive(tree, members, ())
+    return _any_sensitive(tree, members, [name])
+
+
+def _any_sensitive(tree: Tree, members: Sequence[Resource], steps: Sequence[Json]) -> bool:
+    """Return whether any member's attribute at `steps` is sensitive, or with no steps its reference."""
+    if steps:
+        return any(attribute_marks(tree, member, steps) for member in members)
+    return any(is_reference_sensitive(tree, member) for member in members)
+
+
+def mark_container_attributes(tree: Tree, container: Resource) -> None:
+    """Give a container's stored attributes the marks of the outputs or members that they come from."""
+    assert container.nested_id
+    if is_group(container.resolved_type):
+        marks = map_marks((key, attribute_marks(tree, container, [key])) for key in container.attributes)
+    else:
+        outputs = tree.stacks[container.nested_id].outputs
+        marks = map_marks((key, output.get("marks")) for key, output in outputs.items())
+        if container.resolved_type == schemas.STACK:
+            marks = map_marks([("outputs", marks)])
+    if container.marks is not None:
+        container.marks = replace(container.marks, attributes=marks)

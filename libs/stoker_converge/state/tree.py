@@ -11,9 +11,10 @@ from stoker_converge.model.tasks import Outcome
 from stoker_converge.model.terms import Action, Status
 from stoker_converge.model.transitions import ResourceTrigger, StackTrigger, phase_of
 from stoker_converge.primitives.scheduler import Future
-from stoker_converge.state.masking import Secrets
+from stoker_converge.state.masking import sensitive_texts
 from stoker_converge.state.recorder import MAX_REASON_CHARS, EffectsRecorder
 from stoker_converge.state.upgrades import upgrade_row
+from stoker_hot.masking import Masker
 from stoker_hot.schema import Catalog
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
@@ -46,7 +47,6 @@ class Tree:
         self.recorder = EffectsRecorder(root_state)
         self.stacks = {stack.id: stack for stack in stacks}
         self.root = self.stacks[root_state.root_id]
-        self.secrets = Secrets(text for stack in self.stacks.values() for text in stack.secrets)
 
         self.rows: dict[int, Resource] = {}
         self.names: dict[str, dict[str, list[Resource]]] = {id: {} for id in self.stacks}
@@ -353,10 +353,15 @@ class Tree:
         self.recorder.save_stack(stack)
         self.recorder.add_event(stack, None, kind="stack", action=action, status=status, reason=reason)
 
-    def mask(self, text: str, row: Resource | None = None) -> str:
-        """Mask hidden values in an error text, and the sensitive values of `row` and its dependencies."""
-        nearby = [row, *self.existing(row.requires)] if row else []
-        return self.secrets.mask_text(text, self.catalog, nearby)
+    def masker(self, row: Resource | None = None) -> Masker:
+        """Return a masker for the secrets that can reach the row, or else for those of the root stack.
+
+        These are the sensitive inputs of its stack, and its own and its dependencies' sensitive values.
+        """
+        stack = self.stacks.get(row.stack_id, self.root) if row else self.root
+        rows = [row, *self.existing(row.requires)] if row else []
+        texts = (text for one in rows for text in sensitive_texts(one, self.catalog.get(one.resolved_type)))
+        return Masker([*stack.secrets, *texts])
 
 
 def _url_safe(name: str) -> str:

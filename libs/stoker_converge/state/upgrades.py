@@ -12,6 +12,7 @@ from stoker_converge.model.rows import Resource
 from stoker_converge.model.tasks import Outcome, Task
 from stoker_converge.model.terms import PropertyPath
 from stoker_converge.state.defaults import defaulted_paths, without_defaults
+from stoker_hot.marks import renamed
 from stoker_hot.schema import Property, StoredPart, TypeSchema
 from stoker_hot.values import Json, JsonMap
 
@@ -108,6 +109,12 @@ def upgrade_row(row: Resource, schema: TypeSchema | None) -> Resource:
         properties = upgrade.properties(update.properties)
         defaulted = upgrade.defaulted(update.properties, update.defaulted, properties)
         row.in_flight.update = replace(update, properties=properties, defaulted=defaulted)
+    if row.marks and row.marks.properties and row.properties is not stored:
+        # The hook may have moved a sensitive value anywhere.
+        moved = row.schema_version != schema.version or renamed(row.marks.properties, schema.properties)
+        row.marks = replace(row.marks, properties=moved)
+    if row.marks and row.marks.attributes and row.schema_version != schema.version:
+        row.marks = replace(row.marks, attributes=True)
     if row.schema_version != schema.version:
         row.attributes, row.data = upgrade.part("attributes", row.attributes), upgrade.part("data", row.data)
         row.schema_version = schema.version

@@ -5,11 +5,10 @@ a `Diagnostic`, and a `TemplateError` carries the diagnostics to the caller.
 """
 
 import json
-import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
-from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap
+from stoker_hot.values import UNKNOWN, Json, JsonMap
 
 DocumentPath: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a document to a value."""
@@ -28,7 +27,6 @@ TYPE_UNAVAILABLE: Final = "ResourceTypeUnavailable"
 UNKNOWN_PARAMETER: Final = "UnknownUserParameter"
 
 _MAX_QUOTED_LENGTH: Final = 120
-_SHORT_SECRET_LENGTH: Final = 6
 
 
 class Diagnostic(NamedTuple):
@@ -156,20 +154,3 @@ def comma_list(names: Iterable[Json], max_items: int = 24) -> str:
     return ", ".join(shown[:max_items]) + (
         f" and {len(shown) - max_items} more" if len(shown) > max_items else ""
     )
-
-
-def mask(text: str, secrets: Iterable[str], *, keep_width: bool = False) -> str:
-    """Replace each secret in `text`, whether it appears plain or JSON-escaped.
-
-    A short secret is replaced only as a whole word, or the text would become unreadable. `keep_width` uses
-    one asterisk for each character, so that columns stay aligned.
-    """
-    forms = {form for secret in secrets for form in (secret, json.dumps(secret, ensure_ascii=False)[1:-1])}
-    for form in sorted(filter(None, forms), key=len, reverse=True):
-        if form in text:
-            replacement = "*" * len(form) if keep_width else MASK
-            if len(form) < _SHORT_SECRET_LENGTH:
-                text = re.sub(rf"(?<![\w*]){re.escape(form)}(?![\w*])", replacement, text)
-            else:
-                text = text.replace(form, replacement)
-    return text

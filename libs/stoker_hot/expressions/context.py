@@ -3,11 +3,12 @@
 Functions depend only on these protocols, so this layer needs no knowledge of templates or stacks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeAlias
 
 from stoker_hot.diagnostics.errors import DocumentPath, Fault
 from stoker_hot.diagnostics.limits import WorkMeter
+from stoker_hot.marks import Marks
 from stoker_hot.values import Json, JsonMap
 
 Expression: TypeAlias = Json
@@ -29,6 +30,12 @@ class ResourceResolver(Protocol):
     def attributes(self, name: str) -> Json:
         """Return the value of a `get_attr` that names no attribute."""
 
+    def reference_marks(self, name: str) -> Marks:
+        """Return the marks of `reference(name)`."""
+
+    def attribute_marks(self, name: str, steps: Sequence[Json]) -> Marks:
+        """Return the marks of `get_attr`. `steps` are the attribute and its path; any may be UNKNOWN."""
+
 
 class EvaluationContext(Protocol):
     """What an expression can ask of its stack. A look-up that fails raises `Fault`."""
@@ -41,6 +48,15 @@ class EvaluationContext(Protocol):
 
     def parameter(self, name: str) -> Json:
         """Return the value of a parameter or pseudo parameter."""
+
+    def parameter_marks(self) -> Marks:
+        """Return the marks of the map of all parameters."""
+
+    def parent_resource_marks(self) -> Marks:
+        """Return the marks of the map of the fields that `parent_resource_field` reads."""
+
+    def resource_names(self) -> Iterable[str]:
+        """Return the names of the template's resources."""
 
     def require_resource(self, name: Json) -> str:
         """Return `name`, if it names a resource that a function may refer to."""

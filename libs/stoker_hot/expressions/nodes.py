@@ -9,6 +9,8 @@ from stoker_hot.diagnostics.errors import DocumentPath, Fault, TemplateError, Un
 from stoker_hot.diagnostics.limits import LimitExceeded
 from stoker_hot.expressions.context import EvaluationContext, Expression
 from stoker_hot.expressions.functions.base import Function
+from stoker_hot.marks import Marks, list_marks, map_marks, marked_parts, merged
+from stoker_hot.masking import Masker, quotable_texts
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
 OMIT: Final = object()
@@ -24,6 +26,10 @@ class ExpressionNode:
         """Return the value of this node, which may be UNKNOWN or OMIT."""
         raise NotImplementedError
 
+    def marks(self, context: EvaluationContext) -> Marks:
+        """Return which parts of this node's value are sensitive. This evaluates nothing."""
+        return False
+
 
 def evaluate(expression: Expression, context: EvaluationContext) -> Json:
     """Return the value of an expression. An omitted value is returned as None."""
@@ -31,6 +37,20 @@ def evaluate(expression: Expression, context: EvaluationContext) -> Json:
         return expression
     value = expression.evaluate(context)
     return None if value is OMIT else value
+
+
+def marks_of(expression: Expression, context: EvaluationContext) -> Marks:
+    """Return which parts of an expression's value are sensitive."""
+    return expression.marks(context) if isinstance(expression, ExpressionNode) else False
+
+
+def mask_fault(fault: Fault, value: Json, marks: Marks) -> None:
+    """Remove from a fault all that it quotes of the marked parts of a value."""
+    if marks:
+        masker = Masker(text for part in marked_parts(value, marks) for text in quotable_texts(part))
+        fault.message = masker.message(fault.message)
+        if isinstance(fault.hint, UnknownName) and masker.message(fault.hint.name) != fault.hint.name:
+            fault.hint = ""
 
 
 class MapNode(ExpressionNode):
@@ -48,6 +68,9 @@ class MapNode(ExpressionNode):
             if (value := item.evaluate(context) if isinstance(item, ExpressionNode) else item) is not OMIT
         }
 
+    def marks(self, context: EvaluationContext) -> Marks:
+        return map_marks((key, marks_of(item, context)) for key, item in self.entries.items())
+
 
 class ListNode(ExpressionNode):
     """A list with a function call somewhere among its items."""
@@ -64,6 +87,9 @@ class ListNode(ExpressionNode):
             return [evaluate(item, context) for item in self.items]
         values = [item.evaluate(context) if isinstance(item, ExpressionNode) else item for item in self.items]
         return [value for value in values if value is not OMIT]
+
+    def marks(self, context: EvaluationContext) -> Marks:
+        return list_marks(marks_of(item, context) for item in self.items)
 
 
 class CallNode(ExpressionNode):
@@ -84,18 +110,42 @@ class CallNode(ExpressionNode):
         try:
             function.check_argument(name, argument)
         except Fault as fault:
-            return context.report(fault.at(self.path))
+            return self._report(fault.at(self.path), argument, context)
         try:
             return function.run(argument, context) if self._is_known_enough(argument, context) else UNKNOWN
         except LimitExceeded as exceeded:
             raise exceeded.at(self.path) from None
         except (TemplateError, ValueError) as error:
-            return context.report(Fault(f"{name}: {error}", self.path))
+            return self._report(Fault(f"{name}: {error}", self.path), argument, context)
         except Fault as fault:
             if fault.path is None:
                 fault.path = self._fault_path(fault, argument)
                 fault.message = f"{name}: {fault.message}"
-            return context.report(fault)
+            return self._report(fault, argument, context)
+
+    def marks(self, context: EvaluationContext) -> Marks:
+        """A function's result is sensitive as a whole if any part of its argument is."""
+        if marks_of(self.argument, context):
+            return True
+        if self.function.source_marks is None:
+            return False
+        items = self.argument.items if isinstance(self.argument, ListNode) else self.argument
+        arguments = items if isinstance(items, list) and items else [items]
+        return self.function.source_marks(
+            [UNKNOWN if isinstance(item, ExpressionNode) else item for item in arguments], context
+        )
+
+    def _report(self, fault: Fault, argument: Json, context: EvaluationContext) -> Json:
+        """Report a fault of this call, without quoting a sensitive argument."""
+        if marks := marks_of(self.argument, context):
+            if self.function.quotes_freely:
+                fault.message = f"{self.path[-1]}: it failed on a sensitive value, so the cause is not shown"
+            if isinstance(self.argument, ListNode):  # Each argument has its own marks.
+                for node, value in zip(self.argument.items, argument, strict=True):
+                    mask_fault(fault, value, marks_of(node, context))
+            else:
+                mask_fault(fault, argument, marks)
+        return context.report(fault)
 
     def _is_known_enough(self, argument: Json, context: EvaluationContext) -> bool:
         """Return whether enough of the argument is known for the function to run."""
@@ -128,6 +178,10 @@ class IfNode(ExpressionNode):
             return context.check_branches(self.then, self.otherwise)
         branch = self.then if truth else self.otherwise
         return branch.evaluate(context) if isinstance(branch, ExpressionNode) else branch
+
+    def marks(self, context: EvaluationContext) -> Marks:
+        """Both branches count, so that a change of the condition cannot unmask a stored value."""
+        return merged(marks_of(self.then, context), marks_of(self.otherwise, context))
 
 
 class InvalidCallNode(ExpressionNode):

@@ -7,8 +7,11 @@ registry. The resolved resource holds the values of the expressions, checked aga
 from typing import Final, NamedTuple
 
 from stoker_hot.diagnostics.errors import TYPE_UNAVAILABLE, VALIDATION_FAILED, Fault, UnknownName, quoted
+from stoker_hot.expressions.nodes import marks_of, mask_fault
+from stoker_hot.marks import list_marks
 from stoker_hot.schema import TypeSchema
 from stoker_hot.stack.evaluation import Evaluation, SketchResolver
+from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks, field_marks
 from stoker_hot.stack.properties import CLEANUP_POLICY, SchemaChecker
 from stoker_hot.template.registry import NO_NAMES, RegistryEntry, ResourceRegistry, TypeTarget
 from stoker_hot.template.template import ResourceDeclaration
@@ -65,6 +68,7 @@ class ResolvedResource(NamedTuple):
     update_policy: JsonMap
     deletion_policy: str
     external_id: str | None
+    marks: FieldMarks = NO_FIELD_MARKS
 
 
 def define_resource(
@@ -107,10 +111,20 @@ def _unknown_type_fault(resource: str, type_name: str, registry: ResourceRegistr
     return Fault(message, hint=hint, unconditional=True, kind=kind)
 
 
-def resolve_resource(definition: ResourceDefinition, evaluation: Evaluation) -> ResolvedResource:
-    """Evaluate all the fields of a resource. An external resource is always retained."""
+def resolve_resource(
+    definition: ResourceDefinition, evaluation: Evaluation, inherited: FieldMarks = NO_FIELD_MARKS
+) -> ResolvedResource:
+    """Evaluate all the fields of a resource. An external resource is always retained.
+
+    `inherited` has the marks that a group passes to its members.
+    """
     given = _given_properties(definition, evaluation)
+    fault_count, warning_count = len(evaluation.faults), len(evaluation.warnings)
     properties = _checked_properties(definition, given, evaluation)
+    marks = marks_of_fields(definition, properties, evaluation, inherited)
+    for fault in (*evaluation.faults[fault_count:], *evaluation.warnings[warning_count:]):
+        written = marks_of(definition.declaration.fields.get("properties"), evaluation)
+        mask_fault(fault, [given, properties], list_marks([written, inherited.properties, marks.properties]))
     external_id = _string_field(definition, "external_id", evaluation)
     deletion_policy = _deletion_policy(definition, evaluation)
     return ResolvedResource(
@@ -120,7 +134,16 @@ def resolve_resource(definition: ResourceDefinition, evaluation: Evaluation) -> 
         update_policy=_update_policy(definition, evaluation),
         deletion_policy="Retain" if external_id is not None else deletion_policy,
         external_id=external_id,
+        marks=marks,
     )
+
+
+def marks_of_fields(
+    definition: ResourceDefinition, properties: JsonMap, evaluation: Evaluation, inherited: FieldMarks
+) -> FieldMarks:
+    """Return which parts of a resource's fields are sensitive, given its properties. It evaluates nothing."""
+    implementation = definition.schema or definition.template_file
+    return field_marks(definition.declaration, implementation, properties, evaluation, inherited)
 
 
 def resolve_properties(definition: ResourceDefinition, evaluation: Evaluation) -> JsonMap:
@@ -173,7 +196,11 @@ def _update_policy(definition: ResourceDefinition, evaluation: Evaluation) -> Js
     path = (*definition.declaration.path, evaluation.scope.template.version.keyword("update_policy"))
     fields = {"cleanup": CLEANUP_POLICY, **(schema.update_policy if schema else {})}
     any_key = schema is None or schema.any_properties
-    return SchemaChecker(evaluation, "update policy", path).check_map(given, fields, path, any_key=any_key)
+    fault_count = len(evaluation.faults)
+    policy = SchemaChecker(evaluation, "update policy", path).check_map(given, fields, path, any_key=any_key)
+    for fault in evaluation.faults[fault_count:]:
+        mask_fault(fault, given, marks_of(definition.declaration.fields.get("update_policy"), evaluation))
+    return policy
 
 
 def _deletion_policy(definition: ResourceDefinition, evaluation: Evaluation) -> str:
@@ -188,7 +215,8 @@ def _deletion_policy(definition: ResourceDefinition, evaluation: Evaluation) -> 
         return policy.title()
     path = (*definition.declaration.path, version.keyword("deletion_policy"))
     message = f"{quoted(policy)} is not a deletion policy; use Delete, Retain or Snapshot"
-    evaluation.report(Fault(message, path, hint=UnknownName(policy, DELETION_POLICIES)))
+    fault = Fault(message, path, hint=UnknownName(policy, DELETION_POLICIES))
+    _report_in_field(fault, definition, "deletion_policy", policy, evaluation)
     return "Delete"
 
 
@@ -200,7 +228,9 @@ def _map_field(definition: ResourceDefinition, name: str, evaluation: Evaluation
     path = (*declaration.path, evaluation.scope.template.version.keyword(name))
     value = evaluation.evaluate_value(declaration.fields[name], path)
     if value is not UNKNOWN and value is not None and not isinstance(value, dict):
-        return evaluation.report(Fault(f"{path[-1]} must be a map, not {quoted(value)}", path))
+        return _report_in_field(
+            Fault(f"{path[-1]} must be a map, not {quoted(value)}", path), definition, name, value, evaluation
+        )
     return value or {}
 
 
@@ -212,5 +242,19 @@ def _string_field(definition: ResourceDefinition, name: str, evaluation: Evaluat
     path = (*declaration.path, evaluation.scope.template.version.keyword(name))
     value = evaluation.evaluate_value(declaration.fields[name], path)
     if value is not UNKNOWN and value is not None and not isinstance(value, str):
-        return evaluation.report(Fault(f"{path[-1]} must be a string, not {quoted(value)}", path))
+        return _report_in_field(
+            Fault(f"{path[-1]} must be a string, not {quoted(value)}", path),
+            definition,
+            name,
+            value,
+            evaluation,
+        )
     return value
+
+
+def _report_in_field(
+    fault: Fault, definition: ResourceDefinition, field: str, value: Json, evaluation: Evaluation
+) -> Json:
+    """Report a fault in the value of a resource's field, without quoting what is sensitive."""
+    mask_fault(fault, value, marks_of(definition.declaration.fields[field], evaluation))
+    return evaluation.report(fault)

@@ -1,6 +1,6 @@
 """The state of one evaluation of a resource, an output or a condition."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Final, Protocol
 
 from stoker_hot.diagnostics.errors import (
@@ -16,6 +16,7 @@ from stoker_hot.diagnostics.limits import LimitExceeded, WorkMeter
 from stoker_hot.expressions.context import Expression, ResourceResolver
 from stoker_hot.expressions.nodes import evaluate
 from stoker_hot.expressions.paths import select_path
+from stoker_hot.marks import Marks
 from stoker_hot.schema import Constraint, Ref
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.registry import ResourceRegistry
@@ -36,7 +37,9 @@ class EvaluationScope(Protocol):
     registry: ResourceRegistry
     base_file: str | None
     parameters: JsonMap
+    parameter_marks: Marks
     facade: Json
+    input_marks: JsonMap
     condition_values: JsonMap
     condition_faults: list[Fault]
 
@@ -55,6 +58,12 @@ class UnknownResolver:
 
     def attributes(self, name: str) -> Json:
         return UNKNOWN
+
+    def reference_marks(self, name: str) -> Marks:
+        return False
+
+    def attribute_marks(self, name: str, steps: Sequence[Json]) -> Marks:
+        return False
 
 
 class SketchResolver(UnknownResolver):
@@ -178,6 +187,15 @@ class Evaluation:
             hint = "That is a resource: use get_resource."
         message = f"this template has no parameter {quoted(name)}"
         raise Fault(message, hint=hint, unconditional=True, kind=MISSING_PARAMETER)
+
+    def parameter_marks(self) -> Marks:
+        return self.scope.parameter_marks
+
+    def parent_resource_marks(self) -> Marks:
+        return self.scope.input_marks.get("facade", False)
+
+    def resource_names(self) -> Iterable[str]:
+        return self.scope.template.resources
 
     def require_resource(self, name: Json) -> str:
         """Return `name`, if it names a resource whose condition is not false."""

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from stoker_hot.diagnostics.errors import MISSING_PARAMETER, UNKNOWN_PARAMETER, Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import LimitExceeded, WorkMeter
 from stoker_hot.expressions.conversions import to_parameter_type
+from stoker_hot.marks import Marks, fitted, marks_at
+from stoker_hot.masking import marked_texts, secret_texts
 from stoker_hot.schema import Constraint
 from stoker_hot.template.constraints import violations
-from stoker_hot.template.parameters import Parameter, secret_texts
+from stoker_hot.template.parameters import Parameter
 from stoker_hot.template.template import Template
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
@@ -28,18 +30,22 @@ class ParameterBinder:
         template: Template,
         *,
         parameter_defaults: JsonMap,
+        given_marks: Marks,
         meter: WorkMeter,
         plugin_constraints: Mapping[str, Constraint] | None,
     ) -> None:
         self.values: JsonMap = {}
+        self.marks: dict[str, Marks] = {}
+        """The marks of `values`: of hidden parameters, and of sensitive values that the parent passed."""
         self.secrets: list[str] = []
-        """The strings in the values and defaults of hidden parameters."""
+        """The strings in the marked values, and in the defaults of hidden parameters."""
         self.default_faults: list[Fault] = []
         """Faults in the template's defaults and in `parameter_defaults`."""
         self.input_faults: list[InputFault] = []
         """These have no path yet, because only the caller knows where the values were written."""
         self._template = template
         self._parameter_defaults = parameter_defaults
+        self._given_marks = given_marks
         self._meter = meter
         self._plugin_constraints = plugin_constraints
 
@@ -57,8 +63,15 @@ class ParameterBinder:
                 )
                 self.input_faults.append(InputFault(name, fault))
         for name, parameter in declared.items():
+            marks = marks_at(self._given_marks, [name]) if name in given else False
+            if marks:  # A message about the value must not quote it.
+                parameter = parameter._replace(hidden=True)
             value = self.values[name] = self._choose_value(parameter, given.get(name), partial=partial)
-            if parameter.hidden:
+            if marks and not declared[name].hidden:
+                self.marks[name] = fitted(marks, value) or fitted(marks, given[name])
+                self.secrets += (*marked_texts(value, self.marks[name]), *marked_texts(given[name], marks))
+            elif parameter.hidden:
+                self.marks[name] = True
                 for form in (value, given.get(name), self._parameter_defaults.get(name), parameter.default):
                     self.secrets += secret_texts(form)
 

@@ -7,7 +7,10 @@ from typing import Final, NamedTuple
 from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, NotKnownYet, TemplateError, quoted
 from stoker_hot.diagnostics.limits import MIB, WORK_PER_DECISION, WORK_PER_VALUE, LimitExceeded, WorkMeter
 from stoker_hot.expressions.context import ResourceResolver
+from stoker_hot.expressions.nodes import marks_of, mask_fault
 from stoker_hot.expressions.versions import HOT_VERSION_KEY, LATEST
+from stoker_hot.marks import Marks, marks_at
+from stoker_hot.masking import Masker, secret_texts
 from stoker_hot.schema import Constraint
 from stoker_hot.stack.definitions import (
     ResolvedResource,
@@ -17,11 +20,12 @@ from stoker_hot.stack.definitions import (
 )
 from stoker_hot.stack.dependencies import DependencyAnalysis
 from stoker_hot.stack.evaluation import Evaluation
+from stoker_hot.stack.field_marks import MEMBER_PROPERTIES, NO_FIELD_MARKS, FieldMarks, nested_input_marks
 from stoker_hot.stack.identity import StackIdentity, pseudo_parameters
 from stoker_hot.stack.parameter_binder import ParameterBinder
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.syntax.source import Inclusion, SourceFile
-from stoker_hot.template.parameters import display_value, from_property, secret_texts
+from stoker_hot.template.parameters import display_value, from_property
 from stoker_hot.template.registry import ResourceRegistry
 from stoker_hot.template.template import (
     OutputDeclaration,
@@ -32,7 +36,6 @@ from stoker_hot.template.template import (
 )
 from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap
 
-STACK_TYPE: Final = "OS::Heat::Stack"
 _FORMAT: Final = 1
 _MAX_DIAGNOSTICS: Final = 20
 _WORK_PER_SLICE: Final = MIB
@@ -82,9 +85,12 @@ class Scope:
         self.given_parameters: JsonMap = {}
         """The values from the request or the parent, before conversion and without defaults."""
         self.parameters: JsonMap = {}
+        self.parameter_marks: Marks = False
+        self.input_marks: JsonMap = template_set.bundle.parent.get("marks", {})
+        """The marks of what the parent passed in; see `nested_input_marks`."""
         self.parameter_faults: list[ParameterFault] = []
         self.secrets: Sequence[str] = ()
-        """The strings to mask: this stack's hidden values, and those that its ancestors passed to it."""
+        """The strings to search for in messages: the stack's sensitive inputs, and the secrets in them."""
         self.facade: Json = template_set.bundle.parent.get("facade")
         """The metadata and policies of the parent resource, for `resource_facade`."""
         self.condition_values: JsonMap = {}
@@ -175,12 +181,14 @@ class Scope:
             "update_policy": resolved.update_policy,
             "deletion_policy": resolved.deletion_policy,
         }
+        is_template_resource = definition.template_file is not None
+        child.input_marks = nested_input_marks(resolved.marks, is_template_resource=is_template_resource)
         source = ParameterSource(self, path)
         if given is UNKNOWN:
             given = dict.fromkeys(template.parameters, UNKNOWN)
-        elif definition.template_file is not None:
+        elif is_template_resource:
             given = {name: child._from_property(name, value, source) for name, value in given.items()}
-        child._inherited_secrets = child._secrets_passed_in(self.secrets, given) if self.secrets else ()
+        child._inherited_secrets = child._secrets_passed_in(self._masker, given) if self.secrets else ()
         child._bind_parameters(given, plugin_constraints=plugin_constraints, source=source)
         return child
 
@@ -199,7 +207,7 @@ class Scope:
         group.included_from = self.included_from
         group.parameters = pseudo_parameters(identity, cfn=False)
         properties = definition.schema.properties if definition.schema else {}
-        member_property = next((name for name in ("resource_def", "resource") if name in properties), None)
+        member_property = next((name for name in MEMBER_PROPERTIES if name in properties), None)
         group.members_path = definition.declaration.path
         if member_property is not None:
             group.members_path += (self.template.version.keyword("properties"), member_property)
@@ -212,7 +220,7 @@ class Scope:
         self.check_depth(definition)
         registry = self.registry.for_nested_stack(definition.name, definition.registry_entry)
         child = Scope(self.template_set, template, identity, registry)
-        child.depth, child.facade = self.depth + 1, None
+        child.depth, child.facade, child.input_marks = self.depth + 1, None, {}
         child.secrets = child._inherited_secrets = self.secrets
         return child
 
@@ -243,7 +251,7 @@ class Scope:
             "facade": self.facade,
             "registry": self.registry.overrides(),
             "secrets": list(self._inherited_secrets),
-        }
+        } | ({"marks": self.input_marks} if self.input_marks else {})
 
     @classmethod
     def from_binding(cls, template_set: TemplateSet, binding: Json, identity: StackIdentity) -> "Scope":
@@ -261,6 +269,7 @@ class Scope:
         scope.depth, scope.facade, scope._inline_template = binding["depth"], binding["facade"], text
         scope.template_file, scope.base_file = binding["file"], binding["base"]
         scope.secrets = scope._inherited_secrets = tuple(binding["secrets"])
+        scope.input_marks = binding.get("marks", {})
         if binding["members"] is None:
             scope._bind_parameters(binding["parameters"])
         else:
@@ -271,11 +280,11 @@ class Scope:
     # Parameters
 
     def masked_parameters(self) -> dict[str, str]:
-        """Return the parameters as the API shows them: as strings, with hidden values masked."""
+        """Return the parameters as the API shows them: as strings, with sensitive values masked."""
         shown = {}
         for name, value in self.parameters.items():
             declared = self.template.parameters.get(name)
-            if declared and declared.hidden:
+            if marks_at(self.parameter_marks, [name]):
                 shown[name] = MASK
             else:
                 shown[name] = display_value(declared.type if declared else "string", value)
@@ -294,6 +303,7 @@ class Scope:
         binder = ParameterBinder(
             self.template,
             parameter_defaults=self.template_set.parameter_defaults,
+            given_marks=self.input_marks.get("parameters"),
             meter=meter,
             plugin_constraints=plugin_constraints,
         )
@@ -305,6 +315,7 @@ class Scope:
         self.template_set.work += meter.spent
         self.facade = UNKNOWN if partial and self.facade is None else self.facade
         self.parameters = pseudo_parameters(self.identity, cfn=self.template.version.cfn) | binder.values
+        self.parameter_marks = binder.marks or False
         self.secrets = tuple(dict.fromkeys((*self._inherited_secrets, *binder.secrets)))
         self.parameter_faults += [ParameterFault(self, fault) for fault in binder.default_faults]
         for name, fault in binder.input_faults:
@@ -329,25 +340,31 @@ class Scope:
         declared = self.template.parameters.get(name)
         if declared is None or type(value) is str:
             return value
-        if declared.type == "string" and not declared.hidden and isinstance(value, int | float):
+        marks = declared.hidden or marks_at(self.input_marks, ["parameters", name])
+        if declared.type == "string" and not marks and isinstance(value, int | float):
             document = source.scope.template.document
             if warning := document.unquoted_scalar_warning((*source.path, name), str(value)):
                 self.parameter_faults.append(ParameterFault(source.scope, warning))
         try:
             return from_property(declared.type, value)
         except Fault as fault:
+            mask_fault(fault, value, marks)
             self._report_in_parent(name, fault, source)
             return UNKNOWN
 
-    def _secrets_passed_in(self, secrets: Sequence[str], given: JsonMap) -> list[str]:
+    def _secrets_passed_in(self, parent_masker: Masker, given: JsonMap) -> list[str]:
         """Return the parent's secrets that occur in this stack's inputs.
 
         The other secrets cannot appear here, and keeping them would store a copy with each nested stack.
         """
         defaults = (self.template_set.parameter_defaults.get(name) for name in self.template.parameters)
         inputs = (*given.values(), *defaults, self.facade, self._inline_template)
-        texts = "\0".join(text for value in inputs for text in secret_texts(value))
-        return [secret for secret in secrets if secret in texts]
+        texts = (text for value in inputs for text in secret_texts(value))
+        return sorted(set().union(*map(parent_masker.occurring_in, texts)))
+
+    @cached_property
+    def _masker(self) -> Masker:
+        return Masker(self.secrets)
 
     # Resources
 
@@ -441,11 +458,19 @@ class Scope:
             evaluation.report(Fault(problem, path))
         return define_resource(name, ResourceDeclaration(type_name, path, fields), evaluation)
 
-    def resolve(self, definition: ResourceDefinition, resolver: ResourceResolver) -> ResolvedResource:
-        """Evaluate a resource's fields, reading other resources through `resolver`."""
+    def resolve(
+        self,
+        definition: ResourceDefinition,
+        resolver: ResourceResolver,
+        inherited: FieldMarks = NO_FIELD_MARKS,
+    ) -> ResolvedResource:
+        """Evaluate a resource's fields, reading other resources through `resolver`.
+
+        `inherited` has the marks that a group passes to its members.
+        """
         evaluation = Evaluation(self, resolver)
         try:
-            resolved = resolve_resource(definition, evaluation)
+            resolved = resolve_resource(definition, evaluation, inherited)
         except LimitExceeded as exceeded:
             raise self._error([exceeded], definition.name) from None
         finally:
@@ -457,7 +482,7 @@ class Scope:
     # Outputs
 
     def outputs(self, resolver: ResourceResolver) -> JsonMap:
-        """Evaluate each output to its `value` and `description`, plus an `error` if the output fails."""
+        """Evaluate each output to its `value` and `description`, plus its `error` or its `marks`, if any."""
         if self.is_group:
             return {}
         results: JsonMap = {}
@@ -470,13 +495,19 @@ class Scope:
             except LimitExceeded as exceeded:
                 evaluation.faults = [exceeded]
             except Exception as error:  # a failing output must not fail the stack
-                evaluation.faults = [Fault(f"{type(error).__name__}: {error}", output.path)]
+                evaluation.faults = [Fault(f"it raised {type(error).__name__}", output.path)]
             if faults := evaluation.faults or self.condition_faults:
                 results[key]["error"] = str(self._error(faults))
             else:
                 results[key]["value"] = value
+                if marks := self.output_marks(key, resolver):
+                    results[key]["marks"] = marks
         self.template_set.work += evaluation.meter.spent
         return results
+
+    def output_marks(self, key: str, resolver: ResourceResolver) -> Marks:
+        """Return which parts of an output are sensitive. This evaluates nothing."""
+        return marks_of(self.template.outputs[key].value, Evaluation(self, resolver))
 
     def evaluate_output(self, output: OutputDeclaration, evaluation: Evaluation) -> Json:
         """Return the value of one output, which is None if its condition is false."""

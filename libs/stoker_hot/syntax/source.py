@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Final, NamedTuple
 from unicodedata import normalize
 
-from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, UnknownName, mask, quoted
+from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, UnknownName, quoted
+from stoker_hot.masking import Masker
 from stoker_hot.syntax.document import Document
 from stoker_hot.syntax.records import SourceSpan
 
@@ -43,13 +44,13 @@ class SourceFile(NamedTuple):
 
         `member` names the group member that the fault is about.
         """
-        path = fault.path or ()
+        path, masker = fault.path or (), Masker(secrets)
         span = self.document.find(path, at_key=fault.at_key) if path else None
         failure = self.document.failure
         line, column, width = span or (None, None, 1)
         if failure and failure.line:
             line, column = failure.line, failure.column
-        message = _message_prefix(path, member) + mask(fault.message, secrets)
+        message = _message_prefix(path, member) + masker.text(fault.message)
         suggestion = self._suggestion(fault.hint)
         if not suggestion and line and "\xa0" in self.document.line(line):
             suggestion = "There is a no-break space on this line, which YAML does not read as a space."
@@ -60,8 +61,8 @@ class SourceFile(NamedTuple):
             path=_printable(".".join(map(str, path))[:_MAX_MESSAGE_LENGTH]),
             line=line,
             column=column,
-            excerpt=self._excerpt(SourceSpan(line, column, width), secrets) if line and column else "",
-            suggestion=_printable(mask(suggestion, secrets)[:_MAX_MESSAGE_LENGTH]),
+            excerpt=self._excerpt(SourceSpan(line, column, width), masker) if line and column else "",
+            suggestion=_printable(masker.text(suggestion)[:_MAX_MESSAGE_LENGTH]),
             included_from=tuple(map(_printable, self._inclusion_chain())),
             kind=fault.kind,
         )
@@ -71,13 +72,12 @@ class SourceFile(NamedTuple):
             return []
         return [str(self.included_from), *self.included_from.file._inclusion_chain()]
 
-    def _excerpt(self, span: SourceSpan, secrets: Sequence[str]) -> str:
+    def _excerpt(self, span: SourceSpan, masker: Masker) -> str:
         """Return the masked source line, shortened if necessary, with carets under the span."""
         line, column, width = span
-        parts = [*secrets, *(part.strip() for secret in secrets for part in secret.splitlines())]
-        text = mask(self.document.line(line), parts, keep_width=True)
+        text = self.document.line(line)
         start = max(0, column - _EXCERPT_WIDTH // 2) if len(text) > _EXCERPT_WIDTH else 0
-        text = _printable(text[start : start + _EXCERPT_WIDTH])
+        text = _printable(masker.message(text[start : start + _EXCERPT_WIDTH], keep_width=True))
         indent = column - 1 - start
         marker = " " * indent + "^" * max(1, min(width, len(text) - indent))
         gutter = f"{line:>5}"

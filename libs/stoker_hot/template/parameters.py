@@ -171,13 +171,3 @@ def display_value(kind: str, value: Json) -> str:
     if kind == "comma_delimited_list":
         return ",".join(value)
     return json.dumps(value) if kind == "json" else str(value)
-
-
-def secret_texts(value: Json) -> Iterator[str]:
-    """Yield the strings to mask for a hidden value: the value itself, or the strings nested inside it."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            if isinstance(item, str | dict | list):
-                yield from secret_texts(item)
-    elif isinstance(value, str | int | float) and not isinstance(value, bool) and value != "":
-        yield str(value)

@@ -15,6 +15,7 @@ from stoker_hot.diagnostics.errors import (
     raise_errors,
 )
 from stoker_hot.diagnostics.limits import DEFAULT_LIMITS, Limits
+from stoker_hot.masking import secret_texts
 from stoker_hot.syntax.document import Document
 from stoker_hot.syntax.source import SourceFile
 from stoker_hot.template.bundle import Bundle
@@ -28,7 +29,7 @@ from stoker_hot.template.environment import (
     with_resolved_files,
 )
 from stoker_hot.template.locations import display_name
-from stoker_hot.template.parameters import Parameter, secret_texts
+from stoker_hot.template.parameters import Parameter
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.template.template import Template, compile_template
 from stoker_hot.values import Json, JsonMap, same

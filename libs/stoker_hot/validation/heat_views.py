@@ -3,12 +3,13 @@
 from collections.abc import Collection, Mapping
 from typing import Final
 
-from stoker_hot.diagnostics.errors import TYPE_UNAVAILABLE, TemplateError, comma_list, mask, raise_errors
+from stoker_hot.diagnostics.errors import TYPE_UNAVAILABLE, TemplateError, comma_list, raise_errors
+from stoker_hot.marks import marks_at
 from stoker_hot.schema import Members
 from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.environment import empty_environment
-from stoker_hot.template.parameters import CFN_TYPES, Parameter, secret_texts
+from stoker_hot.template.parameters import CFN_TYPES, Parameter
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.validation.validate import NO_IDENTITY, TreeValidator, ValidatedSubtree
 from stoker_hot.values import MASK, Json, JsonMap, has_unknown
@@ -69,7 +70,10 @@ def _stack_view(subtree: ValidatedSubtree, show_nested: bool) -> JsonMap:
 
 
 def _parameter_view(parameter: Parameter, scope: Scope) -> JsonMap:
-    """Describe a parameter with CloudFormation's keys. A hidden value, or one with a secret, is masked."""
+    """Describe a parameter with CloudFormation's keys.
+
+    A hidden value that the caller has just sent is not masked, because Horizon fills its form from this view.
+    """
     name = parameter.name
     view: JsonMap = {
         "Type": _CFN_TYPE_NAMES[parameter.type],
@@ -78,12 +82,12 @@ def _parameter_view(parameter: Parameter, scope: Scope) -> JsonMap:
         "Label": parameter.label or name,
     }
     if (default := scope.template_set.parameter_defaults.get(name, parameter.default)) is not None:
-        view["Default"] = (
-            MASK if parameter.hidden and name in scope.template_set.parameter_defaults else default
-        )
+        sent = scope.template_set.bundle.environment.get("parameter_defaults") or {}
+        is_operators = name in scope.template_set.parameter_defaults and sent.get(name) is None
+        view["Default"] = MASK if parameter.hidden and is_operators else default
     if (given := scope.given_parameters.get(name)) and not has_unknown(given):
-        contains_secret = any(mask(text, scope.secrets) != text for text in secret_texts(given))
-        view["Value"] = MASK if parameter.hidden or contains_secret else given
+        is_passed_secret = scope.depth and marks_at(scope.input_marks, ["parameters", name])
+        view["Value"] = MASK if is_passed_secret else given
     if parameter.tags:
         view["Tags"] = parameter.tags
     for constraint in parameter.constraints:

@@ -15,13 +15,15 @@ from stoker_hot.diagnostics.errors import (
     TemplateError,
 )
 from stoker_hot.diagnostics.limits import LimitExceeded, gc_paused
+from stoker_hot.masking import marked_texts
 from stoker_hot.schema import Members, Sample
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition, resolve_resource
 from stoker_hot.stack.dependencies import DependencyAnalysis
 from stoker_hot.stack.evaluation import Evaluation
+from stoker_hot.stack.field_marks import STACK_TYPE
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.ordering import cycle_fault, topological_order
-from stoker_hot.stack.scope import STACK_TYPE, Scope
+from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.template import Template
 from stoker_hot.validation.attribute_sets import ANY_ATTRIBUTE, AttributeSet, ValidationResolver
@@ -79,6 +81,8 @@ class TreeValidator:
     ) -> None:
         self.tree = ValidatedSubtree()
         """The result for the root stack, once `run` has returned."""
+        self.secrets: set[str] = set()
+        """The sensitive strings that are known before anything exists, from every stack of the tree."""
         self._template_set = template_set
         self._sample_members = sample_members
         self._ignored_kinds = ignored_kinds
@@ -154,6 +158,7 @@ class TreeValidator:
         self._record(scope, [exceeded.at(at.declaration.path if at else ())])
 
     def _validate_stack(self, scope: Scope, *, speculative: bool) -> ValidatedSubtree:
+        self.secrets.update(scope.secrets)
         if not scope.template.readable:
             return ValidatedSubtree()
         try:
@@ -231,6 +236,7 @@ class TreeValidator:
         """Validate a resource's fields, and the stack or group that the resource contains, if any."""
         schema, member = definition.schema, _member_name(scope, definition)
         resolved = resolve_resource(definition, evaluation)
+        self.secrets.update(marked_texts(resolved.given, resolved.marks.properties))
         if evaluation.faults or evaluation.warnings:
             self._record(scope, evaluation.faults + evaluation.warnings, member)
         self._count(scope, work=evaluation.meter.spent, at=definition)

@@ -71,7 +71,7 @@ SERVER = schema(
         "security_groups": immutable("list", "For the ports that are made for it.", default=[], item=TEXT),
         **disks.PROPERTIES,
         "key_name": immutable("string", "The key pair that may log in."),
-        "admin_pass": mutable("string", "The administrator's password.", sensitive=True),
+        "admin_pass": mutable("string", "The administrator's password.", sensitive=True, write_only=True),
         "admin_user": immutable("string", "The name of cloud-init's default user; not for `RAW` user data."),
         "availability_zone": immutable("string", "The zone to run in."),
         "scheduler_hints": immutable("map", "Hints for Nova's scheduler, such as `group`."),
@@ -80,7 +80,7 @@ SERVER = schema(
         "config_drive": immutable("boolean", "Whether it gets a configuration drive."),
         "diskConfig": immutable("string", "Whether its root disk is grown to fit.", one_of("AUTO", "MANUAL")),
         "user_data": mutable(
-            "string", "What it is told at boot, or the id of a software config.", default=""
+            "string", "What it is told at boot, or the id of a software config.", default="", write_only=True
         ),
         "user_data_format": immutable(
             "string",

@@ -47,6 +47,7 @@ class SoftwareConfig(ResourceType):
         "A script or other text for a server, with its inputs and outputs. A deployment runs it.",
         properties={"group": _GROUP, "config": Property("string", "The text."), **_INTERFACE},
         attributes=_CONTENT,
+        shares_properties=True,
     )
 
     async def content(self, call: Call) -> Json:
@@ -108,6 +109,7 @@ class StructuredConfig(SoftwareConfig):
         "A config whose content is a map. A structured deployment fills in each `get_input` in it.",
         properties={"group": _GROUP, "config": Property("map", "The content."), **_INTERFACE},
         attributes=_CONTENT,
+        shares_properties=True,
     )
 
 
@@ -154,6 +156,7 @@ class SoftwareComponent(SoftwareConfig):
             **_INTERFACE,
         },
         attributes={**_CONTENT, "configs": Attribute("list", "The configs.")},
+        shares_properties=True,
         check=_component_problems,
     )
 
@@ -175,6 +178,7 @@ class CloudConfig(SoftwareConfig):
         "Settings for cloud-init, to give to a server as its user data.",
         properties={"cloud_config": Property("map", "The settings; they are written out as YAML.")},
         attributes=_CONTENT,
+        shares_properties=True,
     )
 
     async def content(self, call: Call) -> Json:
@@ -207,6 +211,7 @@ class MultipartMime(SoftwareConfig):
             "parts": Property("list", "The parts, in order.", default=[], item=Property("map", fields=_PART)),
         },
         attributes=_CONTENT,
+        shares_properties=True,
     )
 
     async def content(self, call: Call) -> Json:

@@ -16,6 +16,12 @@ from stoker_store.formats.versions import CURRENT_FORMAT
 log = logging.getLogger(__name__)
 
 _FIRST_FORMAT_WITH_SCHEMA_VERSIONS = 2
+_WAKE_EVERY_TREE = """
+    UPDATE roots SET wake_at = least(wake_at, epoch() + position * 0.05)
+    FROM (SELECT id, row_number() OVER () AS position FROM roots WHERE deleted_at IS NULL) AS queue
+    WHERE roots.id = queue.id
+"""
+"""Makes planners load each tree, 20 in a second, and so derive the marks that format 1 could not store."""
 
 
 async def read_write_format(connection: Connection) -> int:
@@ -38,6 +44,8 @@ async def raise_write_format(connection: Connection, quiet_seconds: float) -> in
         await connection.execute("UPDATE storage SET write_format = $1", readable)
         # Release a14ca22 knows nothing of write formats, but refuses to start if this row exists.
         await connection.execute("INSERT INTO migrations (number) VALUES (2) ON CONFLICT DO NOTHING")
+        if current == 1:
+            await connection.execute(_WAKE_EVERY_TREE)
     return max(current, readable)
 
 

@@ -238,7 +238,7 @@ def _stack_row(vault: Vault, root_id: str, project: str, s: Stack) -> Row:
 def _resource_row(vault: Vault, root_id: str, r: Resource) -> Row:
     return (
         root_id, r.id, r.stack_id, indexed_text(r.name), text(r.path), text(r.type), r.action, r.status,
-        r.physical_id and text(r.physical_id), r.nested_id, r.retired_in, text(r.reason), r.paused_at,
+        optional_text(r.public_physical_id), r.nested_id, r.retired_in, text(r.reason), r.paused_at,
         _json_names(r.depends_on), vault.encrypt(RESOURCE, (root_id, r.id), r),
     )  # fmt: skip
 

@@ -1,39 +1,28 @@
-"""Masks hidden values, and the fields that a type declares sensitive, in responses."""
+"""Masks the sensitive parts of resources and outputs, for responses."""
 
-from collections.abc import Iterable, Mapping
+from stoker_converge.model.rows import TEMPLATE_TYPE, Resource, RowMarks
+from stoker_converge.state.masking import declared_row_marks
+from stoker_hot.marks import Marks, masked, masked_items
+from stoker_hot.masking import Masker
+from stoker_hot.schema import Catalog
+from stoker_hot.values import Json, JsonMap
 
-from stoker_converge.state.masking import Secrets
-from stoker_hot.schema import Attribute, Property, TypeSchema
-from stoker_hot.values import MASK, Json, JsonMap
+
+def marks_of_row(row: Resource, catalog: Catalog) -> RowMarks:
+    """Return the row's marks. A row from storage format 1 may not have any yet, so its schema gives them."""
+    if row.marks is not None:
+        return row.marks
+    schema = catalog.get(row.resolved_type)
+    if schema is None and row.resolved_type != TEMPLATE_TYPE:  # The plug-in is not installed here.
+        return RowMarks(properties=True, attributes=True)
+    return declared_row_marks(row.properties, schema)
 
 
-class Masker:
-    """Replaces the texts of one stack's hidden values with asterisks."""
+def masked_value(value: Json, marks: Marks, masker: Masker) -> Json:
+    """Mask the marked parts of a value, and any known secret in the other parts."""
+    return masker.value(masked(value, marks))
 
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = Secrets(secrets)
 
-    def value(self, value: Json) -> Json:
-        """Mask each hidden value, wherever it occurs in `value`."""
-        return self._secrets.mask(value)
-
-    def properties(self, values: JsonMap, schema: TypeSchema | None) -> JsonMap:
-        """Mask a resource's sensitive properties, and the hidden values in its other properties."""
-        return self._fields(values, schema.properties if schema else {})
-
-    def attributes(self, values: JsonMap, schema: TypeSchema | None) -> JsonMap:
-        """Mask a resource's sensitive attributes, and the hidden values in its other attributes."""
-        return self._fields(values, schema.attributes if schema else {})
-
-    def _fields(self, values: JsonMap, declared: Mapping[str, Property | Attribute]) -> JsonMap:
-        return {key: self._field(value, declared.get(key)) for key, value in values.items()}
-
-    def _field(self, value: Json, declared: Property | Attribute | None) -> Json:
-        if declared is not None and declared.sensitive and value is not None:
-            return MASK
-        if isinstance(declared, Property):
-            if declared.fields and isinstance(value, dict):
-                return self._fields(value, declared.fields)
-            if declared.item and isinstance(value, list):
-                return [self._field(item, declared.item) for item in value]
-        return self.value(value)
+def masked_fields(values: JsonMap, marks: Marks, masker: Masker) -> JsonMap:
+    """Like `masked_value`, for a resource's properties or attributes, whose names stay visible."""
+    return {name: masker.value(value) for name, value in masked_items(values, marks).items()}

@@ -122,6 +122,12 @@ class CachedTree:
         tree = Tree(*rows, templates=self._templates, catalog=context.catalog)
         self._engine = Engine(tree, sweep_delay=context.sweep_seconds)
         self.idle = self._engine.idle
+        self._format_at_load = context.vault.write_format
+
+    @property
+    def must_reload(self) -> bool:
+        """Whether the write format has risen. The stored rows then lack what only the new format can hold."""
+        return self._format_at_load < self._context.vault.write_format
 
     def update_size_class(self, inputs: StepInputs) -> None:
         """Count the tree as large if these inputs make it so."""

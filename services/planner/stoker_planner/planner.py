@@ -184,6 +184,8 @@ class Planner:
                 self.enqueue(root_id)
             if needs_publishing:
                 self._outbox.add(root_id)
+        for tree in [tree for tree in self.trees.values() if tree.must_reload and not tree.busy]:
+            self.reload(tree)
 
     def _evict(self) -> None:
         """Drop long-unused trees, and the least recently used idle trees that are over the limits."""

@@ -73,6 +73,9 @@ class StepWorker:
     def _reserve(self, root_id: str) -> CachedTree | None:
         """Mark the tree as busy and return it, unless it must be loaded or belongs to the other worker."""
         tree = self._owner.trees.get(root_id)
+        if tree is not None and tree.must_reload and not tree.busy:
+            self._owner.reload(tree)
+            return None
         if tree is None or (tree.large != self._large and not tree.busy):
             self._owner.enqueue(root_id)
             return None

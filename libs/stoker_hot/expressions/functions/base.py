@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from stoker_hot.diagnostics.errors import Fault, UnknownName, quoted
 from stoker_hot.expressions.context import EvaluationContext
+from stoker_hot.marks import Marks
 from stoker_hot.values import Json, JsonMap
 
 MANY = 1 << 30
@@ -32,6 +33,13 @@ class Function(NamedTuple):
     """
     role: Literal["value", "resource", "attribute", "ref", "if"] = "value"
     """Tells the compiler whether a call refers to a resource, and so creates a dependency, or is a branch."""
+    source_marks: Callable[[list[Json], EvaluationContext], Marks] | None = None
+    """For a function that reads the stack: returns the marks of what it reads.
+
+    It is given the arguments as a list, with UNKNOWN for each one that is computed.
+    """
+    quotes_freely: bool = False
+    """Its errors come from a library, and may quote any value that it derived from its argument."""
 
     def check_argument(self, name: str, argument: Json) -> None:
         """Raise `Fault` unless the argument has the right number of items or the right keys."""

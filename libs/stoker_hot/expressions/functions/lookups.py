@@ -1,11 +1,13 @@
 """The functions that read the stack (parameters, resources, files and the parent), plus `if` and `yaql`."""
 
+from collections.abc import Iterable
 from typing import Final
 
 from stoker_hot.diagnostics.errors import Fault, UnknownName, quoted
 from stoker_hot.expressions.context import EvaluationContext
 from stoker_hot.expressions.functions.base import MANY, Function, require_string
 from stoker_hot.expressions.paths import select_path
+from stoker_hot.marks import Marks, marks_at, merged
 from stoker_hot.values import UNKNOWN, Json
 
 
@@ -69,13 +71,33 @@ def _yaql(argument: Json, context: EvaluationContext) -> Json:
     return yaql_sandbox.run(statement, data, context.meter) if context.meter.count_value(data) else UNKNOWN
 
 
+def _parameter_marks(arguments: list[Json], context: EvaluationContext) -> Marks:
+    return marks_at(context.parameter_marks(), arguments)
+
+
+def _reference_marks(arguments: list[Json], context: EvaluationContext) -> Marks:
+    return any(map(context.resolver.reference_marks, _possible_resources(arguments[0], context)))
+
+
+def _attribute_marks(arguments: list[Json], context: EvaluationContext) -> Marks:
+    names = _possible_resources(arguments[0], context)
+    return merged(*(context.resolver.attribute_marks(name, arguments[1:]) for name in names))
+
+
+def _possible_resources(name: Json, context: EvaluationContext) -> Iterable[str]:
+    return [name] if isinstance(name, str) else context.resource_names()
+
+
 GET_PARAM: Final = Function(
     _get_param,
     "A parameter's value, or a part of it; a path that leads nowhere gives an empty string.",
     "NAME or [NAME, KEY, ...]",
     needs_known="nothing",
+    source_marks=_parameter_marks,
 )
-GET_RESOURCE: Final = Function(_get_resource, "A resource's id.", "NAME", role="resource")
+GET_RESOURCE: Final = Function(
+    _get_resource, "A resource's id.", "NAME", role="resource", source_marks=_reference_marks
+)
 GET_ATTR: Final = Function(
     _get_attr,
     "A resource's attribute, a part of it, or with no attribute all of them.",
@@ -83,6 +105,7 @@ GET_ATTR: Final = Function(
     item_count=(1, MANY),
     needs_known="nothing",
     role="attribute",
+    source_marks=_attribute_marks,
 )
 GET_ATTR_ONE: Final = GET_ATTR._replace(
     item_count=(2, MANY), summary="A resource's attribute, or a part of it."
@@ -98,6 +121,7 @@ FACADE: Final = Function(
     _resource_facade,
     "A part of the resource that this template implements.",
     "metadata, deletion_policy or update_policy",
+    source_marks=lambda arguments, context: bool(context.parent_resource_marks()),
 )
 CFN_FACADE: Final = FACADE._replace(usage="Metadata, DeletionPolicy or UpdatePolicy")
 FIND_IN_MAP: Final = Function(_find_in_map, "A value from `Mappings`.", "[MAP, KEY, KEY]", item_count=(3, 3))
@@ -111,6 +135,7 @@ YAQL: Final = Function(
     keys=("expression",),
     optional_keys=("data",),
     needs_known="nothing",
+    quotes_freely=True,
 )
 IF: Final = Function(
     lambda argument, context: argument[1] if context.truth(argument[0]) else argument[2],

@@ -29,6 +29,7 @@ def downgrade_snapshot(new: JsonMap) -> JsonMap:
 
 def upgrade_root_state(old: JsonMap, _: RowKey) -> JsonMap:
     new = _ROOT_STATE.upgrade(old)
+    new["marks_pending"] = True
     new["operation"] = new["operation"] and _upgrade_operation(new["operation"])
     for key in ("queue", "background_operations"):
         new[key] = [_upgrade_operation(operation) for operation in new[key]]
@@ -36,6 +37,7 @@ def upgrade_root_state(old: JsonMap, _: RowKey) -> JsonMap:
 
 
 def downgrade_root_state(new: JsonMap) -> JsonMap:
+    del new["marks_pending"]
     new["operation"] = new["operation"] and _downgrade_operation(new["operation"])
     for key in ("queue", "background_operations"):
         new[key] = [_downgrade_operation(operation) for operation in new[key]]

@@ -68,7 +68,7 @@ def upgrade_resource(old: JsonMap, _: RowKey) -> JsonMap:
 
 def downgrade_resource(new: JsonMap) -> JsonMap:
     remove_new_fields(new)
-    del new["defaulted"]
+    del new["defaulted"], new["marks"]  # Both are derived again when they are needed.
     if declined := new["declined_update"]:
         new["declined_update"] = _DECLINED_UPDATE.downgrade(declined)
     if in_flight := new["in_flight"]:

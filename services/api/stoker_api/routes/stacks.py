@@ -8,6 +8,7 @@ from stoker_api.http.dependencies import (
     Context,
     Member,
     ReadableStack,
+    Reader,
     SyncedReadableStack,
     SyncedWritableStack,
     WritableStack,
@@ -38,11 +39,11 @@ router = new_router("stacks")
 
 @router.get(STACK)
 async def show_stack(
-    request: Request, context: Context, stack: ReadableStack, resolve_outputs: bool = True
+    request: Request, context: Context, caller: Reader, stack: ReadableStack, resolve_outputs: bool = True
 ) -> JsonResponse[StackResponse]:
     """Show a stack. A deleted stack can be shown until it is purged."""
     return json_response(
-        {"stack": stacks.show(context, stack, links_of(request), with_outputs=resolve_outputs)}
+        {"stack": stacks.show(context, caller, stack, links_of(request), with_outputs=resolve_outputs)}
     )
 
 
@@ -94,10 +95,10 @@ async def list_outputs(context: Context, stack: SyncedReadableStack) -> JsonResp
 
 @router.get(STACK + "/outputs/{output_key:path}")
 async def show_output(
-    context: Context, stack: SyncedReadableStack, output_key: str
+    context: Context, caller: Reader, stack: SyncedReadableStack, output_key: str
 ) -> JsonResponse[OutputResponse]:
     """Show one output, with its value."""
-    return json_response({"output": stacks.show_output(context, stack, output_key)})
+    return json_response({"output": stacks.show_output(context, caller, stack, output_key)})
 
 
 @router.get(STACK + "/export")

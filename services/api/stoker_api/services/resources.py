@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from stoker_api.auth import Caller
 from stoker_api.errors import Conflict, quoted
 from stoker_api.links import Links
-from stoker_api.masking import Masker
+from stoker_api.masking import marks_of_row, masked_fields, masked_value
 from stoker_api.schemas.queries import ResourceQuery
 from stoker_api.schemas.requests import MarkRequest
 from stoker_api.schemas.responses.resources import ResourceEntry
@@ -16,7 +16,8 @@ from stoker_api.services.software import metadata_with_deployments
 from stoker_api.services.transactions import CommandReceipt, command_transaction
 from stoker_converge.model.commands import AbandonResource, MarkHealth
 from stoker_converge.model.rows import Resource
-from stoker_hot.values import Json
+from stoker_hot.masking import Masker
+from stoker_hot.values import MASK, Json
 from stoker_store.api import resources, stacks
 from stoker_store.api.stacks import StackView
 from stoker_store.core.database import Connection
@@ -63,7 +64,10 @@ async def show_metadata(context: ApiContext, caller: Caller, stack: StackView, n
         row = await find_resource(context, connection, stack, name)
         secrets = await stacks.secrets_of(connection, context.db.vault, row.stack_id)
     if not caller.has_role("member"):
-        return Masker(secrets).value(row.metadata or {})
+        marks = marks_of_row(row, context.catalog).metadata
+        if marks is True and isinstance(row.metadata, dict):  # Its keys may be sensitive too.
+            return {MASK: MASK} if row.metadata else {}
+        return masked_value(row.metadata or {}, marks, Masker(secrets))
     metadata = await metadata_with_deployments(context, stack.project, row.metadata, row.physical_id)
     return metadata if metadata["deployments"] else row.metadata or {}
 
@@ -112,7 +116,7 @@ class _ResourceFormatter:
         self._project = caller.project
         self._links = links
         self._with_detail = with_detail
-        self._mask_attributes = not caller.has_role("member")
+        self._is_reader = not caller.has_role("member")
         self._dependents: dict[str, dict[str, list[str]]] = {}
         """By stack id, then by resource name."""
         self._maskers: dict[str, Masker] = {}
@@ -137,6 +141,8 @@ class _ResourceFormatter:
                 container=containers[row.stack_id],
                 dependents=self._dependents[row.stack_id].get(row.name, ()),
             )
+            if self._is_reader:
+                resource["physical_resource_id"] = row.public_physical_id or ""
             if self._with_detail:
                 self._add_details(resource, row)
             page.append(resource)
@@ -154,12 +160,12 @@ class _ResourceFormatter:
                 self._maskers[id] = Masker(await stacks.secrets_of(connection, self._context.db.vault, id))
 
     def _add_details(self, resource: ResourceEntry, row: Resource) -> None:
-        masker = self._maskers[row.stack_id]
+        masker, marks = self._maskers[row.stack_id], marks_of_row(row, self._context.catalog)
         schema = self._context.catalog.get(row.resolved_type)
         attributes = {**dict.fromkeys(schema.attributes if schema else ()), **row.attributes}
         resource["description"] = ""
         resource["attributes"] = (
-            masker.attributes(attributes, schema) if self._mask_attributes else attributes
+            masked_fields(attributes, marks.attributes, masker) if self._is_reader else attributes
         )
-        resource["properties"] = masker.properties(row.properties, schema)
-        resource["drift"] = row.drift and masker.properties(row.drift, schema)
+        resource["properties"] = masked_fields(row.properties, marks.properties, masker)
+        resource["drift"] = row.drift and masked_fields(row.drift, marks.properties, masker)

@@ -4,6 +4,7 @@ from stoker_api.auth import Caller
 from stoker_api.encoding import Encoded
 from stoker_api.errors import Conflict, NotFound, quoted
 from stoker_api.links import Links
+from stoker_api.masking import masked_value
 from stoker_api.schemas.responses.stacks import ExportResponse, OutputDetail, OutputSummary, StackDetail
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
@@ -11,11 +12,15 @@ from stoker_api.services.lookup import load_revision, load_tree
 from stoker_api.services.transactions import CommandReceipt, operation_transaction
 from stoker_api.workers.export import export_stack
 from stoker_converge.model.commands import AbandonStack, DeleteStack
+from stoker_converge.model.rows import Stack
+from stoker_hot.masking import Masker
 from stoker_store.api.stacks import StackView
 
 
-def show(context: ApiContext, stack: StackView, links: Links, *, with_outputs: bool) -> StackDetail:
-    return formats.stack_detail(links, stack, stack.decrypt(context.db.vault), with_outputs=with_outputs)
+def show(
+    context: ApiContext, caller: Caller, stack: StackView, links: Links, *, with_outputs: bool
+) -> StackDetail:
+    return formats.stack_detail(links, stack, _as_seen_by(context, caller, stack), with_outputs=with_outputs)
 
 
 def list_outputs(context: ApiContext, stack: StackView) -> list[OutputSummary]:
@@ -23,11 +28,21 @@ def list_outputs(context: ApiContext, stack: StackView) -> list[OutputSummary]:
     return [formats.output_summary(key, output) for key, output in outputs.items()]
 
 
-def show_output(context: ApiContext, stack: StackView, key: str) -> OutputDetail:
-    outputs = stack.decrypt(context.db.vault).outputs
+def show_output(context: ApiContext, caller: Caller, stack: StackView, key: str) -> OutputDetail:
+    outputs = _as_seen_by(context, caller, stack).outputs
     if key not in outputs:
         raise NotFound(f"The output {quoted(key)} was not found in {quoted(stack.name)}.", "NotFound")
     return formats.output_detail(key, outputs[key])
+
+
+def _as_seen_by(context: ApiContext, caller: Caller, stack: StackView) -> Stack:
+    """Decrypt the stack's row. For a reader, mask the sensitive parts of its outputs."""
+    stored = stack.decrypt(context.db.vault)
+    if not caller.has_role("member"):
+        masker = Masker(stored.secrets)
+        for output in stored.outputs.values():
+            output["value"] = masked_value(output.get("value"), output.get("marks"), masker)
+    return stored
 
 
 async def delete(context: ApiContext, caller: Caller, stack: StackView) -> CommandReceipt | None:

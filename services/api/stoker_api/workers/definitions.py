@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from stoker_api.encoding import Encoded, encode_body
-from stoker_api.masking import Masker
+from stoker_api.masking import marks_of_row, masked_fields
 from stoker_api.schemas.responses.definitions import (
     EnvironmentResponse,
     RevisionContent,
@@ -14,12 +14,13 @@ from stoker_api.schemas.responses.definitions import (
 )
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import DecryptedTree, StackRevision, group_template
-from stoker_converge.container_types.group_spec import is_group
+from stoker_converge.container_types.group_spec import is_group, sample_members
+from stoker_hot.masking import Masker, secret_texts
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.syntax.document import Document
-from stoker_hot.template.parameters import secret_texts
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.validation import heat_views
+from stoker_hot.validation.validate import NO_IDENTITY, TreeValidator
 from stoker_hot.values import Json, JsonMap
 from stoker_store.api.trees import EncryptedTree
 
@@ -29,14 +30,19 @@ def show_template(
 ) -> Encoded[JsonMap]:
     """Return a stack's template. Pass `tree` if the stack may be a group, whose template is always masked."""
     template_set = current.template_set(context)
-    view = _MaskedView(context, current, template_set)
     if tree is not None:
         decrypted = DecryptedTree(context, tree)
         container = decrypted.container_of(current.stack.id)
         if container and is_group(container.resolved_type):
             members = decrypted.current_resources()[current.stack.id]
-            return encode_body(view.masker.value(group_template(members)))
-    return encode_body(view.template() if masked else heat_views.template_as_json(template_set))
+            masker = _MaskedView(context, current, template_set).masker
+            for row in members.values():
+                marks = marks_of_row(row, context.catalog).properties
+                row.properties = masked_fields(row.properties, marks, masker)
+            return encode_body(group_template(members))
+    if masked:
+        return encode_body(_MaskedView(context, current, template_set).template())
+    return encode_body(heat_views.template_as_json(template_set))
 
 
 def show_environment(context: WorkerContext, current: StackRevision) -> Encoded[EnvironmentResponse]:
@@ -57,6 +63,14 @@ def show_revision(
 ) -> Encoded[RevisionResponse]:
     """Return a revision's summary together with its masked content."""
     return encode_body({"revision": {**summary, **masked_revision(context, stored)}})
+
+
+def clear_revision(context: WorkerContext, stored: StackRevision) -> JsonMap:
+    """Return the parts of `masked_revision` with nothing masked. They are compared, and never shown."""
+    template_set = context.template_set(stored.revision.decrypt(context.vault))
+    bundle = template_set.bundle
+    template = heat_views.template_as_json(template_set)
+    return {"template": template, "files": bundle.files, "environment": bundle.environment}
 
 
 def masked_revision(context: WorkerContext, stored: StackRevision) -> RevisionContent:
@@ -84,7 +98,14 @@ class _MaskedView:
             if any(name in text for name in self._hidden_names)
         }
         """The files that mention a hidden parameter, and so may give it a value."""
-        self._secrets = [*stored.stack.decrypt(context.vault).secrets, *self._written_secrets()]
+        # Validation finds the literals that a template passes to a hidden parameter or a sensitive property.
+        validator = TreeValidator(template_set, sample_members)
+        validator.run(NO_IDENTITY, partial=True)
+        self._secrets = {
+            *stored.stack.decrypt(context.vault).secrets,
+            *self._written_secrets(),
+            *validator.secrets,
+        }
         self.masker = Masker(self._secrets)
 
     def _written_secrets(self) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The job that compares two revisions. It compares their masked forms, so no hidden value can leak."""
+"""The job that compares two revisions. It shows only their masked forms, so no hidden value can leak."""
 
 import difflib
 
@@ -7,9 +7,11 @@ import yaml
 from stoker_api.encoding import Encoded, encode_body
 from stoker_api.schemas.responses.definitions import DiffPart, RevisionDiffResponse
 from stoker_api.workers.context import WorkerContext
-from stoker_api.workers.definitions import masked_revision
+from stoker_api.workers.definitions import clear_revision, masked_revision
 from stoker_api.workers.stored import StackRevision
-from stoker_hot.values import Json
+from stoker_hot.values import Json, JsonMap, same
+
+_CHANGED = "(a hidden value has changed)"
 
 
 class _DiffDumper(yaml.SafeDumper):
@@ -29,7 +31,14 @@ def diff_revisions(
     context: WorkerContext, old: StackRevision | None, new: StackRevision
 ) -> Encoded[RevisionDiffResponse]:
     """Return a unified diff of each part that differs. Without `old`, every part is new."""
-    before, after = _texts_by_part(context, old), _texts_by_part(context, new)
+    before, shown = {}, dict(masked_revision(context, new))
+    if old is not None:
+        old_shown = dict(masked_revision(context, old))
+        before = _texts_by_part(old_shown)
+        shown = _note_hidden_changes(
+            old_shown, shown, clear_revision(context, old), clear_revision(context, new)
+        )
+    after = _texts_by_part(shown)
     parts: list[DiffPart] = [
         {"name": name, "lines": _diff(before.get(name), after.get(name))}
         for name in after | before
@@ -39,11 +48,23 @@ def diff_revisions(
     return encode_body({"revision": new.revision.about.number, "against": against, "parts": parts})
 
 
-def _texts_by_part(context: WorkerContext, stored: StackRevision | None) -> dict[str, str]:
+def _note_hidden_changes(old: Json, new: Json, clear_old: Json, clear_new: Json) -> Json:
+    """Return the masked value `new`, with a note on each string whose change the mask would hide."""
+    values = (old, new, clear_old, clear_new)
+    if all(isinstance(value, dict) for value in values):
+        return {
+            key: _note_hidden_changes(old.get(key), item, clear_old.get(key), clear_new.get(key))
+            for key, item in new.items()
+        }
+    if all(isinstance(value, list) and len(value) == len(new) for value in (new, old, clear_old, clear_new)):
+        return [_note_hidden_changes(*items) for items in zip(*values, strict=True)]
+    if isinstance(new, str) and old == new and not same(clear_old, clear_new):
+        return f"{new}{_CHANGED}\n" if new.endswith("\n") else f"{new} {_CHANGED}"
+    return new
+
+
+def _texts_by_part(content: JsonMap) -> dict[str, str]:
     """Return the masked text of the template, of the environment if it is not empty, and of each file."""
-    if stored is None:
-        return {}
-    content = masked_revision(context, stored)
     environment = {
         section: value
         for section, value in content["environment"].items()

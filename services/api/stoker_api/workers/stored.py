@@ -60,7 +60,7 @@ def nested_template_set(
     if "global" in environment:
         environment["global"] = with_visible_registry(1, environment["global"])
     name = scope.base_file or bundle.name
-    parent = {"facade": scope.facade, "secrets": list(scope.secrets)}
+    parent = {"facade": scope.facade, "secrets": list(scope.secrets), "marks": scope.input_marks}
     return context.template_set(
         Bundle(scope.template_as_json(), bundle.files, environment, name, parent=parent)
     )

@@ -1,0 +1,101 @@
+"""Works out which parts of a resource's fields are sensitive."""
+
+from typing import Final, NamedTuple
+
+from stoker_hot.diagnostics.errors import Fault
+from stoker_hot.expressions.nodes import marks_of
+from stoker_hot.marks import Marks, declared_marks, fitted, map_marks, merged, renamed
+from stoker_hot.schema import TypeSchema
+from stoker_hot.stack.evaluation import Evaluation, EvaluationScope
+from stoker_hot.template.template import ResourceDeclaration, Template, compile_template
+from stoker_hot.values import Json, JsonMap
+
+STACK_TYPE: Final = "OS::Heat::Stack"
+MEMBER_PROPERTIES: Final = ("resource_def", "resource")
+"""The properties in which the group types take the definition of their members."""
+_CHAIN_TYPE: Final = "OS::Heat::ResourceChain"
+
+
+class FieldMarks(NamedTuple):
+    """The marks of the fields of a resource that are stored and shown."""
+
+    properties: Marks = False
+    metadata: Marks = False
+    external_id: Marks = False
+
+
+NO_FIELD_MARKS: Final = FieldMarks()
+
+
+def field_marks(
+    declaration: ResourceDeclaration,
+    implementation: TypeSchema | str | None,
+    properties: JsonMap,
+    evaluation: Evaluation,
+    inherited: FieldMarks,
+) -> FieldMarks:
+    """Return the marks of a resource that has these evaluated properties.
+
+    `implementation` is the type's schema, or the key of its template file. `inherited` has the marks of a
+    group member's fields, which the group has already evaluated.
+    """
+    fields = declaration.fields
+    written = merged(marks_of(fields.get("properties"), evaluation), inherited.properties)
+    if written and isinstance(implementation, TypeSchema):
+        written = renamed(written, implementation.properties)
+    declared = _sensitive_inputs(implementation, properties, evaluation.scope)
+    return FieldMarks(
+        fitted(merged(written, declared), properties),
+        merged(marks_of(fields.get("metadata"), evaluation), inherited.metadata),
+        bool(marks_of(fields.get("external_id"), evaluation)),
+    )
+
+
+def _sensitive_inputs(
+    implementation: TypeSchema | str | None, properties: Json, scope: EvaluationScope
+) -> Marks:
+    """Return the marks of the properties that their receiver declares sensitive or hidden.
+
+    The receiver is the resource's type, its nested template, or the members of its group.
+    """
+    if implementation is None or not isinstance(properties, dict):
+        return False
+    if isinstance(implementation, str):
+        return _hidden_parameters(scope.template_set.template(implementation))
+    marks = declared_marks(properties, implementation.properties)
+    if implementation.name == STACK_TYPE and isinstance(text := properties.get("template"), str):
+        hidden = _hidden_parameters(compile_template(text, scope.template_set.limits))
+        return map_marks([("parameters", hidden)])
+    if implementation.name == _CHAIN_TYPE and isinstance(types := properties.get("resources"), list):
+        shared = properties.get("resource_properties")
+        names = dict.fromkeys(name for name in types if isinstance(name, str))
+        return map_marks(
+            [("resource_properties", merged(*(_member_inputs(n, shared, scope) for n in names)))]
+        )
+    for key in MEMBER_PROPERTIES:
+        if isinstance(member := properties.get(key), dict) and isinstance(member.get("type"), str):
+            inside = _member_inputs(member["type"], member.get("properties"), scope)
+            marks = merged(marks, inside and {key: {"properties": inside}})
+    return marks
+
+
+def _member_inputs(type_name: str, properties: Json, scope: EvaluationScope) -> Marks:
+    try:
+        if (target := scope.registry.find(type_name, "")) is None:
+            return False
+        file = target.file and scope.template_set.find_file(target.file, scope.base_file)
+    except Fault:  # The member reports this when it is defined.
+        return False
+    return _sensitive_inputs(file or target.schema, properties, scope)
+
+
+def _hidden_parameters(template: Template) -> Marks:
+    return map_marks((name, parameter.hidden) for name, parameter in template.parameters.items())
+
+
+def nested_input_marks(marks: FieldMarks, *, is_template_resource: bool) -> JsonMap:
+    """Return the marks of what a container passes to its nested stack: `parameters` and `facade`."""
+    parameters = marks.properties
+    if isinstance(parameters, dict) and not is_template_resource:
+        parameters = parameters.get("template", False) or parameters.get("parameters")
+    return map_marks([("parameters", parameters), ("facade", bool(marks.metadata))]) or {}
