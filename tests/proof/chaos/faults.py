@@ -156,6 +156,9 @@ def stop_postgres(injector, postgres):
     wait_until(lambda: not postgres.alive and not any(map(is_running, backends)), 60)
     time.sleep(injector.random.uniform(0, injector.lease_seconds))
     postgres.start()
+    # Let the services reconnect and commit. Otherwise a series of stops is one long outage, in which there
+    # is no commit to lose and every stack looks stuck.
+    time.sleep(injector.lease_seconds + 3)
 
 
 def restart_all_services(injector, _whole_cluster):

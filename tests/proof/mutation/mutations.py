@@ -96,8 +96,8 @@ MUTATIONS = [
           "services/planner/stoker_planner/outbox.py",
           "await self._bus.publish_events(*page)",
           "asyncio.ensure_future(self._bus.publish_events(*page))", _chaos(2, "crash-kafka")),
-    # Only a few stops lose a commit whose loss a client can see, so this mutation needs many stops.
+    # Not every stop loses a commit that the checks can see, so this mutation needs several stops.
     Mutation("durability", "Commits do not wait for the disk", (
         Edit(f"{_STORE}/core/database.py", '"jit": "off",', '"jit": "off", "synchronous_commit": "off",'),
-    ), _chaos(40, "stop-postgres")),
+    ), _chaos(12, "stop-postgres")),
 ]  # fmt: skip
