@@ -88,9 +88,9 @@ class _EngineProcess:
 
     def _start(self) -> None:
         if not (self._folder.path / "postgres").exists():
-            from stoker_cli.local.postgres import find_binaries
+            from stoker_cli.local.postgres import find_or_download_binaries
 
-            find_binaries()  # Called in this process, so that the user sees a download or its error.
+            find_or_download_binaries()  # In this process, so that the user sees a download.
         self._folder.unpublish_endpoint()
         argv = [*STOKER_ARGV, "up", "--while-used", f"--data-dir={self._folder.path}"]
         with open_log(self._log) as log:

@@ -1,5 +1,7 @@
 """Finds the installed resource types and parameter constraints through entry points.
 
+This is unrelated to the `resource_registry` of an environment, which `stoker_hot` implements.
+
 `stoker validate` loads the catalog on every run, so a plug-in's modules should leave heavy imports to the
 actions that need them.
 """
@@ -25,7 +27,7 @@ def load_types() -> dict[str, type[ResourceType]]:
 
 
 def load_catalog() -> Catalog:
-    """Return the schemas of all installed types, and of the groups that the planner expands itself."""
+    """Return the schemas of all installed types, and of the container types that the planner implements."""
     return {**{name: type_class.schema for name, type_class in _types().items()}, **CONTAINER_SCHEMAS}
 
 
@@ -47,18 +49,21 @@ def _types_by_name(classes: Any) -> dict[str, type[ResourceType]]:
             raise TypeError(f"{type_class!r} is not a subclass of ResourceType")
         if not isinstance(getattr(type_class, "schema", None), TypeSchema):
             raise TypeError(f"{type_class.__name__} has no schema")
-        named[type_class.schema.name] = type_class
+        if type_class.schema.name in CONTAINER_SCHEMAS:
+            _warn(f"A plug-in defines {type_class.schema.name}, which is built in; the built-in type is used")
+        else:
+            named[type_class.schema.name] = type_class
     return named
 
 
 def _load_group(group: str, convert: Callable[[Any], Mapping[str, Item]]) -> dict[str, Item]:
-    """Load a group's entry points, and merge the items that `convert` finds in each.
+    """Load the entry points of one entry-point group, and merge the items that `convert` finds in each.
 
     A plug-in that fails to load is left out whole, with a warning. The first plug-in to define a name keeps
     the name: the built-in one goes first, and the rest in the order of their entry points' names.
     """
     found: dict[str, Item] = {}
-    for entry in sorted(entry_points(group), key=lambda entry: not entry.value.startswith(f"{__package__}.")):
+    for entry in sorted(entry_points(group), key=_is_third_party):
         plugin = f'The plug-in "{entry.name}" ({entry.value})'
         try:
             items = convert(entry.load())
@@ -69,6 +74,10 @@ def _load_group(group: str, convert: Callable[[Any], Mapping[str, Item]]) -> dic
             if found.setdefault(name, item) is not item:
                 _warn(f"{plugin} defines {name}, which another plug-in already does; the other is used")
     return found
+
+
+def _is_third_party(entry: metadata.EntryPoint) -> bool:
+    return not entry.value.startswith(f"{__package__}.")
 
 
 def entry_points(group: str) -> list[metadata.EntryPoint]:
@@ -98,6 +107,6 @@ def _is_shadowed(distribution: metadata.Distribution) -> bool:
 
 
 def _warn(message: str) -> None:
-    import logging
+    import logging  # Not at the top, because it would slow the start of `stoker validate`.
 
     logging.getLogger(__name__).warning("%s", message)

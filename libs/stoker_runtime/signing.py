@@ -1,7 +1,8 @@
 """Signs the URLs that let a server signal one resource, or read its metadata, without a token.
 
 Guests keep these URLs for years, so the scheme must not change. A signature is a hex HMAC, followed by the
-generation's tag if it has one. A restored backup can reuse a resource id, but not a tag.
+generation's tag: the last 12 characters of its create token, or nothing for a row from storage format 1.
+A restored backup can reuse a resource id, but not a tag.
 """
 
 import hashlib
@@ -32,13 +33,17 @@ class Grant(NamedTuple):
 
 
 def signed_url(settings: Settings, grant: Grant, generation_tag: str) -> str:
+    """Return a URL that is signed with the first key. Any of the keys can verify it."""
     signature = _sign(settings.signing_keys[0], grant, generation_tag)
     query = f"?subject={quote(grant.subject, safe='', errors='replace')}" if grant.subject else ""
     return settings.base_url + ROUTE.format(signature=signature, **grant._asdict()) + query
 
 
-def signed_generation(settings: Settings, grant: Grant, signature: str) -> str | None:
-    """Return the generation tag in a valid signature, or None. The caller must compare it with the row's."""
+def verify_signature(settings: Settings, grant: Grant, signature: str) -> str | None:
+    """Return None if the signature is wrong. Otherwise return its generation tag, which may be empty.
+
+    The caller must compare the tag with the row's.
+    """
     tag = signature[_HMAC_CHARS:]
     valid = signature.isascii() and any(
         hmac.compare_digest(signature, _sign(key, grant, tag)) for key in settings.signing_keys

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from stoker_cli.local.postgres import find_binaries
+from stoker_cli.local.postgres import find_or_download_binaries
 from tests.api.helpers import assert_error, create_and_wait, fake_resource, nested_stack
 from tests.support.bus import kcat
 from tests.support.client import template
@@ -72,7 +72,7 @@ def test_a_hidden_value_is_in_no_log_topic_event_preview_error_or_dump(make_clus
     for topic in ("events", "inbox", "tasks.default"):
         seen[topic] = kcat(settings.kafka, f"{settings.topic_prefix}.{topic}")
     seen["logs"] = cluster.logs()
-    seen["dump"] = subprocess.check_output([find_binaries() / "pg_dump", url], text=True)
+    seen["dump"] = subprocess.check_output([find_or_download_binaries() / "pg_dump", url], text=True)
 
     for place, found in seen.items():
         assert found, f"there was nothing to search in: {place}"

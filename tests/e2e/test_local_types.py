@@ -3,7 +3,7 @@
 import os
 import signal
 
-from stoker_resources.local.keeper import fingerprint
+from stoker_resources.local.shim import fingerprint
 from tests.support.client import template
 from tests.support.waiting import eventually
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from stoker_cli.local.cluster import Cluster
-from stoker_cli.local.postgres import Postgres, chown_to_postgres, find_binaries
+from stoker_cli.local.postgres import Postgres, chown_to_postgres, find_or_download_binaries
 from stoker_cli.local.processes import free_port
 from tests.support.certificates import Authority
 from tests.support.client import Client, template
@@ -101,7 +101,7 @@ def back_up(empty_database_url, make_stoker, tmp_path):
 
     def dump(original):
         url = original.settings.database_url
-        binaries = find_binaries(int(sql(url, "SHOW server_version_num")[0][0]) // 10_000)
+        binaries = find_or_download_binaries(int(sql(url, "SHOW server_version_num")[0][0]) // 10_000)
         subprocess.run([binaries / "pg_dump", "--format=custom", f"--file={tmp_path}/dump", url], check=True)
 
         def restore():

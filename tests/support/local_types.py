@@ -1,7 +1,7 @@
 """Cleans up after the local types, whose programs outlive the services and so a failed test."""
 
-from stoker_resources.local.keeper import STARTED
 from stoker_resources.local.runs import Run
+from stoker_resources.local.shim import STARTED
 
 
 def end_local_programs(state_folder):

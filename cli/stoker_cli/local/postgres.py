@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -24,7 +25,7 @@ OLDEST_VERSION = 14
 FETCHED_VERSION = 17
 USER = "stoker"
 
-_INSTALL_LOCATIONS = ("/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/opt/homebrew/opt/postgresql@*/bin")
+_INSTALL_LOCATIONS = ("/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin")
 _CONFIG = {
     "max_connections": "300",
     "shared_buffers": "256MB",
@@ -49,7 +50,7 @@ def system_binaries(version: int | None = None) -> Path | None:
     return None
 
 
-def find_binaries(version: int | None = None) -> Path:
+def find_or_download_binaries(version: int | None = None) -> Path:
     """Return the machine's folder of PostgreSQL programs, or download them from conda-forge.
 
     Pass `version` for existing data, which only the major version that wrote it can open.
@@ -105,13 +106,15 @@ class Postgres(ChildProcess):
     def __init__(
         self, folder: Path, port: int | None = None, config: Mapping[str, str] | None = None
     ) -> None:
-        super().__init__("postgres-1", folder)
+        super().__init__("postgres-1", folder)  # The name of its log and process files, like a service's.
         self.data = folder / "postgres"
         self.port = port
+        self._socket_folder_record = folder / "run" / "sockets"
+        """A file that holds the path of the socket's folder."""
         self.config = {**_CONFIG, **(config or {})}
 
     def url(self, database: str = "postgres") -> str:
-        """Return a database's URL through the Unix socket."""
+        """Return a database's URL through the Unix socket. Call this only after `launch`."""
         return (
             f"postgresql://{USER}@/{database}?host={quote(str(self._socket_folder))}&port={self.port or 5432}"
         )
@@ -123,7 +126,7 @@ class Postgres(ChildProcess):
     def launch(self) -> None:
         if not self.data.exists():
             self._initialise()
-        self.binaries = find_binaries(int((self.data / "PG_VERSION").read_text()))
+        self.binaries = find_or_download_binaries(int((self.data / "PG_VERSION").read_text()))
         if os.geteuid() == 0 and self.data.stat().st_uid == 0:
             chown_to_postgres(self.data, *self.data.rglob("*"))
         self._socket_folder = self._ensure_socket_folder()
@@ -146,11 +149,11 @@ class Postgres(ChildProcess):
     def stop(self) -> None:
         super().stop()
         with suppress(OSError):
-            Path((self.folder / "run" / "sockets").read_text()).rmdir()
+            Path(self._socket_folder_record.read_text()).rmdir()
 
     def _initialise(self) -> None:
         """Run `initdb` in a temporary folder and rename it, so an interruption leaves no partial data."""
-        binaries = find_binaries()
+        binaries = find_or_download_binaries()
         temporary = self.folder / "postgres.new"
         shutil.rmtree(temporary, ignore_errors=True)
         temporary.mkdir(0o700, parents=True)
@@ -172,10 +175,10 @@ class Postgres(ChildProcess):
 
         The folder is under /tmp, because a socket's path is limited to about 100 bytes.
         """
-        record = self.folder / "run" / "sockets"
+        record = self._socket_folder_record
         with suppress(OSError):
             status = (folder := Path(record.read_text())).lstat()
-            if status.st_uid == self.data.stat().st_uid and status.st_mode == 0o40700:
+            if status.st_uid == self.data.stat().st_uid and status.st_mode == stat.S_IFDIR | 0o700:
                 return folder
         folder = Path(tempfile.mkdtemp(prefix="stoker-", dir="/tmp"))
         os.chown(folder, self.data.stat().st_uid, -1)

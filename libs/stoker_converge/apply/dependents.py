@@ -5,7 +5,7 @@ done, so during a rolling update it still has its old template, and a scaling ha
 """
 
 from stoker_converge.apply.desired import definitions_of, desired_state
-from stoker_converge.apply.stack_rows import Visit
+from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import is_group
 from stoker_converge.model.operations import Scale
 from stoker_converge.model.rows import Resource, Stack

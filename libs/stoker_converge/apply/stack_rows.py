@@ -1,7 +1,6 @@
 """Adds a stack's new rows before its resources are visited, and retires the rows that it no longer wants."""
 
-from collections.abc import Awaitable, Container, Mapping
-from typing import Protocol
+from collections.abc import Container, Mapping
 
 from stoker_converge.destroy import cleanup
 from stoker_converge.destroy.eager import delete_eagerly
@@ -9,7 +8,6 @@ from stoker_converge.model.rows import Resource
 from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state import bindings
 from stoker_converge.state.diff import resolved_type_of
-from stoker_converge.state.resolver import RowResolver
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.stack.definitions import ResourceDefinition
 
@@ -17,23 +15,12 @@ ROW_COST = 0.25
 """What adding or checking one row costs from a step's budget. Resuming a coroutine costs 1."""
 
 
-class Visit(Protocol):
-    """The type of `forward.visit`. Groups receive that function as an argument, because it calls them."""
-
-    def __call__(
-        self,
-        traversal: Traversal,
-        context: StackContext,
-        definition: ResourceDefinition,
-        resolver: RowResolver,
-        after: tuple[str, ...] = (),
-    ) -> Awaitable[None]: ...
-
-
 def check_resource_limit(traversal: Traversal, context: StackContext, added: int) -> None:
     """Raise `TemplateError` if the tree has no room for `added` more resources.
 
     Validation checks the limit too, but it cannot count a group whose size comes from a resource.
+    During an update, the tree still has the rows that the update is going to remove, so here the tree may
+    have up to twice the limit.
     """
     tree = traversal.tree
     limit = tree.templates[context.revision].limits.max_resources
@@ -64,6 +51,7 @@ async def add_new_rows(
 def begin_removals(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
     """Cancel the tasks of removed resources, and start deleting those whose policy is an early one."""
     inherited, rows = context.inherited, unwanted_rows(traversal, context, wanted)
+    is_in_batch = inherited.batch_group_id is not None  # The group deletes them when the batch is done.
     # A restarted traversal may itself have started a refresh of a removed resource. That task continues.
     cleanup.cancel_tasks(traversal.tree, rows, "an update removed it", except_traversal=traversal.number)
     for row in rows:
@@ -71,15 +59,16 @@ def begin_removals(traversal: Traversal, context: StackContext, wanted: Containe
             row.cleanup = inherited.cleanup
         if not row.started:
             cleanup.retire(traversal, row)
-        elif row.cleanup in cleanup.EARLY_POLICIES and inherited.batch_group_id is None:
+        elif row.cleanup in cleanup.EARLY_POLICIES and not is_in_batch:
             cleanup.retire(traversal, row)
             delete_eagerly(traversal, row)
 
 
 def finish_stack(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
-    """Retire the removed resources, and settle the stack's binding.
+    """Retire the removed resources, and record that all the others have reached the stack's new binding.
 
-    Removed resources are retired this late so that, until now, they are refreshed with the groups they read.
+    A removed resource is retired only now, so that until now it is still updated whenever a group that it
+    refers to changes its members.
     """
     context.cancel_scope.check()
     for row in unwanted_rows(traversal, context, wanted):

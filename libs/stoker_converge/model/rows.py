@@ -136,7 +136,8 @@ class Resource(Struct, kw_only=True):
     reads_from: list[str] = field(name="reads_from", default_factory=list)
     """The names in its stack that it has ever taken a value from, as opposed to only waiting for them."""
     requires: list[int] = field(name="requires", default_factory=list)
-    """The rows that its object depends on: both old and new while an update runs, or after one failed."""
+    """The ids of the rows that its object depends on: both old and new during an update, or after one failed.
+    `depends_on` has names, and this has the generations that those names stood for."""
     previous_requires: list[int] = field(name="previous_requires", default_factory=list)
     """The rows that it no longer depends on, but whose values its own dependents may still hold."""
 

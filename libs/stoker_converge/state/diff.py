@@ -125,7 +125,8 @@ def _why_unusable(row: Resource) -> str | None:
     """Return why no update can keep this generation. A failed container is kept: its members are repaired."""
     if row.action == "DELETE":
         return "its delete had started"
-    if row.marked_unhealthy if row.nested_id else row.tainted:
+    needs_replacement = row.marked_unhealthy if row.nested_id else row.tainted
+    if needs_replacement:
         return f"it was {row.action}_{row.status}"
     return None
 

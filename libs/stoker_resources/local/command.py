@@ -13,14 +13,25 @@ __all__ = ["cancel", "create", "delete", "find", "poll", "read", "update"]
 
 _GRACE_SECONDS = 2
 _MAX_OUTPUTS_BYTES = 1024 * 1024
+_MAX_VARIABLE_BYTES = 100 * 1024
+"""Linux refuses to start a program that has an environment variable of more than 128 KiB."""
+_STDOUT_FILE, _STDERR_FILE, _OUTPUTS_FILE = "output", "errors", "outputs"
 
 
 def create(call: Call) -> Step:
+    return _start_command(call)
+
+
+def delete(call: Call) -> Step:
+    return _start_command(call)
+
+
+def _start_command(call: Call) -> Step:
     """Start the command for `call.verb`, unless it has been started.
 
     Runs of earlier actions are stopped and deleted.
     """
-    run, command = _run(call), call.properties.get(call.verb)
+    run, command = _run_of(call), call.properties.get(call.verb)
     for earlier in run.folder.parent.glob("*"):
         if earlier != run.folder:
             _stop(Run(earlier))
@@ -30,14 +41,22 @@ def create(call: Call) -> Step:
     if run.start_record() is None:
         variables = {
             "STOKER_ACTION": call.verb.upper(),
-            "STOKER_OUTPUTS": str(run.folder / "outputs"),
-            "STOKER_PREVIOUS_OUTPUTS": call.attributes.get("outputs") or {},
+            "STOKER_OUTPUTS": str(run.folder / _OUTPUTS_FILE),
+            **_pass_previous_outputs(call, run),
         }
-        run.start(call, command, variables=variables, start_fields={}, stderr="errors")
+        run.start(call, command, variables=variables, start_fields={}, stderr=_STDERR_FILE)
     return Checkpoint(physical_id=runs_folder(call).name, delay=poll_delay(0))
 
 
-delete = create
+def _pass_previous_outputs(call: Call, run: Run) -> JsonMap:
+    """Return the variables that give a command the earlier outputs, and write the file that one names."""
+    text = json.dumps(call.attributes.get("outputs") or {})
+    variables = {"STOKER_PREVIOUS_OUTPUTS": text if len(text) <= _MAX_VARIABLE_BYTES else ""}
+    if call.verb == "create":
+        return variables
+    run.folder.mkdir(parents=True, exist_ok=True)
+    (file := run.folder / "previous_outputs").write_text(text)
+    return variables | {"STOKER_PREVIOUS_OUTPUTS_FILE": str(file)}
 
 
 def update(call: Call) -> Step:
@@ -46,12 +65,12 @@ def update(call: Call) -> Step:
     unchanged = all(
         same(call.properties.get(key), before.get(key)) for key in ("update", "environment", "directory")
     )
-    return Done() if unchanged else create(call)
+    return Done() if unchanged else _start_command(call)
 
 
-def poll(call: Call, at: Checkpoint) -> Step:
+def poll(call: Call, checkpoint: Checkpoint) -> Step:
     """Check on the command, and stop it if it has passed its timeout."""
-    run = _run(call)
+    run = _run_of(call)
     started, timeout = run.start_record(), call.properties.get("timeout")
     if started is None and call.verb == "delete":
         return _finish(call, None)  # An earlier attempt succeeded and deleted the run's folder.
@@ -63,19 +82,21 @@ def poll(call: Call, at: Checkpoint) -> Step:
         _stop(run)
         raise ActionFailed(f"the {call.verb} command was stopped after {timeout:g} s")
     if run.exit_status() != 0:
-        raise ActionFailed(f"the {call.verb} command {run.describe_exit('errors')}")
+        raise ActionFailed(f"the {call.verb} command {run.describe_exit(_STDERR_FILE)}")
     return _finish(call, run)
 
 
 def cancel(call: Call) -> None:
-    _stop(_run(call))
+    _stop(_run_of(call))
 
 
 def read(call: Call) -> Step:
+    """Report no drift, because a command has no state that Stoker could read."""
     return Done()
 
 
-def _run(call: Call) -> Run:
+def _run_of(call: Call) -> Run:
+    """Return the run that belongs to this action, which may not have started."""
     return Run(runs_folder(call) / ("create" if call.verb == "create" else derived_id(call.action_id)))
 
 
@@ -99,13 +120,13 @@ def _finish(call: Call, run: Run | None) -> Done:
     outputs = {**(call.attributes.get("outputs") or {}), **_outputs(run)}
     return Done(
         runs_folder(call).name,
-        {"stdout": run.tail("output"), "stderr": run.tail("errors"), "outputs": outputs},
+        {"stdout": run.tail(_STDOUT_FILE), "stderr": run.tail(_STDERR_FILE), "outputs": outputs},
     )
 
 
 def _outputs(run: Run) -> JsonMap:
     """Return the JSON object that the command wrote to `STOKER_OUTPUTS`."""
-    path = run.folder / "outputs"
+    path = run.folder / _OUTPUTS_FILE
     if not path.is_file():
         return {}
     if path.stat().st_size > _MAX_OUTPUTS_BYTES:

@@ -73,7 +73,8 @@ class Run:
                     state.release_stack_folder(call)
                 raise ActionFailed(f"there is no directory {directory} to run in")
         self.folder.mkdir(parents=True, exist_ok=True)
-        given = {"STOKER_CREATE_TOKEN": call.token, **call.properties.get("environment", {}), **variables}
+        token = runs_folder(call).name  # An adopted resource keeps the token that it was created with.
+        given = {"STOKER_CREATE_TOKEN": token, **call.properties.get("environment", {}), **variables}
         request: shim.ShimRequest = {
             "command": command,
             "directory": str(directory),

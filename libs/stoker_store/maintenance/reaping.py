@@ -22,7 +22,7 @@ class ExpiredLease(NamedTuple):
 
 
 class ClusterCounts(NamedTuple):
-    """The figures behind the reaper's cluster_counts."""
+    """The figures behind the reaper's gauges."""
 
     executors: int
     queued: int

@@ -1,4 +1,7 @@
-"""Encodes and decodes the JSON of requests and responses. Workers use it too, so it imports no framework."""
+"""Encodes and decodes the JSON of requests and responses, and formats their times.
+
+Workers use this module too, so it imports no web framework.
+"""
 
 import json
 import time
@@ -34,12 +37,15 @@ def encode(value: Json) -> bytes:
 
 
 def encode_body(body: Body) -> Encoded[Body]:
-    """Encode a response body in a worker. mypy checks the body against the job's return type."""
+    """Encode a response body in a worker. `Encoded[Body]` keeps the body's type, for type checking."""
     return Encoded(encode(body))
 
 
 def decode(raw: bytes | str, subject: str = _REQUEST_BODY) -> Json:
-    """Parse a client's JSON. `subject` names the text at the start of an error message."""
+    """Parse a client's JSON. `subject` names the text at the start of an error message.
+
+    This refuses only nesting that the parser cannot handle. Call `check_depth` to enforce `MAX_NESTING`.
+    """
     try:
         return json.loads(raw)
     except json.JSONDecodeError as error:

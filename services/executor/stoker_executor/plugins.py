@@ -43,22 +43,26 @@ async def call_plugin(method: Callable[..., Awaitable[T]], *arguments: object) -
         raise PluginCrashed(f"{type(error).__name__}: {error}".removesuffix(": ")) from None
     finally:
         # The garbage collector closes an abandoned coroutine in another context, where `reset` would fail.
+        # `IN_PLUGIN` is false in that context.
         if IN_PLUGIN.get():
             IN_PLUGIN.reset(token)
 
 
 def validate_step(step: object) -> Step:
-    """Return the result of an action method or `poll`, or raise `PluginCrashed` if it cannot be stored."""
+    """Return the result of an action method or `poll`, or raise `PluginCrashed` if it cannot be stored.
+
+    `Step` is the plug-in contract's name for such a result. It is unrelated to a step of the planner.
+    """
     if isinstance(step, Done):
         maps: tuple[Any, ...] = (step.attributes, step.data, step.observed)
     elif isinstance(step, Checkpoint):
         maps = (step.state,)
         if not (isinstance(step.delay, int | float) and 0 <= step.delay < 1e12):
             raise PluginCrashed("the type returned a checkpoint whose delay is not a number of seconds")
-        if not (
-            isinstance(step.channel, str | None) and isinstance(step.seen, int) and 0 <= step.seen < 2**31
-        ):
-            raise PluginCrashed("the type returned a checkpoint with a malformed channel")
+        if not isinstance(step.channel, str | None):
+            raise PluginCrashed("the type returned a checkpoint whose channel is not a string")
+        if not (isinstance(step.seen, int) and 0 <= step.seen < 2**31):
+            raise PluginCrashed("the type returned a checkpoint whose `seen` is not a count of signals")
     else:
         raise PluginCrashed(f"the type returned {type(step).__name__} instead of Done or a Checkpoint")
     if not isinstance(step.physical_id, str | None):
@@ -81,11 +85,15 @@ def validate_found_ids(found: object) -> list[str]:
     return list(found)
 
 
+def _is_scalar(value: object) -> bool:
+    return value is None or type(value) in (str, int, float, bool)
+
+
 def _is_json(value: object, max_depth: int) -> bool:
-    if value is None or type(value) in (str, int, float, bool):
+    if _is_scalar(value):
         return True
     if max_depth == 0:
         return False
     if isinstance(value, dict):
-        return all(_is_json(key, 0) and _is_json(item, max_depth - 1) for key, item in value.items())
+        return all(_is_scalar(key) and _is_json(item, max_depth - 1) for key, item in value.items())
     return isinstance(value, list | tuple) and all(_is_json(item, max_depth - 1) for item in value)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from stoker_converge.apply import stack_rows
 from stoker_converge.apply.dependents import DependentRefresh
+from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import GroupSpec
 from stoker_converge.destroy import cleanup, order
 from stoker_converge.model.group_state import BatchPause, Withdrawal
@@ -35,7 +36,7 @@ class GroupMembers:
         context: StackContext,
         group: Resource,
         spec: GroupSpec,
-        visit: stack_rows.Visit,
+        visit: Visit,
     ) -> None:
         self.traversal, self.tree, self.context = traversal, traversal.tree, context
         self.group, self.state, self.spec = group, group.group_state(), spec

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from stoker_converge.apply.groups.batches import GroupMembers
 from stoker_converge.apply.groups.membership import member_has_failed, resize
-from stoker_converge.apply.stack_rows import Visit
 from stoker_converge.apply.stored_spec import stored_spec
+from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types import schemas
 from stoker_converge.container_types.group_spec import SizeBounds
 from stoker_converge.destroy import order

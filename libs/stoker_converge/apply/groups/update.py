@@ -9,6 +9,7 @@ from stoker_converge.apply.groups.batches import GroupMembers
 from stoker_converge.apply.groups.membership import choose_members
 from stoker_converge.apply.old_defaults import mark_from_binding, mark_members
 from stoker_converge.apply.stored_spec import stored_spec
+from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import MembersUnknown, is_group
 from stoker_converge.model.rows import Resource
 from stoker_converge.runtime.traversal import StackContext, Traversal
@@ -27,7 +28,7 @@ async def update_group(
     *,
     policy: JsonMap,
     exported: JsonMap | None,
-    visit: stack_rows.Visit,
+    visit: Visit,
 ) -> None:
     """Bring the group's members to its stored properties, under the update policy `policy`.
 

@@ -2,6 +2,9 @@
 
 Every function of yaql's standard library is wrapped: each call counts as a step, and its result is measured.
 The few functions that can be slow in one step are replaced by versions that check first.
+
+Work is measured in bytes, as everywhere in the template language: a cost of N is about the time that it takes
+to handle N bytes of a value.
 """
 
 import math
@@ -23,6 +26,13 @@ _MAX_EXPRESSION_LENGTH: Final = 20_000
 _ARGUMENTS_PER_VALUE: Final = 4
 """A call's arguments together may be this many times the largest value."""
 _STEP_WORK: Final = 8192
+"""The work of one function call, apart from its arguments and its result."""
+_MEASURE_ITEM_WORK: Final = 4 * VALUE_BYTES
+_PRODUCE_ITEM_WORK: Final = 8 * VALUE_BYTES
+_REGEX_MATCH_WORK: Final = 32 * VALUE_BYTES
+_TRIM_COMPARISONS_PER_WORK: Final = 64
+_RESULT_BYTES_PER_WORK: Final = 8
+_MAX_BYTES_PER_TIME_DIRECTIVE: Final = 256
 _MAX_NUMBER_BITS: Final = 4096
 _IDLE_PARSERS: Final[list[Any]] = []
 """A parser has state, so each thread takes one from this pool while it parses."""
@@ -45,8 +55,9 @@ class _YaqlBudget:
         if not isinstance(value, Mapping | Set | list | tuple):
             return VALUE_BYTES
         if id(value) not in self._sizes:
-            self.meter.spend(4 * VALUE_BYTES * len(value))
+            self.meter.spend(_MEASURE_ITEM_WORK * len(value))
             inner = [*value, *value.values()] if isinstance(value, Mapping) else value
+            # The entry holds the value too, so that no other value can be given its id.
             self._sizes[id(value)] = (VALUE_BYTES + sum(map(self.size, inner)), value)
         return self._sizes[id(value)][0]
 
@@ -65,12 +76,12 @@ class _YaqlBudget:
         if meter.yaql_steps > meter.limits.max_yaql_steps:
             raise LimitExceeded("the yaql expression takes too many steps", "max_yaql_steps", meter.limits)
 
-    def items(self, iterator: Iterator[Any]) -> Iterator[Any]:
+    def metered_iterator(self, iterator: Iterator[Any]) -> Iterator[Any]:
         """Wrap a lazy sequence, so that each item is charged when it is produced."""
         total = 0
         for item in iterator:
             size = self.size(item)
-            self.meter.spend(8 * VALUE_BYTES + size)
+            self.meter.spend(_PRODUCE_ITEM_WORK + size)
             self.check_size(total := total + size)
             yield item
 
@@ -88,22 +99,22 @@ class _TimedPattern:
         return patterns.run_with_timeout(run, _BUDGET.get().meter)
 
     def search(self, text: str) -> Any:
-        return self._timed(lambda **limit: self._compiled.search(text, **limit))
+        return self._timed(lambda **timeout: self._compiled.search(text, **timeout))
 
     def finditer(self, text: str) -> Any:
-        return self._timed(lambda **limit: list(self._compiled.finditer(text, **limit)))
+        return self._timed(lambda **timeout: list(self._compiled.finditer(text, **timeout)))
 
     def split(self, text: str, max_splits: int) -> Any:
-        return self._timed(lambda **limit: self._compiled.split(text, max_splits, **limit))
+        return self._timed(lambda **timeout: self._compiled.split(text, max_splits, **timeout))
 
     def sub(self, new: Any, text: str, count: int) -> str:
         """Replace matches as `re.Pattern.sub` does, and check the result's size as it grows."""
         budget, parts, end, size = _BUDGET.get(), [], 0, len(text)
         for found in self.finditer(text)[: count or None]:
-            if not callable(new):
+            if not callable(new):  # Each backreference in the replacement can copy the whole match.
                 budget.check_size(new.count("\\") * len(found[0]))
             parts += [text[end : found.start()], new(found) if callable(new) else found.expand(new)]
-            budget.meter.spend(len(parts[-1]) + 32 * VALUE_BYTES)
+            budget.meter.spend(len(parts[-1]) + _REGEX_MATCH_WORK)
             budget.check_size(size := size + len(parts[-1]))
             end = found.end()
         return "".join([*parts, text[end:]])
@@ -112,7 +123,8 @@ class _TimedPattern:
 def _regex(
     pattern: str, ignore_case: bool = False, multi_line: bool = False, dot_all: bool = False
 ) -> _TimedPattern:
-    return _TimedPattern(pattern, re.I * bool(ignore_case) | re.M * bool(multi_line) | re.S * bool(dot_all))
+    flags = {re.IGNORECASE: ignore_case, re.MULTILINE: multi_line, re.DOTALL: dot_all}
+    return _TimedPattern(pattern, sum(flag for flag, is_set in flags.items() if is_set))
 
 
 def _check_bits(bits: float) -> None:
@@ -150,7 +162,7 @@ def _replace_many(string: str, str_func: Callable[[Any], str], replacements: Any
 
 
 def _join(sequence: Any, separator: str, str_delegate: Callable[[Any], str]) -> str:
-    texts = list(_BUDGET.get().items(map(str_delegate, sequence)))
+    texts = list(_BUDGET.get().metered_iterator(map(str_delegate, sequence)))
     _BUDGET.get().check_size(len(separator) * len(texts))
     return separator.join(texts)
 
@@ -165,7 +177,7 @@ def _repeated(items: Any, times: int) -> Any:
 
 
 def _format_time(dt: Any, format__: str) -> str:
-    _BUDGET.get().check_size(256 * len(format__))
+    _BUDGET.get().check_size(_MAX_BYTES_PER_TIME_DIRECTIVE * len(format__))
     return str(dt.strftime(format__))
 
 
@@ -205,15 +217,16 @@ def _metered(name: str, payload: Callable[..., Any]) -> Callable[..., Any]:
         budget.check_size(sum(map(budget.size, arguments)) / _ARGUMENTS_PER_VALUE)
         if name in _TRIMS:  # trimming compares each character with each one to remove
             budget.meter.spend(
-                math.prod(len(argument) for argument in arguments if isinstance(argument, str)) // 64
+                math.prod(len(argument) for argument in arguments if isinstance(argument, str))
+                // _TRIM_COMPARISONS_PER_WORK
             )
         result = payload(*args, **kwargs)
         if isinstance(result, Iterator):
-            return budget.items(result)
+            return budget.metered_iterator(result)
         if isinstance(result, int):
             _check_bits(result.bit_length())
         budget.check_size(size := budget.size(result))
-        budget.meter.spend(size // 8)
+        budget.meter.spend(size // _RESULT_BYTES_PER_WORK)
         return result
 
     return call
@@ -286,9 +299,14 @@ def run(statement: Any, data: Json, meter: WorkMeter) -> Json:
         _BUDGET.reset(token)
 
 
+def _key_text(key: Any) -> str:
+    """Return a key as JSON needs it: as a string. A number, a boolean or null is spelt as in JSON."""
+    return key if isinstance(key, str) else quoted(key)
+
+
 def _to_json(value: Any) -> Json:
     if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else quoted(key): _to_json(item) for key, item in value.items()}
+        return {_key_text(key): _to_json(item) for key, item in value.items()}
     if isinstance(value, Set):  # in a fixed order, or every update would see a change
         return sorted(map(_to_json, value), key=repr)
     if isinstance(value, list | tuple):

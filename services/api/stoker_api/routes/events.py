@@ -11,7 +11,6 @@ from stoker_api.encoding import encode
 from stoker_api.errors import ApiError
 from stoker_api.http.dependencies import (
     Context,
-    OptionalCount,
     ReadableStack,
     SyncedReadableStack,
     authenticate,
@@ -78,11 +77,14 @@ async def show_event(
 async def stream_events(
     request: Request,
     stack: ReadableStack,
-    after: OptionalCount = None,
+    after: Annotated[int | None, Query(ge=0, le=2**53)] = None,
     last_event_id: Annotated[int | None, Header(ge=0, le=2**53)] = None,
     format: Literal["cloudevents", "heat"] = "cloudevents",
 ) -> EventStreamResponse:
-    """Stream the events of a stack and its nested stacks. The stream ends when the stack is deleted."""
+    """Stream the events of a stack and its nested stacks. The stream ends when the stack is deleted.
+
+    It starts after the event with the sequence number `after`. The header `Last-Event-ID` overrides that.
+    """
     start = (after or 0) if last_event_id is None else last_event_id
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return EventStreamResponse(_server_sent_events(request, stack, start, format), headers=headers)
@@ -113,9 +115,10 @@ async def _server_sent_events(
                 yield b"".join(map(message, page))
             if latest.deleted_at is not None:
                 return
+            # Skip the events of other stacks in the tree, or the wait would return at once.
             sequence = max(sequence, latest.sequence)
-            if not await watcher.wait_for_event(stack.root_id, after=sequence, timeout=_HEARTBEAT_SECONDS):
+            has_news = await watcher.wait_for_event(stack.root_id, after=sequence, timeout=_HEARTBEAT_SECONDS)
+            if not has_news or time.monotonic() - verified_at >= _HEARTBEAT_SECONDS:
                 yield b": idle\n\n"
-            if time.monotonic() - verified_at >= _HEARTBEAT_SECONDS:
                 await authenticate(request, "reader")
                 verified_at = time.monotonic()

@@ -8,11 +8,11 @@ from stoker_api.schemas.responses.common import link
 from stoker_api.schemas.responses.events import EventSummary
 from stoker_api.schemas.responses.resources import ResourceEntry
 from stoker_api.schemas.responses.stacks import (
-    OptionalOutputs,
     OutputDetail,
     OutputSummary,
     StackDetail,
     StackSummary,
+    WithOutputs,
 )
 from stoker_converge.model.events import Event
 from stoker_converge.model.identifiers import event_id
@@ -47,7 +47,7 @@ def stack_summary(links: Links, stack: StackView, *, with_project: bool = False)
 
 def stack_detail(links: Links, stack: StackView, stored: Stack, *, with_outputs: bool) -> StackDetail:
     """Format a stack with its parameters and options. `stored` is the stack's decrypted row."""
-    outputs: OptionalOutputs = {}
+    outputs: WithOutputs = {}
     if with_outputs and stack.deleted_at is None:
         outputs["outputs"] = [output_detail(key, item) for key, item in stored.outputs.items()]
     return {

@@ -102,7 +102,7 @@ async def metadata_by_url(context: ApiContext, url: SignedUrl) -> ServerMetadata
 async def _verify(context: ApiContext, purpose: signing.Purpose, url: SignedUrl) -> tuple[str, Resource]:
     """Check the URL's signature, and return the project and the resource that the URL points to."""
     grant = signing.Grant(purpose, url.root_id, url.resource_id, url.subject)
-    tag = signing.signed_generation(context.settings, grant, url.signature)
+    tag = signing.verify_signature(context.settings, grant, url.signature)
     if tag is None:
         raise Forbidden("The URL's signature is wrong.")
     async with context.db.connection() as connection:

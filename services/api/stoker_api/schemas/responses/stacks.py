@@ -39,14 +39,18 @@ class StackSummary(TypedDict):
     project: NotRequired[str]
 
 
-class OptionalOutputs(TypedDict):
+class WithOutputs(TypedDict):
     """A stack's outputs. They are left out of lists, for a deleted stack, and on request."""
 
     outputs: NotRequired[list[OutputDetail]]
 
 
-class StackDetail(StackSummary, OptionalOutputs):
-    """A stack with its parameters and options. `sequence` is the number of its tree's last event."""
+class StackDetail(StackSummary, WithOutputs):
+    """A stack with its parameters and options.
+
+    `path` names the containers from the root down to the stack, and is empty for a root. `revision` is the
+    number of the revision that the stack last took. `sequence` is the number of its tree's last event.
+    """
 
     template_description: str
     parameters: dict[str, str]
@@ -80,7 +84,10 @@ class StackResponse(TypedDict):
 
 
 class StackListResponse(TypedDict):
-    """A list of stacks. `count` needs `with_count`, and `links` leads to the next page, if there is one."""
+    """A list of stacks.
+
+    `count` is present only if the query sets `with_count`. `links` leads to the next page, if there is one.
+    """
 
     stacks: list[StackSummary]
     count: NotRequired[int]
@@ -112,7 +119,11 @@ class OutputListResponse(TypedDict):
 
 
 class ExportedResource(TypedDict):
-    """A resource in an export. A container also has the keys of its nested stack, from `id` on."""
+    """A resource in an export.
+
+    `resource_id` is its physical id, and `replaced_ids` are those of replaced objects that are not deleted
+    yet. A container also has the keys of a stack's export, such as `id`, `template` and `resources`.
+    """
 
     name: str
     type: str
