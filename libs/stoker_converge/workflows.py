@@ -4,13 +4,13 @@ A workflow decides everything from the stored rows, so running it again does onl
 That is how a new planner resumes an operation, and how a dry run predicts one.
 """
 
-from stoker_converge.apply import forward, lifecycle
+from stoker_converge.apply import deletion_policies, forward, lifecycle
 from stoker_converge.apply.dependents import DependentRefresh
 from stoker_converge.apply.groups import scaling
 from stoker_converge.container_types.group_spec import is_group
 from stoker_converge.destroy.cleanup import Deletion
 from stoker_converge.model.operations import ActOnEach, CleanUp, Converge, Destroy, Scale, UndoCreate
-from stoker_converge.model.rows import Stack
+from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.primitives.scheduler import Halted
 from stoker_converge.runtime import containers
 from stoker_converge.runtime.traversal import Failure, Inherited, StackContext, Traversal
@@ -53,6 +53,8 @@ async def _run_goal(traversal: Traversal, stack: Stack) -> None:
 async def _delete_all(traversal: Traversal, stack: Stack) -> None:
     """Delete every resource of the root, or a nested stack together with the resource that owns it."""
     tree, owner = traversal.tree, traversal.tree.owners.get(stack.id)
+    if isinstance(traversal.operation.goal, Destroy):
+        await deletion_policies.keep_safest(traversal, stack)
     await Deletion(tree, [owner] if owner else tree.members(stack.id)).run(traversal, traversal.cancel_scope)
     if owner is None:
         stack.outputs, stack.settled_binding = {}, 0
@@ -71,13 +73,22 @@ async def _converge(traversal: Traversal, stack: Stack, goal: Converge) -> None:
         scope, revision = bindings.stored_scope(tree, stack, key), stack.bindings[key].revision
     else:
         scope, revision = Scope.for_root(tree.templates[goal.revision], tree.identity(stack)), goal.revision
+    if traversal.operation.action != "ROLLBACK":
+        await deletion_policies.keep_safest(traversal, stack, except_revision=revision)
     inherited = Inherited(
-        cancel_scope=traversal.cancel_scope, cleanup=owner.cleanup if owner else "deferred", adopt=goal.adopt
+        cancel_scope=traversal.cancel_scope,
+        cleanup=owner.cleanup if owner else "deferred",
+        adopt=goal.adopt or stack.to_adopt or ({} if traversal.operation.action == "ADOPT" else None),
     )
     context = StackContext.bind(tree, stack, scope, revision, inherited)
     if owner:
         containers.begin(traversal, owner, "UPDATE", "Its nested stack was sent an update")
-    await forward.apply_stack(traversal, context)
+    try:
+        await forward.apply_stack(traversal, context)
+    except Halted:
+        if traversal.operation.action == "ROLLBACK" and not traversal.cancel_scope.cancelled:
+            await _clean_up_what_was_rolled_back(traversal, stack)
+        raise
     not_refreshed: set[int] = set()
     if owner:  # The update was sent to a nested stack, so its parents must take up the new outputs.
         containers.complete(traversal, owner, forward.CONTAINER_COMPLETE_REASON)
@@ -108,6 +119,21 @@ async def _clean_up(traversal: Traversal, stack: Stack, not_refreshed: set[int])
     await deletion.run(traversal, traversal.cancel_scope)
     if not (tree.retired or stack.depth):
         tree.clear_previous_requires()
+
+
+async def _clean_up_what_was_rolled_back(traversal: Traversal, stack: Stack) -> None:
+    """After a rollback has failed in part, delete the retired rows of the resources that it did restore."""
+    tree = traversal.tree
+
+    def is_obsolete(row: Resource) -> bool:
+        current = tree.current(row.stack_id, row.name)
+        return current.id in traversal.released if current else row.id in traversal.unwanted
+
+    rows = [row for row in tree.subtree(tree.members(stack.id)) if row.retired and is_obsolete(row)]
+    deletion = Deletion(tree, rows)
+    others = {node.row_id for node in deletion.graph} - deletion.to_delete.keys()
+    deletion.keep_dependencies_of(others - traversal.released - set(tree.open_containers))
+    await deletion.run(traversal, traversal.cancel_scope)
 
 
 async def _clean_up_in_background(traversal: Traversal) -> None:

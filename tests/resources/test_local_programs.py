@@ -131,6 +131,14 @@ async def test_arguments_reach_the_program_as_they_are_and_the_executors_secrets
     assert "secret" not in environment.values()
 
 
+async def test_outputs_that_are_too_large_for_a_variable_are_passed_in_a_file(stack, tmp_path):
+    write = python("json.dump({'big': 'x' * 200_000}, open(os.environ['STOKER_OUTPUTS'], 'w'))")
+    copy = "open(sys.argv[1], 'w').write(open(os.environ['STOKER_PREVIOUS_OUTPUTS_FILE']).read())"
+    resource = await stack.add(COMMAND, create=write, delete=python(copy, tmp_path / "seen"))
+    await resource.run("delete")
+    assert json.loads((tmp_path / "seen").read_text()) == {"big": "x" * 200_000}
+
+
 async def test_later_commands_see_the_outputs_of_earlier_ones(stack, tmp_path):
     write = (
         "json.dump({os.environ['STOKER_ACTION']: os.environ['N']}, open(os.environ['STOKER_OUTPUTS'], 'w'))"

@@ -23,6 +23,7 @@ from stoker_converge.state.diff import (
     Diff,
     changed_keys,
     choose_generation,
+    compare,
     presumed_properties,
 )
 from stoker_converge.state.row_marks import add_marks, narrow_marks
@@ -82,6 +83,8 @@ async def _prepare_to_compare(
             and changed_keys(target, desired.for_generation(row).resolved.properties)
         ):
             dispatch.cancel(tree, row, "an update changed what it waits for")
+        elif _is_obsolete_create(traversal, context, row, desired):
+            dispatch.cancel(tree, row, "an update replaces it")
         await dispatch.until_idle(tree, row)
     if row.id not in tree.rows:
         return
@@ -103,6 +106,18 @@ async def _prepare_to_compare(
     if repair_drift and not traversal.is_dry_run and row.drift_read_traversal != traversal.number:
         row.drift_read_traversal = traversal.number
         await dispatch.run_as_part_of_update(traversal, cancel_scope, row, "read")
+
+
+def _is_obsolete_create(
+    traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState
+) -> bool:
+    """Return whether an earlier operation is still creating an object that this one will replace."""
+    task = row.in_flight
+    if task is None or task.verb != "create" or task.traversal == traversal.number:
+        return False
+    diff = compare(row, desired.for_generation(row), diff_mode(traversal, context))
+    is_allowed = not diff.immutable and "replace" not in desired.definition.restricted_actions
+    return diff.action == ChangeAction.REPLACE and is_allowed and not context.inherited.refreshing
 
 
 def _check_allowed(
@@ -259,6 +274,8 @@ async def _create(
         dispatch.start(traversal, row, "create", "CREATE", reason)
     else:
         physical_id, reason = existing.get("resource_id"), "Taking over an existing object"
+        if isinstance(attributes := existing.get("attributes"), dict):  # A type may be unable to read them.
+            row.attributes = attributes
         task = dispatch.start(
             traversal, row, "adopt", "CREATE" if row.external else "ADOPT", reason, adopted_id=physical_id
         )
@@ -297,14 +314,21 @@ async def _row_to_create(
 def _object_to_adopt(
     traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState
 ) -> JsonMap | None:
-    """Return the object to take over, as an entry of an export, or None if one must be created."""
+    """Return the object to take over, as an entry of an export, or None if one must be created.
+
+    An update that finishes a failed adopt creates the resources for which the export has no object.
+    """
     if desired.resolved.external_id is not None:
         return {"resource_id": desired.resolved.external_id}
     if context.inherited.adopt is None:
         return None
-    entry = context.inherited.adopt.get(row.name)
-    if not isinstance(entry, dict) or entry.get("action") == "INIT":
-        traversal.reject(
-            context.cancel_scope, row, "ADOPT", "The data to adopt has no object for this resource"
-        )
-    return entry
+    entry, is_adopt = context.inherited.adopt.get(row.name), traversal.operation.action == "ADOPT"
+    if isinstance(entry, dict) and entry.get("action") != "INIT":
+        generations = traversal.tree.generations(row.stack_id, row.name)
+        is_replacement = any(other.physical_id is not None for other in generations)
+        has_same_type = entry.get("type") in (None, row.type)
+        return entry if is_adopt or (has_same_type and not is_replacement) else None
+    if is_adopt:
+        cause = "The data to adopt has no object for this resource"
+        traversal.reject(context.cancel_scope, row, "ADOPT", cause)
+    return None

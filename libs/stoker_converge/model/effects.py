@@ -36,6 +36,8 @@ class Effects:
     """A new deadline for all the tree's tasks that are not detached."""
     events: list[Event] = field(default_factory=list)
     snapshots: list[SnapshotResult] = field(default_factory=list)
+    rollbacks: dict[str, int] = field(default_factory=dict)
+    """By stack id: the revision that a rollback has begun to return to. Its tags and options return too."""
     ends_operation: bool = False
     """The step holds the root's final event. It must not be stored if the API has meanwhile accepted
     another operation on the root, because that operation's client would take the event for its own."""

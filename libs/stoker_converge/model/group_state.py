@@ -39,6 +39,14 @@ class Withdrawal(Struct, frozen=True, kw_only=True):
     names: list[str] = field(name="names")
 
 
+class EarlierMembers(Struct, frozen=True, kw_only=True):
+    """What a group had before an update changed its members, and what a rollback returns it to."""
+
+    names: list[str] = field(name="names")
+    removed_names: list[str] = field(name="removed_names")
+    capacity: int = field(name="capacity")
+
+
 class GroupState(Struct, kw_only=True):
     """The members and size of a group."""
 
@@ -57,6 +65,8 @@ class GroupState(Struct, kw_only=True):
     rolling: RollingPlan | None = field(name="rolling", default=None)
     pause: BatchPause | None = field(name="pause", default=None)
     withdrawal: Withdrawal | None = field(name="withdrawal", default=None)
+    earlier: EarlierMembers | None = field(name="earlier", default=None)
+    """Set from the first update that changes its members until an update or a rollback completes."""
 
     def clone(self) -> "GroupState":
         clone = copy.copy(self)

@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from stoker_converge.model.group_state import GroupState
 from stoker_converge.model.identifiers import derive_token
 from stoker_converge.model.operations import Operation
+from stoker_converge.model.snapshots import SnapshotEntries
 from stoker_converge.model.terms import Action, CleanupPolicy, PropertyPath, Status, Values, Verb
 from stoker_hot.marks import Marks
 from stoker_hot.values import MASK, Json, JsonMap
@@ -240,6 +241,12 @@ class Stack(Struct, kw_only=True):
     """The bindings that its resources were defined with. A later binding has a higher key."""
     settled_binding: int = field(name="settled_binding", default=0)
     """The key of the last binding that all its resources reached, or 0."""
+    unfinished: Action | None = field(name="unfinished", default=None)
+    """The action that had failed on it when a check, suspend, resume or snapshot replaced its status."""
+    to_adopt: Values | None = field(name="to_adopt", default=None)
+    """For a root: the resources of an export, until an adopt or a later update has taken them all over."""
+    to_restore: SnapshotEntries | None = field(name="to_restore", default=None)
+    """For a root: the entries of a snapshot, until a restore or a later update has applied them all."""
 
 
 class RootState(Struct, kw_only=True):

@@ -143,5 +143,5 @@ def _scale(manager: OperationManager, command: Command, policy: Resource) -> Non
     operation.stack_id, operation.rollback_on_failure = tree.root.id, False
     traversal = manager.launch(operation)
     state = group.group_state()
-    state.names, state.capacity = names, len(names)
+    state.names, state.capacity, state.earlier = names, len(names), None
     containers.begin(traversal, group, "UPDATE", decision.reason, "scaling")

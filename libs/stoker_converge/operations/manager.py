@@ -16,7 +16,7 @@ from stoker_converge.model.operations import (
 from stoker_converge.model.rows import Stack
 from stoker_converge.model.terms import Status
 from stoker_converge.model.transitions import StackTrigger
-from stoker_converge.operations import snapshots
+from stoker_converge.operations import snapshots, unfinished
 from stoker_converge.plan.dry_run import DryRun
 from stoker_converge.runtime import containers, dispatch, hooks, reasons
 from stoker_converge.runtime.traversal import Failure, Traversal
@@ -115,6 +115,8 @@ class OperationManager:
         if stack is None:
             return
         sets_target = operation.changes_definition or isinstance(operation.goal, Destroy)
+        if not sets_target:
+            unfinished.note_failed_action(tree, stack)
         retargets_root = sets_target and stack is tree.root
         supersedes = retargets_root or (sets_target and running and running.operation.stack_id == stack.id)
         if not supersedes and (running or self.scaling_group_ids):
@@ -143,8 +145,15 @@ class OperationManager:
     def _start(self, operation: Operation) -> None:
         tree = self.tree
         operation.began_empty = not tree.rows
+        unfinished.take_over_inputs(tree, operation)
         self.launch(operation)
         stack = tree.stacks[operation.stack_id]
+        if operation.action == "ROLLBACK":
+            revision = (
+                bindings.oldest_revision(stack) if stack.depth and stack.bindings else operation.revision
+            )
+            if revision:
+                tree.recorder.effects.rollbacks[stack.id] = revision
         self._set_status(stack, operation, StackTrigger.STARTED, reasons.started(operation.action))
         if tree.in_flight:  # The new operation inherits the tasks of the one that it supersedes.
             tree.recorder.effects.renewed_deadline = operation.deadline
@@ -220,7 +229,7 @@ class OperationManager:
         self._remove_traversal(traversal)
         if not operation.is_background:
             containers.fail_open(traversal, list(tree.open_containers.values()), "Its work was superseded")
-            self._report(operation, StackTrigger.SUCCEEDED, reasons.completed(operation.action))
+            self._report_completion(operation)
             if operation.changes_definition and operation.stack_id == tree.root.id:
                 tree.root_state.good_revision = operation.revision or 0
                 tree.root_state.cleanup_pending = bool(tree.retired)
@@ -254,6 +263,20 @@ class OperationManager:
     def _set_status(self, stack: Stack, operation: Operation, trigger: StackTrigger, reason: str) -> None:
         self.set_current_operation(operation)
         self.tree.set_stack_status(stack, trigger, operation.action, _STATUS_AFTER[trigger], reason)
+
+    def _report_completion(self, operation: Operation) -> None:
+        """Report an operation whose workflow has finished. A check fails if earlier work is unfinished."""
+        stack, reason = self.tree.stacks.get(operation.stack_id), reasons.completed(operation.action)
+        trigger = StackTrigger.SUCCEEDED
+        if stack and operation.changes_definition:
+            unfinished.forget(self.tree, stack)
+        elif stack and stack.unfinished and isinstance(operation.goal, ActOnEach):
+            note = f"The stack's last {stack.unfinished} did not finish; retry it"
+            if operation.action == "CHECK":
+                trigger, reason = StackTrigger.FAILED, note
+            else:
+                reason = f"{reason}. {note}"
+        self._report(operation, trigger, reason)
 
     def _report(self, operation: Operation, trigger: StackTrigger, reason: str) -> None:
         """Give the operation's stack its final status, and record the result of a snapshot."""

@@ -25,12 +25,16 @@ class CancelScope:
     Actions that are already in flight run to their end.
     """
 
+    parent: "CancelScope | None" = None
+    """A scope whose cancellation cancels this one too."""
     cancelled: bool = False
 
     def check(self) -> None:
         """Raise `Halted` if the scope has been cancelled."""
         if self.cancelled:
             raise Halted
+        if self.parent is not None:
+            self.parent.check()
 
     def halt(self) -> NoReturn:
         """Cancel the scope, and unwind the calling coroutine."""
@@ -51,7 +55,7 @@ class Inherited:
     refreshing: bool = False
     """These resources are a group's dependents, being updated from their stored definitions."""
     adopt: Values | None = None
-    """In an adopt: the exported resources of this stack, by name."""
+    """In an adopt, or in an update that finishes one: the exported resources of this stack, by name."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,6 +119,8 @@ class Traversal:
     """By stack id: the names that the forward pass has reached."""
     released: set[int] = field(default_factory=set)
     """The rows that no longer hold up an eager delete: each has converged, or is being deleted too."""
+    unwanted: set[int] = field(default_factory=set)
+    """In a rollback that has failed in part: the rows that the earlier revision does not have."""
     eager_deletes: set[int] = field(default_factory=set)
     """The rows to delete during the forward pass."""
     eager_waits: dict[object, Future[None]] = field(default_factory=dict)

@@ -127,7 +127,9 @@ def _why_unusable(row: Resource) -> str | None:
         return "its delete had started"
     needs_replacement = row.marked_unhealthy if row.nested_id else row.tainted
     if needs_replacement:
-        return f"it was {row.action}_{row.status}"
+        return f"it was {row.action}_{row.status}" + (
+            f": {row.reason[:200]}" if row.action == "CHECK" else ""
+        )
     return None
 
 

@@ -44,6 +44,8 @@ class Tree:
         """The templates of each revision that is in use."""
         self.salt = ""
         """Goes into the tokens that are given out from now on; see `model.identifiers`."""
+        self.writes_format_1 = False
+        """Whether the cluster still writes storage format 1, which loses some fields."""
         self.recorder = EffectsRecorder(root_state)
         self.stacks = {stack.id: stack for stack in stacks}
         self.root = self.stacks[root_state.root_id]

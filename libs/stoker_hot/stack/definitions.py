@@ -126,7 +126,7 @@ def resolve_resource(
         written = marks_of(definition.declaration.fields.get("properties"), evaluation)
         mask_fault(fault, [given, properties], list_marks([written, inherited.properties, marks.properties]))
     external_id = _string_field(definition, "external_id", evaluation)
-    deletion_policy = _deletion_policy(definition, evaluation)
+    deletion_policy = resolve_deletion_policy(definition, evaluation)
     return ResolvedResource(
         properties=properties,
         given=properties if given is UNKNOWN else given,
@@ -203,7 +203,7 @@ def _update_policy(definition: ResourceDefinition, evaluation: Evaluation) -> Js
     return policy
 
 
-def _deletion_policy(definition: ResourceDefinition, evaluation: Evaluation) -> str:
+def resolve_deletion_policy(definition: ResourceDefinition, evaluation: Evaluation) -> str:
     """Return the deletion policy, or "Delete" if the policy is absent, unknown or invalid."""
     policy = _string_field(definition, "deletion_policy", evaluation)
     if not isinstance(policy, str):

@@ -110,6 +110,19 @@ async def by_number(
     return None if row is None else (row["project"], decrypt_resource(vault, row))
 
 
+async def paused_generation(
+    connection: Connection, vault: Vault, resource: Resource, hook: str
+) -> Resource | None:
+    """Return the oldest generation with the same name that is paused at this hook."""
+    row = await connection.fetchrow(
+        f"SELECT {_BLOB} FROM resources x WHERE stack_id = $1 AND name = $2 AND hook = $3 ORDER BY id",
+        resource.stack_id,
+        indexed_text(resource.name),
+        text(hook),
+    )
+    return None if row is None else decrypt_resource(vault, row)
+
+
 async def undeletable_generation(connection: Connection, resource: Resource) -> int | None:
     """Return the id of the oldest generation with the same name whose delete has failed."""
     id: int | None = await connection.fetchval(

@@ -24,6 +24,9 @@ BEGIN
 END $$;
 CREATE TRIGGER leases_format BEFORE INSERT ON leases FOR EACH ROW EXECUTE FUNCTION refuse_outdated_service();
 
+-- The stack's tags, timeout_minutes and rollback before this revision was sent, for a rollback to return to.
+ALTER TABLE revisions ADD COLUMN earlier_options jsonb;
+
 -- Why planners cannot load or step the tree. The next step that is stored clears it.
 ALTER TABLE roots ADD COLUMN quarantine_reason text;
 CREATE INDEX roots_quarantined ON roots (id) WHERE quarantine_reason IS NOT NULL;

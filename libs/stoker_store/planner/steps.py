@@ -120,6 +120,7 @@ class EncryptedStep:
     parts: dict[str, list[Row]]
     cancels: list[int]
     renewed_deadline: float | None
+    rollbacks: dict[str, int]
 
 
 def encrypt_step(
@@ -157,12 +158,12 @@ def encrypt_step(
             for s in effects.snapshots
         ],
     }
-    return EncryptedStep(id, root, parts, list(effects.cancels), effects.renewed_deadline)
+    return EncryptedStep(id, root, parts, list(effects.cancels), effects.renewed_deadline, effects.rollbacks)
 
 
 def needs_transaction(steps: Sequence[EncryptedStep]) -> bool:
     """Return whether `store_steps` takes several statements, and so must be called in a transaction."""
-    return any(step.cancels or step.renewed_deadline is not None for step in steps)
+    return any(step.cancels or step.renewed_deadline is not None or step.rollbacks for step in steps)
 
 
 async def store_steps(connection: Connection, lease: int, steps: Sequence[EncryptedStep]) -> set[str]:
@@ -178,9 +179,29 @@ async def store_steps(connection: Connection, lease: int, steps: Sequence[Encryp
     moved = [step for step in steps if step.root_id in stored and needs_transaction([step])]
     for step in moved:
         await _update_attempts(connection, step)
+        for stack_id, revision in step.rollbacks.items():
+            await _restore_options(connection, step.root_id, stack_id, revision)
     if any(step.cancels for step in moved):
         await notify_executors(connection)
     return stored
+
+
+async def _restore_options(connection: Connection, root_id: str, stack_id: str, revision: int) -> None:
+    """Return a stack to the tags and options that it had at this revision, unless a newer update waits."""
+    await connection.execute(
+        """
+        UPDATE stacks s SET tags = o.tags, timeout_minutes = o.timeout_minutes, rollback = o.rollback
+        FROM (
+            SELECT earlier_options FROM revisions WHERE root_id = $1 AND stack_id = $2 AND number > $3
+            ORDER BY number LIMIT 1
+        ) next, jsonb_to_record(next.earlier_options) o(tags text[], timeout_minutes int, rollback bool)
+        WHERE s.id = $2 AND next.earlier_options IS NOT NULL
+            AND s.accepted <= (SELECT taken FROM roots WHERE id = $1)
+        """,
+        root_id,
+        stack_id,
+        revision,
+    )
 
 
 async def _update_attempts(connection: Connection, step: EncryptedStep) -> None:

@@ -147,8 +147,10 @@ class CachedTree:
         outcomes = [vault.decrypt(OUTCOME, (self.id, *key), blob) for key, blob in inputs.outcomes.items()]
         named = {command.revision for command in commands}
         self._add_templates({number: blob for number, blob in inputs.revisions.items() if number in named})
-        if not self._engine.tree.salt and vault.write_format > 1:  # Format 1 has no place for a salt.
-            self._engine.tree.salt = secrets.token_hex(6)
+        tree = self._engine.tree
+        tree.writes_format_1 = vault.write_format == 1
+        if not (tree.salt or tree.writes_format_1):
+            tree.salt = secrets.token_hex(6)
 
         work_before = self._evaluation_work()
         with log_context(root_id=self.id), span("plan", commands[-1].trace if commands else None):

@@ -25,7 +25,8 @@ class GuaranteeChecker:
         self.expected_tree = None
         """The tree that is in place now according to the events, or None if the events do not say."""
         self._scaled_sizes = {}
-        """The size of each group that has scaled since `expected_tree` was applied."""
+        """The size of each group that has scaled since the last create or update completed."""
+        self._sizes_are_known = True
         self._last_completed_tree = None
         self._sequence = 0
         self._requests = {}
@@ -171,8 +172,10 @@ class GuaranteeChecker:
         if status in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
             self._last_completed_tree = request.tree
             self._expect(request.tree)
-        elif status == "ROLLBACK_COMPLETE":
-            self._expect(() if request.kind == "create" else self._last_completed_tree)
+        elif status == "ROLLBACK_COMPLETE" and request.kind == "create":
+            self._expect(())
+        elif status == "ROLLBACK_COMPLETE":  # The groups return to the sizes that they had scaled to.
+            self.expected_tree = self._last_completed_tree if self._sizes_are_known else None
         elif status == "DELETE_COMPLETE":
             self._expect(())
         elif event.status == "FAILED" or event.action not in ("CHECK", "SUSPEND", "RESUME"):
@@ -184,6 +187,7 @@ class GuaranteeChecker:
 
     def _expect(self, tree):
         self.expected_tree, self._scaled_sizes = tree, {}
+        self._sizes_are_known = True
 
     def _check_failure_reason(self, event):
         """Check that the provider or a request caused the failure, and not a crash or a lost message."""
@@ -216,13 +220,15 @@ class GuaranteeChecker:
             self._cluster.count("state: a replaced resource is taken back")
 
     def _on_scaling_event(self, event):
+        self._sizes_are_known &= self.expected_tree is not None and event.status != "FAILED"
         if event.status == "COMPLETE":
             self._cluster.count("ending: a scaling completes")
+        if event.status != "FAILED":  # A rollback also finishes a scaling that the update had superseded.
             self._scaled_sizes[event.name] = int(event.reason.split()[-1])
             groups = [node for node in walk(self.expected_tree or ()) if node.kind in GROUP_KINDS]
             if any(inner.name == event.name for group in groups for inner in walk(group.children)):
                 # Only one copy of a group inside a group has scaled, which `Node` cannot describe.
-                self.expected_tree = None
+                self.expected_tree, self._sizes_are_known = None, False
         elif event.status == "FAILED":
             self._cluster.count("ending: a scaling fails")
             self.expected_tree = None

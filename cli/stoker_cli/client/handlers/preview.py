@@ -71,6 +71,9 @@ def _change_lines(change: JsonMap) -> Iterator[list[Span]]:
         for name, value in (change["properties"] or {}).items():
             yield [f"    {name}: ", (_as_json(value), "green")]
     else:
+        is_explained = any(difference["replaces"] for difference in change["differences"])
+        if change["verdict"] in ("replaced", "may_replace") and change["reason"] and not is_explained:
+            yield [(f"    because {change['reason']}", "magenta")]
         for difference in change["differences"]:
             yield from _difference_lines(difference)
 

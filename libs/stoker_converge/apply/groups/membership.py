@@ -46,11 +46,13 @@ def resize(
     return [name for name in names if name not in leaving]
 
 
-def _removed_names(tree: Tree, group: Resource, stack_id: str, exported: JsonMap | None) -> list[str]:
+def _removed_names(
+    tree: Tree, group: Resource, stack_id: str, exported: JsonMap | None, earlier_names: list[str]
+) -> list[str]:
     """Return the names that a ResourceGroup must not use, from its `removal_policies` and its history."""
     if group.resolved_type != schemas.RESOURCE_GROUP:
         return []
-    earlier = set(group.group_state().removed_names)
+    earlier = set(earlier_names)
     if exported and isinstance(data := exported.get("resource_data"), dict):
         # Stoker exports the names as `skip`, and Heat as `name_blacklist`.
         names = data.get("skip") or data.get("name_blacklist") or []
@@ -83,20 +85,28 @@ def choose_members(
     """Return the members that the group should have after this update.
 
     A scaling group that is only being refreshed keeps its size, unless its desired capacity has changed.
+    A rollback returns a group to the size and, as far as they still exist, the members that it had.
     `exported` is the group's entry in an export that is being adopted.
     """
     assert group.nested_id
     stack_id, state = group.nested_id, group.group_state()
+    earlier = state.earlier if rolling_back else None
     if spec.names is not None:
         return Membership(spec.names, [])
     if spec.bounds is None:
-        removed = _removed_names(tree, group, stack_id, exported)
+        removed = _removed_names(tree, group, stack_id, exported, (earlier or state).removed_names)
         return Membership(list(islice(numbered_names(set(removed)), spec.size)), removed)
-    if exported is not None:
+    if exported is not None and state.names is None:
         return Membership(list(exported.get("resources") or ()), [])
     names = state.names or []
-    desired = None if refreshing and spec.bounds.desired == state.desired_capacity else spec.bounds.desired
-    size = spec.bounds.clamp(state.capacity if desired is None else desired)
+    keeps_size = (refreshing and spec.bounds.desired == state.desired_capacity) or (
+        rolling_back and state.names is not None
+    )
+    desired = None if keeps_size else spec.bounds.desired
+    size = spec.bounds.clamp((earlier or state).capacity if desired is None else desired)
+    if earlier:  # The earlier members come first, so that shrinking removes those that the update added.
+        remaining = [name for name in earlier.names if name in tree.names[stack_id]]
+        names = list(dict.fromkeys((*remaining, *names)))
     if size > len(names):  # Members that an unfinished update dropped come back before new ones are made.
         known = set(names)
         dropped = [

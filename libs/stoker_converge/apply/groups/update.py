@@ -11,6 +11,7 @@ from stoker_converge.apply.old_defaults import mark_from_binding, mark_members
 from stoker_converge.apply.stored_spec import stored_spec
 from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import MembersUnknown, is_group
+from stoker_converge.model.group_state import EarlierMembers
 from stoker_converge.model.rows import Resource
 from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state.diff import ChangeAction, compare
@@ -42,22 +43,32 @@ async def update_group(
     plan = state.rolling if state.rolling and state.rolling.traversal == traversal.number else None
     if plan is None:
         rolling_back = traversal.operation.action == "ROLLBACK"
-        names, state.removed_names = choose_members(
+        names, removed_names = choose_members(
             tree, group, spec, refreshing=refreshing, rolling_back=rolling_back, exported=exported
         )
-        state.desired_capacity, state.capacity = spec.bounds.desired if spec.bounds else None, len(names)
+        if state.earlier is None and state.names is not None and not traversal.operation.is_background:
+            state.earlier = EarlierMembers(
+                names=state.names, removed_names=state.removed_names, capacity=state.capacity
+            )
+        state.removed_names, state.capacity = removed_names, len(names)
+        state.desired_capacity = spec.bounds.desired if spec.bounds else None
         members.save()
         if spec.rolling and state.published is not None and (outdated := await _outdated(members, names)):
             plan = rolling.plan(members, spec.rolling, names, outdated)
     context.cancel_scope.check()
     if plan:
         await rolling.run(members, plan)
-        names = plan.final_names
+        names = state.names = plan.final_names
     else:
         await _apply_all_at_once(members, names)
     stack_rows.finish_stack(traversal, context, set(names))
     publish_members(tree, group)
     state.rolling = state.pause = state.withdrawal = None
+    if state.earlier and (state.earlier.names, state.earlier.removed_names) == (
+        state.names,
+        state.removed_names,
+    ):
+        state.earlier = None
     if spec.bounds and not refreshing:
         state.cooldown_until = tree.now + spec.bounds.cooldown_seconds
     members.save()
@@ -114,7 +125,10 @@ async def _would_change(traversal: Traversal, context: StackContext, definition:
                 context.scope.group_scope(definition, tree.identity(stack)),
                 stored_spec(tree, row, {}),
             )
-            names = choose_members(tree, row, spec, refreshing=context.inherited.refreshing).names
+            rolling_back = traversal.operation.action == "ROLLBACK"
+            names = choose_members(
+                tree, row, spec, refreshing=context.inherited.refreshing, rolling_back=rolling_back
+            ).names
             inside = {name: scope.define_member(name, spec.snippet(name)) for name in names}
         else:
             scope = context.scope.nested_scope(definition, desired.resolved, tree.identity(stack))

@@ -48,6 +48,11 @@ def upgrade_stack(old: JsonMap, _: RowKey) -> JsonMap:
 
 
 def downgrade_stack(new: JsonMap) -> JsonMap:
+    del (
+        new["unfinished"],
+        new["to_adopt"],
+        new["to_restore"],
+    )  # Format 1 forgets these when an operation ends.
     return _STACK.downgrade(new) | {"bindings": {str(key): value for key, value in new["bindings"].items()}}
 
 
@@ -136,6 +141,7 @@ def _upgrade_group(old: JsonMap) -> JsonMap:
 
 
 def _downgrade_group(new: JsonMap) -> JsonMap:
+    del new["earlier"]
     if new["rolling"]:
         new["rolling"] = _ROLLING_PLAN.downgrade(new["rolling"])
     for key, fields in _LIST_FIELDS.items():

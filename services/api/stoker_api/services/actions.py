@@ -6,7 +6,7 @@ from stoker_api.auth import Caller
 from stoker_api.encoding import convert
 from stoker_api.errors import BadRequest, NotSupported, quoted
 from stoker_api.schemas.requests import ActionRequest, RollbackTarget
-from stoker_api.services import changes
+from stoker_api.services import changes, snapshots
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_revision
 from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
@@ -108,9 +108,14 @@ async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> Comma
     """Repeat the operation that failed.
 
     After a rollback, apply the revision that was rolled back. After a failed check, repair the drift.
+    An update finishes a failed create, adopt or restore, because the planner remembers what those have left.
     """
-    if stack.status != "FAILED" and stack.state != "ROLLBACK_COMPLETE":
+    is_unfinished = stack.status == "COMPLETE" and stack.decrypt(context.db.vault).unfinished is not None
+    if stack.status != "FAILED" and stack.state != "ROLLBACK_COMPLETE" and not is_unfinished:
         raise NotSupported(f"The stack {quoted(stack.name)} is {stack.state}, so there is nothing to retry.")
+    if stack.state == "SNAPSHOT_FAILED" and stack.decrypt(context.db.vault).unfinished is None:
+        _, receipt = await snapshots.take(context, caller, stack, None)
+        return receipt
     if stack.state in _RETRY_COMMANDS:
         async with operation_transaction(context, caller, stack) as transaction:
             if transaction.stack.state != stack.state:

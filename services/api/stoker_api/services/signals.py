@@ -62,7 +62,7 @@ async def signal_with_token(
     async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
         row = await find_resource(context, transaction.connection, stack, name)
         if isinstance(body, dict) and "unset_hook" in body:
-            await _clear_hook(transaction, row, body["unset_hook"])
+            await _clear_hook(context, transaction, row, body["unset_hook"])
         else:
             action_id = await _current_action_id(context, transaction, row)
             deferred_error = await _deliver(context, transaction, row, body, action_id=action_id)
@@ -124,7 +124,12 @@ def _resource_gone() -> NotFound:
     return NotFound("The resource that this URL was made for no longer exists.", "ResourceNotFound")
 
 
-async def _clear_hook(transaction: CommandTransaction, row: Resource, hook: Json) -> None:
+async def _clear_hook(
+    context: ApiContext, transaction: CommandTransaction, row: Resource, hook: Json
+) -> None:
+    """Clear the hook of whichever generation is paused at it. A delete hook may hold a replaced one."""
+    if isinstance(hook, str) and hook != row.paused_at:
+        row = await resources.paused_generation(transaction.connection, context.db.vault, row, hook) or row
     if not isinstance(hook, str) or (hook != row.paused_at and hook not in row.hooks):
         raise BadRequest(
             f"The resource {quoted(row.path)} has no hook {quoted(hook)}.", "InvalidBreakPointHook"

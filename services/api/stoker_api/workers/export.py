@@ -80,6 +80,8 @@ class _Exporter:
             "metadata": row.metadata or {},
             "resource_data": data_with_container_state(row),
         }
+        if row.attributes and row.nested_id is None:
+            entry["attributes"] = row.attributes
         if replaced_ids := self._replaced_ids.get((row.stack_id, row.name)):
             entry["replaced_ids"] = replaced_ids
         if row.in_flight:

@@ -132,6 +132,7 @@ class ExportedResource(TypedDict):
     status: str
     metadata: Json
     resource_data: JsonMap
+    attributes: NotRequired[JsonMap]
     replaced_ids: NotRequired[list[str]]
     id: NotRequired[str]
     project_id: NotRequired[str]

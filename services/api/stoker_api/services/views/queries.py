@@ -110,6 +110,9 @@ async def explain(context: ApiContext, stack: StackView) -> ExplanationResponse:
         causes = await _causes(context, connection, stack, rows)
         blockers = why.blockers(rows)
         failed_at = await diagnostics.last_failures(connection, stack.root_id) if len(causes) > 1 else {}
+        if failed_at:
+            operations = await _operations(connection, stack)
+            causes = why.latest(causes, failed_at, since=operations[-1].first_sequence if operations else 0)
         listed_blockers = blockers[:_MAX_REASONS]
         attempts = await diagnostics.pending_attempts(
             connection, context.db.vault, stack.root_id, [row["id"] for row in listed_blockers]
@@ -119,7 +122,6 @@ async def explain(context: ApiContext, stack: StackView) -> ExplanationResponse:
             stack_events = await diagnostics.own_events(connection, stack.id, stack.name, _ROLLBACK_EVENTS)
         needed = _BACKGROUND_SERVICES if stack.status == "IN_PROGRESS" else ()
         live = await diagnostics.live_services(connection) if needed else {}
-    causes.sort(key=lambda row: failed_at.get(row["id"], 0))
     return {
         "status": stack.state,
         "reason": stack.reason,

@@ -1,6 +1,6 @@
 """Explains why a stack has failed, or what it waits for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stoker_api.schemas.responses.views import GraphNode, WaitingResource, WaitState
 from stoker_converge.model.events import Event
@@ -12,6 +12,16 @@ def innermost(rows: Sequence[GraphNode], status: str) -> list[GraphNode]:
     matching = [row for row in rows if row["status"].endswith(status)]
     stacks_with_match = {row["stack_id"] for row in matching}
     return [row for row in matching if row["nested_id"] not in stacks_with_match]
+
+
+def latest(causes: Sequence[GraphNode], failed_at: Mapping[int, int], *, since: int) -> list[GraphNode]:
+    """Return the causes from the latest operation, or all if it has none: earliest first, and one per path.
+
+    `failed_at` has the sequence number of each row's last failure, and `since` that of the operation's start.
+    """
+    in_order = sorted(causes, key=lambda row: failed_at.get(row["id"], 0))
+    recent = [row for row in in_order if failed_at.get(row["id"], 0) >= since] or in_order
+    return list({row["path"]: row for row in recent}.values())
 
 
 def failure_before_rollback(own_events: Sequence[Event]) -> str | None:

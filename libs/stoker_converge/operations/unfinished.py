@@ -1,0 +1,65 @@
+"""Remembers what a failed or superseded operation has left to do, so that a later one can finish it."""
+
+from msgspec.structs import replace
+
+from stoker_converge.model.operations import Converge, Operation
+from stoker_converge.model.rows import Stack
+from stoker_converge.model.terms import Action, Values
+from stoker_converge.state.tree import Tree
+
+_DEFINING_ACTIONS: tuple[Action, ...] = ("CREATE", "ADOPT", "UPDATE", "RESTORE", "ROLLBACK")
+
+
+def note_failed_action(tree: Tree, stack: Stack) -> None:
+    """Record the stack's failed action, before another operation's status takes its place."""
+    if stack.status == "FAILED" and stack.action in _DEFINING_ACTIONS:
+        stack.unfinished = stack.action
+        tree.recorder.save_stack(stack)
+
+
+def take_over_inputs(tree: Tree, operation: Operation) -> None:
+    """Keep an adopt's export or a restore's snapshot with the root stack, where it outlives the operation.
+
+    The operation is stored again at every step, so it should not hold them too.
+    """
+    root, goal = tree.root, operation.goal
+    if operation.action == "ROLLBACK":
+        root.to_restore = None
+    if root.to_adopt:
+        root.to_adopt = _not_yet_adopted(tree, root.id, root.to_adopt)
+    if isinstance(goal, Converge) and (goal.adopt is not None or goal.restore is not None):
+        root.to_adopt, root.to_restore = goal.adopt or root.to_adopt, goal.restore
+        if not tree.writes_format_1:
+            operation.goal = replace(goal, adopt=None, restore=None)
+    if operation.stack_id != root.id:  # The root is saved anyway when an operation starts on it.
+        tree.recorder.save_stack(root)
+
+
+def _not_yet_adopted(tree: Tree, stack_id: str, exported: Values) -> Values:
+    """Return the export without the objects that have been taken over, so that none is taken over twice."""
+    remaining = dict(exported)
+    for name, entry in exported.items():
+        for row in tree.generations(stack_id, name) if isinstance(entry, dict) else ():
+            if row.nested_id and isinstance(inside := remaining[name].get("resources"), dict):
+                remaining[name] = entry | {"resources": _not_yet_adopted(tree, row.nested_id, inside)}
+            elif not row.nested_id and row.physical_id is not None:
+                remaining[name] = {"action": "INIT"}
+    return remaining
+
+
+def forget(tree: Tree, stack: Stack) -> None:
+    """Drop all that was remembered about the stack and its groups, once it has reached its definition."""
+    stack.unfinished = None
+    if stack is tree.root:
+        stack.to_adopt = stack.to_restore = None
+    elif tree.root.to_restore:
+        prefix = f"{stack.path}."
+        entries = {path: entry for path, entry in tree.root.to_restore.items() if not path.startswith(prefix)}
+        tree.root.to_restore = entries or None
+        tree.recorder.save_stack(tree.root)
+    tree.recorder.save_stack(stack)
+    for row in tree.owners.values():
+        is_inside = stack is tree.root or row.path.startswith(f"{stack.path}.")
+        if is_inside and row.group and row.group.earlier:
+            row.group.earlier = None
+            tree.save(row)

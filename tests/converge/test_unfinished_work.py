@@ -1,0 +1,205 @@
+"""Tests what a rollback, a retry or a delete does with the work that a failed operation has left."""
+
+import pytest
+from msgspec import msgpack
+
+from stoker_converge.model.commands import (
+    AdoptStack,
+    ApplyScalingPolicy,
+    CheckStack,
+    DeleteStack,
+    RestoreSnapshot,
+    RollBack,
+    SuspendStack,
+    TakeSnapshot,
+)
+from tests.converge.test_groups import members, numbered, scaled
+from tests.converge.world import ROOT, attr, param, ref, template, thing
+
+FAILING = {"last": thing(fail=True, after=["group"])}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"min_size": 5},
+        {"desired_capacity": 6},
+        {"max_size": 1},
+        {"image": "2", "rolling_updates": {"min_in_service": 0}},
+    ],
+    ids=str,
+)
+def test_a_rollback_returns_a_scaling_group_to_the_size_that_it_had(world, change):
+    world.apply(scaled(desired_capacity=None, min_size=1))
+    world.do(ApplyScalingPolicy(resource_id=world.row("up").id))
+    names = world.row("group").group.names
+
+    failing = scaled(**{"desired_capacity": None} | change) | FAILING
+    assert world.apply(failing, rollback=True) == "ROLLBACK_COMPLETE"
+
+    assert (len(members(world)), world.row("group").group.names) == (3, names)
+
+
+def test_a_rollback_does_not_reset_a_scaled_group_to_its_desired_capacity(world):
+    world.apply(scaled())
+    world.do(ApplyScalingPolicy(resource_id=world.row("up").id))
+    before = members(world)
+
+    assert world.apply(scaled() | FAILING, rollback=True) == "ROLLBACK_COMPLETE"
+
+    assert members(world) == before and len(before) == 4
+
+
+def test_a_growth_that_meets_a_quota_is_rolled_back(world):
+    world.apply(scaled(desired_capacity=None, min_size=2))
+    before, world.quota = members(world), 3
+
+    assert world.apply(scaled(desired_capacity=None, min_size=5), rollback=True) == "ROLLBACK_COMPLETE"
+
+    assert members(world) == before
+
+
+def test_a_rollback_brings_back_a_member_that_the_update_removed_by_name(world):
+    world.apply(numbered(3))
+    before = members(world)
+
+    world.apply(numbered(3, removal_policies=[{"resource_list": ["1"]}]) | FAILING, rollback=True)
+
+    assert (world.status, members(world)) == ("ROLLBACK_COMPLETE", before)
+
+
+def test_a_change_that_cannot_be_undone_does_not_stop_the_rest_of_a_rollback(world):
+    def resources(value):
+        return {
+            "disk": thing("Disk", value=value),
+            "server": thing(value=value, uses=ref("disk")),
+            "image": thing(image=value, after=["server"]),
+        }
+
+    world.apply(resources(1))
+    before = set(world.objects)
+    world.apply(resources(2) | {"new": thing(uses=ref("disk")), "last": thing(fail=True, after=["image"])})
+    world.failing.add(("update", "disk"))
+
+    assert world.do(RollBack()) == "ROLLBACK_FAILED"
+
+    assert "disk: it broke" in world.reason and set(world.objects) == before
+    assert [world.objects[world.id(name)]["value"] for name in ("disk", "server")] == [2, 1]
+    world.failing.clear()
+    assert (world.do(RollBack()), world.deleted_in_use) == ("ROLLBACK_COMPLETE", [])
+
+
+def export_of(world, *paths):
+    """Put an object for each path in the cloud, and return the entries that adopt them."""
+    world.objects |= {f"old-{path}": {"type": "Thing", "path": path} for path in paths}
+    return {path.rpartition(".")[2]: {"resource_id": f"old-{path}", "type": "Thing"} for path in paths}
+
+
+@pytest.mark.parametrize("superseded", [False, True], ids=["after a failure", "superseding"])
+def test_an_update_finishes_an_adopt_without_new_objects(world, superseded):
+    resources = {"a": thing(), "b": thing(after=["a"]), "child": thing("child.yaml", after=["b"])}
+    files = {"child.yaml": template({"c": thing()})}
+    export = export_of(world, "a", "b") | {"child": {"resources": export_of(world, "child.c")}}
+    world.blocked, world.failing = ({"b"}, set()) if superseded else (set(), {("adopt", "b")})
+    world.do(AdoptStack(revision=world.revise(resources, files=files), resources=export))
+    world.blocked, world.failing = set(), set()
+
+    status = world.apply(resources, files=files)
+
+    assert (status, sorted(world.objects)) == ("UPDATE_COMPLETE", ["old-a", "old-b", "old-child.c"])
+    assert world.id("child.c") == "old-child.c" and world.stacks[ROOT].to_adopt is None
+
+
+def test_an_adopted_object_is_not_adopted_again_for_its_replacement(world):
+    world.failing.add(("adopt", "b"))
+    revision = world.revise({"a": thing(image=1), "b": thing(after=["a"])})
+    world.do(AdoptStack(revision=revision, resources=export_of(world, "a", "b")))
+    world.failing.clear()
+
+    assert world.apply({"a": thing(image=2), "b": thing(after=["a"]), "new": thing()}) == "UPDATE_COMPLETE"
+
+    assert "old-a" not in world.objects and world.id("b") == "old-b"
+
+
+def test_the_root_state_of_a_running_adopt_does_not_hold_the_export(world):
+    names = [f"r{number}" for number in range(200)]
+    revision = world.revise({name: thing() for name in names})
+
+    world.command(AdoptStack(revision=revision, resources=export_of(world, *names)))
+
+    assert len(msgpack.encode(world.root_state)) < 1000
+
+
+def test_an_update_finishes_a_failed_restore(world):
+    resources = {"a": thing(image=1), "b": thing(image=1, after=["a"])}
+    world.apply(resources)
+    world.do(TakeSnapshot(snapshot_id="s"))
+    world.failing.add(("create", "b"))
+    assert world.do(RestoreSnapshot(revision=1, entries=world.snapshots[0].entries)) == "RESTORE_FAILED"
+    world.failing.clear()
+
+    assert world.apply(resources) == "UPDATE_COMPLETE"
+
+    assert sorted(one["image"] for one in world.objects.values()) == ["snapshot of a", "snapshot of b"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        (CheckStack(), "CHECK_FAILED"),
+        (SuspendStack(), "SUSPEND_COMPLETE"),
+        (TakeSnapshot(snapshot_id="s"), "SNAPSHOT_COMPLETE"),
+    ],
+)
+def test_no_other_operation_hides_an_unfinished_update(world, request_, status):
+    world.apply({"a": thing()})
+    world.apply({"a": thing(), "b": thing(value={"digest": ["nothing", "x"]})})
+
+    assert world.do(request_) == status and "last UPDATE did not finish" in world.reason
+
+    world.apply({"a": thing(), "b": thing()})
+    assert world.do(CheckStack()) == "CHECK_COMPLETE"
+
+
+def retaining(policy, fail=False):
+    """Return a template with this deletion policy in the root, a nested stack and a group, behind a gate."""
+    child = template({"inner": thing() | {"deletion_policy": param("policy")}}, parameters=["policy"])
+    member = {"type": "child.yaml", "properties": {"policy": policy}}
+    resources = {
+        "gate": thing(fail=fail),
+        "plain": thing(after=["gate"]) | {"deletion_policy": policy},
+        "child": thing("child.yaml", after=["gate"], policy=policy),
+        "group": thing("OS::Heat::ResourceGroup", after=["gate"], count=1, resource_def=member),
+    }
+    return resources, None, {"child.yaml": child}
+
+
+@pytest.mark.parametrize("removal", ["delete", "update"])
+def test_a_retain_that_a_failed_update_did_not_reach_is_honoured(world, removal):
+    world.apply(*retaining("Delete"))
+    assert world.apply(*retaining("Retain", fail=True)) == "UPDATE_FAILED"
+
+    world.do(DeleteStack()) if removal == "delete" else world.apply({})
+
+    assert sorted(one["path"] for one in world.objects.values()) == ["child.inner", "group.0.inner", "plain"]
+
+
+def test_a_retain_stays_until_the_update_that_drops_it_has_finished(world):
+    world.apply({"a": thing() | {"deletion_policy": "Retain"}})
+    world.apply({"a": thing(), "last": thing(fail=True, after=["a"])})
+
+    assert (world.do(DeleteStack()), len(world.objects)) == ("DELETE_COMPLETE", 1)
+
+
+def test_an_update_cancels_a_hung_create_of_a_resource_that_it_replaces(world):
+    world.blocked.add("a")
+    world.apply({"a": thing(image=1)})
+    hung = world.tasks[0].id
+
+    world.send({"a": thing(image=1, value="in place")})
+    assert not world.cancelled
+    world.send({"a": thing(image=2)}, {"value": attr("a", "value")})
+
+    assert world.cancelled == {hung}
+    world.blocked.clear()
+    assert (world.settle(), world.take_log()[0]) == ("UPDATE_COMPLETE", "create a")
