@@ -74,6 +74,9 @@ class KeystoneAuthenticator:
         if (token_info := await run_in_thread(lambda: self.validate_token(token))) is None:
             return None
         roles = {self._roles.get(role["name"].lower()) for role in token_info["roles"]}
+        # Heat's default rule. Keystone omits the flag if it has no admin project, and every project counts.
+        if "admin" in roles and not token_info.get("is_admin_project", True):
+            roles = roles - {"admin"} | {"member"}
         names = [role for role in _STOKER_ROLES if role in roles]
         return {"project": token_info["project"]["id"], "user": token_info["user"]["name"], "roles": names}
 

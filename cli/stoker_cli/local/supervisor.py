@@ -145,7 +145,7 @@ class Supervisor:
         from stoker_cli.service_runner import run_async
 
         if "pools" not in self._overrides:
-            self._settings = replace(self._settings, pools=all_pools())
+            self._settings = replace(self._settings, pools=default_embedded_pools())
         with export_traces("embedded", self._settings):
             run_async(self._serve_embedded())
 
@@ -215,11 +215,19 @@ async def prepare_database(settings: Settings, token: str = "") -> str:
         await database.close()
 
 
-def all_pools() -> tuple[str, ...]:
-    """Return the pool of every installed type.
+def default_embedded_pools() -> tuple[str, ...]:
+    """Return the pools that the embedded engine serves if the operator names none.
 
-    The embedded engine may serve them all, because it runs with the rights of its only user.
+    An engine that runs with the rights of its only user may serve every pool. An identity service such as
+    Keystone admits other users, who must not get those rights through the local types.
     """
+    from stoker_api.auth import load_authenticators
+
+    return ("default",) if load_authenticators() else all_pools()
+
+
+def all_pools() -> tuple[str, ...]:
+    """Return the pool of every installed type."""
     from stoker_resources.registry import load_types
 
     return tuple(sorted({"default"} | {type_class.schema.pool for type_class in load_types().values()}))
