@@ -76,6 +76,12 @@ class Settings:
     )
     max_request_bytes: int = setting(32 * 2**20, "Largest request that carries templates.", minimum=1024)
     max_signal_bytes: int = setting(4 * 2**20, "Largest other request, such as a signal.", minimum=1024)
+    max_project_body_bytes: int = setting(
+        64 * 2**20,
+        "Most bytes of one project's request bodies in an API; further requests wait.",
+        minimum=1024,
+    )
+    body_timeout_seconds: float = setting(120.0, "Longest wait for a request's body.", minimum=0.1)
     max_signals: int = setting(
         20_000, "Most signals that a resource keeps, or accepts in an hour.", minimum=1
     )

@@ -16,6 +16,7 @@ from stoker_hot.values import Json, JsonMap
 from stoker_resources.contract import ActionFailed, Call, Done, Gone
 from stoker_resources.local import state
 from stoker_resources.local.checks import parse_mode
+from stoker_resources.local.lock import check_lock
 from stoker_resources.local.records import ClaimRecord, encode_record, read_record
 
 
@@ -57,6 +58,7 @@ class PathClaim:
 
     def save(self) -> None:
         """Store the claim, or delete its file if no owner is left."""
+        check_lock()
         if not self.owners:
             _claim_file(self.path).unlink(missing_ok=True)
             return
@@ -92,6 +94,7 @@ class PathActions:
                 state.acquire_stack_folder(call)
                 if not path.parent.is_dir():
                     raise ActionFailed(f"{path} cannot be created: there is no directory {path.parent}")
+                check_lock()
                 self.kind.write(path, call.properties, call.token, exists)
             except (OSError, ActionFailed):
                 before.save()
@@ -120,6 +123,7 @@ class PathActions:
 
     def _restore_or_remove(self, claim: PathClaim, desired: JsonMap, token: str) -> None:
         """Write the last remaining owner's properties, or delete the path if it has no owner."""
+        check_lock()
         if claim.owners:
             self.kind.write(claim.path, list(claim.owners.values())[-1], token, exists=True)
         else:

@@ -4,13 +4,12 @@ Its subfolders are a stored format: `claims` has the owners of paths, `runs` the
 folder for each root stack, and `users` a file for each resource that uses such a working folder.
 """
 
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from stoker_resources.contract import Call
+from stoker_resources.local.lock import check_lock, hold_lock, lock_was_lost
 
 
 def folder(name: str) -> Path:
@@ -22,12 +21,9 @@ def folder(name: str) -> Path:
     return path
 
 
-@contextmanager
-def locked() -> Iterator[None]:
+def locked() -> AbstractContextManager[None]:
     """Hold the lock that excludes every other thread and executor on the host."""
-    with open(folder("claims") / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return hold_lock(folder("claims") / "lock")
 
 
 def stack_folder(call: Call) -> Path:
@@ -57,6 +53,7 @@ def release_stack_folder(call: Call) -> None:
 
     The last resource removes the folder, if it is empty. Call this under `locked`.
     """
+    check_lock()
     references = folder("users") / call.root_id
     (references / call.token).unlink(missing_ok=True)
     with suppress(OSError):
@@ -72,6 +69,7 @@ def write_atomically(
     `temporary_id` must be the same in each attempt, so that a retry removes the temporary file that a crash
     left.
     """
+    check_lock()
     temporary = temporary_path(path, temporary_id)
     temporary.unlink(missing_ok=True)
     try:
@@ -80,9 +78,11 @@ def write_atomically(
             file.flush()
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
+        check_lock()
         (os.replace if overwrite else os.link)(temporary, path)
     finally:
-        temporary.unlink(missing_ok=True)
+        if not lock_was_lost():  # The lock's new holder may be writing the same temporary file.
+            temporary.unlink(missing_ok=True)
 
 
 def temporary_path(path: Path, temporary_id: str) -> Path:

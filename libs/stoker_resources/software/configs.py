@@ -6,6 +6,7 @@ from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import Json, JsonMap, has_unknown
 from stoker_resources.contract import Call, Done, Gone, ResourceType, Step
 from stoker_resources.naming import physical_name
+from stoker_resources.threads import compute_in_thread
 
 CONFIG_RECORD = "config"
 UNGROUPED = "Heat::Ungrouped"
@@ -182,9 +183,17 @@ class CloudConfig(SoftwareConfig):
     )
 
     async def content(self, call: Call) -> Json:
-        import yaml
+        settings = call.properties.get("cloud_config", {})
+        return "#cloud-config\n" + await compute_in_thread(call, lambda: _as_yaml(settings))
 
-        return "#cloud-config\n" + yaml.safe_dump(call.properties.get("cloud_config", {}))
+
+def _as_yaml(value: Json) -> str:
+    import yaml
+
+    try:
+        return yaml.dump(value, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper))
+    except UnicodeEncodeError:  # The faster dumper refuses a lone surrogate.
+        return yaml.safe_dump(value)
 
 
 _PART = {
@@ -222,7 +231,7 @@ class MultipartMime(SoftwareConfig):
             text = part.get("config", "")
             record = await call.host.get_record(call, CONFIG_RECORD, text) if _could_be_id(text) else None
             parts.append({**part, "config": text if record is None else record.get("config") or ""})
-        return assemble(parts, boundary=f"=={call.token}==")
+        return await compute_in_thread(call, lambda: assemble(parts, boundary=f"=={call.token}=="))
 
 
 def _could_be_id(text: str) -> bool:

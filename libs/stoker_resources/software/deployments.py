@@ -23,6 +23,7 @@ from stoker_resources.contract import (
 from stoker_resources.naming import derived_id
 from stoker_resources.software import derived
 from stoker_resources.software.configs import CONFIG_RECORD
+from stoker_resources.threads import compute_in_thread
 
 DEPLOYMENT_RECORD = "deployment"
 _RECHECK_SECONDS = 60.0
@@ -99,7 +100,8 @@ class SoftwareDeployment(ResourceType):
                 raise NeedsReplacement(f'the input "{name}" has changed')
             if not derived.runs_on(call.verb.upper(), call, source):
                 return await _finish(call, record)
-            record = await _publish(call, record, config_id, self.derive(call, source, config_id))
+            config = await compute_in_thread(call, lambda: self.derive(call, source, config_id))
+            record = await _publish(call, record, config_id, config)
         await _delete_configs(call, set(record.get("owns", ())) - {config_id})
         return _parked(call) if _awaits_signal(call) else await _finish(call, record)
 

@@ -67,6 +67,14 @@ class NotFound(ApiError):
     default_kind = "EntityNotFound"
 
 
+class RequestTimeout(ApiError):
+    """The request's body did not arrive in time."""
+
+    status = 408
+    default_kind = "HTTPRequestTimeout"
+    headers: ClassVar[dict[str, str]] = {"Connection": "close"}
+
+
 class Conflict(ApiError):
     """The request conflicts with an operation in progress, or with the name of another stack."""
 

@@ -10,6 +10,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from stoker_api.app import build_app
 from stoker_api.auth import TokenVerifier, load_authenticators
+from stoker_api.body_budget import BodyBudget
 from stoker_api.services.context import ApiContext
 from stoker_api.services.event_watcher import EventWatcher
 from stoker_api.workers.context import load_worker_config
@@ -113,6 +114,7 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
             token_verifier=TokenVerifier(database, load_authenticators()),
             workers=workers,
             event_watcher=EventWatcher(database),
+            body_budget=BodyBudget(settings.max_project_body_bytes),
         )
         lease_renewal = asyncio.create_task(keep_listed(database, "api", stop))
         event_watching = asyncio.create_task(context.event_watcher.run())

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
@@ -39,6 +40,8 @@ async def run(
     types: Mapping[str, type[ResourceType]] | None = None,
 ) -> None:
     """Run an executor until `stop` is set. `types`, if given, replaces the installed resource types."""
+    # While a computing thread holds the GIL, the event loop waits this long after each system call.
+    sys.setswitchinterval(0.001)
     async with AsyncExitStack() as cleanup:
         if (database := await connect(settings, "executor", _DATABASE_CONNECTIONS, stop)) is None:
             return

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 import uuid
+from contextlib import ExitStack
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -54,8 +55,12 @@ class RequestMiddleware:
             await send(message)
 
         parent = Headers(scope=scope).get("traceparent")
-        with log_context(request_id=request_id), request_span(method, parent) as trace:
-            scope.setdefault("state", {})["trace"] = trace
+        with (
+            log_context(request_id=request_id),
+            request_span(method, parent) as trace,
+            ExitStack() as cleanup,
+        ):
+            scope.setdefault("state", {}).update(trace=trace, cleanup=cleanup)
             try:
                 if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                     response = error_response(BadRequest("The URL contains a NUL character."))

@@ -58,7 +58,8 @@ async def signal_by_url(
         root_id=root_id, resource_id=resource_id, signature=signature, subject=subject, action_id=action
     )
     target = await signals.verify_signal_url(context, url)
-    await signals.signal_by_url(context, target, await read_json_body(request), trace=request.state.trace)
+    body = await read_json_body(request, target.project)
+    await signals.signal_by_url(context, target, body, trace=request.state.trace)
     return json_response(None)
 
 

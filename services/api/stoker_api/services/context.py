@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from stoker_api.auth import TokenVerifier
+from stoker_api.body_budget import BodyBudget
 from stoker_api.semaphores import KeyedSemaphores
 from stoker_api.services.event_watcher import EventWatcher
 from stoker_api.workers.pool import WorkerPool
@@ -23,6 +24,7 @@ class ApiContext:
     token_verifier: TokenVerifier
     workers: WorkerPool
     event_watcher: EventWatcher
+    body_budget: BodyBudget
     update_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)
     """By stack id. An update is validated against the previous one, so concurrent updates would retry."""
     root_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)
