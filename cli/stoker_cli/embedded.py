@@ -21,6 +21,8 @@ from stoker_cli.local.own_command import STOKER_ARGV
 START_SECONDS = 900
 """Long, because the first start may have to download PostgreSQL."""
 STOP_SECONDS = 60
+_MAX_STARTS = 4
+"""One command starts the engine at most this often, so that an engine that keeps dying is reported."""
 
 
 def running_endpoint(data_dir: Path | None = None) -> Endpoint | None:
@@ -31,34 +33,41 @@ def running_endpoint(data_dir: Path | None = None) -> Endpoint | None:
 
 @contextmanager
 def embedded_engine(data_dir: Path | None = None) -> Iterator[Endpoint]:
-    """Yield the endpoint of the data folder's Stoker, starting an embedded engine if none runs.
+    """Yield the endpoint of the data folder's Stoker, starting an embedded engine if none runs."""
+    with engine_in_use(data_dir) as engine:
+        yield engine.ensure_running()
 
-    The last command to leave stops the embedded engine.
-    """
+
+@contextmanager
+def engine_in_use(data_dir: Path | None = None) -> "Iterator[EngineProcess]":
+    """Hold the data folder's engine, without starting it. The last command to leave stops an embedded one."""
     folder = DataFolder(data_dir)
     folder.create()
-    engine = _EngineProcess(folder)
+    engine = EngineProcess(folder)
     with locked(folder.clients_lock, fcntl.LOCK_SH) as lock:
         try:
-            yield engine.ensure_running()
+            yield engine
         finally:
             is_last_client = try_lock(lock)
             if is_last_client:
                 engine.stop()
 
 
-class _EngineProcess:
+class EngineProcess:
     """Starts and stops the `stoker up --while-used` process of a data folder."""
 
     def __init__(self, folder: DataFolder) -> None:
         self._folder = folder
         self._log = folder.path / "logs" / "embedded.log"
         self._log_offset = 0
+        self._start_count = 0
         self._process: subprocess.Popen[bytes] | None = None
         """Set only if this command started the engine."""
 
     def ensure_running(self) -> Endpoint:
         """Wait until a Stoker is ready in the folder, starting one if necessary, and return its endpoint."""
+        if self._process is not None and self._process.poll() is not None:  # It has died since it started.
+            self._process = None
         with locked(self._folder.path / "run" / "starting.lock"):
             wait_until(self._poll_startup, START_SECONDS)
         if (instance := self._folder.running_instance()) is None:
@@ -87,6 +96,9 @@ class _EngineProcess:
         return self._folder.running_instance() is not None
 
     def _start(self) -> None:
+        if self._start_count == _MAX_STARTS:
+            raise CommandError(f"the embedded engine has died {_MAX_STARTS} times. See {self._log}")
+        self._start_count += 1
         if not (self._folder.path / "postgres").exists():
             from stoker_cli.local.postgres import find_or_download_binaries
 

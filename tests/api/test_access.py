@@ -11,7 +11,7 @@ from tests.api.helpers import assert_error, create_and_wait, echo_template
 from tests.support.client import Client
 from tests.support.servers import sql, unique_name
 
-WITHOUT_TOKEN = {("GET", "/"), ("GET", "/v1")}
+WITHOUT_TOKEN = {("GET", "/"), ("GET", "/v1"), ("GET", "/healthcheck")}
 READS_FOR_MEMBERS = re.compile(r"/export$|/software_configs/{|/software_deployments")
 FOR_ADMINS = re.compile(r"/(services|cluster)$")
 

@@ -26,8 +26,8 @@ from tests.support.waiting import eventually
 
 JSON = "application/json"
 WITHOUT_BODY = {
-    "update_stack", "patch_stack", "delete_stack", "abandon_resource", "delete_snapshot", "restore_snapshot",
-    "delete_config", "delete_deployment",
+    "delete_stack", "abandon_resource", "delete_snapshot", "restore_snapshot", "delete_config",
+    "delete_deployment", "check_health",
 }  # fmt: skip
 OPEN_SCHEMAS = {"ServerMetadataResponse"}
 """The schemas whose objects have further keys, which come from a template."""
@@ -99,6 +99,7 @@ def in_signed_url(url):
 def call_discovery_routes(call):
     for operation_id in (
         "list_versions", "show_version", "show_caller", "show_build", "list_running_services",
+        "check_health",
         "list_resource_types", "list_template_versions",
     ):  # fmt: skip
         call(operation_id)

@@ -95,7 +95,7 @@ def test_history_shows_what_changed_and_rollback_returns_to_a_revision(cli):
     assert [(r["number"], r["current"]) for r in cli.json("history")] == [(2, True), (1, False)]
     assert cli.stack("history").out.splitlines()[1].endswith("current, last to complete")
     diff = cli.stack("history", "--diff", 2).out
-    assert "-  word: first\n+  word: second\n" in diff
+    assert "-  word: first\n" in diff and "+  word: second\n" in diff and "a hidden value has changed" in diff
     assert "secret" not in diff
     cli.stack("rollback", "--to", 1)
     assert cli.stack("output", "word").out == "first\n"
@@ -207,3 +207,28 @@ def test_a_stack_may_have_the_name_of_a_route(cli):
     cli.name = "detail"
     cli.create(GREETER)
     assert cli.json("show")["stack_name"] == "detail"
+
+
+MISREAD = "heat_template_version: 2021-04-16\nparameters:\n  mode: {type: string, default: 0755}\n"
+
+
+def test_each_command_that_takes_a_template_prints_its_warnings_on_standard_error(cli):
+    warning = 'stack.yaml:3:33: warning: parameter "mode": the unquoted 0755 is read as "493"'
+
+    results = [cli.stack("preview", "-t", cli.write("stack.yaml", MISREAD)), cli.create(MISREAD)]
+    results += [cli.stack("preview", "-t", "stack.yaml"), cli.update(MISREAD)]
+
+    assert [(warning in result.err, warning in result.out) for result in results] == [(True, False)] * len(
+        results
+    )
+
+
+def test_a_refused_template_is_reported_without_the_phrase_for_heats_clients(cli):
+    assert cli.create("heat_template_version: soon", status=1).err.startswith("stoker: stack.yaml:1:24: ")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_is_not_part_of_a_parameter_files_value(cli, encoding):
+    Path("word.txt").write_bytes("\ufeffpässword".encode(encoding))
+    cli.create(GREETER, "--parameter-file", "word=word.txt")
+    assert cli.stack("output", "word").out == "pässword\n"

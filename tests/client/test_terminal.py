@@ -1,9 +1,11 @@
 """Tests the command on a terminal, under Ctrl-C and server restarts, and `stoker doctor`."""
 
 import json
+import os
 import signal
 
 from stoker_cli.embedded import embedded_engine, running_endpoint
+from stoker_cli.local.data_folder import DataFolder
 from stoker_cli.local.processes import free_port
 from tests.support.client import template
 from tests.support.shell import TerminalProcess, fake_resource, hook_environment, run_in_process
@@ -137,3 +139,17 @@ def test_with_no_server_interrupted_work_waits_for_the_next_command(offline_cli,
     with embedded_engine():  # One engine for both commands, which saves a start.
         offline_cli.stack("hook clear", "gate")
         assert offline_cli.json("wait")["stack_status"] == "CREATE_COMPLETE"
+
+
+def test_a_waiting_command_restarts_an_embedded_engine_that_was_killed(offline_cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("STOKER_DATA_DIR", str(tmp_path / "data"))
+    folder = DataFolder(None)
+    with start_paused_create(offline_cli) as terminal:
+        terminal.expect("paused")
+        killed = folder.running_instance().pid
+        os.kill(killed, signal.SIGKILL)
+
+        eventually(lambda: (instance := folder.running_instance()) and instance.pid != killed)
+        offline_cli.stack("hook clear", "gate")
+
+        assert terminal.finish() == 0

@@ -5,6 +5,9 @@ import pytest
 from scripts import reference_pages
 from stoker_converge.container_types.group_spec import sample_members
 from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.request import bundle_from_request
 from stoker_hot.validation import catalog_views
 from stoker_hot.validation.heat_views import validation_response
 from tests.hot.helpers import CATALOG, DISK, errors, group_resource, hot_template, template_set
@@ -135,3 +138,20 @@ def test_a_version_lists_exactly_its_functions():
 def test_the_generated_pages_are_current(path):
     is_current = path.read_text() == reference_pages.PAGES[path]()
     assert is_current, "Run `uv run poe docs`"
+
+
+def test_validate_never_shows_a_default_from_the_global_environment():
+    parameters = {"p": {"type": "string", "default": "own"}, "n": {"type": "number"}}
+    nested = {"type": "n.yaml", "properties": {"q": {"get_param": "p"}}}
+    body = {
+        "template": hot_template(parameters=parameters, resources={"child": nested}),
+        "files": {"n.yaml": hot_template(parameters={"q": {"type": "string"}})},
+    }
+    defaults = {"p": "from-operator", "n": "from-operator"}
+    operator = Bundle({}, environment={"parameter_defaults": defaults, "resource_registry": {}})
+    bundle = bundle_from_request(body, global_environment=operator)
+
+    view = validation_response(TemplateSet(bundle, CATALOG), sample_members, show_nested=True)
+
+    assert view["Parameters"]["p"]["Default"] == "own"
+    assert "from-operator" not in str(view)

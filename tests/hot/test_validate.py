@@ -132,7 +132,7 @@ def test_all_errors_come_at_once_and_each_only_once():
         (hot_template(conditions={"a": {"get_resource": "a"}}), "cannot be used in a condition"),
         (hot_template("2016-04-08", conditions={}), "2016-10-14 or later"),
         (hot_template(outputs={"a": {"description": "b"}}), 'with the key "value"'),
-        (hot_template(outputs={"a": {"value": {"get_resource": "b"}}}), 'no resource "b"'),
+        (hot_template(outputs={"a": {"value": {"get_attr": ["b", "x"]}}}), 'no resource "b"'),
         (template_reading("devise", disk_resource()), 'Did you mean "device"?'),
         (
             template_reading("devise", group_resource(disk_resource())),
@@ -186,13 +186,16 @@ def test_the_attributes_of_a_nested_template_are_checked():
     assert warnings(template, files=files)[0].suggestion == 'Did you mean "out"?'
 
 
-def test_an_unknown_parameter_in_an_output_is_refused_in_a_child_and_warned_of_in_the_root():
-    template = hot_template(outputs={"o": {"value": {"get_param": "nope"}}})
-    assert len(warnings(template)) == 1
-    assert (
-        only_error(hot_template(resources={"a": {"type": "a.yaml"}}), files={"a.yaml": template}).file
-        == "a.yaml"
-    )
+@pytest.mark.parametrize("function", ["get_param", "get_resource", "get_file"])
+def test_an_output_that_names_something_missing_is_refused_only_if_a_resource_reads_it(function):
+    child = hot_template(outputs={"o": {"value": {function: "nope"}}})
+    nested, read, files = {"a": {"type": "a.yaml"}}, {"get_attr": ["a", "o"]}, {"a.yaml": child}
+
+    assert len(warnings(child)) == 1
+    assert [found.file for found in warnings(hot_template(resources=nested), files=files)] == ["a.yaml"]
+    assert len(warnings(hot_template(resources=nested, outputs={"o": {"value": read}}), files=files)) == 2
+    error = only_error(hot_template(resources=nested | {"b": value_resource(read)}), files=files)
+    assert 'the output "o" of "a" cannot be evaluated' in error.message
 
 
 def test_a_childs_parameters_are_checked_where_they_are_given():

@@ -109,13 +109,12 @@ def test_a_missing_or_unreadable_file_is_named(write_files):
 
 
 def test_the_command_prints_each_error_and_fails(write_files):
-    write_files(
-        {"sub/t.yaml": VERSION_LINE + "resources:\n  a: {type: in.yaml}\n", "sub/in.yaml": READS_DATA_FILE}
-    )
+    nested = VERSION_LINE + "resources: {o: {type: OS::Heat::None, metadata: {get_file: data}}}"
+    write_files({"sub/t.yaml": VERSION_LINE + "resources:\n  a: {type: in.yaml}\n", "sub/in.yaml": nested})
     process = run_validate("sub/t.yaml")
     lines = process.stdout.splitlines()
     assert (process.returncode, process.stderr) == (1, "")
-    assert lines[0].startswith('sub/in.yaml:2:33: output "o": get_file: the file "data" was not found')
+    assert lines[0].startswith('sub/in.yaml:2:60: resource "o": get_file: the file "data" was not found')
     assert lines[-2:] == [
         '  Included from sub/t.yaml:3, resource "a".',
         "The template is not valid: 1 error.",

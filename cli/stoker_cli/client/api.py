@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import httpx
 
+from stoker_cli.client.diagnostics import format_diagnostics
 from stoker_cli.client.errors import ClientError, ErrorResponse, ServerUnreachable
 from stoker_cli.client.interrupts import defer_interrupt
 from stoker_hot.values import Json, JsonMap
@@ -33,9 +35,19 @@ def quote_segment(text: str) -> str:
 
 
 class ApiClient:
-    """A client for one project's endpoint."""
+    """A client for one project's endpoint.
 
-    def __init__(self, url: str, token: str) -> None:
+    `restart_engine` is for an engine in the data folder. It starts that engine again if it has died, and
+    returns the engine's URL and token.
+    """
+
+    def __init__(
+        self, url: str, token: str, restart_engine: Callable[[], tuple[str, str]] | None = None
+    ) -> None:
+        self._restart_engine = restart_engine
+        self._connect(url, token)
+
+    def _connect(self, url: str, token: str) -> None:
         self.url = url.rstrip("/")
         if not re.fullmatch(r"https?://[^/\s]+/\S+", self.url):
             raise ClientError(f"STOKER_URL is {url!r}, but must look like http://HOST:PORT/v1/PROJECT")
@@ -68,6 +80,17 @@ class ApiClient:
         `path` is relative to the project's endpoint if it begins with a slash, and otherwise a whole URL.
         Redirects are not followed, because they would carry the token to any host that they name.
         """
+        try:
+            return self._send(method, path, body, query)
+        except ServerUnreachable:
+            if self._restart_engine is None or method != "GET":  # Any other request may have been accepted.
+                raise
+        endpoint = self._restart_engine()
+        self.close()
+        self._connect(*endpoint)
+        return self._send(method, path, body, query)
+
+    def _send(self, method: str, path: str, body: Json, query: JsonMap | None) -> httpx.Response:
         url = self.url + path if path.startswith("/") else path
         params = {key: value for key, value in (query or {}).items() if value is not None}
         content = None if body is None else json.dumps(body)
@@ -77,6 +100,8 @@ class ApiClient:
                 response = self._http.request(method, url, params=params, content=content, headers=headers)
         except (httpx.TransportError, httpx.InvalidURL) as error:
             hint = "Start a server with `stoker up`, or unset STOKER_URL to run the engine in the command."
+            if self._restart_engine is not None:
+                hint = "The engine has stopped. See what it accepted: stoker stack list"
             raise ServerUnreachable(
                 f"no answer from {self.url}: {error or type(error).__name__}", hint
             ) from error
@@ -121,7 +146,11 @@ def response_json(response: httpx.Response) -> Json:
 
 def _error_from_response(response: httpx.Response) -> ErrorResponse:
     try:
-        message = str(response.json()["error"]["message"])
+        error = response.json()["error"]
+        # The message repeats the diagnostics, after a phrase for Heat's clients.
+        message = (
+            format_diagnostics(error["diagnostics"]) if "diagnostics" in error else str(error["message"])
+        )
     except (ValueError, KeyError, TypeError):
         message = f"{response.url} answered {response.status_code} {response.reason_phrase}"
     hints = ["Check STOKER_TOKEN: stoker doctor"] if response.status_code == 401 else []

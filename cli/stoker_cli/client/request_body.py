@@ -1,6 +1,7 @@
 """Builds the body of a create, update or preview request from the command line."""
 
 import argparse
+import codecs
 from pathlib import Path
 
 from stoker_cli.client.errors import ClientError
@@ -39,9 +40,15 @@ def build_request_body(args: argparse.Namespace) -> JsonMap:
 
 
 def read_text(path: str) -> str:
-    """Return a UTF-8 file's text with its line endings unchanged, or raise `ClientError`."""
+    """Return a file's text, without a byte-order mark and with its line endings unchanged.
+
+    The file is UTF-8 or, as its mark may say, UTF-16. Anything else raises `ClientError`.
+    """
     try:
-        return Path(path).read_bytes().decode()
+        data = Path(path).read_bytes()
+        return data.decode(
+            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
     except OSError as error:
         raise ClientError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

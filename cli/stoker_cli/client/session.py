@@ -5,11 +5,18 @@ import os
 import shlex
 import sys
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
-from stoker_cli.client.api import ApiClient, StackRef, quote_segment
+import httpx
+
+from stoker_cli.client.api import ApiClient, StackRef, quote_segment, response_json
+from stoker_cli.client.diagnostics import format_diagnostics
 from stoker_cli.client.errors import ClientError
 from stoker_cli.client.screen import Screen, escape_controls
+
+if TYPE_CHECKING:
+    from stoker_cli.embedded import EngineProcess
 
 
 def configured_endpoint() -> tuple[str, str] | None:
@@ -40,18 +47,22 @@ class CommandSession:
 
     @cached_property
     def api(self) -> ApiClient:
-        api = ApiClient(*self._endpoint())
+        """The client of the configured server, or else of the data folder's engine."""
+        if configured := configured_endpoint():
+            api = ApiClient(*configured)
+        else:
+            from stoker_cli.embedded import engine_in_use
+
+            engine = self._cleanup.enter_context(engine_in_use(self.args.data_dir))
+            api = ApiClient(*self._ensure_running(engine), partial(self._ensure_running, engine))
         self._cleanup.callback(api.close)
         return api
 
-    def _endpoint(self) -> tuple[str, str]:
-        """Return the configured server's URL and token, or else those of the data folder's engine."""
-        if configured := configured_endpoint():
-            return configured
-        from stoker_cli.embedded import embedded_engine
+    def _ensure_running(self, engine: "EngineProcess") -> tuple[str, str]:
+        """Start the data folder's engine unless it runs, and return its URL and token."""
         from stoker_cli.local.data_folder import DataFolder
 
-        endpoint = self._cleanup.enter_context(embedded_engine(self.args.data_dir))
+        endpoint = engine.ensure_running()
         instance = DataFolder(self.args.data_dir).running_instance()
         self.uses_embedded_engine = instance is None or instance.on_demand
         return endpoint
@@ -72,6 +83,12 @@ class CommandSession:
         """Return a `stoker stack` command that the user can paste into a shell."""
         folder = ["--data-dir", str(self.args.data_dir)] if self.args.data_dir else []
         return shlex.join(["stoker", "stack", *map(str, words), *folder])
+
+    def print_warnings(self, response: httpx.Response) -> None:
+        """Print the server's warnings about a request's templates and environments, on standard error."""
+        warnings = response_json(response).get("warnings") if response.content else None
+        for line in format_diagnostics(warnings or []).splitlines():
+            self.err.line(line)
 
     def warn_if_engine_stops(self) -> None:
         """Warn that the stack's unfinished work will pause, if the engine stops with this command."""

@@ -106,14 +106,19 @@ def _substitute(value: Json, index_var: str, name: str) -> Json:
     return value
 
 
-def _member_snippet(definition: Json) -> JsonMap:
-    """Return a member's definition without its null fields and null properties."""
+def _member_snippet(definition: Json, *, keep_null_properties: bool = False) -> JsonMap:
+    """Return a member's definition without its null fields.
+
+    A null property that is kept gives a template's parameter its type's empty value, instead of its default.
+    Heat keeps them in an `OS::Heat::AutoScalingGroup` and in a chain.
+    """
     _known(_known_at_top(definition)["type"])
     properties = _known_at_top(definition.get("properties")) or {}
     if not isinstance(properties, dict):
         raise TemplateError("the properties of a group's member must be a map")
     member = {key: value for key, value in definition.items() if value is not None}
-    return member | {"properties": {key: value for key, value in properties.items() if value is not None}}
+    kept = {key: value for key, value in properties.items() if keep_null_properties or value is not None}
+    return member | {"properties": kept}
 
 
 def _resource_group(properties: JsonMap, policy: JsonMap) -> GroupSpec:
@@ -129,7 +134,9 @@ def _resource_group(properties: JsonMap, policy: JsonMap) -> GroupSpec:
 def _chain(properties: JsonMap) -> GroupSpec:
     types, shared = _known(properties["resources"]), _known_at_top(properties.get("resource_properties"))
     return GroupSpec(
-        lambda name: _member_snippet({"type": types[int(name)], "properties": shared}),
+        lambda name: _member_snippet(
+            {"type": types[int(name)], "properties": shared}, keep_null_properties=True
+        ),
         len(types),
         serial=not _known(properties["concurrent"]),
     )
@@ -153,7 +160,7 @@ def _bounds(properties: JsonMap, *keys: str) -> SizeBounds:
 
 
 def _scaling_group(properties: JsonMap) -> GroupSpec:
-    member = _member_snippet(properties["resource"])
+    member = _member_snippet(properties["resource"], keep_null_properties=True)
     return GroupSpec(
         lambda _: member,
         bounds=_bounds(properties, "min_size", "max_size", "desired_capacity", "cooldown"),

@@ -111,13 +111,17 @@ def _deployment_group(name: str, member: str) -> TypeSchema:
         "servers": _in_place("map", "The server of each member, by the member's name.", required=True),
         "config": _in_place("string", "The config to deploy."),
         "input_values": _in_place("map", "Values for the config's inputs."),
-        "actions": _in_place("list", "The actions in which the config runs."),
+        "actions": _in_place("list", "The actions in which the config runs.", default=["CREATE", "UPDATE"]),
         "name": _in_place("string", "Orders the deployments of one server."),
-        "signal_transport": Property("string", "How a server reports the result."),
+        "signal_transport": Property("string", "How a server reports the result.", default="CFN_SIGNAL"),
     }
     if "Structured" in name:
-        properties["input_key"] = Property("string", "The key that marks an input in the config.")
-        properties["input_values_validate"] = Property("string", "LAX or STRICT, for a missing input.")
+        properties["input_key"] = Property(
+            "string", "The key that marks an input in the config.", default="get_input"
+        )
+        properties["input_values_validate"] = Property(
+            "string", "LAX or STRICT, for a missing input.", default="LAX"
+        )
     return TypeSchema(
         name,
         f"One {member} for each server. Any other attribute is read from each member, by name.",
@@ -218,7 +222,12 @@ _SCHEMAS = [
             "max_size": _size("The most members."),
             "desired_capacity": _in_place("integer", "The size that a create or an update goes to."),
             "cooldown": _COOLDOWN,
-            "rolling_updates": _in_place("map", "How changed members are updated.", fields=_ROLLING),
+            "rolling_updates": _in_place(
+                "map",
+                "How changed members are updated.",
+                fields=_ROLLING,
+                default={name: field.default for name, field in _ROLLING.items()},
+            ),
         },
         {
             "current_size": Attribute("integer", "The number of published members."),

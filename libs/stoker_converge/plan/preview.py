@@ -35,6 +35,8 @@ class ResourceChange:
     path: str
     name: str
     type: str
+    resolved_type: str
+    """The type after the resource registry's mappings."""
     stack_id: str
     stack_name: str
     parent_resource: str | None
@@ -139,6 +141,7 @@ class _PreviewBuilder:
             path=planned.path,
             name=desired.definition.name,
             type=desired.definition.type,
+            resolved_type=desired.resolved_type,
             stack_id=stack.id,
             stack_name=stack.name,
             parent_resource=stack.parent_resource,
@@ -173,6 +176,7 @@ class _PreviewBuilder:
             path=row.path,
             name=row.name,
             type=row.type,
+            resolved_type=row.resolved_type,
             stack_id=stack.id,
             stack_name=stack.name,
             parent_resource=stack.parent_resource,

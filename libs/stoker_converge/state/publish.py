@@ -11,6 +11,7 @@ from stoker_converge.container_types.group_spec import is_group
 from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.state import bindings
 from stoker_converge.state.resolver import (
+    OutputResolver,
     RowResolver,
     attribute_of,
     has_unknown_attributes,
@@ -70,7 +71,7 @@ def publish_members(tree: Tree, group: Resource, withdrawn: Container[str] = ())
 
 def publish_outputs(tree: Tree, stack: Stack, scope: Scope, resolver: RowResolver) -> None:
     """Evaluate the stack's outputs, and make them the attributes of the resource that owns the stack."""
-    stack.outputs = scope.outputs(resolver)
+    stack.outputs = scope.outputs(OutputResolver(tree, resolver.find))
     tree.recorder.save_stack(stack)
     if owner := tree.owners.get(stack.id):
         values = {key: output["value"] for key, output in stack.outputs.items()}

@@ -8,7 +8,8 @@ from stoker_converge.container_types import schemas
 from stoker_converge.container_types.group_spec import is_group
 from stoker_converge.model.rows import NO_MARKS, TEMPLATE_TYPE, Resource
 from stoker_converge.state.tree import Tree
-from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.diagnostics import heat_phrases
+from stoker_hot.diagnostics.errors import Diagnostic, TemplateError
 from stoker_hot.expressions.paths import select_path
 from stoker_hot.marks import Marks, map_marks, marks_at
 from stoker_hot.values import UNKNOWN, Json, JsonMap
@@ -68,6 +69,28 @@ class RowResolver:
         return row is not None and attribute_marks(self.tree, row, steps)
 
 
+class OutputResolver(RowResolver):
+    """The resolver for a stack's outputs, which fail if they read an output that a nested template lacks.
+
+    Validation refuses such a read in a resource, but in an output it only warns.
+    """
+
+    def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> Json:
+        row = self.find(name)
+        is_output = attribute != "show" and not attribute.startswith("resource.")
+        if row and is_output and _has_all_outputs(row) and attribute not in row.attributes:
+            message = f'{row.path} has no output "{attribute}"'
+            phrase = heat_phrases.attribute_incorrect(name, attribute)
+            raise TemplateError([Diagnostic("error", message, phrase=phrase)])
+        return super().attribute(name, attribute, path)
+
+
+def _has_all_outputs(row: Resource) -> bool:
+    """Return whether the row is a nested template whose attributes are all of that template's outputs."""
+    is_settled = row.status == "COMPLETE" and row.action != "DELETE" and not has_unknown_attributes(row)
+    return row.resolved_type == TEMPLATE_TYPE and row.started and is_settled
+
+
 def reference_of(tree: Tree, row: Resource) -> Json:
     """Return what `get_resource` gives for the row."""
     if row.nested_id:
@@ -102,7 +125,9 @@ def attribute_of(tree: Tree, row: Resource, attribute: str, path: Sequence[Json]
         return _named_member_value(tree, row, row.nested_id, attribute.split(".", 2)[1:], path)
     if row.resolved_type == TEMPLATE_TYPE:
         if error := tree.stacks[row.nested_id].outputs.get(attribute, {}).get("error"):
-            raise TemplateError(f'output "{attribute}" of {row.path} is broken: {error}')
+            message = f'output "{attribute}" of {row.path} is broken: {error}'
+            phrase = heat_phrases.nested_output_failed(row.name, attribute, error)
+            raise TemplateError([Diagnostic("error", message, phrase=phrase)])
         return select_path(row.attributes.get(attribute), path)
     if row.resolved_type == schemas.STACK:
         return select_path(row.attributes.get(attribute), path)

@@ -4,10 +4,12 @@ Code that detects a problem raises or records a `Fault`. `SourceFile.diagnose` a
 a `Diagnostic`, and a `TemplateError` carries the diagnostics to the caller.
 """
 
+import copy
 import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
+from stoker_hot.diagnostics.heat_phrases import HeatPhrase
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
 DocumentPath: TypeAlias = tuple[str | int, ...]
@@ -26,7 +28,7 @@ MISSING_PARAMETER: Final = "UserParameterMissing"
 TYPE_UNAVAILABLE: Final = "ResourceTypeUnavailable"
 UNKNOWN_PARAMETER: Final = "UnknownUserParameter"
 
-_MAX_QUOTED_LENGTH: Final = 120
+MAX_QUOTED_LENGTH: Final = 120
 
 
 class Diagnostic(NamedTuple):
@@ -46,6 +48,8 @@ class Diagnostic(NamedTuple):
     """The resources through which this file is included, innermost first."""
     kind: str = VALIDATION_FAILED
     """The error type in Heat's API."""
+    phrase: HeatPhrase | None = None
+    """Heat's words for the error. It is not part of the JSON output; see `TemplateError.api_message`."""
 
     def __str__(self) -> str:
         location = [f"{self.file}:{self.line}:{self.column}"] if self.line else [self.file, self.path]
@@ -56,7 +60,8 @@ class Diagnostic(NamedTuple):
         return "\n".join(filter(None, lines))
 
     def to_json(self) -> JsonMap:
-        return self._asdict() | {"included_from": list(self.included_from)}
+        fields = {name: value for name, value in self._asdict().items() if name != "phrase"}
+        return fields | {"included_from": list(self.included_from)}
 
 
 class TemplateError(Exception):
@@ -71,6 +76,14 @@ class TemplateError(Exception):
     def kind(self) -> str:
         """The error type of the first diagnostic."""
         return self.diagnostics[0].kind
+
+    @property
+    def api_message(self) -> str:
+        """The message for the API's clients: Heat's phrase for the first error, and then every diagnostic."""
+        phrase = self.diagnostics[0].phrase
+        if phrase is None:
+            return str(self)
+        return phrase.text if phrase.stands_alone and len(self.diagnostics) == 1 else f"{phrase.text}\n{self}"
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
@@ -89,6 +102,12 @@ class UnknownName(NamedTuple):
     """The template section that defines the choices, so that the suggestion can include a line number."""
 
 
+class RepeatedKey(NamedTuple):
+    """A hint that the fault's key occurs more than once. The diagnostic gives its lines, then `advice`."""
+
+    advice: str
+
+
 class Fault(Exception):
     """One error or warning, before its file and line are known.
 
@@ -100,12 +119,14 @@ class Fault(Exception):
         message: str,
         path: DocumentPath | None = None,
         *,
-        hint: str | UnknownName = "",
+        hint: str | UnknownName | RepeatedKey = "",
         at_key: bool = False,
         unconditional: bool = False,
         warning: bool = False,
         once_per_tree: bool = False,
+        refused_when_sent: bool = False,
         kind: str = VALIDATION_FAILED,
+        phrase: HeatPhrase | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -118,13 +139,24 @@ class Fault(Exception):
         self.warning = warning
         self.once_per_tree = once_per_tree
         """Whether validation reports this message once, however many places it occurs in."""
+        self.refused_when_sent = refused_when_sent
+        """Whether this warning is an error in a file that a request sends. A stored file still works."""
         self.kind = kind
+        self.phrase = phrase
+        self.environment_path: DocumentPath | None = None
+        """For a fault in a parameter's value: the path at which an environment may have given it."""
 
     def at(self, path: DocumentPath) -> "Fault":
         """Set the path unless the fault already has one, and return the fault."""
         if self.path is None:
             self.path = path
         return self
+
+    def as_error(self) -> "Fault":
+        """Return a copy that is an error. A template's faults are shared, so they must not be changed."""
+        error = copy.copy(self)
+        error.warning = False
+        return error
 
 
 def raise_errors(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
@@ -143,7 +175,7 @@ def quoted(value: Json) -> str:
         return "a map" if isinstance(value, dict) else "a list"
     if value is UNKNOWN:
         return "a value that is not known yet"
-    if isinstance(value, str) and len(value) > _MAX_QUOTED_LENGTH:
+    if isinstance(value, str) and len(value) > MAX_QUOTED_LENGTH:
         return f"a string of {len(value)} characters"
     return json.dumps(value, ensure_ascii=False)
 

@@ -30,12 +30,22 @@ class ResourceReference(NamedTuple):
     guards: tuple[BranchGuard, ...] = ()
 
 
+class FileReference(NamedTuple):
+    """A `get_file` call whose argument is written out."""
+
+    name: str
+    path: DocumentPath
+
+
 class ExpressionCompiler:
     """Compiles the values of one template. Warnings are appended to `faults`."""
 
     def __init__(self, version: TemplateVersion, resources: JsonMap, faults: list[Fault]) -> None:
         self.references: list[ResourceReference] = []
         """The references found so far. The caller replaces this list before each resource."""
+        self.file_references: list[FileReference] = []
+        self.substituted_paths: list[DocumentPath] = []
+        """The paths of the values that functions convert to text, and insert into another text."""
         self._version = version
         self._resources = resources
         self._faults = faults
@@ -106,7 +116,18 @@ class ExpressionCompiler:
         elif function.role == "attribute":
             resource = argument.items[0] if isinstance(argument, ListNode) else argument[0]
             self.references.append(ResourceReference(resource, (*path, 0), self._guards))
+        elif function.role == "file" and isinstance(source, str):
+            self.file_references.append(FileReference(source, path))
+        elif function.role == "substitution":
+            self._note_substitutions(source, path)
         return CallNode(function, argument, path)
+
+    def _note_substitutions(self, source: Json, path: DocumentPath) -> None:
+        """Record the values in the map of `str_replace`, `repeat` or `Fn::Replace`."""
+        arguments = dict(enumerate(source)) if isinstance(source, list) else source
+        for key in ("params", "for_each", 0) if isinstance(arguments, dict) else ():
+            if isinstance(values := arguments.get(key), dict):
+                self.substituted_paths += [(*path, key, name) for name in values]
 
     def _compile_if(self, arguments: list[Json], path: DocumentPath) -> IfNode:
         node = IfNode(self.compile_condition(arguments[0], (*path, 0)), (*path, 0))

@@ -4,7 +4,8 @@ import json
 import math
 from typing import Final
 
-from stoker_hot.diagnostics.errors import Fault, quoted
+from stoker_hot.diagnostics import heat_phrases
+from stoker_hot.diagnostics.errors import MAX_QUOTED_LENGTH, Fault, quoted
 from stoker_hot.values import UNKNOWN, Json, has_unknown
 
 _BOOLEANS: Final = dict.fromkeys(("1", "t", "true", "on", "y", "yes"), True) | dict.fromkeys(
@@ -32,7 +33,9 @@ def to_integer(value: Json) -> int:
     try:
         return int(value)
     except (ValueError, TypeError, OverflowError):
-        raise Fault(f"{quoted(value)} is not an integer") from None
+        is_quotable = isinstance(value, str) and len(value) <= MAX_QUOTED_LENGTH
+        phrase = heat_phrases.not_an_integer(value) if is_quotable else None
+        raise Fault(f"{quoted(value)} is not an integer", phrase=phrase) from None
 
 
 def to_boolean(value: Json) -> bool:

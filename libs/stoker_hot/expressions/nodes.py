@@ -5,7 +5,7 @@ Only values that contain a function call become nodes. The rest stay plain data 
 
 from typing import Final
 
-from stoker_hot.diagnostics.errors import DocumentPath, Fault, TemplateError, UnknownName
+from stoker_hot.diagnostics.errors import DocumentPath, Fault, RepeatedKey, TemplateError, UnknownName
 from stoker_hot.diagnostics.limits import LimitExceeded
 from stoker_hot.expressions.context import EvaluationContext, Expression
 from stoker_hot.expressions.functions.base import Function
@@ -48,7 +48,8 @@ def mask_fault(fault: Fault, value: Json, marks: Marks) -> None:
     """Remove from a fault all that it quotes of the marked parts of a value."""
     if marks:
         masker = Masker(text for part in marked_parts(value, marks) for text in quotable_texts(part))
-        fault.message = masker.message(fault.message)
+        if (message := masker.message(fault.message)) != fault.message:
+            fault.message, fault.phrase = message, None
         if isinstance(fault.hint, UnknownName) and masker.message(fault.hint.name) != fault.hint.name:
             fault.hint = ""
 
@@ -116,7 +117,8 @@ class CallNode(ExpressionNode):
         except LimitExceeded as exceeded:
             raise exceeded.at(self.path) from None
         except (TemplateError, ValueError) as error:
-            return self._report(Fault(f"{name}: {error}", self.path), argument, context)
+            phrase = error.diagnostics[0].phrase if isinstance(error, TemplateError) else None
+            return self._report(Fault(f"{name}: {error}", self.path, phrase=phrase), argument, context)
         except Fault as fault:
             if fault.path is None:
                 fault.path = self._fault_path(fault, argument)
@@ -140,6 +142,7 @@ class CallNode(ExpressionNode):
         if marks := marks_of(self.argument, context):
             if self.function.quotes_freely:
                 fault.message = f"{self.path[-1]}: it failed on a sensitive value, so the cause is not shown"
+                fault.phrase = None
             if isinstance(self.argument, ListNode):  # Each argument has its own marks.
                 for node, value in zip(self.argument.items, argument, strict=True):
                     mask_fault(fault, value, marks_of(node, context))
@@ -192,7 +195,7 @@ class InvalidCallNode(ExpressionNode):
 
     __slots__ = ("hint", "message", "path")
 
-    def __init__(self, message: str, path: DocumentPath, hint: str | UnknownName = "") -> None:
+    def __init__(self, message: str, path: DocumentPath, hint: str | UnknownName | RepeatedKey = "") -> None:
         self.message = message
         self.path = path
         self.hint = hint

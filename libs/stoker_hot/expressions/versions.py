@@ -1,8 +1,10 @@
 """The versions of the template language, with the functions and keys that each allows."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Final, TypeAlias
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import INVALID_VERSION, Fault, UnknownName, comma_list, quoted
 from stoker_hot.expressions.functions import lookups, strings, structures
 from stoker_hot.expressions.functions.base import Function
@@ -180,16 +182,16 @@ VERSIONS_BY_NAME: Final = {
 def read_version(template: JsonMap) -> TemplateVersion:
     """Return the version that a template declares, or raise `Fault`."""
     keys = [key for key in (HOT_VERSION_KEY, AWS_VERSION_KEY, HEAT_CFN_VERSION_KEY) if key in template]
-    kind = INVALID_VERSION
+    version_fault = partial(Fault, kind=INVALID_VERSION, phrase=heat_phrases.version_invalid())
     if not keys:
-        raise Fault(
-            "the template has no version", hint=f"Start it with {HOT_VERSION_KEY}: {LATEST.date}", kind=kind
+        raise version_fault(
+            "the template has no version", hint=f"Start it with {HOT_VERSION_KEY}: {LATEST.date}"
         )
     if len(keys) > 1:
-        raise Fault(f"the template has two versions: {comma_list(keys)}", (keys[1],), at_key=True, kind=kind)
+        raise version_fault(f"the template has two versions: {comma_list(keys)}", (keys[1],), at_key=True)
     key, written = keys[0], template[keys[0]]
     if isinstance(written, str) and (version := VERSIONS_BY_NAME.get(f"{key}.{written}")):
         return version
     names = [name.partition(".")[2] for name, version in VERSIONS_BY_NAME.items() if version.key == key]
     message = f"{quoted(written)} is not a version of {key}; use {comma_list(names)}"
-    raise Fault(message, (key,), hint=UnknownName(str(written), names), kind=kind)
+    raise version_fault(message, (key,), hint=UnknownName(str(written), names))

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import INVALID_REFERENCE, Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import LimitExceeded, WorkMeter
 from stoker_hot.expressions.compiler import ResourceReference
@@ -81,7 +82,10 @@ class DependencyAnalysis:
             elif reference.name not in template.resources:
                 hint = UnknownName(reference.name, template.resources, template.version.keyword("resources"))
                 message = f"it depends on {quoted(reference.name)}, which this template does not define"
-                self.evaluation.report(Fault(message, reference.path, hint=hint, kind=INVALID_REFERENCE))
+                phrase = heat_phrases.reference_incorrect(reference.name, str(declaration.path[1]))
+                self.evaluation.report(
+                    Fault(message, reference.path, hint=hint, kind=INVALID_REFERENCE, phrase=phrase)
+                )
         for reference in declaration.references:
             name = reference.name
             if reference.guards or isinstance(name, ExpressionNode):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Final, Protocol
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import (
     INVALID_REFERENCE,
     MISSING_PARAMETER,
@@ -186,7 +187,13 @@ class Evaluation:
         if name in template.resources:
             hint = "That is a resource: use get_resource."
         message = f"this template has no parameter {quoted(name)}"
-        raise Fault(message, hint=hint, unconditional=True, kind=MISSING_PARAMETER)
+        raise Fault(
+            message,
+            hint=hint,
+            unconditional=True,
+            kind=MISSING_PARAMETER,
+            phrase=heat_phrases.parameter_missing(name),
+        )
 
     def parameter_marks(self) -> Marks:
         return self.scope.parameter_marks
@@ -208,10 +215,21 @@ class Evaluation:
             if name in template.parameters:
                 hint = "That is a parameter: use get_param."
             message = f"this template has no resource {quoted(name)}"
-            raise Fault(message, hint=hint, unconditional=True, kind=INVALID_REFERENCE)
+            raise Fault(
+                message,
+                hint=hint,
+                unconditional=True,
+                kind=INVALID_REFERENCE,
+                phrase=heat_phrases.reference_incorrect(name),
+            )
         if self.scope.is_enabled(name) is False:
             message = f"the resource {quoted(name)} is left out by its condition"
-            raise Fault(message, hint="Use the same condition here, or an if.", kind=INVALID_REFERENCE)
+            raise Fault(
+                message,
+                hint="Use the same condition here, or an if.",
+                kind=INVALID_REFERENCE,
+                phrase=heat_phrases.reference_incorrect(name),
+            )
         return name
 
     def file_text(self, name: str) -> str:

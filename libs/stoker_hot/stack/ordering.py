@@ -6,6 +6,7 @@ Chains can be long, so nothing here recurses.
 from collections.abc import Mapping
 from typing import Final
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import CIRCULAR_DEPENDENCY, Fault, quoted
 from stoker_hot.stack.definitions import ResourceDefinition
 
@@ -54,4 +55,4 @@ def cycle_fault(cycle: list[str], definitions: Mapping[str, ResourceDefinition])
     references = (*declaration.depends_on, *declaration.references)
     path = next((reference.path for reference in references if reference.name == following), declaration.path)
     message = f"its dependencies form a cycle: {' -> '.join([*shown, shown[0]])}"
-    return Fault(message, path, kind=CIRCULAR_DEPENDENCY)
+    return Fault(message, path, kind=CIRCULAR_DEPENDENCY, phrase=heat_phrases.circular_dependency())

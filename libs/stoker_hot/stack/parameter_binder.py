@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import MISSING_PARAMETER, UNKNOWN_PARAMETER, Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import LimitExceeded, WorkMeter
 from stoker_hot.expressions.conversions import to_parameter_type
@@ -10,7 +11,7 @@ from stoker_hot.marks import Marks, fitted, marks_at
 from stoker_hot.masking import marked_texts, secret_texts
 from stoker_hot.schema import Constraint
 from stoker_hot.template.constraints import violations
-from stoker_hot.template.parameters import Parameter
+from stoker_hot.template.parameters import TEXT_TYPES, Parameter
 from stoker_hot.template.template import Template
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
@@ -60,6 +61,7 @@ class ParameterBinder:
                     at_key=True,
                     unconditional=True,
                     kind=UNKNOWN_PARAMETER,
+                    phrase=heat_phrases.parameter_unknown(name),
                 )
                 self.input_faults.append(InputFault(name, fault))
         for name, parameter in declared.items():
@@ -85,7 +87,11 @@ class ParameterBinder:
         default = self._parameter_defaults.get(name, parameter.default)
         if default is None:
             if not partial and parameter.type:
-                fault = Fault("no value is given, and it has no default", kind=MISSING_PARAMETER)
+                fault = Fault(
+                    "no value is given, and it has no default",
+                    kind=MISSING_PARAMETER,
+                    phrase=heat_phrases.parameter_missing(name),
+                )
                 self.input_faults.append(InputFault(name, fault))
             return UNKNOWN
         default_path = (*parameter.path, self._template.version.keyword("default"))
@@ -94,10 +100,10 @@ class ParameterBinder:
         for fault in faults:
             if from_environment and not fault.warning:
                 fault.message = f"from parameter_defaults, {fault.message}"
+                fault.environment_path = ("parameter_defaults", name)
             self.default_faults.append(fault.at(parameter.path if from_environment else default_path))
-        if parameter.type == "string" and default is parameter.default and not parameter.hidden:
-            warning = self._template.document.unquoted_scalar_warning(default_path, value)
-            self.default_faults += [warning] if warning else []
+        if parameter.type in TEXT_TYPES and not from_environment and not parameter.hidden:
+            self.default_faults += self._template.document.unquoted_scalar_warnings(default_path)
         return value
 
     def _convert_and_check(self, parameter: Parameter, raw: Json) -> tuple[Json, list[Fault]]:
@@ -113,4 +119,6 @@ class ParameterBinder:
             raise exceeded.at(parameter.path) from None
         except Fault as fault:
             faults = [Fault(f"the value is not a valid {parameter.type}") if parameter.hidden else fault]
+        for found in faults:
+            found.phrase = heat_phrases.parameter_invalid(parameter.name)
         return UNKNOWN if any(not fault.warning for fault in faults) else value, faults

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Final
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import DocumentPath, Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import LimitExceeded
 from stoker_hot.expressions.conversions import to_integer, to_number
@@ -54,7 +55,12 @@ class SchemaChecker:
             elif name is None:
                 message = f"there is no {self._describe((*path, key))}"
                 fault = Fault(
-                    message, (*path, key), hint=UnknownName(key, schema), at_key=True, unconditional=True
+                    message,
+                    (*path, key),
+                    hint=UnknownName(key, schema),
+                    at_key=True,
+                    unconditional=True,
+                    phrase=heat_phrases.property_unknown(key),
                 )
                 self._evaluation.report(fault)
             elif value is not None:
@@ -70,7 +76,8 @@ class SchemaChecker:
                     self._check_value(field.default, field, (*path, name)) if nested else field.default
                 )
             elif field.required:
-                self._evaluation.report(Fault(f"the {self._describe((*path, name))} is required", path))
+                message = f"the {self._describe((*path, name))} is required"
+                self._evaluation.report(Fault(message, path, phrase=heat_phrases.property_missing(name)))
                 result[name] = UNKNOWN
         return result
 

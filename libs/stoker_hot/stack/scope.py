@@ -4,7 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Final, NamedTuple
 
-from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, NotKnownYet, TemplateError, quoted
+from stoker_hot.diagnostics import heat_phrases
+from stoker_hot.diagnostics.errors import (
+    MISSING_PARAMETER,
+    Diagnostic,
+    DocumentPath,
+    Fault,
+    NotKnownYet,
+    TemplateError,
+    quoted,
+)
 from stoker_hot.diagnostics.limits import MIB, WORK_PER_DECISION, WORK_PER_VALUE, LimitExceeded, WorkMeter
 from stoker_hot.expressions.context import ResourceResolver
 from stoker_hot.expressions.nodes import marks_of, mask_fault
@@ -25,7 +34,7 @@ from stoker_hot.stack.identity import StackIdentity, pseudo_parameters
 from stoker_hot.stack.parameter_binder import ParameterBinder
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.syntax.source import Inclusion, SourceFile
-from stoker_hot.template.parameters import display_value, from_property
+from stoker_hot.template.parameters import TEXT_TYPES, display_value, from_property
 from stoker_hot.template.registry import ResourceRegistry
 from stoker_hot.template.template import (
     OutputDeclaration,
@@ -320,7 +329,7 @@ class Scope:
         self.parameter_faults += [ParameterFault(self, fault) for fault in binder.default_faults]
         for name, fault in binder.input_faults:
             if source is None:
-                declared = self.template.parameters.get(name)
+                declared, fault.environment_path = self.template.parameters.get(name), ("parameters", name)
                 self.parameter_faults.append(
                     ParameterFault(self, fault.at(declared.path if declared else ()))
                 )
@@ -331,8 +340,11 @@ class Scope:
         """Record a parameter's fault at the place where the parent passes that parameter."""
         if name in self.template.parameters:
             fault.message = f"the parameter {quoted(name)} of {self.source_file.name}: {fault.message}"
+            if fault.kind == MISSING_PARAMETER:
+                fault.phrase = heat_phrases.property_missing(name)
         else:
             fault.message += f" in {self.source_file.name}"
+            fault.phrase = heat_phrases.property_unknown(name)
         self.parameter_faults.append(ParameterFault(source.scope, fault.at((*source.path, name))))
 
     def _from_property(self, name: str, value: Json, source: ParameterSource) -> Json:
@@ -341,10 +353,9 @@ class Scope:
         if declared is None or type(value) is str:
             return value
         marks = declared.hidden or marks_at(self.input_marks, ["parameters", name])
-        if declared.type == "string" and not marks and isinstance(value, int | float):
-            document = source.scope.template.document
-            if warning := document.unquoted_scalar_warning((*source.path, name), str(value)):
-                self.parameter_faults.append(ParameterFault(source.scope, warning))
+        if declared.type in TEXT_TYPES and not marks:
+            warnings = source.scope.template.document.unquoted_scalar_warnings((*source.path, name))
+            self.parameter_faults += [ParameterFault(source.scope, warning) for warning in warnings]
         try:
             return from_property(declared.type, value)
         except Fault as fault:
@@ -497,7 +508,7 @@ class Scope:
             except Exception as error:  # a failing output must not fail the stack
                 evaluation.faults = [Fault(f"it raised {type(error).__name__}", output.path)]
             if faults := evaluation.faults or self.condition_faults:
-                results[key]["error"] = str(self._error(faults))
+                results[key]["error"] = self._error(faults).api_message
             else:
                 results[key]["value"] = value
                 if marks := self.output_marks(key, resolver):

@@ -12,7 +12,7 @@ from stoker_hot.template.locations import display_name, find_file_key
 from stoker_hot.template.registry import ResourceRegistry
 from stoker_hot.template.template import Template, compile_template
 from stoker_hot.template.usage import may_use_cleanup_policy, readable_attribute_names
-from stoker_hot.values import JsonMap
+from stoker_hot.values import UNKNOWN, JsonMap
 
 
 class TemplateSet:
@@ -55,6 +55,14 @@ class TemplateSet:
             for layer in layers
             for name, value in (layer.get("parameter_defaults") or {}).items()
             if value is not None
+        }
+
+    def hide_global_defaults(self) -> None:
+        """Treat the values that only the operator's global environment gives as unknown, so none is shown."""
+        own = self.bundle.environment.get("parameter_defaults") or {}
+        self.parameter_defaults = {
+            name: UNKNOWN if own.get(name) is None else value
+            for name, value in self.parameter_defaults.items()
         }
 
     def template(self, file: str | None) -> Template:

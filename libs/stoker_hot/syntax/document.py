@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
-from stoker_hot.diagnostics.errors import DocumentPath, Fault, quoted
+from stoker_hot.diagnostics.errors import DocumentPath, Fault, RepeatedKey, comma_list, quoted
 from stoker_hot.diagnostics.limits import LimitExceeded, Limits, measure
 from stoker_hot.syntax.records import DuplicateKey, SourceSpan
 from stoker_hot.values import Json, JsonMap, same
@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # imported on first use, because it loads PyYAML
 _MAX_INDEXED_LENGTH: Final = 4 * 1024 * 1024
 """Finding lines in a longer text would take seconds, so its diagnostics show a path instead."""
 _LOOKALIKE_SPACE: Final = re.compile("(?:^ *-?|:)([\u00a0\u2000-\u200b\u202f\u3000])")
+_CALL_WITHOUT_SPACE: Final = re.compile(r"\w:[\[{]")
 
 
 class ParseError(Exception):
@@ -47,6 +48,7 @@ class Document:
         self.duplicates: list[DuplicateKey] = []
         self.typed_spellings: dict[DocumentPath, str] = {}
         """The source text of unquoted scalars that would print differently, such as `no` and `0644`."""
+        self._missing_spaces: dict[DocumentPath, str] = {}
         self._is_json = False
         try:
             value = source if self.text is None else self._parse(self.text, limits)
@@ -121,36 +123,73 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line, column = (mark.line, mark.column) if (mark := error.problem_mark) else (0, 0)
             problem = ", ".join(filter(None, (error.problem, error.context)))
-            hint = self._invisible_character_hint(line + 1)
+            hint = self._syntax_hint(line + 1)
             syntax_fault = Fault(f"this is not valid YAML: {problem}", hint=hint)
             raise ParseError(syntax_fault, line + 1, column + 1) from None
         except (yaml.YAMLError, UnicodeError):
             raise _bad_character_error(text) from None
         self.duplicates, self.typed_spellings = reader.duplicates, reader.typed_spellings
+        self._missing_spaces = reader.missing_spaces
         return value
 
-    def _invisible_character_hint(self, line: int) -> str:
-        """Return advice about a tab or a look-alike space, which an excerpt would not show.
+    def _syntax_hint(self, line: int) -> str:
+        """Return advice about a common cause of invalid YAML: a code fence, a tab or a faulty space.
 
         The previous line is searched too, because YAML often fails one line after the cause.
         """
+        if self.line(line).lstrip().startswith("```") or self.line(1).startswith("```"):
+            return "A line of ``` is a Markdown code fence. Remove the fences around the text."
         if "\t" in self.line(line):
             return "YAML is indented with spaces, never tabs."
         for number in (line, line - 1):
             if found := _LOOKALIKE_SPACE.search(self.line(number)):
                 place = f"Line {number} has U+{ord(found[1]):04X} at column {found.end()}"
                 return f"{place}, which only looks like a space. Type a plain one."
-        return ""
+        return "Put a space after each colon." if _CALL_WITHOUT_SPACE.search(self.line(line)) else ""
 
-    def duplicate_key_faults(self, resources_key: str | None = None) -> Iterator[Fault]:
-        """Yield a warning for each duplicate key, or an error for two different resources with one name."""
-        for path, first, second in self.duplicates:
-            if len(path) == 2 and path[0] == resources_key and not same(first, second):
-                hint = "Rename one of them, or remove one."
-                yield Fault("it is defined twice, differently", path, at_key=True, hint=hint)
-            else:
-                message = f"the key {quoted(path[-1])} is given twice, and only the last counts"
-                yield Fault(message, path, at_key=True, warning=True)
+    def misreading_faults(self, resources_key: str | None = None) -> Iterator[Fault]:
+        """Yield a fault wherever the text parsed, but probably not as its author meant."""
+        for duplicate in self.duplicates:
+            yield self._duplicate_key_fault(duplicate, resources_key)
+        for path, key in self._missing_spaces.items():
+            message = (
+                f"there is no space after {quoted(key)}, so YAML reads the key and its value as one word"
+            )
+            yield Fault(
+                message, path, at_key=True, warning=True, hint="Add the space, or put the text in quotes."
+            )
+
+    def _duplicate_key_fault(self, duplicate: DuplicateKey, resources_key: str | None) -> Fault:
+        """Return a warning, unless the duplicate loses a resource's definition or a section's entries."""
+        path, first, second = duplicate
+        if len(path) == 2 and path[0] == resources_key and not same(first, second):
+            hint = RepeatedKey("Rename one of them, or remove one.")
+            return Fault("it is defined twice, differently", path, at_key=True, hint=hint)
+        if len(path) == 1 and (lost := _lost_entries(first, _value_at(self.value, path))):
+            message = f"the section {path[0]} is given twice, which loses {comma_list(map(quoted, lost))}"
+            hint = RepeatedKey("Only the last one counts, so merge them into one.")
+            return Fault(message, path, at_key=True, hint=hint, warning=True, refused_when_sent=True)
+        message = f"the key {quoted(path[-1])} is given twice, and only the last counts"
+        return Fault(message, path, at_key=True, warning=True, hint=RepeatedKey("Remove one."))
+
+    def unquoted_scalar_warnings(self, path: DocumentPath) -> Iterator[Fault]:
+        """Yield a warning for the scalar at `path`, or each list item there, that was typed differently.
+
+        Call this for a value that is converted to text.
+        """
+        if not self.typed_spellings:
+            return
+        value = _value_at(self.value, path)
+        items = (
+            [((*path, index), item) for index, item in enumerate(value)]
+            if type(value) is list
+            else [(path, value)]
+        )
+        for item_path, item in items:
+            if isinstance(item, int | float) and (
+                warning := self.unquoted_scalar_warning(item_path, str(item))
+            ):
+                yield warning
 
     def unquoted_scalar_warning(self, path: DocumentPath, text: str) -> Fault | None:
         """Return a warning if the scalar at `path` has become `text` but was typed differently."""
@@ -167,6 +206,10 @@ class Document:
         """
         return self._positions.find(path, at_key=at_key) if self._positions else None
 
+    def key_lines(self, path: DocumentPath) -> list[int]:
+        """Return each line at which the last key of `path` occurs in its map, if positions are available."""
+        return self._positions.key_lines(path) if self._positions else []
+
     def line(self, number: int) -> str:
         """Return the text of a line, counting from 1, or an empty string if there is no such line."""
         return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
@@ -178,6 +221,8 @@ class Document:
     @cached_property
     def _positions(self) -> "PositionIndex | None":
         if self.text is None or self.failure or len(self.text) > _MAX_INDEXED_LENGTH:
+            return None
+        if self._is_json and "\n" not in self.text.strip():  # a client's rendering, not the file as written
             return None
         from stoker_hot.syntax.positions import PositionIndex
 
@@ -193,6 +238,24 @@ def _finite_float(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise Fault(f"{text[:20]} is not a number that JSON can hold")
     return number
+
+
+def _lost_entries(earlier: Json, last: Json) -> list[str]:
+    """Return the keys of an earlier section that the last one lacks, or gives another value."""
+    if not isinstance(earlier, dict):
+        return []
+    kept = last if isinstance(last, dict) else {}
+    return [key for key, entry in earlier.items() if key not in kept or not same(entry, kept[key])]
+
+
+def _value_at(value: Json, path: DocumentPath) -> Json:
+    """Return the value at a path, or None if there is no such path."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
 
 
 def _all_maps(value: Json, path: DocumentPath) -> Iterator[tuple[DocumentPath, JsonMap]]:

@@ -13,9 +13,11 @@ from stoker_hot.syntax.yaml_reader import SafeLoader
 class _IndexedValue:
     """The positions of one value and of its key. A list or a map also has `children`."""
 
-    __slots__ = ("children", "key", "value")
+    __slots__ = ("children", "earlier", "key", "value")
 
-    def __init__(self, key: SourceSpan | None, value: SourceSpan) -> None:
+    def __init__(self, key: SourceSpan | None, value: SourceSpan, earlier: "_IndexedValue | None") -> None:
+        self.earlier = earlier
+        """The value that this one overrides, if the map has the same key twice."""
         self.key = key
         self.value = value
         self.children: dict[str | int, _IndexedValue] | None = None
@@ -54,7 +56,7 @@ class PositionIndex:
                 frame.key = (getattr(event, "value", ""), _span(event))
             else:
                 name, key_span = frame.key or (len(frame.children), None)
-                entry = frame.children[name] = _IndexedValue(key_span, _span(event))
+                entry = frame.children[name] = _IndexedValue(key_span, _span(event), frame.children.get(name))
                 frame.key = None
                 if isinstance(event, yaml.CollectionStartEvent):
                     entry.children = {}
@@ -76,6 +78,17 @@ class PositionIndex:
                 break
             entry = entry.children[step]
         return entry.key if entry.key and (at_key or entry.children is not None) else entry.value
+
+    def key_lines(self, path: DocumentPath) -> list[int]:
+        """Return each line at which the last key of `path` occurs in its map, in order."""
+        entry = self._documents.get(0)
+        for step in path:
+            entry = entry.children.get(step) if entry and entry.children else None
+        lines = set()
+        while entry and entry.key:
+            lines.add(entry.key.line)
+            entry = entry.earlier
+        return sorted(lines)
 
 
 def _span(event: Any) -> SourceSpan:

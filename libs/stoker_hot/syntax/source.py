@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Final, NamedTuple
 from unicodedata import normalize
 
-from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, UnknownName, quoted
+from stoker_hot.diagnostics import heat_phrases
+from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath, Fault, RepeatedKey, UnknownName, quoted
+from stoker_hot.diagnostics.heat_phrases import HeatPhrase
 from stoker_hot.masking import Masker
 from stoker_hot.syntax.document import Document
 from stoker_hot.syntax.records import SourceSpan
@@ -12,6 +14,7 @@ from stoker_hot.syntax.records import SourceSpan
 _SUBJECTS: Final = {
     "resources": "resource",
     "parameters": "parameter",
+    "parameter_defaults": "parameter",
     "outputs": "output",
     "conditions": "condition",
 }
@@ -50,8 +53,9 @@ class SourceFile(NamedTuple):
         line, column, width = span or (None, None, 1)
         if failure and failure.line:
             line, column = failure.line, failure.column
-        message = _message_prefix(path, member) + masker.text(fault.message)
-        suggestion = self._suggestion(fault.hint)
+        masked_message = masker.text(fault.message)
+        message = _message_prefix(path, member) + masked_message
+        suggestion = self._suggestion(fault.hint, path)
         if not suggestion and line and "\xa0" in self.document.line(line):
             suggestion = "There is a no-break space on this line, which YAML does not read as a space."
         return Diagnostic(
@@ -65,7 +69,24 @@ class SourceFile(NamedTuple):
             suggestion=_printable(masker.text(suggestion)[:_MAX_MESSAGE_LENGTH]),
             included_from=tuple(map(_printable, self._inclusion_chain())),
             kind=fault.kind,
+            phrase=self._placed_phrase(fault, masker) if masked_message == fault.message else None,
         )
+
+    def _placed_phrase(self, fault: Fault, masker: Masker) -> HeatPhrase | None:
+        """Return the fault's phrase with Heat's form of its place."""
+        if fault.phrase is None:
+            return None
+        phrase = heat_phrases.with_place(fault.phrase, self._nested_stack_steps(), fault.path or ())
+        return phrase._replace(text=_printable(masker.text(phrase.text)[:_MAX_MESSAGE_LENGTH]))
+
+    def _nested_stack_steps(self) -> list[str]:
+        """Return the steps from the root template to this file, in Heat's form."""
+        if (inclusion := self.included_from) is None:
+            return []
+        steps = inclusion.file._nested_stack_steps()
+        if len(inclusion.path) > 2:  # a member is declared inside its group's properties
+            steps.append(heat_phrases.nested_stack_step(str(inclusion.path[1])))
+        return [*steps, heat_phrases.nested_stack_step(inclusion.resource, self.name)]
 
     def _inclusion_chain(self) -> list[str]:
         if self.included_from is None:
@@ -83,10 +104,13 @@ class SourceFile(NamedTuple):
         gutter = f"{line:>5}"
         return f"{gutter} | {text}\n{' ' * len(gutter)} | {marker}" if text.strip() else ""
 
-    def _suggestion(self, hint: str | UnknownName) -> str:
-        """Return the advice for a hint: the hint's own text, or the closest known name."""
+    def _suggestion(self, hint: str | UnknownName | RepeatedKey, path: DocumentPath) -> str:
+        """Return the advice for a hint: the hint's own text, a key's lines, or the closest known name."""
         if isinstance(hint, str):
             return hint
+        if isinstance(hint, RepeatedKey):
+            lines = " and ".join(f"line {line}" for line in self.document.key_lines(path))
+            return f"It is at {lines}. {hint.advice}" if lines else hint.advice
         if (nearest := nearest_name(hint.name, hint.choices)) is None:
             return ""
         if nearest != hint.name and normalize("NFC", nearest) == normalize("NFC", hint.name):

@@ -6,6 +6,7 @@ duplicate keys, the spelling of scalars, or the size to which aliases expand.
 
 import json
 import math
+import re
 from typing import Any, Final
 
 import yaml
@@ -31,6 +32,9 @@ _RESOLVERS: Final = {
 }
 _CONSTRUCTOR: Final = SafeConstructor()
 _MAX_NUMBER_LENGTH: Final = 1000
+_JOINED_PAIR: Final = re.compile(r"(?:Fn::)?[^\s:]+:(?=[^\s:])")
+"""Matches the key and the colon of a pair that lacks the space, which YAML reads as one word."""
+_JOINED_CALL: Final = re.compile(r"get_(?:param|resource|attr|file):\S")
 _NO_KEY: Final = object()
 """The `key` of a map whose next scalar is a key."""
 _MERGE_KEY: Final = object()
@@ -40,10 +44,12 @@ _MERGE_KEY: Final = object()
 class _OpenCollection:
     """A list or a map whose end has not been read yet."""
 
-    __slots__ = ("anchor", "key", "merged", "size_at_start", "value")
+    __slots__ = ("anchor", "is_flow", "key", "merged", "size_at_start", "value")
 
-    def __init__(self, value: Json, anchor: str | None, size_at_start: int) -> None:
+    def __init__(self, value: Json, anchor: str | None, size_at_start: int, *, is_flow: bool = False) -> None:
         self.value = value
+        self.is_flow = is_flow
+        """Whether it is written with braces or brackets."""
         self.anchor = anchor
         self.size_at_start = size_at_start
         self.key: Any = _NO_KEY
@@ -57,6 +63,8 @@ class YamlReader:
         self.duplicates: list[DuplicateKey] = []
         self.typed_spellings: dict[DocumentPath, str] = {}
         """Plain scalars that would not print as they were typed, such as `no`, `0644` and `1.10`."""
+        self.missing_spaces: dict[DocumentPath, str] = {}
+        """The key and the colon of each pair that lacks a space after the colon, as `{get_param:x}` does."""
         self.mark: Any = None
         """The position of the latest event, which locates a fault."""
         self._limits = limits
@@ -104,6 +112,8 @@ class YamlReader:
                     break
             if text == "<<" and self._expects_key():
                 value = _MERGE_KEY
+            elif not text or text.startswith("get_"):
+                self._note_missing_space(text)
         elif event.tag in _TYPED_TAGS:
             value = self._convert_scalar(event.tag, text)
         elif event.tag not in _STRING_TAGS:
@@ -111,6 +121,16 @@ class YamlReader:
         if event.anchor:
             self._anchors[event.anchor] = (text if value is _MERGE_KEY else value, size)
         self._add(value)
+
+    def _note_missing_space(self, text: str) -> None:
+        """Record a pair without a space: a key with no value between braces, or a call that became text."""
+        top = self._stack[-1]
+        if text:
+            is_suspect = bool(_JOINED_CALL.match(text)) and not self._expects_key()
+        else:
+            text, is_suspect = top.key, top.is_flow and isinstance(top.key, str)
+        if is_suspect and (pair := _JOINED_PAIR.match(text)):
+            self.missing_spaces[self._path()] = pair[0]
 
     def _expects_key(self) -> bool:
         top = self._stack[-1]
@@ -137,7 +157,7 @@ class YamlReader:
             raise LimitExceeded("lists and maps are nested too deeply", "max_nesting", self._limits)
         if self._expects_key():
             raise _bad_key_fault()
-        self._stack.append(_OpenCollection(value, event.anchor, self._size))
+        self._stack.append(_OpenCollection(value, event.anchor, self._size, is_flow=bool(event.flow_style)))
         self._size += VALUE_BYTES
 
     def _end_collection(self) -> None:

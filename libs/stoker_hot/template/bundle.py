@@ -1,10 +1,11 @@
 """The stored form of one revision of a stack: its template, files and environment."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from stoker_hot.diagnostics.errors import Diagnostic
+from stoker_hot.diagnostics.errors import Diagnostic, DocumentPath
+from stoker_hot.syntax.source import SourceFile
 from stoker_hot.values import JsonMap
 
 _FORMAT: Final = 1
@@ -24,6 +25,10 @@ class Bundle:
     """The warnings from merging the environments. Validation reports them, and they are not stored."""
     parent: JsonMap = field(default_factory=dict)
     """For an update sent directly to a nested stack: the `facade` and `secrets` from its parent."""
+    sent_files: Collection[str | None] = field(default=(), compare=False)
+    """The keys of the files that the current request sent, with None for the template. Not stored."""
+    value_sources: Mapping[DocumentPath, SourceFile] = field(default_factory=dict, compare=False)
+    """The environment that gave each parameter's value in the current request, by its path. Not stored."""
 
     def to_json(self) -> JsonMap:
         """Return the stored form. Its keys are part of the storage format."""

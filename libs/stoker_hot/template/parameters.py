@@ -16,6 +16,8 @@ CFN_TYPES: Final = {
     "Json": "json",
     "Boolean": "boolean",
 }
+TEXT_TYPES: Final = ("string", "comma_delimited_list")
+"""The parameter types that convert a number or a boolean to text."""
 _CFN_BOUNDS: Final = {"range": ("MinValue", "MaxValue"), "length": ("MinLength", "MaxLength")}
 _CFN_RULES: Final = {"allowed_values": "AllowedValues", "allowed_pattern": "AllowedPattern"}
 

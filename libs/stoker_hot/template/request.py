@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Final, NamedTuple
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import (
     UNKNOWN_PARAMETER,
     Diagnostic,
+    DocumentPath,
     Fault,
     TemplateError,
     UnknownName,
@@ -29,7 +31,7 @@ from stoker_hot.template.environment import (
     with_resolved_files,
 )
 from stoker_hot.template.locations import display_name
-from stoker_hot.template.parameters import Parameter
+from stoker_hot.template.parameters import TEXT_TYPES, Parameter
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.template.template import Template, compile_template
 from stoker_hot.values import Json, JsonMap, same
@@ -78,7 +80,15 @@ def bundle_from_request(
         environment["global"] = {
             key: global_environment.environment[key] for key in ("resource_registry", "parameter_defaults")
         }
-    return Bundle(template, files, environment, name=name, warnings=merger.raise_errors())
+    return Bundle(
+        template,
+        files,
+        environment,
+        name=name,
+        warnings=merger.raise_errors(),
+        sent_files={*given} if body.get("template") is None else {None, *given},
+        value_sources=merger.value_sources,
+    )
 
 
 def _request_field(body: JsonMap, key: str, kind: type) -> Json:
@@ -114,7 +124,12 @@ def _require_declared(template: Template, previous: Bundle, given: list[str], cl
     for name in (*given, *(name for name in cleared if name not in old)):
         if name not in declared:
             message = f"there is no parameter {quoted(name)}"
-            fault = Fault(message, hint=UnknownName(name, declared), kind=UNKNOWN_PARAMETER)
+            fault = Fault(
+                message,
+                hint=UnknownName(name, declared),
+                kind=UNKNOWN_PARAMETER,
+                phrase=heat_phrases.parameter_unknown(name),
+            )
             raise TemplateError([SourceFile("parameters", Document({}, DEFAULT_LIMITS)).diagnose(fault)])
 
 
@@ -144,6 +159,8 @@ class _EnvironmentMerger:
     """Merges a request's parameters, inline environment and environment files, and collects their faults."""
 
     def __init__(self, bundle: Bundle, limits: Limits, folder: str) -> None:
+        self.value_sources: dict[DocumentPath, SourceFile] = {}
+        """The last environment that gave each parameter's value, by section and name."""
         self._bundle = bundle
         self._limits = limits
         self._display_folder = folder
@@ -184,16 +201,27 @@ class _EnvironmentMerger:
             raise TemplateError(f"a request may list at most {_MAX_ENVIRONMENT_FILES} environment files")
         if not keys:
             self._use_inline(inline)
-        self._merged["parameters"] = self._merged["parameters"] | given
+            self._note_value_sources(inline, source)
+        self._override_parameters(given)
         # As in Heat, environment files override the request's parameters, unless `parameters_last` is set.
         overriding = given if body.get("parameters_last") is True else {}
         for key in keys:
             self._add_file(key, {} if overriding else given)
-        self._merged["parameters"] = self._merged["parameters"] | overriding
+        self._override_parameters(overriding)
         self._record(source, self._ignored_inline_warnings(inline))
         if keys:
             self._add_inline_hooks(inline)
         return self._merged
+
+    def _override_parameters(self, values: JsonMap) -> None:
+        self._merged["parameters"] = self._merged["parameters"] | values
+        for name in values:
+            self.value_sources.pop(("parameters", name), None)
+
+    def _note_value_sources(self, body: JsonMap, source: SourceFile) -> None:
+        for section in _PARAMETER_SECTIONS:
+            given = (name for name, value in (body.get(section) or {}).items() if value is not None)
+            self.value_sources |= {(section, name): source for name in given}
 
     def _record(self, source: SourceFile, faults: Iterable[Fault]) -> None:
         self._faults += [_EnvironmentFault(source, fault) for fault in faults]
@@ -230,7 +258,9 @@ class _EnvironmentMerger:
         source = SourceFile(display_name(name, self._display_folder), document)
         body = {} if document.value is None else document.value
         faults = [document.failure.fault] if document.failure else list(environment_faults(body))
-        self._record(source, [*faults, *document.duplicate_key_faults()])
+        self._record(source, faults)
+        for fault in document.misreading_faults():
+            self._record(source, [fault.as_error() if fault.refused_when_sent else fault])
         if isinstance(body, dict):
             self._environments.append(body)
         if any(not fault.warning for fault in faults):
@@ -239,15 +269,12 @@ class _EnvironmentMerger:
         return body, source
 
     def _environment_warnings(self, body: JsonMap, document: Document) -> Iterable[Fault]:
-        """Yield warnings for unquoted scalars in string parameters, and for unknown merge strategies."""
-        for path in document.typed_spellings:
+        """Yield warnings for unquoted scalars that become text, and for unknown merge strategies."""
+        for path in dict.fromkeys(path[:2] for path in document.typed_spellings):
             if len(path) != 2 or path[0] not in _PARAMETER_SECTIONS:
                 continue
-            section, name = str(path[0]), str(path[1])
-            if self._type_of(name) == "string" and not self._declared[name].hidden:
-                value = (body.get(section) or {}).get(name)
-                if warning := document.unquoted_scalar_warning(path, str(value)):
-                    yield warning
+            if self._type_of(name := str(path[1])) in TEXT_TYPES and not self._declared[name].hidden:
+                yield from document.unquoted_scalar_warnings(path)
         for name, strategy in (body.get("parameter_merge_strategies") or {}).items():
             if strategy not in STRATEGIES:
                 message = f"{quoted(strategy)} is not a merge strategy, so it is ignored"
@@ -259,6 +286,7 @@ class _EnvironmentMerger:
         if key not in self._bundle.files:
             raise TemplateError(f"environment_files lists {quoted(key)}, which is not among the files")
         body, source = self._read_environment(key, self._bundle.files[key])
+        self._note_value_sources(body, source)
         merged = self._merged
         faults: list[Fault] = []
         earlier = merged["parameters"]

@@ -10,9 +10,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Final, NamedTuple
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import DocumentPath, Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import MIB, LimitExceeded, Limits, gc_paused
-from stoker_hot.expressions.compiler import ExpressionCompiler, ResourceReference
+from stoker_hot.expressions.compiler import ExpressionCompiler, FileReference, ResourceReference
 from stoker_hot.expressions.context import Expression
 from stoker_hot.expressions.versions import (
     AWS_VERSION_KEY,
@@ -81,6 +82,7 @@ class Template:
         self.conditions: dict[str, Expression] = {}
         self.resources: dict[str, ResourceDeclaration] = {}
         self.outputs: dict[str, OutputDeclaration] = {}
+        self.file_references: list[FileReference] = []
         try:
             if excess_count:
                 raise _too_many_resources(excess_count, limits)
@@ -102,7 +104,7 @@ class Template:
         if len(resources) > limits.max_resources:
             raise _too_many_resources(len(resources), limits)
         self.readable = True
-        self.faults += self.document.duplicate_key_faults(version.keyword("resources"))
+        self.faults += self.document.misreading_faults(version.keyword("resources"))
         self._check_keys(body, version.sections, (), "a section")
         if description := body.get(version.keyword("description")):
             self.description = description if isinstance(description, str) else json.dumps(description)
@@ -119,6 +121,9 @@ class Template:
         }
         for name, item in self._section("outputs").items():
             self.outputs[name] = self._read_output(item, (version.keyword("outputs"), name), compiler)
+        self.file_references = compiler.file_references
+        for path in compiler.substituted_paths:
+            self.faults += self.document.unquoted_scalar_warnings(path)
 
     def _section(self, name: str) -> JsonMap:
         key = self.version.keyword(name)
@@ -134,6 +139,8 @@ class Template:
         for fault in unknown_key_faults(body, allowed, path, what):
             if predates_conditions and fault.path and fault.path[-1] in _KEYS_SINCE_2016_10_14:
                 fault.hint = "It needs heat_template_version 2016-10-14 or later."
+            if fault.path and not path:
+                fault.phrase = heat_phrases.section_invalid(str(fault.path[0]))
             self.faults.append(fault)
 
     def _read_parameter_groups(self, groups: Json) -> None:

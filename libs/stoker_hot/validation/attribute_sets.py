@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Final, NamedTuple
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import INVALID_ATTRIBUTE, Fault, UnknownName, comma_list, quoted
 from stoker_hot.schema import Sample
 from stoker_hot.stack.evaluation import UnknownResolver
@@ -23,6 +24,8 @@ class AttributeSet(NamedTuple):
     """For a group: the sample of its members."""
     members: "Sequence[AttributeSet]" = ()
     """For a group: the attributes of each sampled member."""
+    broken: Collection[str] = ()
+    """For a nested template: the outputs that can never have a value."""
 
     def check(self, owner: str, attribute: Json, path: Sequence[Json]) -> Fault | None:
         """Return a fault if the attribute does not exist. `owner` names the resource in the message.
@@ -33,6 +36,10 @@ class AttributeSet(NamedTuple):
             return None
         if self.sample and attribute in self.sample.member_attributes and path:
             return self._check_members(owner, path[0], path[1:])
+        if attribute in self.broken:
+            return Fault(
+                f"the output {quoted(attribute)} of {owner} cannot be evaluated", kind=INVALID_ATTRIBUTE
+            )
         if attribute in self.names:
             return None
         if attribute.startswith(_NESTED_PREFIX) and (self.sample or self.resources is not None):
@@ -75,8 +82,10 @@ class ValidationResolver(UnknownResolver):
 
     def attribute(self, name: str, attribute: str, path: Sequence[Json]) -> Json:
         attributes = self.attribute_sets.get(name, ANY_ATTRIBUTE)
-        if attributes.sample is None and attribute in (attributes.names or ()):  # the common case, kept fast
+        is_plain = attributes.sample is None and not attributes.broken
+        if is_plain and attribute in (attributes.names or ()):  # the common case, kept fast
             return UNKNOWN
         if fault := attributes.check(quoted(name), attribute, path):
+            fault.phrase = heat_phrases.attribute_incorrect(name, attribute)
             raise fault
         return UNKNOWN

@@ -12,7 +12,7 @@ from stoker_hot.template.environment import empty_environment
 from stoker_hot.template.parameters import CFN_TYPES, Parameter
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.validation.validate import NO_IDENTITY, TreeValidator, ValidatedSubtree
-from stoker_hot.values import MASK, Json, JsonMap, has_unknown
+from stoker_hot.values import MASK, UNKNOWN, Json, JsonMap, has_unknown
 
 _IGNORABLE_CODES: Final = {"99001": TYPE_UNAVAILABLE}
 """Heat's error codes that `ignore_errors` accepts, and the kind of fault that each ignores."""
@@ -36,16 +36,21 @@ def validation_response(
     """Validate a template, and return the body of the response to `POST /validate`.
 
     Parameters need no values. The code 99001 in `ignore_errors` allows a cloud type that is not installed.
+    As in Heat, the properties that one nested template passes to another need not all be declared.
     """
     if unknown := sorted(set(ignore_errors) - _IGNORABLE_CODES.keys()):
         raise TemplateError(f"ignore_errors takes {comma_list(_IGNORABLE_CODES)}, not {comma_list(unknown)}")
-    validator = TreeValidator(
-        template_set, sample_members, [_IGNORABLE_CODES[code] for code in ignore_errors]
-    )
+    template_set.hide_global_defaults()
+    ignored_kinds = [_IGNORABLE_CODES[code] for code in ignore_errors]
+    validator = TreeValidator(template_set, sample_members, ignored_kinds, allow_extra_nested_properties=True)
     warnings = raise_errors(validator.run(NO_IDENTITY, partial=True))
     view = _stack_view(validator.tree, show_nested)
     view["Environment"] = masked_environment(template_set)
     del view["Environment"]["encrypted_param_names"]
+    # Heat lists each file that the root template uses as a type, mapped to itself.
+    types = (resource.type for resource in template_set.template(None).resources.values())
+    files = {name: name for name in types if is_template_file(name)}
+    view["Environment"]["resource_registry"] = files | view["Environment"]["resource_registry"]
     return view | ({"Warnings": [warning.to_json() for warning in warnings]} if warnings else {})
 
 
@@ -81,10 +86,9 @@ def _parameter_view(parameter: Parameter, scope: Scope) -> JsonMap:
         "NoEcho": str(parameter.hidden).lower(),
         "Label": parameter.label or name,
     }
-    if (default := scope.template_set.parameter_defaults.get(name, parameter.default)) is not None:
-        sent = scope.template_set.bundle.environment.get("parameter_defaults") or {}
-        is_operators = name in scope.template_set.parameter_defaults and sent.get(name) is None
-        view["Default"] = MASK if parameter.hidden and is_operators else default
+    default = scope.template_set.parameter_defaults.get(name, UNKNOWN)
+    if (default := parameter.default if default is UNKNOWN else default) is not None:
+        view["Default"] = default
     if (given := scope.given_parameters.get(name)) and not has_unknown(given):
         is_passed_secret = scope.depth and marks_at(scope.input_marks, ["parameters", name])
         view["Value"] = MASK if is_passed_secret else given

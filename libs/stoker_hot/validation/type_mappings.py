@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Final, NamedTuple
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import Fault, quoted
 from stoker_hot.stack.definitions import ResourceDefinition
 from stoker_hot.stack.scope import Scope
@@ -67,12 +68,16 @@ def compatibility_faults(scope: Scope, definition: ResourceDefinition) -> Iterat
     prefix = f"{template_set.file_name(file)} implements {definition.type}, but"
     for name in expected.required:
         if name not in actual.input_types:
-            yield Fault(f"{prefix} has no parameter for the required property {quoted(name)}")
+            yield Fault(
+                f"{prefix} has no parameter for the required property {quoted(name)}",
+                phrase=heat_phrases.facade_property_missing(name, definition.type),
+            )
     for name, actual_type in actual.input_types.items():
         expected_type = expected.input_types.get(name)
         if name not in expected.input_types and name in actual.required:
             yield Fault(
-                f"{prefix} requires the parameter {quoted(name)}, which is not a property of that type"
+                f"{prefix} requires the parameter {quoted(name)}, which is not a property of that type",
+                phrase=heat_phrases.facade_property_unknown(name, definition.type),
             )
         elif not _is_compatible(actual_type, expected_type):
             yield Fault(
@@ -80,7 +85,10 @@ def compatibility_faults(scope: Scope, definition: ResourceDefinition) -> Iterat
             )
     for name in expected.attributes:
         if name not in actual.attributes and name != "show":
-            yield Fault(f"{prefix} has no output for the attribute {quoted(name)}")
+            yield Fault(
+                f"{prefix} has no output for the attribute {quoted(name)}",
+                phrase=heat_phrases.facade_attribute_missing(name, definition.type),
+            )
 
 
 def type_warnings(scope: Scope, definition: ResourceDefinition) -> Iterator[Fault]:

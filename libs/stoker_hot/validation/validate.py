@@ -1,14 +1,17 @@
 """Validates a whole tree of templates before an operation starts, and reports all its faults together."""
 
+import copy
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from types import MappingProxyType
 from typing import Final, NamedTuple
 
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import (
     IMMUTABLE_PARAMETER,
     INVALID_REFERENCE,
     MISSING_PARAMETER,
+    UNKNOWN_PARAMETER,
     Diagnostic,
     Fault,
     NotKnownYet,
@@ -27,12 +30,15 @@ from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.template import Template
 from stoker_hot.validation.attribute_sets import ANY_ATTRIBUTE, AttributeSet, ValidationResolver
+from stoker_hot.validation.file_encodings import encoding_warnings
 from stoker_hot.validation.resource_counter import ResourceCounter
 from stoker_hot.validation.type_mappings import compatibility_faults, type_warnings
 from stoker_hot.values import UNKNOWN, same
 
 NO_IDENTITY: Final = StackIdentity(stack_id="", stack_name="", project="")
 _MAX_DIAGNOSTICS: Final = 50
+_UNCHECKED_IN_OUTPUTS: Final = ("get_resource", "get_file", "Ref")
+"""Heat creates a stack even if one of these calls, in an output, names something that is missing."""
 
 
 class ValidatedSubtree(NamedTuple):
@@ -77,7 +83,12 @@ class TreeValidator:
     """
 
     def __init__(
-        self, template_set: TemplateSet, sample_members: Members, ignored_kinds: Collection[str] = ()
+        self,
+        template_set: TemplateSet,
+        sample_members: Members,
+        ignored_kinds: Collection[str] = (),
+        *,
+        allow_extra_nested_properties: bool = False,
     ) -> None:
         self.tree = ValidatedSubtree()
         """The result for the root stack, once `run` has returned."""
@@ -86,6 +97,8 @@ class TreeValidator:
         self._template_set = template_set
         self._sample_members = sample_members
         self._ignored_kinds = ignored_kinds
+        self._allow_extra_nested_properties = allow_extra_nested_properties
+        """Whether a nested template may pass a property that its own nested template does not declare."""
         self._counter = ResourceCounter(template_set)
         self._errors: dict[Hashable, _RecordedFault] = {}
         self._warnings: dict[Hashable, _RecordedFault] = {}
@@ -107,8 +120,32 @@ class TreeValidator:
             self._record_scope_faults(root)
             with gc_paused():
                 self.tree = self._validate_stack(root, speculative=False)
-        errors, warnings = _diagnostics(self._errors.values()), _diagnostics(self._warnings.values())
+        errors, warnings = (
+            self._diagnostics(self._errors.values()),
+            self._diagnostics(self._warnings.values()),
+        )
         return [*errors, *template_set.bundle.warnings, *warnings]
+
+    def _diagnostics(self, recorded: Iterable[_RecordedFault]) -> list[Diagnostic]:
+        """Turn faults into diagnostics, grouped by file and sorted by position within each file."""
+        diagnostics = list(map(self._diagnose, recorded))
+        files = list(dict.fromkeys(diagnostic.file for diagnostic in diagnostics))
+        return sorted(
+            diagnostics, key=lambda found: (files.index(found.file), found.line or 0, found.column or 0)
+        )
+
+    def _diagnose(self, recorded: _RecordedFault) -> Diagnostic:
+        """Locate a fault in its template or, if the faulty value came from an environment, in that file."""
+        fault, scope, member, secrets_from = recorded
+        environment = self._template_set.bundle.value_sources.get(fault.environment_path or ())
+        if environment is None or fault.warning:
+            return scope.source_file.diagnose(fault, secrets_from.secrets, member)
+        moved = copy.copy(fault)
+        moved.path, moved.hint = (
+            fault.environment_path,
+            fault.hint or f"It is declared in {scope.source_file.name}.",
+        )
+        return environment.diagnose(moved, [*secrets_from.secrets, *self.secrets])
 
     def _record(
         self,
@@ -137,8 +174,16 @@ class TreeValidator:
         """Record the faults that were found when a scope's template was compiled and its parameters bound."""
         if scope.template not in self._reported_templates:
             self._reported_templates.add(scope.template)
-            self._record(scope, scope.template.faults)
+            was_sent = scope.base_file in self._template_set.bundle.sent_files
+            for fault in (*scope.template.faults, *encoding_warnings(scope)):
+                self._record(scope, [fault.as_error() if fault.refused_when_sent and was_sent else fault])
         for located_in, fault in scope.parameter_faults:
+            if (
+                self._allow_extra_nested_properties
+                and fault.kind == UNKNOWN_PARAMETER
+                and located_in.included_from
+            ):
+                continue
             if fault.unconditional or not speculative or isinstance(fault, LimitExceeded):
                 self._record(located_in, [fault], None if located_in is scope else member, secrets_from=scope)
 
@@ -192,31 +237,36 @@ class TreeValidator:
             resolver.attribute_sets[definition.name] = subtree.attributes
             if subtree.scope is not None:
                 nested[definition.name] = NestedSubtree(definition.type, subtree)
-        self._validate_outputs(scope, Evaluation(scope, resolver, speculative=speculative))
+        broken = self._validate_outputs(scope, Evaluation(scope, resolver, speculative=speculative))
         self._record(scope, scope.condition_faults)
         self._validate_unused_conditions(scope)
         resources = dict.fromkeys(scope.template.resources, ANY_ATTRIBUTE) | resolver.attribute_sets
         return ValidatedSubtree(
-            attributes=AttributeSet(scope.template.outputs, resources=resources),
+            attributes=AttributeSet(scope.template.outputs, resources=resources, broken=broken),
             resource_count=self._resource_count - count_before,
             scope=scope,
             nested=nested,
         )
 
-    def _validate_outputs(self, scope: Scope, evaluation: Evaluation) -> None:
-        """Validate a stack's outputs.
+    def _validate_outputs(self, scope: Scope, evaluation: Evaluation) -> set[str]:
+        """Validate a stack's outputs, and return the names of those that only warn but can never work.
 
-        A failing output does not fail its stack, so only an output that can never work is an error. A
-        missing parameter in an output of the root stack is a warning too.
+        A failing output does not fail its stack, so a fault is an error only if Heat refuses it too.
         """
         for output in scope.template.outputs.values():
             evaluation.meter.yaql_steps = 0
             scope.evaluate_output(output, evaluation)
+        broken = set()
         for fault in evaluation.faults:
             can_never_work = fault.unconditional or fault.kind == INVALID_REFERENCE
-            fault.warning = not can_never_work or (fault.kind == MISSING_PARAMETER and scope.depth == 0)
+            path = fault.path or ("",)
+            is_unchecked = fault.kind == MISSING_PARAMETER or path[-1] in _UNCHECKED_IN_OUTPUTS
+            fault.warning = is_unchecked or not can_never_work
+            if can_never_work and is_unchecked and len(path) > 1:
+                broken.add(str(path[1]))
         self._record(scope, evaluation.faults + evaluation.warnings)
         self._count(scope, work=evaluation.meter.spent)
+        return broken
 
     def _validate_unused_conditions(self, scope: Scope) -> None:
         """Evaluate the conditions that nothing has used. Their faults are mostly warnings."""
@@ -354,18 +404,6 @@ def _nested_identity(parent: Scope) -> StackIdentity:
     return NO_IDENTITY._replace(project=parent.identity.project)
 
 
-def _diagnostics(recorded: Iterable[_RecordedFault]) -> list[Diagnostic]:
-    """Turn faults into diagnostics, grouped by file and sorted by position within each file."""
-    diagnostics = [
-        found.scope.source_file.diagnose(found.fault, found.secrets_from.secrets, found.member)
-        for found in recorded
-    ]
-    files = list(dict.fromkeys(diagnostic.file for diagnostic in diagnostics))
-    return sorted(
-        diagnostics, key=lambda found: (files.index(found.file), found.line or 0, found.column or 0)
-    )
-
-
 def validate(
     template_set: TemplateSet, identity: StackIdentity, sample_members: Members, *, partial: bool = False
 ) -> list[Diagnostic]:
@@ -380,14 +418,18 @@ def check_immutable(old: TemplateSet, new: TemplateSet) -> None:
         return
     before = Scope.unchecked_root(old, NO_IDENTITY, partial=True)
     after = Scope.unchecked_root(new, NO_IDENTITY, partial=True)
-    faults = []
+    changed = []
     for parameter in immutable:
         old_value, new_value = (
             before.parameters.get(parameter.name, UNKNOWN),
             after.parameters[parameter.name],
         )
         if old_value is not UNKNOWN and new_value is not UNKNOWN and not same(old_value, new_value):
-            message = "it is immutable, so an update cannot change its value"
-            faults.append(Fault(message, parameter.path, kind=IMMUTABLE_PARAMETER))
-    if faults:
+            changed.append(parameter)
+    if changed:
+        message = "it is immutable, so an update cannot change its value"
+        phrase = heat_phrases.parameters_immutable(parameter.name for parameter in changed)
+        faults = [
+            Fault(message, parameter.path, kind=IMMUTABLE_PARAMETER, phrase=phrase) for parameter in changed
+        ]
         raise TemplateError(map(after.diagnose, faults))

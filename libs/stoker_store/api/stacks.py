@@ -104,6 +104,12 @@ async def by_id(connection: Connection, project: str, id: str) -> StackView | No
     return None if row is None else _view(row)
 
 
+async def project_of(connection: Connection, id: str) -> str | None:
+    """Return the project of the stack with this id, even a deleted one."""
+    project: str | None = await connection.fetchval("SELECT project FROM stacks WHERE id = $1", text(id))
+    return project
+
+
 async def by_name(connection: Connection, project: str, name: str) -> StackView | None:
     """Find an undeleted stack by name. A root wins over a nested stack."""
     root = "r.project = $1 AND r.name = $2 AND r.deleted_at IS NULL AND s.id = r.id"

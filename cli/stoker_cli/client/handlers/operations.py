@@ -25,6 +25,7 @@ def create(session: CommandSession) -> int:
         if error.code != 409:
             raise
         raise _name_taken_error(session) from error
+    session.print_warnings(response)
     session.stack = StackRef(session.args.stack, response_json(response)["stack"]["id"])
     return _wait_and_report(session, response, "CREATE_COMPLETE")
 
@@ -53,6 +54,7 @@ def _name_taken_error(session: CommandSession) -> ClientError:
 def update(session: CommandSession) -> int:
     body = build_request_body(session.args)
     response = session.api.request("PATCH" if session.args.existing else "PUT", session.stack.url, body)
+    session.print_warnings(response)
     return _wait_and_report(session, response, "UPDATE_COMPLETE")
 
 

@@ -35,6 +35,7 @@ def preview(session: CommandSession) -> int:
         response = session.api.request("POST", "/stacks/preview", {**body, "stack_name": args.stack})
     else:
         response = session.api.request("PATCH" if args.existing else "PUT", f"{stack.url}/preview", body)
+    session.print_warnings(response)
     result = response_json(response)
     changes = [change for change in result["changes"] if change["verdict"] != "unchanged"]
     if session.wants_json:

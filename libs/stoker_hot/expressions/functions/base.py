@@ -31,8 +31,8 @@ class Function(NamedTuple):
 
     "items" means that each item of the argument is a list, a map or null, whose contents may be unknown.
     """
-    role: Literal["value", "resource", "attribute", "ref", "if"] = "value"
-    """Tells the compiler whether a call refers to a resource, and so creates a dependency, or is a branch."""
+    role: Literal["value", "resource", "attribute", "ref", "if", "file", "substitution"] = "value"
+    """Tells the compiler whether a call refers to a resource or a file, branches, or fills in a text."""
     source_marks: Callable[[list[Json], EvaluationContext], Marks] | None = None
     """For a function that reads the stack: returns the marks of what it reads.
 

@@ -116,7 +116,9 @@ CFN_GET_ATTR: Final = GET_ATTR._replace(
 )
 REF: Final = GET_PARAM._replace(summary="A resource's id, or a parameter's value.", usage="NAME", role="ref")
 REF_PARAM: Final = GET_PARAM._replace(summary="A parameter's value.", usage="NAME")
-GET_FILE: Final = Function(_get_file, "The text of a file that was sent with the template.", "PATH")
+GET_FILE: Final = Function(
+    _get_file, "The text of a file that was sent with the template.", "PATH", role="file"
+)
 FACADE: Final = Function(
     _resource_facade,
     "A part of the resource that this template implements.",

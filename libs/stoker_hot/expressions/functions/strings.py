@@ -155,6 +155,7 @@ STR_REPLACE: Final = Function(
     "Replaces each key of `params` in a text; a list or a map is written as JSON.",
     "{template: TEXT, params: {KEY: VALUE, ...}}",
     keys=("template", "params"),
+    role="substitution",
 )
 STR_REPLACE_SCALARS: Final = STR_REPLACE._replace(
     run=partial(_str_replace, allow_structures=False), summary="Replaces each key of `params` in a text."
@@ -168,7 +169,11 @@ STR_REPLACE_VSTRICT: Final = STR_REPLACE._replace(
     summary="As `str_replace_strict`, and no value may be empty.",
 )
 CFN_REPLACE: Final = Function(
-    _cfn_replace, "Replaces each key of a map in a text.", "[{KEY: VALUE, ...}, TEXT]", item_count=(2, 2)
+    _cfn_replace,
+    "Replaces each key of a map in a text.",
+    "[{KEY: VALUE, ...}, TEXT]",
+    item_count=(2, 2),
+    role="substitution",
 )
 JOIN_ONE: Final = Function(
     partial(_join, allow_structures=False), "Joins a list of strings.", "[DELIMITER, LIST]", item_count=(2, 2)

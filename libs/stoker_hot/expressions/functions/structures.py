@@ -218,6 +218,7 @@ REPEAT: Final = Function(
     "Fills in a template for each combination of items; with `permutations: false`, for each position.",
     "{for_each: {KEY: LIST, ...}, template: VALUE, permutations: BOOLEAN}",
     keys=("for_each", "template"),
+    role="substitution",
 )
 REPEAT_MAPS: Final = REPEAT._replace(
     run=lambda argument, context: _repeat(argument, context, allow_pairing=False),

@@ -10,7 +10,7 @@ from fastapi import Depends, Path, Query, Request
 from stoker_api.auth import Caller
 from stoker_api.links import Links
 from stoker_api.services.context import ApiContext
-from stoker_api.services.lookup import load_stack, stack_not_found
+from stoker_api.services.lookup import load_stack, project_of_stack, stack_not_found
 from stoker_store.api.stacks import StackView
 
 
@@ -32,9 +32,16 @@ def links_of(request: Request) -> Links:
 
 
 async def authenticate(request: Request, role: str) -> Caller:
-    """Verify the request's token, and check that the caller has `role` in the path's project."""
-    caller = await context_of(request).token_verifier.verify(request.headers.get("x-auth-token"))
-    caller = caller.authorize(role, request.path_params.get("project"))
+    """Verify the request's token, and check that the caller has `role` in the path's project.
+
+    If an admin names another project's stack by its id, the request acts in that stack's project.
+    """
+    context, path = context_of(request), request.path_params
+    caller = await context.token_verifier.verify(request.headers.get("x-auth-token"))
+    project, stack_id = path.get("project"), path.get("stack_id") or path.get("stack_name")
+    if stack_id and project == caller.project and caller.has_role("admin"):
+        project = await project_of_stack(context, stack_id) or project
+    caller = caller.authorize(role, project)
     if request.state.trace is not None:
         caller = replace(caller, trace=request.state.trace)
     request.state.caller = caller  # The middleware masks signed URLs for a reader.

@@ -5,6 +5,7 @@ from fastapi import Request
 from stoker_api.http.dependencies import Admin, Context, Reader, links_of
 from stoker_api.http.paths import PROJECT
 from stoker_api.http.responses import (
+    EmptyResponse,
     JsonResponse,
     json_response,
 )
@@ -38,6 +39,13 @@ async def list_versions(request: Request) -> JsonResponse[ApiVersionListResponse
 async def show_version(request: Request) -> JsonResponse[ApiVersionResponse]:
     """Show version 1 of the API."""
     return json_response({"version": _version(request)})
+
+
+@router.get("/healthcheck", openapi_extra=NO_TOKEN)
+@router.head("/healthcheck", include_in_schema=False)
+async def check_health() -> EmptyResponse:
+    """Answer 200 while this process serves requests. Load balancers that were set up for Heat ask here."""
+    return EmptyResponse()
 
 
 @router.get("/whoami")

@@ -24,12 +24,12 @@ from stoker_api.http.responses import (
 )
 from stoker_api.http.routing import may_raise, new_router, request_body
 from stoker_api.schemas.requests import StackRequest
+from stoker_api.schemas.responses.changes import CreateAcceptedResponse, UpdateAcceptedResponse
 from stoker_api.schemas.responses.common import link
 from stoker_api.schemas.responses.stacks import (
     ExportResponse,
     OutputListResponse,
     OutputResponse,
-    StackCreatedResponse,
     StackResponse,
 )
 from stoker_api.services import changes, stacks
@@ -55,12 +55,14 @@ async def show_stack(
 )
 async def create_stack(
     request: Request, context: Context, caller: Member
-) -> JsonResponse[StackCreatedResponse]:
+) -> JsonResponse[CreateAcceptedResponse]:
     """Start creating a stack. With `adopt_stack_data`, the stack takes over the objects of an export."""
-    stack, receipt = await changes.create(context, caller, await read_template_body(request))
+    stack, receipt, warnings = await changes.create(context, caller, await read_template_body(request))
     url = links_of(request).stack(stack.project, stack.name, stack.id)
     headers = {"Location": url, **receipt_headers(receipt)}
-    return json_response({"stack": {"id": stack.id, "links": [link(url)]}}, 201, headers)
+    return json_response(
+        {"stack": {"id": stack.id, "links": [link(url)]}, "warnings": warnings}, 201, headers
+    )
 
 
 @router.put(STACK, status_code=202, openapi_extra=request_body(StackRequest), responses=may_raise(Conflict))
@@ -73,11 +75,11 @@ async def create_stack(
 )
 async def update_stack(
     request: Request, context: Context, caller: Member, stack: WritableStack
-) -> EmptyResponse:
+) -> JsonResponse[UpdateAcceptedResponse]:
     """Start updating a stack. PUT replaces its template, files and environment; PATCH merges into them."""
     build = changes.from_body(context, await read_template_body(request), patch=request.method == "PATCH")
-    receipt = await changes.update(context, caller, stack, build)
-    return EmptyResponse(status_code=202, headers=receipt_headers(receipt))
+    accepted = await changes.update_with_warnings(context, caller, stack, build)
+    return json_response({"warnings": accepted.warnings}, 202, receipt_headers(accepted.receipt))
 
 
 @router.delete(STACK, status_code=204)

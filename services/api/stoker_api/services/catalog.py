@@ -1,10 +1,11 @@
 """Looks up the resource types that this server knows."""
 
 from stoker_api.auth import Caller
-from stoker_api.errors import NotFound, quoted
+from stoker_api.errors import NotFound
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_served_pools
 from stoker_api.workers.name_filter import matching_names
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.schema import TypeSchema
 
 
@@ -24,5 +25,5 @@ async def list_type_names(
 
 def find_type(context: ApiContext, name: str) -> TypeSchema:
     if name not in context.catalog:
-        raise NotFound(f"The resource type {quoted(name)} could not be found.")
+        raise NotFound(heat_phrases.not_found("Resource Type", name))
     return context.catalog[name]

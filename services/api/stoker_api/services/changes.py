@@ -6,12 +6,13 @@ A worker validates the templates while no lock is held. One short transaction th
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Final
+from typing import Final, NamedTuple
 
 from stoker_api.auth import Caller
 from stoker_api.encoding import Encoded
 from stoker_api.errors import Conflict, OverLimit, quoted
 from stoker_api.links import Links
+from stoker_api.schemas.responses.errors import TemplateDiagnostic
 from stoker_api.schemas.responses.previews import (
     CreatePreviewResponse,
     UpdatePreviewResponse,
@@ -36,6 +37,7 @@ from stoker_api.workers.prepare import PreparedRevision, Requester
 from stoker_api.workers.stored import StackRevision
 from stoker_converge.model.commands import AdoptStack, CreateStack, UpdateStack
 from stoker_converge.model.rows import Stack
+from stoker_hot.diagnostics import heat_phrases
 from stoker_store.api import commands, revisions, stacks
 from stoker_store.api.stacks import StackView
 
@@ -43,6 +45,14 @@ _MAX_UPDATE_TRIES: Final = 20
 
 RevisionBuilder = Callable[[StackRevision, Requester], Awaitable[PreparedRevision]]
 """Builds and validates a stack's next revision, given the current one."""
+
+
+class AcceptedRevision(NamedTuple):
+    """A revision that was stored for a stack, with the warnings from validating it."""
+
+    stack: StackView
+    receipt: CommandReceipt | None
+    warnings: list[TemplateDiagnostic]
 
 
 class _RevisionChanged(Exception):
@@ -77,7 +87,7 @@ def from_revision(
     return build
 
 
-async def create(context: ApiContext, caller: Caller, body: bytes) -> tuple[StackView, CommandReceipt | None]:
+async def create(context: ApiContext, caller: Caller, body: bytes) -> AcceptedRevision:
     """Store a new root stack, with its first revision and a command to create or adopt it."""
     stack_id, new = await _prepare_create(context, caller, body)
     if caller.authenticator is not None:
@@ -107,12 +117,19 @@ async def create(context: ApiContext, caller: Caller, body: bytes) -> tuple[Stac
         else:
             await transaction.add_command(AdoptStack(revision=number, resources=new.adopted_resources))
     transaction.notify_planner()
-    return transaction.stack, transaction.receipt
+    return AcceptedRevision(transaction.stack, transaction.receipt, new.warnings)
 
 
 async def update(
     context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
 ) -> CommandReceipt | None:
+    """Like `update_with_warnings`, for a stored revision, whose warnings were reported when it was sent."""
+    return (await update_with_warnings(context, caller, stack, build)).receipt
+
+
+async def update_with_warnings(
+    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
+) -> AcceptedRevision:
     """Store the stack's next revision and a command to apply it. Start again if another update wins."""
     async with context.update_locks.of(stack.id):
         for _ in range(_MAX_UPDATE_TRIES):
@@ -186,7 +203,7 @@ async def _prepare_update(
 
 async def _try_update(
     context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
-) -> CommandReceipt | None:
+) -> AcceptedRevision:
     """Validate and store an update, or raise `_RevisionChanged` if another update was stored meanwhile."""
     new = await _prepare_update(context, caller, stack, build)
     await _require_no_cycle(context, stack, new)
@@ -196,7 +213,7 @@ async def _try_update(
             raise _RevisionChanged
         number = await transaction.add_revision(new.revision, new.options)
         await transaction.add_command(UpdateStack(revision=number, repair_drift=new.repair_drift))
-    return transaction.receipt
+    return AcceptedRevision(transaction.stack, transaction.receipt, new.warnings)
 
 
 async def _require_no_cycle(context: ApiContext, stack: StackView, new: PreparedRevision) -> None:
@@ -221,4 +238,4 @@ async def _require_free_name(context: ApiContext, project: str, name: str) -> No
 
 
 def _name_taken(name: str) -> Conflict:
-    return Conflict(f"A stack named {quoted(name)} already exists.", "StackExists")
+    return Conflict(heat_phrases.stack_exists(name), "StackExists")

@@ -8,6 +8,7 @@ from stoker_api.errors import BadRequest, NotFound, quoted
 from stoker_api.services.context import ApiContext
 from stoker_api.workers.stored import StackRevision
 from stoker_converge.model.rows import Resource
+from stoker_hot.diagnostics import heat_phrases
 from stoker_store.api import resources, revisions, stacks
 from stoker_store.api.stacks import StackView
 from stoker_store.api.trees import EncryptedTree, read_tree
@@ -19,7 +20,7 @@ _UUID_LENGTH: Final = 36
 
 
 def stack_not_found(name: str) -> NotFound:
-    return NotFound(f"The stack {quoted(name)} could not be found.")
+    return NotFound(heat_phrases.not_found("Stack", name))
 
 
 async def load_stack(
@@ -37,6 +38,14 @@ async def load_stack(
         if not wait_for_planner or waited is None or not 0 <= waited < _MAX_PLANNER_WAIT_SECONDS:
             return stack
         await asyncio.sleep(0.005 + waited / 4)
+
+
+async def project_of_stack(context: ApiContext, stack_id: str) -> str | None:
+    """Return the project of the stack with this id, or None if there is no such stack."""
+    if len(stack_id) != _UUID_LENGTH:
+        return None
+    async with context.db.connection() as connection:
+        return await stacks.project_of(connection, stack_id)
 
 
 async def find_stack(context: ApiContext, caller: Caller, name_or_id: str) -> StackView:
@@ -59,10 +68,7 @@ async def find_resource(context: ApiContext, connection: Connection, stack: Stac
         case [only]:
             return only
         case []:
-            raise NotFound(
-                f"The resource {quoted(name)} could not be found in the stack {quoted(stack.name)}.",
-                "ResourceNotFound",
-            )
+            raise NotFound(heat_phrases.resource_not_found(name, stack.name), "ResourceNotFound")
     raise BadRequest(f"Several resources have the physical id {quoted(name)}.", "PhysicalResourceIDAmbiguity")
 
 

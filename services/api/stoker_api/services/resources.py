@@ -1,6 +1,7 @@
 """Lists, shows, marks and abandons a stack's resources."""
 
 from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime
 
 from stoker_api.auth import Caller
 from stoker_api.errors import Conflict, quoted
@@ -14,10 +15,11 @@ from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import find_resource
 from stoker_api.services.software import metadata_with_deployments
 from stoker_api.services.transactions import CommandReceipt, command_transaction
+from stoker_converge.container_types import schemas
 from stoker_converge.model.commands import AbandonResource, MarkHealth
 from stoker_converge.model.rows import Resource
 from stoker_hot.masking import Masker
-from stoker_hot.values import MASK, Json
+from stoker_hot.values import MASK, Json, JsonMap
 from stoker_store.api import resources, stacks
 from stoker_store.api.stacks import StackView
 from stoker_store.core.database import Connection
@@ -63,6 +65,25 @@ async def show_metadata(context: ApiContext, caller: Caller, stack: StackView, n
     async with context.db.connection() as connection:
         row = await find_resource(context, connection, stack, name)
         secrets = await stacks.secrets_of(connection, context.db.vault, row.stack_id)
+    metadata = await _visible_metadata(context, caller, stack, row, secrets)
+    scaling = _scaling_metadata(row)
+    return metadata | scaling if scaling and isinstance(metadata, dict) else metadata
+
+
+def _scaling_metadata(row: Resource) -> JsonMap:
+    """Return a scaling group's state under Heat's keys. Clients read it to learn whether a signal counts."""
+    if row.resolved_type not in (schemas.SCALING_GROUP, schemas.AWS_GROUP):
+        return {}
+    metadata: JsonMap = {"scaling_in_progress": row.status == "IN_PROGRESS"}
+    if until := row.group_state().cooldown_until:
+        end = datetime.fromtimestamp(until, UTC).replace(tzinfo=None).isoformat(timespec="microseconds")
+        metadata["cooldown_end"] = {end: f"The group has {len(row.group_state().published or ())} members"}
+    return metadata
+
+
+async def _visible_metadata(
+    context: ApiContext, caller: Caller, stack: StackView, row: Resource, secrets: Sequence[str]
+) -> Json:
     if not caller.has_role("member"):
         marks = marks_of_row(row, context.catalog).metadata
         if marks is True and isinstance(row.metadata, dict):  # Its keys may be sensitive too.

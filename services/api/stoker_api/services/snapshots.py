@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator
 
 from stoker_api.auth import Caller
 from stoker_api.encoding import iso_time
-from stoker_api.errors import NotFound, NotSupported, quoted
+from stoker_api.errors import NotFound, NotSupported
 from stoker_api.schemas.responses.snapshots import SnapshotContent, SnapshotDetail
 from stoker_api.services.context import ApiContext
 from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
 from stoker_converge.model.commands import DeleteSnapshot, RestoreSnapshot, TakeSnapshot
+from stoker_hot.diagnostics import heat_phrases
 from stoker_store.api import snapshots
 from stoker_store.api.snapshots import Snapshot
 from stoker_store.api.stacks import StackView
@@ -70,7 +71,7 @@ async def restore(
 
 async def _find(connection: Connection, stack: StackView, id: str) -> Snapshot:
     if (row := await snapshots.find_snapshot(connection, stack, id)) is None:
-        raise NotFound(f"The snapshot {quoted(id)} could not be found in the stack {quoted(stack.name)}.")
+        raise NotFound(heat_phrases.snapshot_not_found(id, stack.name))
     return row
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from stoker_api.auth import Caller
 from stoker_api.encoding import iso_time
-from stoker_api.errors import BadRequest, Forbidden, NotFound, quoted
+from stoker_api.errors import BadRequest, Forbidden, NotFound
 from stoker_api.schemas.requests import ConfigRequest, DeploymentRequest, DeploymentUpdateRequest
 from stoker_api.schemas.responses.software import (
     ConfigDetail,
@@ -17,6 +17,7 @@ from stoker_api.schemas.responses.software import (
     ServerMetadataResponse,
 )
 from stoker_api.services.context import ApiContext
+from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.values import Json, JsonMap
 from stoker_store.api.resources import row_with_physical_id
 from stoker_store.api.software import CONFIG, DEPLOYMENT, SoftwareRecord, find_records, list_records
@@ -43,7 +44,7 @@ class _RecordTable:
     async def find(self, kind: str, id: str, *, lock: bool = False) -> SoftwareRecord:
         records = await find_records(self._connection, self._vault, self._project, kind, [id], lock=lock)
         if not records:
-            raise NotFound(f"The software {kind} {quoted(id)} could not be found.", "NotFound")
+            raise NotFound(heat_phrases.software_not_found(kind, id), "NotFound")
         return records[0]
 
     async def put(self, kind: str, id: str, body: JsonMap, *, key: str = "") -> SoftwareRecord:

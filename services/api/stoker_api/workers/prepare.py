@@ -9,6 +9,7 @@ from typing import Final, cast
 from stoker_api.encoding import Encoded, check_depth, convert, decode, encode_body
 from stoker_api.errors import BadRequest, NotSupported, Unavailable, quoted
 from stoker_api.schemas.requests import AdoptData, AdoptedResource, StackRequest
+from stoker_api.schemas.responses.errors import TemplateDiagnostic
 from stoker_api.schemas.responses.previews import ValidationResponse
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import StackRevision, holds_group_members
@@ -60,6 +61,7 @@ class PreparedRevision:
     adopted_resources: JsonMap | None = None
     """For an adopt: the `resources` map of the export."""
     repair_drift: bool = False
+    warnings: list[TemplateDiagnostic] = field(default_factory=list)
 
     def template_set(self, context: WorkerContext) -> TemplateSet:
         """Decode the revision, for a dry run."""
@@ -188,7 +190,7 @@ def _validate_and_encode(
 ) -> PreparedRevision:
     """Validate the templates, and encode them for storage."""
     with _with_cloud_token(requester):
-        raise_errors(validate(template_set, identity, sample_members))
+        warnings = raise_errors(validate(template_set, identity, sample_members))
     scope = Scope.for_root(template_set, identity)
     body = versions.encode(REVISION, template_set.bundle.to_json())
     return PreparedRevision(
@@ -197,6 +199,7 @@ def _validate_and_encode(
         options=options,
         description=scope.description,
         parameters=scope.masked_parameters(),
+        warnings=[cast(TemplateDiagnostic, warning.to_json()) for warning in warnings],
     )
 
 

@@ -1,11 +1,12 @@
 """The jobs that preview an operation, with a dry run of the planner's own code."""
 
 import time
+from collections import defaultdict
 from typing import Final, Literal
 
 from stoker_api.encoding import Encoded, encode_body, iso_time
 from stoker_api.errors import BadRequest
-from stoker_api.links import Links, segment
+from stoker_api.links import Links
 from stoker_api.schemas.responses.common import link
 from stoker_api.schemas.responses.previews import (
     CreatePreviewResponse,
@@ -57,9 +58,13 @@ def create(
         "timeout_mins": new.options.timeout_minutes,
         "tags": new.options.tags or [],
         "parent": None,
-        "resources": _nested_lists(project, result.changes),
+        "resources": _nested_lists(
+            _HeatFormatter(context, project, result.changes), new.name, result.changes
+        ),
     }
-    return encode_body({"stack": stack, "changes": result.changes, "error": result.error})
+    return encode_body(
+        {"stack": stack, "changes": result.changes, "error": result.error, "warnings": new.warnings}
+    )
 
 
 def update(
@@ -68,10 +73,20 @@ def update(
     """Return what an update would change. Heat's lists cover nested stacks only with `show_nested`."""
     result = _dry_run(context, tree, stack_id, new)
     lists: HeatResourceChanges = {"unchanged": [], "updated": [], "replaced": [], "added": [], "deleted": []}
+    formatter = _HeatFormatter(context, tree.project, result.changes)
     for change in result.changes:
         if show_nested or change.stack_id == stack_id:
-            lists[_heat_list_name(change)].append(_resource(tree.project, change))
-    return encode_body({"resource_changes": lists, "changes": result.changes, "error": result.error})
+            lists[_heat_list_name(change)].append(
+                formatter.resource(change, change.stack_name, change.stack_id)
+            )
+    return encode_body(
+        {
+            "resource_changes": lists,
+            "changes": result.changes,
+            "error": result.error,
+            "warnings": new.warnings,
+        }
+    )
 
 
 def require_no_cycle(
@@ -115,37 +130,69 @@ def _heat_list_name(
     return "replaced" if change.verdict == "may_replace" else change.verdict
 
 
-def _resource(project: str, change: ResourceChange) -> PreviewedResource:
-    stack: HeatIdentity = {
-        "tenant": project,
-        "stack_name": change.stack_name,
-        "stack_id": change.stack_id,
-        "path": "",
-    }
-    resource: PreviewedResource = {
-        "resource_name": change.name,
-        "resource_type": change.type,
-        "physical_resource_id": change.physical_id or "",
-        "resource_action": "INIT",
-        "resource_status": "COMPLETE",
-        "resource_status_reason": "",
-        "resource_identity": {**stack, "path": f"/resources/{segment(change.name)}"},
-        "stack_identity": stack,
-        "stack_name": change.stack_name,
-        "properties": change.properties,
-        "path": change.path,
-    }
-    if change.parent_resource is not None:
-        resource["parent_resource"] = change.parent_resource
-    return resource
+class _HeatFormatter:
+    """Describes the resources of one preview in Heat's form."""
+
+    def __init__(self, context: WorkerContext, project: str, changes: list[ResourceChange]) -> None:
+        self._catalog = context.catalog
+        self._project = project
+        self._dependents: dict[tuple[str, str], list[str]] = defaultdict(list)
+        """By the stack's id and the resource's name."""
+        for change in changes:
+            for name in change.depends_on if change.verdict != "deleted" else ():
+                self._dependents[change.stack_id, name].append(change.name)
+
+    def resource(self, change: ResourceChange, stack_name: str, stack_id: str) -> PreviewedResource:
+        stack: HeatIdentity = {
+            "tenant": self._project,
+            "stack_name": stack_name,
+            "stack_id": stack_id,
+            "path": "",
+        }
+        schema = self._catalog.get(change.resolved_type)
+        resource: PreviewedResource = {
+            "resource_name": change.name,
+            "resource_type": change.type,
+            "physical_resource_id": change.physical_id or "",
+            "resource_action": "INIT",
+            "resource_status": "COMPLETE",
+            "resource_status_reason": "",
+            "resource_identity": {**stack, "path": f"/resources/{change.name}"},
+            "stack_identity": stack,
+            "stack_name": stack_name,
+            "properties": change.properties,
+            "attributes": dict.fromkeys(schema.attributes if schema else ()),
+            "required_by": self._dependents.get((change.stack_id, change.name), []),
+            "description": "",
+            "creation_time": None,
+            "updated_time": None,
+            "path": change.path,
+        }
+        if change.parent_resource is not None:
+            resource["parent_resource"] = change.parent_resource
+        return resource
 
 
-def _nested_lists(project: str, changes: list[ResourceChange]) -> list[PreviewedResource | list[Json]]:
-    """List the resources as Heat does for a create, where a nested stack is a list of its resources."""
+def _nested_lists(
+    formatter: _HeatFormatter, root_name: str, changes: list[ResourceChange]
+) -> list[PreviewedResource | list[Json]]:
+    """List the resources as Heat does for a create, where a nested stack is a list of its resources.
+
+    No stack exists yet, so each has the id "None", and a nested stack's name has no unique suffix.
+    """
     by_container: dict[str, list[Json]] = {"": []} | {
         change.path: [] for change in changes if change.container
     }
-    for change in changes:
-        siblings = by_container.get(change.path.removesuffix(change.name).removesuffix("."), by_container[""])
-        siblings.append(by_container[change.path] if change.container else _resource(project, change))
+    stack_names = {"": root_name}
+    for change in changes:  # A container comes before the resources in it.
+        container = change.path.removesuffix(change.name).removesuffix(".")
+        siblings, stack_name = (
+            by_container.get(container, by_container[""]),
+            stack_names.get(container, root_name),
+        )
+        if change.container:
+            stack_names[change.path] = f"{stack_name}-{change.name}"
+            siblings.append(by_container[change.path])
+        else:
+            siblings.append(formatter.resource(change, stack_name, "None"))
     return by_container[""]

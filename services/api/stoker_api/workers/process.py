@@ -42,7 +42,7 @@ def _run_job(context: WorkerContext, job: Any, arguments: Any, keywords: Any) ->
     except ApiError as error:
         return error
     except TemplateError as error:
-        return BadRequest(str(error), error.kind, [item.to_json() for item in error.diagnostics])
+        return BadRequest(error.api_message, error.kind, [item.to_json() for item in error.diagnostics])
     except StorageError as error:
         return ApiError(f"The server cannot read its database: {error}.")
     except RecursionError:

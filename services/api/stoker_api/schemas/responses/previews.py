@@ -30,6 +30,11 @@ class PreviewedResource(TypedDict):
     stack_identity: HeatIdentity
     stack_name: str
     properties: JsonMap
+    attributes: dict[str, None]
+    required_by: list[str]
+    description: str
+    creation_time: None
+    updated_time: None
     path: str
     parent_resource: NotRequired[str]
 
@@ -61,6 +66,7 @@ class CreatePreviewResponse(TypedDict):
     stack: PreviewedStack
     changes: list[ResourceChange]
     error: str | None
+    warnings: list[TemplateDiagnostic]
 
 
 class HeatResourceChanges(TypedDict):
@@ -79,6 +85,7 @@ class UpdatePreviewResponse(TypedDict):
     resource_changes: HeatResourceChanges
     changes: list[ResourceChange]
     error: str | None
+    warnings: list[TemplateDiagnostic]
 
 
 class ValidatedParameter(TypedDict):
