@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
@@ -12,9 +12,11 @@ from stoker_bus.messages import Wake
 from stoker_executor import lease_session
 from stoker_planner import cached_tree, outbox, planner, service, worker
 from stoker_planner.republish import republish
+from stoker_store.planner import inputs
+from stoker_store.planner.quarantine import QUARANTINE_AFTER_LOSSES
 from tests.support.client import template
 from tests.support.servers import sql
-from tests.support.waiting import eventually_async
+from tests.support.waiting import eventually, eventually_async
 from tests.support.work import open_test_database, running_service
 
 
@@ -34,7 +36,7 @@ class Recorder(MemoryBus):
 
 class World:
     def __init__(self, stoker):
-        self.api, self.settings = stoker.api, stoker.settings
+        self.api, self.settings, self._stoker = stoker.api, stoker.settings, stoker
 
     @asynccontextmanager
     async def planner(self):
@@ -43,6 +45,10 @@ class World:
 
     async def wait(self, stack, status=None):
         return await asyncio.to_thread(self.api.wait, stack, status)
+
+    async def create_in_another_project(self):
+        with self._stoker.client("another") as api:
+            await asyncio.to_thread(api.wait, api.create(chain(1)), "CREATE_COMPLETE")
 
     def root(self, stack, column):
         return sql(self.settings.database_url, f"SELECT {column} FROM roots WHERE id = $1", id_of(stack))[0][
@@ -246,3 +252,113 @@ async def test_a_tree_that_is_dropped_after_every_step_goes_on_from_its_rows(wor
         await eventually_async(lambda: planner.metrics.ACTIVE_TREES.collect()[0].samples[0].value == 0)
     assert world.api.outputs(stack) == {"last": "b"}
     assert world.sequences(stack) == list(range(1, 17))
+
+
+async def test_a_slow_step_of_a_small_tree_delays_no_other_project(world, monkeypatch):
+    step, entered, release = cached_tree.CachedTree.step, threading.Event(), threading.Event()
+    slow = world.api.create(chain(2))
+
+    def stuck(tree, *arguments):
+        if tree.id == id_of(slow):
+            entered.set()
+            release.wait(90)
+        return step(tree, *arguments)
+
+    monkeypatch.setattr(cached_tree.CachedTree, "step", stuck)
+    async with world.planner():
+        await eventually_async(entered.is_set)
+        same_project = world.api.create(chain(1))
+        await world.create_in_another_project()
+        assert world.root(slow, "taken") == 0
+        release.set()
+        await world.wait(slow)
+        await world.wait(same_project)
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+async def test_a_locked_root_delays_no_other_tree(world, is_loaded):
+    async with open_test_database(world.settings) as database, AsyncExitStack() as running:
+        locked = world.api.create(chain(2, wait_secs=0.3))
+        if is_loaded:
+            await running.enter_async_context(world.planner())
+            await eventually_async(lambda: world.root(locked, "taken"))
+        async with database.transaction() as connection:
+            await connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            await connection.execute("SELECT FROM roots WHERE id = $1 FOR UPDATE", id_of(locked))
+            if not is_loaded:
+                await running.enter_async_context(world.planner())
+            waiting = "SELECT FROM pg_locks WHERE NOT granted"
+            await eventually_async(lambda: sql(world.settings.database_url, waiting))
+            await world.create_in_another_project()
+        await world.wait(locked)
+    assert world.sequences(locked) == list(range(1, 7))
+
+
+async def test_a_step_that_always_times_out_is_quarantined_and_can_be_deleted(world, monkeypatch):
+    store, stack = worker.steps.store_steps, world.api.create(chain(2))
+
+    async def timing_out(connection, lease, batch, **options):
+        if any(step.root_id == id_of(stack) and step.parts["added"] for step in batch):
+            raise TimeoutError
+        return await store(connection, lease, batch, **options)
+
+    monkeypatch.setattr(worker.steps, "store_steps", timing_out)
+    monkeypatch.setattr(planner, "MAX_BACKOFF_SECONDS", 0.05)
+    async with world.planner():
+        await eventually_async(lambda: "StepTimedOut" in world.api.show(stack)["stack_status_reason"])
+        await world.create_in_another_project()
+        world.api.delete_stack(stack)
+        await world.wait(stack, "DELETE_COMPLETE")
+
+
+async def test_inputs_over_the_byte_budget_are_read_in_several_steps(world, monkeypatch):
+    step, read = cached_tree.CachedTree.step, []
+
+    def counting(tree, step_inputs, budget):
+        read.append((len(step_inputs.commands), len(step_inputs.outcomes)))
+        return step(tree, step_inputs, budget)
+
+    monkeypatch.setattr(cached_tree.CachedTree, "step", counting)
+    monkeypatch.setattr(inputs, "MAX_INPUT_BYTES", 1)
+    stack = world.api.create(template())
+    world.api.update(stack, template())
+    world.api.update(stack, template({f"r{n}": {"type": "OS::Heat::TestResource"} for n in range(5)}))
+    async with world.planner():
+        await world.wait(stack, "UPDATE_COMPLETE")
+    assert len(world.api.resources(stack)) == 5
+    assert [max(counts) for counts in zip(*read, strict=True)] == [1, 1]
+
+
+async def test_only_the_tree_that_kills_planners_is_quarantined_and_it_can_be_deleted(world, monkeypatch):
+    url, step, killed = world.settings.database_url, cached_tree.CachedTree.step, threading.Event()
+    innocent, killer = world.api.create(chain(1, wait_secs=600)), world.api.create(chain(1))
+    world.api.update(killer, chain(2))
+    dead_trees = []
+
+    def killing(tree, *arguments):
+        if tree.id == id_of(killer):
+            killed.set()
+            eventually(lambda: tree in dead_trees)
+        return step(tree, *arguments)
+
+    async def expire_lease(dying):
+        dead_trees.extend(dying.trees.values())
+        sql(url, "UPDATE leases SET expires_at = 0 WHERE id = $1", dying.lease)
+
+    monkeypatch.setattr(cached_tree.CachedTree, "step", killing)
+    monkeypatch.setattr(planner.Planner, "shut_down", expire_lease)
+    monkeypatch.setattr(planner, "KILLER_RECHECK_SECONDS", 0.05)
+    monkeypatch.setattr(inputs, "MAX_INPUT_BYTES", 1)
+    for _ in range(QUARANTINE_AFTER_LOSSES):
+        async with world.planner():
+            await asyncio.to_thread(killed.wait, 60)
+        killed.clear()
+
+    async with world.planner():
+        await eventually_async(lambda: "4 planners died" in world.api.show(killer)["stack_status_reason"])
+        await eventually_async(lambda: world.root(innocent, "planner_losses") == 0)
+        assert (killed.is_set(), world.root(innocent, "quarantine_reason")) == (False, None)
+        monkeypatch.setattr(cached_tree.CachedTree, "step", step)
+        world.api.delete_stack(killer)
+        await world.wait(killer, "DELETE_COMPLETE")
+    assert not [event for event in world.api.events(killer) if event["kind"] == "resource"]

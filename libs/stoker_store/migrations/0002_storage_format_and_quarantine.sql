@@ -30,3 +30,10 @@ ALTER TABLE revisions ADD COLUMN earlier_options jsonb;
 -- Why planners cannot load or step the tree. The next step that is stored clears it.
 ALTER TABLE roots ADD COLUMN quarantine_reason text;
 CREATE INDEX roots_quarantined ON roots (id) WHERE quarantine_reason IS NOT NULL;
+
+-- For a tree that may kill planners (planner/quarantine.py): how many have died with it, when it was last
+-- loaded as a suspect, and its last_operation at that time.
+ALTER TABLE roots
+    ADD COLUMN planner_losses integer NOT NULL DEFAULT 0,
+    ADD COLUMN tried_at float8 NOT NULL DEFAULT 0,
+    ADD COLUMN tried_operation bigint NOT NULL DEFAULT 0;

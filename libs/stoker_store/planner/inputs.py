@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 from stoker_store.core.database import Connection
 
+MAX_INPUT_BYTES = 2**20
+"""The stored bytes of commands, and again of outcomes, after which one step of a tree reads no more.
+The blobs are compressed, so their values can be two hundred times as large."""
+
 
 @dataclass(slots=True)
 class StepInputs:
@@ -17,6 +21,10 @@ class StepInputs:
     """The revisions that the commands name."""
     outcomes: dict[tuple[int, int], bytes] = field(default_factory=dict)
     """By task id and attempt, in order."""
+    has_more_commands: bool = False
+    superseded_later: bool = False
+    """One of the commands that were not read is an update, a delete or an abandon of the root."""
+    has_more_outcomes: bool = False
 
 
 class OverdueTree(NamedTuple):
@@ -30,27 +38,45 @@ class OverdueTree(NamedTuple):
 async def read_inputs(
     connection: Connection, last_commands: Mapping[str, int], max_outcomes: int
 ) -> dict[str, StepInputs]:
-    """For each root, read all commands after the given number, and the first `max_outcomes` outcomes."""
+    """For each root, read the commands after the given number, and the first `max_outcomes` outcomes.
+
+    Both lists end with the row that takes them past `MAX_INPUT_BYTES`.
+    """
     rows = await connection.fetch(
         """
         SELECT g.id AS root_id, i.* FROM unnest($1::text[], $2::bigint[]) g(id, taken), LATERAL (
-            (SELECT c.number AS command, c.revision, NULL::bigint AS task_id, NULL::int AS attempt, c.body,
-                    (SELECT body FROM revisions WHERE root_id = g.id AND number = c.revision) AS revision_body
-             FROM commands c WHERE c.root_id = g.id AND c.number > g.taken ORDER BY c.number)
+            (SELECT number AS command, revision, NULL::bigint AS task_id, NULL::int AS attempt,
+                    CASE WHEN sum(size) OVER earlier - size < $4 THEN body END AS body,
+                    CASE WHEN sum(size) OVER earlier - size < $4 THEN revision_body END AS revision_body,
+                    stack_id = g.id AND kind IN ('update', 'delete', 'abandon') AS supersedes
+             FROM (
+                SELECT c.*, (SELECT body FROM revisions WHERE root_id = g.id AND number = c.revision)
+                    AS revision_body
+                FROM commands c WHERE c.root_id = g.id AND c.number > g.taken ORDER BY c.number OFFSET 0
+             ) c, LATERAL (SELECT length(body) + coalesce(length(revision_body), 0) AS size) s
+             WINDOW earlier AS (ORDER BY number) ORDER BY number)
             UNION ALL
-            (SELECT NULL, NULL, task_id, attempt, body, NULL
-             FROM outcomes WHERE root_id = g.id ORDER BY task_id, attempt LIMIT $3)
+            (SELECT NULL, NULL, task_id, attempt,
+                    CASE WHEN sum(length(body)) OVER earlier - length(body) < $4 THEN body END, NULL, NULL
+             FROM (SELECT * FROM outcomes WHERE root_id = g.id ORDER BY task_id, attempt LIMIT $3) o
+             WINDOW earlier AS (ORDER BY task_id, attempt) ORDER BY task_id, attempt)
         ) i
         """,
         list(last_commands),
         list(last_commands.values()),
         max_outcomes,
+        MAX_INPUT_BYTES,
     )
     found = {root_id: StepInputs() for root_id in last_commands}
     for row in rows:
         inputs = found[row["root_id"]]
         if row["command"] is None:
-            inputs.outcomes[row["task_id"], row["attempt"]] = row["body"]
+            if row["body"] is not None:
+                inputs.outcomes[row["task_id"], row["attempt"]] = row["body"]
+            inputs.has_more_outcomes = row["body"] is None or len(inputs.outcomes) == max_outcomes
+        elif row["body"] is None:
+            inputs.has_more_commands = True
+            inputs.superseded_later |= row["supersedes"]
         else:
             inputs.commands[row["command"]] = row["body"]
             if row["revision_body"] is not None:

@@ -1,11 +1,22 @@
-"""Marks a tree that planners cannot load or step.
+"""Marks a tree that planners cannot load or step, and keeps track of the trees that may kill planners.
 
-Nothing else changes: its commands, outcomes and attempts stay, and the planner keeps trying. The API shows
-the reason on the root stack, and the reaper counts such trees for an alert. A stored step clears the mark.
+A quarantine changes nothing else: the tree's commands, outcomes and attempts stay. The API shows the reason
+on the root stack, and the reaper counts such trees for an alert. A stored step clears the mark.
+
+`roots.planner_losses` counts the planners that died while they owned a tree; see `trees.acquire`.
 """
+
+from collections.abc import Collection
+from typing import Final
 
 from stoker_store.core.columns import text
 from stoker_store.core.database import Connection
+
+SUSPECT_AFTER_LOSSES: Final = 2
+"""From then on, a planner's death counts against the tree only if that planner's lease names the tree."""
+QUARANTINE_AFTER_LOSSES: Final = 4
+RETRY_KILLER_SECONDS: Final = 3600
+"""How long a tree that has killed planners is left alone, unless a new operation is sent to its root."""
 
 
 async def quarantine(connection: Connection, lease: int, root_id: str, reason: str) -> None:
@@ -13,3 +24,28 @@ async def quarantine(connection: Connection, lease: int, root_id: str, reason: s
     await connection.execute(
         "UPDATE roots SET quarantine_reason = $3 WHERE id = $1 AND owner = $2", root_id, lease, text(reason)
     )
+
+
+async def set_suspect(connection: Connection, lease: int, root_id: str | None) -> None:
+    """Name the suspect tree that the lease's planner is about to load, or with None name no tree."""
+    await connection.execute(
+        """
+        WITH tried AS (UPDATE roots SET tried_at = epoch(), tried_operation = last_operation WHERE id = $2)
+        UPDATE leases SET suspect_root = $2 WHERE id = $1
+        """,
+        lease,
+        root_id,
+    )
+
+
+async def clear_losses(connection: Connection, root_ids: Collection[str]) -> set[str]:
+    """Record that these trees have not killed their planner, and return those whose rows were not locked."""
+    rows = await connection.fetch(
+        """
+        UPDATE roots SET planner_losses = 0
+        WHERE id = ANY(ARRAY(SELECT id FROM roots WHERE id = ANY($1::text[]) FOR NO KEY UPDATE SKIP LOCKED))
+        RETURNING id
+        """,
+        list(root_ids),
+    )
+    return {row[0] for row in rows}

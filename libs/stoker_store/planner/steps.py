@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+import asyncpg
 import msgspec
 
 from stoker_converge.model.effects import Effects
@@ -19,6 +20,7 @@ from stoker_converge.model.tasks import Task
 from stoker_store.core.columns import as_arrays, indexed_text, join_by_key, optional_text, text
 from stoker_store.core.database import Connection
 from stoker_store.core.leases import notify_executors
+from stoker_store.core.row_locks import ROOT_IS_UNLOCKED
 from stoker_store.core.vault import Vault
 from stoker_store.formats.blob_columns import RESOURCE, ROOT_STATE, SNAPSHOT, STACK, TASK
 from stoker_store.tasks.rows import JOIN_ATTEMPTS
@@ -27,6 +29,8 @@ RESEND_SECONDS = 5
 """How long a task's first message has before the reaper sends another."""
 CANCEL_SECONDS = 60
 """How long a cancelled action has to stop."""
+TIMED_OUT = (TimeoutError, asyncpg.QueryCanceledError)
+"""The errors of a statement that took too long for the client or for the server."""
 
 Row = tuple[Any, ...]
 
@@ -67,6 +71,7 @@ _FENCE = f"""
         {_assign("taken sequence working good_revision wake_at progress", "g")}
     FROM {{g}}
     WHERE {join_by_key("r", "id")} AND r.version = g.version AND NOT (g.ends AND r.last_operation > g.taken)
+        {{locking}}
     RETURNING r.id"""
 _RESOURCE = """root_id text, id bigint, stack_id text, name text, path text, type text, action text,
     status text, physical_id text, nested_id text, retired bigint, reason text, hook text, depends_on text,
@@ -166,8 +171,13 @@ def needs_transaction(steps: Sequence[EncryptedStep]) -> bool:
     return any(step.cancels or step.renewed_deadline is not None or step.rollbacks for step in steps)
 
 
-async def store_steps(connection: Connection, lease: int, steps: Sequence[EncryptedStep]) -> set[str]:
-    """Store the steps, and return the roots that passed the fence. See `needs_transaction`."""
+async def store_steps(
+    connection: Connection, lease: int, steps: Sequence[EncryptedStep], *, skip_locked: bool = False
+) -> set[str]:
+    """Store the steps, and return the roots that passed the fence. See `needs_transaction`.
+
+    With `skip_locked`, a root whose row is locked is left out too, instead of being waited for.
+    """
     steps = sorted(steps, key=lambda step: step.root_id)
     arguments = as_arrays(step.root for step in steps)
     names = []
@@ -175,7 +185,7 @@ async def store_steps(connection: Connection, lease: int, steps: Sequence[Encryp
         if rows := [row for step in steps for row in step.parts[name]]:
             names.append(name)
             arguments += as_arrays(rows)
-    stored = set(await connection.fetchval(_statement(tuple(names)), lease, *arguments))
+    stored = set(await connection.fetchval(_statement(tuple(names), skip_locked), lease, *arguments))
     moved = [step for step in steps if step.root_id in stored and needs_transaction([step])]
     for step in moved:
         await _update_attempts(connection, step)
@@ -227,7 +237,7 @@ async def _update_attempts(connection: Connection, step: EncryptedStep) -> None:
 
 
 @cache
-def _statement(names: tuple[str, ...]) -> str:
+def _statement(names: tuple[str, ...], skip_locked: bool) -> str:
     """Build the statement from only the named parts, because each costs some time even with no rows."""
     numbers = iter(range(2, 1000))
 
@@ -238,7 +248,7 @@ def _statement(names: tuple[str, ...]) -> str:
 
     passed = "(SELECT ids FROM passed)::text[]"
     clauses = [
-        f"fence AS ({_FENCE.format(g=unnest(_ROOT))})",
+        f"fence AS ({_FENCE.format(g=unnest(_ROOT), locking=ROOT_IS_UNLOCKED if skip_locked else '')})",
         "passed AS (SELECT coalesce(array_agg(id), '{}') AS ids FROM fence)",
     ]
     for name in names:

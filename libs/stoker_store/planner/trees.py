@@ -1,16 +1,18 @@
 """Takes trees over, and loads their rows."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from stoker_converge.model.rows import Resource, RootState, Stack
 from stoker_store.core.columns import join_by_key
 from stoker_store.core.database import Connection
+from stoker_store.core.row_locks import ROOT_IS_UNLOCKED
 from stoker_store.core.rows import decrypt_resource, decrypt_stack
 from stoker_store.core.vault import Vault
+from stoker_store.planner.quarantine import RETRY_KILLER_SECONDS, SUSPECT_AFTER_LOSSES
 
 _PAGE_ROWS = 2000
-"""Decoding one page is the longest that a load holds the event loop."""
 
 
 class AcquiredRoot(NamedTuple):
@@ -24,6 +26,10 @@ class AcquiredRoot(NamedTuple):
     revisions: list[int]
     """The revisions that the tree still needs."""
     quarantined: bool
+    planner_losses: int
+    """How many planners have died with the tree since it last caught up with its inputs."""
+    is_due_for_retry: bool
+    """It was last tried as a suspect long ago, or before its latest operation was accepted."""
 
 
 class TreeRows(NamedTuple):
@@ -35,19 +41,29 @@ class TreeRows(NamedTuple):
     resources: list[Resource]
 
 
-async def acquire(connection: Connection, lease: int, roots: Mapping[str, bool]) -> list[AcquiredRoot]:
+async def acquire(
+    connection: Connection, lease: int, roots: Mapping[str, bool], *, skip_locked: bool = False
+) -> list[AcquiredRoot]:
     """Make this lease the owner of the trees, and fence their earlier owners.
 
     A root that maps to True was named in a message to this planner, so it is taken even from a live owner.
+    If the earlier owner's lease has expired, that loss is counted against the tree.
     """
     ids = sorted(roots)
     rows = await connection.fetch(
         f"""
-        UPDATE roots r SET owner = $1, version = version + 1
+        UPDATE roots r SET owner = $1, version = version + 1, planner_losses = planner_losses + (
+            SELECT count(*) FROM leases
+            WHERE id = r.owner AND id <> $1
+              AND (reaped IS NOT NULL OR ended_at IS NULL AND expires_at <= epoch())
+              AND (r.planner_losses < {SUSPECT_AFTER_LOSSES} OR suspect_root = r.id))
         FROM unnest($2::text[], $3::bool[]) g(id, assigned)
         WHERE {join_by_key("r", "id")} AND (g.assigned OR r.owner = $1 OR NOT EXISTS (
             SELECT FROM leases WHERE id = r.owner AND ended_at IS NULL AND expires_at > epoch()))
-        RETURNING r.id, r.project, r.version, r.progress, r.revisions, r.quarantine_reason IS NOT NULL
+            {ROOT_IS_UNLOCKED if skip_locked else ""}
+        RETURNING r.id, r.project, r.version, r.progress, r.revisions, r.quarantine_reason IS NOT NULL,
+            r.planner_losses,
+            r.last_operation > r.tried_operation OR r.tried_at < epoch() - {RETRY_KILLER_SECONDS}
         """,
         lease,
         ids,
@@ -57,15 +73,19 @@ async def acquire(connection: Connection, lease: int, roots: Mapping[str, bool])
 
 
 async def load_rows(connection: Connection, vault: Vault, root_state: RootState) -> TreeRows:
-    """Read the stacks and resources of a tree that the caller owns."""
+    """Read the stacks and resources of a tree that the caller owns.
+
+    The rows are decoded in a thread, because a short blob can hold a large value.
+    """
     rows = await connection.fetch(
         "SELECT id, name, created_at, body FROM stacks"
         " WHERE root_id = $1 AND (deleted_at IS NULL OR parent_id IS NULL) ORDER BY depth, created_at, id",
         root_state.root_id,
     )
-    stacks = [decrypt_stack(vault, row) for row in rows]
-    resources: list[Resource] = []
+    decoded_stacks = (decrypt_stack(vault, row) for row in rows)
     more = root_state.last_id > 0
+    stacks = await asyncio.to_thread(list, decoded_stacks) if more else list(decoded_stacks)
+    resources: list[Resource] = []
     while more:
         rows = await connection.fetch(
             "SELECT root_id, id, body FROM resources WHERE root_id = $1 AND id > $2 ORDER BY id LIMIT $3",
@@ -73,7 +93,7 @@ async def load_rows(connection: Connection, vault: Vault, root_state: RootState)
             resources[-1].id if resources else -1,
             _PAGE_ROWS,
         )
-        resources += [decrypt_resource(vault, row) for row in rows]
+        await asyncio.to_thread(resources.extend, (decrypt_resource(vault, row) for row in rows))
         more = len(rows) == _PAGE_ROWS
     return TreeRows(root_state, stacks, resources)
 

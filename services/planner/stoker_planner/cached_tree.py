@@ -57,13 +57,13 @@ class Decision:
     messages: list[TasksQueued]
     has_events: bool
     more: bool
-    """The step used up its budget, so the tree needs another."""
+    """The step used up its budget or left inputs unread, so the tree needs another."""
     root_events: list[Event]
     """The root stack's own events: the starts and ends of its operations."""
 
 
 def is_large(vault: Vault, root_id: str, rows: int, revisions: Mapping[int, bytes]) -> bool:
-    """Return whether one step of such a tree might block the event loop for long."""
+    """Return whether one step of such a tree might keep the small trees waiting."""
     return rows > LARGE_ROWS or any(
         vault.is_larger_than(REVISION, (root_id, number), blob, LARGE_REVISION_BYTES)
         for number, blob in revisions.items()
@@ -81,17 +81,19 @@ def log_planning_error(root_id: str, error: Exception) -> None:
     log.error("cannot plan a stack: %s\n%s", describe_error(error), frames, extra={"root_id": root_id})
 
 
-def without_superseded(commands: list[Command], root_id: str) -> list[Command]:
+def without_superseded(commands: list[Command], root_id: str, *, superseded_later: bool) -> list[Command]:
     """Leave out each create or update of the root that a later update, delete or abandon supersedes.
 
     The engine would start such a command and stop it at once. Skipping it instead lets a user end a
-    quarantine that the command has caused.
+    quarantine that the command has caused. `superseded_later` means that the later command is still unread.
     """
     superseding = (UpdateStack, DeleteStack, AbandonStack)
     on_root = [command for command in commands if command.stack_id == root_id]
     last = max((c.number for c in on_root if isinstance(c.request, superseding)), default=0)
     skipped = {
-        c.number for c in on_root if c.number < last and isinstance(c.request, CreateStack | UpdateStack)
+        c.number
+        for c in on_root
+        if (superseded_later or c.number < last) and isinstance(c.request, CreateStack | UpdateStack)
     }
     return [command for command in commands if command.number not in skipped]
 
@@ -114,6 +116,12 @@ class CachedTree:
         """A message has named it, so this planner may take it back from another."""
         self.busy = False
         """A worker is stepping it."""
+        self.queued_while_busy = False
+        self.recent_errors = 0
+        """The errors since its last stored step."""
+        self.has_lost_planners = root.planner_losses > 0
+        self.caught_up_or_dropped = asyncio.Event()
+        """Set once a step that left no work has been stored, or the tree has left the cache."""
         self.used_at = time.monotonic()
         self.timer: asyncio.TimerHandle | None = None
         self._context, self._quarantined = context, root.quarantined
@@ -143,7 +151,8 @@ class CachedTree:
         vault = self._context.vault
         commands = [vault.decrypt(COMMAND, (self.id, n), blob) for n, blob in inputs.commands.items()]
         if self._quarantined:
-            commands, self._quarantined = without_superseded(commands, self.id), False
+            commands = without_superseded(commands, self.id, superseded_later=inputs.superseded_later)
+            self._quarantined = inputs.has_more_commands
         outcomes = [vault.decrypt(OUTCOME, (self.id, *key), blob) for key, blob in inputs.outcomes.items()]
         named = {command.revision for command in commands}
         self._add_templates({number: blob for number, blob in inputs.revisions.items() if number in named})
@@ -154,10 +163,16 @@ class CachedTree:
 
         work_before = self._evaluation_work()
         with log_context(root_id=self.id), span("plan", commands[-1].trace if commands else None):
-            effects = self._engine.step(time.time(), commands, outcomes, budget)
+            # No work starts on a command that an unread one may supersede.
+            effects = self._engine.step(
+                time.time(), commands, outcomes, 0 if inputs.has_more_commands else budget
+            )
             for error in effects.internal_errors:
                 log_planning_error(self.id, error)
         self.large |= self._evaluation_work() - work_before > COSTLY_STEP_WORK
+        effects.root_state.last_command = max(inputs.commands, default=self.last_command)  # Skipped ones too.
+        if inputs.has_more_commands:  # The fence would refuse this step every time that it is decided.
+            effects.ends_operation = False
         was_idle = self.idle
         self._track(effects)
 
@@ -173,7 +188,8 @@ class CachedTree:
         )
         due = ((self.id, t.id, self.project, t.type, t.pool) for t in effects.tasks if t.not_before is None)
         root_events = [e for e in effects.events if e.kind == "stack" and e.stack_id == self.id]
-        return Decision(step, task_messages(due), bool(effects.events), effects.more, root_events)
+        more = effects.more or inputs.has_more_commands or inputs.has_more_outcomes
+        return Decision(step, task_messages(due), bool(effects.events), more, root_events)
 
     def _track(self, effects: Effects) -> None:
         """Update the figures by which the planner schedules and evicts this tree."""

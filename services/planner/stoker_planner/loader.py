@@ -1,31 +1,47 @@
-"""Takes trees over and loads them. It runs beside the workers, so that a step never waits for a load."""
+"""Takes trees over and loads them. It runs beside the workers, so that a step never waits for a load.
+
+A tree may be the reason why its planners die. A tree that has lost planners repeatedly is a *suspect*.
+Suspects are loaded one at a time, and the lease names each until the tree has caught up with its inputs. So
+a further death counts against one tree, and after more such deaths that tree is no longer loaded.
+"""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
 
 from stoker_planner.cached_tree import LARGE_ROWS, CachedTree, PlannerContext, is_large
 from stoker_planner.worker import TreeOwner
-from stoker_store.core.database import Database
+from stoker_store.core.database import Connection, Database
 from stoker_store.core.outages import retry_while_unavailable
 from stoker_store.core.rows import decrypt_root_state
+from stoker_store.planner.quarantine import QUARANTINE_AFTER_LOSSES, SUSPECT_AFTER_LOSSES, set_suspect
 from stoker_store.planner.trees import AcquiredRoot, TreeRows, acquire, load_rows, revision_blobs
+
+T = TypeVar("T")
+
+
+class LoadObserver(TreeOwner, Protocol):
+    """The planner, as its loader sees it."""
+
+    def on_loaded(self, tree: CachedTree) -> None:
+        """Cache the tree, and have it stepped."""
+
+    def on_kills_planners(self, root: AcquiredRoot) -> None:
+        """Quarantine a tree that was not loaded, because loading or stepping it kills planners."""
 
 
 class TreeLoader:
-    """Loads the requested trees, and passes each to `on_loaded`."""
+    """Loads the requested trees, and passes each to the planner."""
 
-    def __init__(
-        self,
-        owner: TreeOwner,
-        database: Database,
-        context: PlannerContext,
-        on_loaded: Callable[[CachedTree], None],
-    ) -> None:
-        self._owner, self._database, self._context, self._on_loaded = owner, database, context, on_loaded
+    def __init__(self, owner: LoadObserver, database: Database, context: PlannerContext) -> None:
+        self._owner, self._database, self._context = owner, database, context
         self._requested: dict[str, bool] = {}
         self._has_requests = asyncio.Event()
         self._loading: set[str] = set()
         self._small_loads, self._large_loads = asyncio.Semaphore(2), asyncio.Semaphore(1)
+        self._new_loads = asyncio.Semaphore(2)
+        """For trees that have no rows yet, so that a create never waits for a slow load."""
+        self._suspect_lock = asyncio.Lock()
 
     def request(self, root_id: str, assigned: bool) -> None:
         """Ask for a tree. If a message has `assigned` it here, it is taken even from a live planner."""
@@ -42,24 +58,63 @@ class TreeLoader:
                 for root_id in requested.keys() & self._owner.trees.keys():
                     del requested[root_id]
                     self._owner.schedule(self._owner.trees[root_id])
-                for root in await self._acquire(requested) if requested else ():
-                    self._loading.add(root.id)
-                    loads.create_task(self._load(root))
+                acquired = await self._acquire_unlocked(requested) if requested else []
+                self._loading.update(requested)
+                for root in acquired:
+                    del requested[root.id]
+                    loads.create_task(self._load_unless_it_kills(root))
+                for root_id, assigned in requested.items():
+                    loads.create_task(self._acquire_alone(root_id, assigned))
 
-    async def _acquire(self, requested: dict[str, bool]) -> list[AcquiredRoot]:
+    async def _acquire_unlocked(self, requested: dict[str, bool]) -> list[AcquiredRoot]:
         async def call() -> list[AcquiredRoot]:
             async with self._database.connection() as connection:
-                return await acquire(connection, self._owner.lease, requested)
+                return await acquire(connection, self._owner.lease, requested, skip_locked=True)
 
         return await retry_while_unavailable("take trees over", call)
 
-    async def _load(self, root: AcquiredRoot) -> None:
+    async def _acquire_alone(self, root_id: str, assigned: bool) -> None:
+        """Take over a tree that its batch left out, perhaps because the root's row was locked."""
+        acquired = await self._run_waiting_for_locks(
+            lambda connection: acquire(connection, self._owner.lease, {root_id: assigned})
+        )
+        if acquired:
+            await self._load_unless_it_kills(acquired[0])
+        else:
+            self._loading.remove(root_id)
+
+    async def _load_unless_it_kills(self, root: AcquiredRoot) -> None:
+        if root.planner_losses < SUSPECT_AFTER_LOSSES:
+            await self._load(root)
+        elif root.planner_losses < QUARANTINE_AFTER_LOSSES or root.is_due_for_retry:
+            async with self._suspect_lock:
+                await self._set_suspect(root.id)
+                if tree := await self._load(root):
+                    await tree.caught_up_or_dropped.wait()
+                await self._set_suspect(None)
+        else:
+            self._loading.remove(root.id)
+            self._owner.on_kills_planners(root)
+
+    async def _set_suspect(self, root_id: str | None) -> None:
+        await self._run_waiting_for_locks(
+            lambda connection: set_suspect(connection, self._owner.lease, root_id)
+        )
+
+    async def _run_waiting_for_locks(self, statements: Callable[[Connection], Awaitable[T]]) -> T:
+        return await retry_while_unavailable(
+            "take a tree over", lambda: self._owner.lock_waiter.run(statements)
+        )
+
+    async def _load(self, root: AcquiredRoot) -> CachedTree | None:
         try:
-            self._on_loaded(await self._build(root))
+            self._owner.on_loaded(tree := await self._build(root))
         except Exception as error:
             self._owner.on_error(root.id, error)
+            return None
         finally:
             self._loading.remove(root.id)
+        return tree
 
     async def _build(self, root: AcquiredRoot) -> CachedTree:
         vault = self._context.vault
@@ -70,8 +125,10 @@ class TreeLoader:
                 rows = await load_rows(connection, vault, state)
                 return rows, await revision_blobs(connection, root.id, root.revisions)
 
-        async with self._large_loads if state.last_id > 10 * LARGE_ROWS else self._small_loads:
+        loads = self._large_loads if state.last_id > 10 * LARGE_ROWS else self._small_loads
+        async with loads if state.last_id else self._new_loads:
             rows, revisions = await retry_while_unavailable("load a tree", read)
-            if is_large(vault, root.id, len(rows.resources), revisions):
+            # Even a few rows can be slow to index, because their values may be large.
+            if rows.resources or is_large(vault, root.id, 0, revisions):
                 return await asyncio.to_thread(CachedTree, self._context, root, rows, revisions)
             return CachedTree(self._context, root, rows, revisions)

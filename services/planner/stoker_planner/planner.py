@@ -26,8 +26,10 @@ from stoker_runtime import metrics
 from stoker_store.core import leases
 from stoker_store.core.database import UNAVAILABLE, Database
 from stoker_store.core.outages import retry_while_unavailable
+from stoker_store.core.row_locks import LockWaiter
 from stoker_store.planner.inputs import overdue_trees
-from stoker_store.planner.quarantine import quarantine
+from stoker_store.planner.quarantine import clear_losses, quarantine
+from stoker_store.planner.trees import AcquiredRoot
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,8 @@ _ROWS_IN_AN_EMPTY_TREE = 20
 """The memory of a tree with no resources, counted in rows."""
 ERRORS_BEFORE_QUARANTINE = 3
 MAX_BACKOFF_SECONDS = 60.0
+KILLER_RECHECK_SECONDS = 2.0
+"""How often the planner looks for a new operation on a tree that has killed planners."""
 
 
 class Planner:
@@ -54,15 +58,18 @@ class Planner:
     def __init__(self, database: Database, bus: Bus, context: PlannerContext, lease_seconds: float) -> None:
         self.lease = 0
         self.trees: dict[str, CachedTree] = {}
+        self.lock_waiter = LockWaiter(database)
         self._database, self._bus, self._lease_seconds = database, bus, lease_seconds
         self._workers = {large: StepWorker(self, database, large=large) for large in (False, True)}
-        self._loader = TreeLoader(self, database, context, self._on_loaded)
+        self._loader = TreeLoader(self, database, context)
         self._outbox = Outbox(database, bus)
         self._errors: Counter[str] = Counter()
         """By tree: the errors since its last stored step."""
         self._backing_off: set[str] = set()
         self._to_quarantine: dict[str, str] = {}
         """By tree: the reason that the next resync stores."""
+        self._survivors: set[str] = set()
+        """The trees that have caught up since they lost a planner. The next resync clears their losses."""
         self._rows_freed = 0
 
     async def serve(self) -> None:
@@ -112,6 +119,12 @@ class Planner:
         self._bus.publish(*decision.messages)
         tree.version += 1
         tree.assigned, tree.used_at = False, time.monotonic()
+        tree.recent_errors = 0
+        if not decision.more:
+            tree.caught_up_or_dropped.set()
+            if tree.has_lost_planners:
+                tree.has_lost_planners = False
+                self._survivors.add(tree.id)
         self._errors.pop(tree.id, None)
         self._to_quarantine.pop(tree.id, None)
         if decision.has_events:
@@ -143,21 +156,34 @@ class Planner:
                 f"Quarantined after an internal error in the planner ({describe_error(error)})."
                 " No request is lost, and the planner keeps trying; its log has the details"
             )
+        self._back_off(root_id, min(0.25 * 2.0 ** min(count, 10), MAX_BACKOFF_SECONDS))
+
+    def on_loaded(self, tree: CachedTree) -> None:
+        self.trees[tree.id] = tree
+        tree.recent_errors = self._errors[tree.id]
+        self.schedule(tree)
+
+    def on_kills_planners(self, root: AcquiredRoot) -> None:
+        if not root.quarantined:
+            log.error("cannot plan a stack: it has killed planners", extra={"root_id": root.id})
+            self._to_quarantine[root.id] = (
+                f"Quarantined after {root.planner_losses} planners died while working on this stack."
+                " No request is lost; an update or a delete is tried at once"
+            )
+        self._back_off(root.id, KILLER_RECHECK_SECONDS)
+
+    def _back_off(self, root_id: str, seconds: float) -> None:
         self._backing_off.add(root_id)
-        delay = min(0.25 * 2.0 ** min(count, 10), MAX_BACKOFF_SECONDS)
-        asyncio.get_running_loop().call_later(delay, self._end_backoff, root_id)
+        asyncio.get_running_loop().call_later(seconds, self._end_backoff, root_id)
 
     def _end_backoff(self, root_id: str) -> None:
         self._backing_off.discard(root_id)
         self.enqueue(root_id)
 
-    def _on_loaded(self, tree: CachedTree) -> None:
-        self.trees[tree.id] = tree
-        self.schedule(tree)
-
     def _drop(self, root_id: str) -> None:
         if (tree := self.trees.pop(root_id, None)) is not None:
             self._rows_freed += tree.peak_rows + _ROWS_IN_AN_EMPTY_TREE
+            tree.caught_up_or_dropped.set()
             if tree.timer is not None:
                 tree.timer.cancel()
 
@@ -176,6 +202,8 @@ class Planner:
                 if (tree := self.trees.get(root_id)) is not None:
                     tree.must_step = True  # It may have recovered meanwhile, and only a step clears the mark.
                     self.schedule(tree)
+            if self._survivors:
+                self._survivors -= await clear_losses(connection, self._survivors)
             overdue = await overdue_trees(connection, self.lease, patience)
         for root_id, needs_step, needs_publishing in overdue:
             if needs_step:

@@ -30,7 +30,7 @@ async def run(
     """Run a planner until `stop` is set. `catalog` replaces the schemas of the installed types."""
     if (database := await connect(settings, "planner", 10, stop)) is None:
         return
-    # While a large tree's thread holds the GIL, the event loop waits this long after each system call.
+    # While a step's thread holds the GIL, the event loop waits this long after each system call.
     sys.setswitchinterval(0.001)
     context = PlannerContext(
         database.vault, catalog or load_catalog(), settings.template_limits, settings.sweep_seconds

@@ -1,14 +1,21 @@
-"""The planner's loop: read the inputs of some trees, step each, and store all the steps in one commit."""
+"""The planner's loop: read the inputs of some trees, step each, and store all the steps in one commit.
+
+A tree leaves its batch if its step is slow or its root's row is locked. A separate task then finishes that
+step, and the loop goes on with the other trees.
+"""
 
 import asyncio
+import concurrent.futures
+import contextvars
 import time
 from typing import Protocol
 
 from stoker_planner.cached_tree import CachedTree, Decision
 from stoker_planner.fair_queue import FairQueue
 from stoker_runtime import metrics
-from stoker_store.core.database import UNAVAILABLE, Database, PinnedConnection
+from stoker_store.core.database import UNAVAILABLE, Connection, Database, PinnedConnection
 from stoker_store.core.outages import retry_while_unavailable
+from stoker_store.core.row_locks import LockWaiter
 from stoker_store.planner import steps
 from stoker_store.planner.inputs import StepInputs, read_inputs
 
@@ -16,8 +23,13 @@ STEP_BUDGET = 2000
 """The decisions that the trees of one commit share."""
 MIN_BUDGET = 100
 MAX_TREES = 50
-MAX_DECIDING_SECONDS = 0.1
+MAX_DECIDING_SECONDS = 0.05
 """After this long, the trees that are left wait for the next commit."""
+SLOW_SMALL_STEP_SECONDS = 0.04
+SLOW_LARGE_STEP_SECONDS = 0.5
+MAX_THREADS = 32
+
+RunningStep = concurrent.futures.Future[Decision]
 
 
 class TreeOwner(Protocol):
@@ -25,6 +37,7 @@ class TreeOwner(Protocol):
 
     lease: int
     trees: dict[str, CachedTree]
+    lock_waiter: LockWaiter
 
     def enqueue(self, root_id: str) -> None:
         """Have the tree stepped, loading it first if need be."""
@@ -42,106 +55,173 @@ class TreeOwner(Protocol):
         """Handle a tree that could not be loaded, stepped or stored."""
 
 
-class StepWorker:
-    """Steps the trees of one size class.
+class StepTimedOut(TimeoutError):
+    """The statement that stores a step took longer than `database_timeout_seconds`."""
 
-    A planner has two workers. The one for large trees decides in a thread, so that neither small trees nor
-    the bus's heartbeats wait for a long step.
+
+class StepWorker:
+    """Steps the trees of one size class. A planner has one worker for small trees, and one for large trees.
+
+    Every step is decided in a thread, because nothing tells in advance how long a template takes to evaluate.
     """
 
     def __init__(self, owner: TreeOwner, database: Database, *, large: bool) -> None:
         self.queue = FairQueue()
         self._owner, self._database, self._large = owner, PinnedConnection(database), large
+        self._threads = concurrent.futures.ThreadPoolExecutor(MAX_THREADS, "step")
+        self._separate_steps = asyncio.TaskGroup()
+        self._behind_slow_step: dict[str, dict[str, None]] = {}
+        """By project with a slow step: the ids of its other trees, which wait for that step."""
 
     async def serve(self) -> None:
-        while True:
-            ids = await self.queue.take(1 if self._large else MAX_TREES)
-            trees = [tree for tree in map(self._reserve, ids) if tree is not None]
-            if not trees:
-                continue
-            try:
-                unfinished = await self._step_all(trees)
-            finally:
-                for tree in trees:
-                    tree.busy = False
-            for tree in trees:
-                if (tree in unfinished or tree.large != self._large) and self._owner.trees.get(
-                    tree.id
-                ) is tree:
-                    self._owner.schedule(tree)
+        try:
+            async with self._separate_steps:
+                while True:
+                    ids = await self.queue.take(1 if self._large else MAX_TREES)
+                    if trees := [tree for tree in map(self._reserve, ids) if tree is not None]:
+                        await self._step_all(trees)
+        finally:
+            self._threads.shutdown(wait=False, cancel_futures=True)
 
     def _reserve(self, root_id: str) -> CachedTree | None:
-        """Mark the tree as busy and return it, unless it must be loaded or belongs to the other worker."""
+        """Mark the tree as busy and return it, unless it must be loaded, must wait or has another worker."""
         tree = self._owner.trees.get(root_id)
-        if tree is not None and tree.must_reload and not tree.busy:
-            self._owner.reload(tree)
-            return None
-        if tree is None or (tree.large != self._large and not tree.busy):
+        if tree is None:
             self._owner.enqueue(root_id)
-            return None
-        if tree.busy:  # It has just changed size class. The other worker schedules it when it is done.
-            return None
-        tree.busy = True
-        return tree
+        elif tree.busy:
+            tree.queued_while_busy = True
+        elif tree.must_reload:
+            self._owner.reload(tree)
+        elif tree.large != self._large:
+            self._owner.schedule(tree)
+        elif tree.project in self._behind_slow_step:
+            self._behind_slow_step[tree.project][tree.id] = None
+        else:
+            tree.busy = True
+            return tree
+        return None
 
-    async def _step_all(self, trees: list[CachedTree]) -> set[CachedTree]:
-        """Run one step for each tree, and return the trees that have more work."""
+    def _release(self, tree: CachedTree, *, has_more_work: bool = False) -> None:
+        """End the tree's reservation, and queue the tree again if it needs another step."""
+        again, tree.busy, tree.queued_while_busy = has_more_work or tree.queued_while_busy, False, False
+        if again and self._owner.trees.get(tree.id) is tree:
+            self._owner.schedule(tree)
+
+    async def _step_all(self, trees: list[CachedTree]) -> None:
+        """Run one step for each tree, and release each tree once its step is stored."""
         budget = max(STEP_BUDGET // len(trees), MIN_BUDGET)
         inputs = await retry_while_unavailable("read the planner's inputs", lambda: self._read(trees, budget))
         started = time.monotonic()
-        unfinished: set[CachedTree] = set()
         decisions: dict[CachedTree, Decision] = {}
         for tree in trees:
-            tree_inputs = inputs[tree.id]
-            tree.update_size_class(tree_inputs)
-            if tree.large != self._large or (decisions and time.monotonic() > started + MAX_DECIDING_SECONDS):
-                unfinished.add(tree)
-            elif tree.needs_step(tree_inputs) and (decision := await self._decide(tree, tree_inputs, budget)):
+            tree.update_size_class(inputs[tree.id])
+            is_late = time.monotonic() > started + MAX_DECIDING_SECONDS and tree is not trees[0]
+            if tree.large != self._large or is_late or tree.project in self._behind_slow_step:
+                self._release(tree, has_more_work=True)
+            elif not tree.needs_step(inputs[tree.id]):
+                self._release(tree)
+            elif decision := await self._decide(tree, inputs[tree.id], budget):
                 decisions[tree] = decision
-                if decision.more or len(tree_inputs.outcomes) == budget:
-                    unfinished.add(tree)
         if decisions:
-            await self._store(decisions)
+            await self._store_together(decisions)
             metrics.STEP_SECONDS.observe(time.monotonic() - started)
-        return unfinished
 
     async def _read(self, trees: list[CachedTree], max_outcomes: int) -> dict[str, StepInputs]:
         async with self._database.connection() as connection:
             return await read_inputs(connection, {tree.id: tree.last_command for tree in trees}, max_outcomes)
 
     async def _decide(self, tree: CachedTree, inputs: StepInputs, budget: int) -> Decision | None:
+        """Return the tree's decision for the batch, or None if the step failed or has left the batch.
+
+        A tree whose last steps failed gets a smaller budget, and is stored alone, because its statement may
+        be the one that times out.
+        """
+        tree.must_step, started = False, time.monotonic()
+        budget = max(budget >> tree.recent_errors, 1)
+        running = self._threads.submit(contextvars.copy_context().run, tree.step, inputs, budget)
+        if self._large:
+            await _wait_for(running, SLOW_LARGE_STEP_SECONDS)
+        else:  # Blocking costs less than two turns of the event loop, which a chain pays at each link.
+            concurrent.futures.wait([running], SLOW_SMALL_STEP_SECONDS)
+        if running.done() and not tree.recent_errors:
+            return self._result(tree, running)
+        self._behind_slow_step[tree.project] = {}
+        self._separate_steps.create_task(self._finish_alone(tree, running, started))
+        return None
+
+    def _result(self, tree: CachedTree, finished: RunningStep) -> Decision | None:
         try:
-            tree.must_step = False
-            decision = (
-                await asyncio.to_thread(tree.step, inputs, budget)
-                if self._large
-                else tree.step(inputs, budget)
-            )
+            decision = finished.result()
         except Exception as error:
             self._owner.on_error(tree.id, error)
             return None
         tree.must_step |= decision.more
         return decision
 
-    async def _store(self, decisions: dict[CachedTree, Decision]) -> None:
+    async def _finish_alone(self, tree: CachedTree, running: RunningStep, started: float) -> None:
+        await _wait_for(running, None)
+        for root_id in self._behind_slow_step.pop(tree.project):
+            self.queue.add(tree.project, root_id)
+        if decision := self._result(tree, running):
+            await self._store_alone(tree, decision)
+            metrics.STEP_SECONDS.observe(time.monotonic() - started)
+
+    async def _store_together(self, decisions: dict[CachedTree, Decision]) -> None:
+        """Store the steps in one commit. Each step that this commit leaves out is then tried alone."""
         batch = [decision.step for decision in decisions.values()]
         open_connection = (
             self._database.transaction if steps.needs_transaction(batch) else self._database.connection
         )
         try:
             async with open_connection() as connection:
-                stored = await steps.store_steps(connection, self._owner.lease, batch)
-        except UNAVAILABLE:
-            stored = set()
-        except Exception as error:  # Nothing was stored. Store each alone, so only the bad one fails.
-            if len(decisions) == 1:
-                self._owner.on_error(next(iter(decisions)).id, error)
-                return
-            for tree, decision in decisions.items():
-                await self._store({tree: decision})
+                stored = await self._store(connection, batch, skip_locked=True)
+        except UNAVAILABLE as error:  # The commit may have happened.
+            for tree in decisions:
+                self._on_not_stored(tree, error)
             return
+        except Exception:  # Nothing was stored. Alone, only the bad step fails.
+            stored = set()
         for tree, decision in decisions.items():
             if tree.id in stored:
-                self._owner.on_stored(tree, decision)
+                self._on_stored(tree, decision)
+            else:
+                self._separate_steps.create_task(self._store_alone(tree, decision))
+
+    async def _store_alone(self, tree: CachedTree, decision: Decision) -> None:
+        try:
+            stored = await self._owner.lock_waiter.run(
+                lambda connection: self._store(connection, [decision.step], skip_locked=False)
+            )
+        except Exception as error:
+            self._on_not_stored(tree, error)
+        else:
+            if stored:
+                self._on_stored(tree, decision)
             else:
                 self._owner.reload(tree)
+
+    async def _store(
+        self, connection: Connection, batch: list[steps.EncryptedStep], *, skip_locked: bool
+    ) -> set[str]:
+        try:
+            return await steps.store_steps(connection, self._owner.lease, batch, skip_locked=skip_locked)
+        except steps.TIMED_OUT:
+            raise StepTimedOut from None
+
+    def _on_stored(self, tree: CachedTree, decision: Decision) -> None:
+        self._owner.on_stored(tree, decision)
+        self._release(tree, has_more_work=decision.more)
+
+    def _on_not_stored(self, tree: CachedTree, error: Exception) -> None:
+        """Load the tree again after an outage. Any other error counts towards the tree's quarantine."""
+        if isinstance(error, UNAVAILABLE) and not isinstance(error, StepTimedOut):
+            self._owner.reload(tree)
+        else:
+            self._owner.on_error(tree.id, error)
+
+
+async def _wait_for(running: RunningStep, seconds: float | None) -> None:
+    """Wait until the step has ended or the time has passed. The step's error is left in `running`."""
+    ended = asyncio.wrap_future(running)
+    ended.add_done_callback(lambda future: future.cancelled() or future.exception())
+    await asyncio.wait([ended], timeout=seconds)
