@@ -97,18 +97,28 @@ class Masker:
         found = {data[start:end].decode("utf-8", "surrogatepass") for start, end in self._find(data)}
         return found | ({text} & self._forms)
 
-    def message(self, text: str, *, keep_width: bool = False) -> str:
+    def message(
+        self, text: str, *, keep_width: bool = False, computed: Iterable[str] = (), public: str = ""
+    ) -> str:
         """Mask the secrets in an error message, and pieces of them in any case, as a message may cut a value.
 
-        `keep_width` uses one asterisk for each character, so that columns stay aligned.
+        `computed` are further strings that were computed from secrets. Their pieces are masked too, except
+        those that the text `public` also has. `keep_width` uses one asterisk for each character, so that
+        columns stay aligned.
         """
-        if not self._forms:
+        other = Masker(computed)
+        if not (self._forms or other._forms):
             return text
-        if sum(map(len, self._forms)) > _MAX_PIECE_SEARCH:
+        if sum(map(len, self._forms | other._forms)) > _MAX_PIECE_SEARCH:
             return "" if keep_width else WITHHELD
         text = text[:_MAX_MESSAGE_LENGTH]
-        characters = list(text)
-        for start, end in _joined(sorted(self._pieces(text.translate(_LOWER_CASE))))[::-1]:
+        characters, lower = list(text), text.translate(_LOWER_CASE)
+        spans = list(other._pieces(lower)) if other._forms else []
+        if spans and len(public) <= _MAX_PIECE_SEARCH:
+            public = public.translate(_LOWER_CASE)
+            is_public = {piece: piece in public for piece in {lower[start:end] for start, end in spans}}
+            spans = [(start, end) for start, end in spans if not is_public[lower[start:end]]]
+        for start, end in _joined(sorted([*spans, *self._pieces(lower)]))[::-1]:
             characters[start:end] = "*" * (end - start) if keep_width else MASK
         return "".join(characters)
 

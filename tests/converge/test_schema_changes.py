@@ -168,6 +168,33 @@ def test_the_upgrade_hook_runs_once_for_each_version(world):
     assert (world.status, world.take_log(), world.outputs) == ("UPDATE_COMPLETE", [], {"value": "<v>"})
 
 
+@pytest.mark.parametrize("format_1", [False, True], ids=["format 2", "format 1"])
+def test_a_new_version_with_a_new_default_keeps_the_object_and_can_be_rolled_back(world, format_1):
+    world.install(volume_type(size=Property("integer", on_change="in_place")))
+    world.apply({"disk": volume(size=1)})
+    first = world.id("disk")
+    if format_1:
+        forget_defaults(world)
+    size_mb = Property("integer", on_change="in_place")
+    world.install(volume_type(tier="fast", size_mb=size_mb, version=2, upgrade=to_megabytes_then_text))
+    assert verdicts(world, {"disk": volume(size_mb=1024)}) == {"unchanged"}
+
+    world.apply({"disk": volume(size_mb=2048), "bad": thing(fail=True, after=["disk"])}, rollback=True)
+
+    assert (world.status, world.id("disk")) == ("ROLLBACK_COMPLETE", first)
+    assert (world.objects[first]["size_mb"], world.objects[first]["tier"]) == (1024, "slow")
+
+
+def test_a_template_that_its_type_now_refuses_still_tells_which_values_were_defaults(world):
+    world.install(volume_type())
+    world.apply({"disk": volume(value=1)})
+    forget_defaults(world)
+
+    world.install(volume_type(tier="fast", owner=Property("string", required=True, on_change="in_place")))
+
+    assert verdicts(world, {"disk": volume(value=1, owner="me")}) == {"updated"}
+
+
 def test_the_outcome_of_an_executor_with_the_older_version_is_upgraded(world):
     world.install(volume_type())
     world.send({"disk": volume(value="v")}, {"value": attr("disk", "value")})

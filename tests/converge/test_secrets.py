@@ -154,3 +154,11 @@ def test_an_id_that_is_made_from_a_secret_is_masked_in_events(world):
 
     assert "app.database" in world.id("app.database")
     assert {event.physical_id for event in world.events if event.name == "database"} == {None, MASK}
+
+
+def test_a_providers_message_keeps_the_words_that_the_template_shows(world):
+    script = {"str_replace": {"template": " mysqladmin -p$", "params": {"$": param("secret")}}}
+
+    apply_with_secret(world, "Zq7Xk2Vw9", db=thing(value=script, fail=True))
+
+    assert world.row("app.db").reason == "it broke at 'mysqladm'"

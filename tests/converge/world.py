@@ -139,7 +139,8 @@ class World:
         files = {name: json.dumps(child) for name, child in (files or {}).items()}
         number = len(self.bundles) + 1
         bundle = Bundle(template(resources, outputs), files, {"resource_registry": registry or {}})
-        self.bundles[number], self.templates[number] = bundle, TemplateSet(bundle, self.catalog)
+        bundle = self.bundles[number] = TemplateSet(bundle, self.catalog).stored_bundle()
+        self.templates[number] = TemplateSet(bundle, self.catalog)
         return number
 
     def command(self, request, stack=ROOT, rollback=False, timeout=3600):

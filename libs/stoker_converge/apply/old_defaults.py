@@ -14,7 +14,9 @@ from stoker_converge.state.defaults import defaulted_paths
 from stoker_converge.state.publish import is_healthy
 from stoker_converge.state.resolver import RowResolver
 from stoker_converge.state.tree import Tree
-from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
+from stoker_hot.diagnostics.errors import Fault, NotKnownYet, TemplateError
+from stoker_hot.stack.definitions import define_resource, resolve_resource
+from stoker_hot.stack.evaluation import Evaluation
 from stoker_hot.values import JsonMap
 
 
@@ -33,10 +35,13 @@ def mark_from_binding(tree: Tree, row: Resource) -> None:
     """Mark a resource of a template, from the binding that it has reached."""
     stack, key = tree.stacks[row.stack_id], bindings.key_of(tree, row)
     if key in stack.bindings and _is_unmarked_and_settled(tree, row):
-        with suppress(TemplateError, NotKnownYet):
+        with suppress(TemplateError, NotKnownYet, Fault):
             scope = bindings.stored_scope(tree, stack, key)
-            if definition := scope.resources.get(row.name):
-                _mark(tree, row, scope.resolve(definition, RowResolver.of_current(tree, stack.id)).given)
+            if declaration := scope.template.resources.get(row.name):
+                # Faults are ignored: the type's new schema may refuse what the old template says.
+                evaluation = Evaluation(scope, RowResolver.of_current(tree, stack.id))
+                definition = define_resource(row.name, declaration, evaluation)
+                _mark(tree, row, resolve_resource(definition, evaluation).given)
 
 
 def mark_members(tree: Tree, group: Resource) -> None:

@@ -111,6 +111,8 @@ def _mark_outputs(tree: Tree, stack: Stack, scopes: list[Scope]) -> None:
         for key in () if scope.is_group else outputs.keys() & scope.template.outputs.keys():
             if marks := merged(outputs[key].get("marks"), scope.output_marks(key, resolver)):
                 outputs[key] = outputs[key] | {"marks": marks}
+                if outputs[key].get("error"):  # It may quote the value.
+                    outputs[key]["error"] = "it cannot be evaluated; an update of the stack will say why"
         if scope.input_marks:
             stack.secrets = list(dict.fromkeys((*stack.secrets, *scope.secrets)))
             stack.parameters = scope.masked_parameters()

@@ -39,7 +39,7 @@ def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource 
     task = row.in_flight
     upgrade_outcome(outcome, tree.catalog.get(row.resolved_type))
     if outcome.reason:
-        outcome.reason = tree.masker(row).message(outcome.reason)
+        outcome.reason = tree.mask_message(outcome.reason, row)
     if task.verb == "create" and (outcome.uncertain or outcome.kind == "lost"):
         row.may_have_duplicates = True
     if outcome.kind in ("lost", "retry"):

@@ -30,11 +30,9 @@ def sensitive_properties(row: Resource, marks: RowMarks) -> Iterator[str]:
                 yield from quotable_texts(part)
 
 
-def sensitive_texts(row: Resource, schema: TypeSchema | None) -> Iterator[str]:
-    """Yield the strings in the row's sensitive properties, and in its attributes that are declared so.
-
-    The other marked attributes add nothing, because they are derived from those properties.
-    """
-    declared = declared_row_marks(row.properties, schema)
-    yield from sensitive_properties(row, row.marks or declared)
+def declared_secrets(row: Resource, schema: TypeSchema | None) -> Iterator[str]:
+    """Yield the strings in the properties and attributes that the row's type declares sensitive."""
+    update = row.in_flight and row.in_flight.update
+    declared = declared_row_marks(row.properties | (update.properties if update else {}), schema)
+    yield from sensitive_properties(row, declared)
     yield from marked_texts(row.attributes, declared.attributes)

@@ -11,7 +11,7 @@ from stoker_converge.model.tasks import Outcome
 from stoker_converge.model.terms import Action, Status
 from stoker_converge.model.transitions import ResourceTrigger, StackTrigger, phase_of
 from stoker_converge.primitives.scheduler import Future
-from stoker_converge.state.masking import sensitive_texts
+from stoker_converge.state.masking import declared_secrets, sensitive_properties
 from stoker_converge.state.recorder import MAX_REASON_CHARS, EffectsRecorder
 from stoker_converge.state.upgrades import upgrade_row
 from stoker_hot.masking import Masker
@@ -355,15 +355,22 @@ class Tree:
         self.recorder.save_stack(stack)
         self.recorder.add_event(stack, None, kind="stack", action=action, status=status, reason=reason)
 
-    def masker(self, row: Resource | None = None) -> Masker:
-        """Return a masker for the secrets that can reach the row, or else for those of the root stack.
+    def mask_message(self, text: str, row: Resource) -> str:
+        """Mask the secrets in a provider's message about the row, and the pieces of them.
 
-        These are the sensitive inputs of its stack, and its own and its dependencies' sensitive values.
+        A value that was computed from a secret, such as a script, also has text from the templates. Such
+        text is no secret, and masking it would make the message useless.
         """
-        stack = self.stacks.get(row.stack_id, self.root) if row else self.root
-        rows = [row, *self.existing(row.requires)] if row else []
-        texts = (text for one in rows for text in sensitive_texts(one, self.catalog.get(one.resolved_type)))
-        return Masker([*stack.secrets, *texts])
+        stacks = [self.stacks[one.stack_id] for one in (row, *self.ancestors(row))]
+        rows = [row, *self.existing(row.requires)]
+        secrets = [text for stack in stacks for text in stack.secrets]
+        secrets += (
+            text for one in rows for text in declared_secrets(one, self.catalog.get(one.resolved_type))
+        )
+        computed = [text for one in rows if one.marks for text in sensitive_properties(one, one.marks)]
+        template_set = self.templates.get(stacks[0].revision) if computed else None
+        public = "\0".join(template_set.source_texts() if template_set else ())
+        return Masker(secrets).message(text, computed=computed, public=public)
 
 
 def _url_safe(name: str) -> str:

@@ -42,7 +42,8 @@ class SchemaUpgrade:
                 values = dict(schema.upgrade(version, part, dict(values)))
             except Exception as error:
                 raise SchemaUpgradeError(
-                    f"the upgrade hook of {schema.name} raised {type(error).__name__} at version {version}"
+                    f"the upgrade hook of {schema.name} raised {type(error).__name__} at version {version},"
+                    f" for the {part}{_place_of(error)}"
                 ) from error
         return values
 
@@ -62,6 +63,14 @@ class SchemaUpgrade:
             return paths
         given = self.some_properties(without_defaults(stored, set(paths)))
         return defaulted_paths(given, upgraded, self._schema.properties)
+
+
+def _place_of(error: Exception) -> str:
+    """Return the function and the line that raised the error."""
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    return f", in {frame.tb_frame.f_code.co_name} at line {frame.tb_lineno}" if frame else ""
 
 
 def _normalize(values: JsonMap, fields: Mapping[str, Property], *, add_defaults: bool) -> JsonMap:

@@ -15,7 +15,7 @@ from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks, field_marks
 from stoker_hot.stack.properties import CLEANUP_POLICY, SchemaChecker
 from stoker_hot.template.registry import NO_NAMES, RegistryEntry, ResourceRegistry, TypeTarget
 from stoker_hot.template.template import ResourceDeclaration
-from stoker_hot.values import UNKNOWN, Json, JsonMap
+from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 
 DELETION_POLICIES: Final = ("Delete", "Retain", "Snapshot")
 _UNMETERED_WILDCARDS: Final = 16
@@ -143,7 +143,13 @@ def marks_of_fields(
 ) -> FieldMarks:
     """Return which parts of a resource's fields are sensitive, given its properties. It evaluates nothing."""
     implementation = definition.schema or definition.template_file
-    return field_marks(definition.declaration, implementation, properties, evaluation, inherited)
+    marks = field_marks(definition.declaration, implementation, properties, evaluation, inherited)
+    schema = definition.schema
+    is_upgraded = schema is not None and schema.version > evaluation.scope.template_set.written_for(schema)
+    written = definition.declaration.fields.get("properties")
+    if is_upgraded and (inherited.properties or marks_of(written, evaluation)):
+        return marks._replace(properties=True)  # The upgrade hook may have moved a sensitive value anywhere.
+    return marks
 
 
 def resolve_properties(definition: ResourceDefinition, evaluation: Evaluation) -> JsonMap:
@@ -155,11 +161,32 @@ def _given_properties(definition: ResourceDefinition, evaluation: Evaluation) ->
     """Evaluate the `properties` field. A resource's `description` also sets the property of that name."""
     schema, declaration = definition.schema, definition.declaration
     given = _map_field(definition, "properties", evaluation)
+    if schema and schema.version > 1 and given is not UNKNOWN:
+        given = _upgraded_properties(definition, schema, given, evaluation)
     description = declaration.fields.get("description")
     if description and given is not UNKNOWN and schema and not declaration.is_external:
         field = schema.properties.get("description")
         if field and field.on_change == "in_place":
             return {"description": description} | given
+    return given
+
+
+def _upgraded_properties(
+    definition: ResourceDefinition, schema: TypeSchema, given: JsonMap, evaluation: Evaluation
+) -> Json:
+    """Convert the properties of a stored template that was written for an older version of the type.
+
+    A rollback, a retry and a scaling all evaluate stored templates.
+    """
+    for version in range(evaluation.scope.template_set.written_for(schema), schema.version):
+        try:
+            if schema.upgrade and given:
+                given = dict(schema.upgrade(version, "properties", dict(given)))
+        except Exception as error:
+            if has_unknown(given) or isinstance(evaluation.resolver, SketchResolver):
+                return UNKNOWN
+            message = f"the upgrade hook of {schema.name} raised {type(error).__name__} at version {version}"
+            return evaluation.report(Fault(message, definition.declaration.path))
     return given
 
 

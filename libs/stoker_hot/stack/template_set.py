@@ -1,12 +1,13 @@
 """The compiled templates of one revision, which all the stacks of a tree share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 
 from stoker_hot.diagnostics.errors import Fault, UnknownName, quoted
 from stoker_hot.diagnostics.limits import DEFAULT_LIMITS, Limits
-from stoker_hot.schema import Catalog, Constraint
+from stoker_hot.schema import Catalog, Constraint, TypeSchema
 from stoker_hot.template.bundle import Bundle
 from stoker_hot.template.locations import display_name, find_file_key
 from stoker_hot.template.registry import ResourceRegistry
@@ -91,6 +92,23 @@ class TemplateSet:
     @cached_property
     def _attribute_names(self) -> frozenset[str]:
         return readable_attribute_names(self.bundle, self.limits)
+
+    def stored_bundle(self) -> Bundle:
+        """Return the bundle to store, with the schema versions that its templates were written for."""
+        if self.bundle.schema_versions is not None:
+            return self.bundle
+        versions = {name: schema.version for name, schema in self.catalog.items() if schema.version > 1}
+        return replace(self.bundle, schema_versions=versions)
+
+    def written_for(self, schema: TypeSchema) -> int:
+        """Return the version of this schema that the templates were written for."""
+        versions = self.bundle.schema_versions
+        return schema.version if versions is None else versions.get(schema.name, 1)
+
+    def source_texts(self) -> list[str]:
+        """Return the text of the root template and of each file."""
+        template = self.bundle.template
+        return [template if isinstance(template, str) else str(template), *self.bundle.files.values()]
 
     def may_use_cleanup_policy(self, name: str) -> bool:
         """Return whether a resource anywhere in the revision may have this clean-up policy."""

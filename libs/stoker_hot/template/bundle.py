@@ -29,15 +29,19 @@ class Bundle:
     """The keys of the files that the current request sent, with None for the template. Not stored."""
     value_sources: Mapping[DocumentPath, SourceFile] = field(default_factory=dict, compare=False)
     """The environment that gave each parameter's value in the current request, by its path. Not stored."""
+    schema_versions: dict[str, int] | None = None
+    """By type: the schema version that stored templates were written for, if that is not 1.
+    None for new templates, which are written for the installed versions."""
 
     def to_json(self) -> JsonMap:
         """Return the stored form. Its keys are part of the storage format."""
         parts = {"template": self.template, "files": self.files, "environment": self.environment}
         parent = {"parent": self.parent} if self.parent else {}
-        return {"format": _FORMAT, "name": self.name, **parts, **parent}
+        versions = {"schema_versions": self.schema_versions} if self.schema_versions else {}
+        return {"format": _FORMAT, "name": self.name, **parts, **parent, **versions}
 
     @classmethod
     def from_json(cls, stored: JsonMap) -> "Bundle":
         """Rebuild a bundle from the result of `to_json`."""
         parts = (stored["template"], stored["files"], stored["environment"], stored.get("name", "template"))
-        return cls(*parts, parent=stored.get("parent", {}))
+        return cls(*parts, parent=stored.get("parent", {}), schema_versions=stored.get("schema_versions", {}))

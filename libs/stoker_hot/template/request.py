@@ -86,6 +86,7 @@ def bundle_from_request(
         environment,
         name=name,
         warnings=merger.raise_errors(),
+        schema_versions=previous.schema_versions if previous and body.get("template") is None else None,
         sent_files={*given} if body.get("template") is None else {None, *given},
         value_sources=merger.value_sources,
     )

@@ -21,7 +21,7 @@ from stoker_hot.syntax.document import Document
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.validation import heat_views
 from stoker_hot.validation.validate import NO_IDENTITY, TreeValidator
-from stoker_hot.values import Json, JsonMap
+from stoker_hot.values import MASK, Json, JsonMap
 from stoker_store.api.trees import EncryptedTree
 
 
@@ -121,6 +121,12 @@ class _MaskedView:
 
     def template(self) -> JsonMap:
         template: JsonMap = self.masker.value(heat_views.template_as_json(self._template_set))
+        root = self._template_set.template(None)
+        section, default = root.version.keyword("parameters"), root.version.keyword("default")
+        for name, parameter in root.parameters.items():
+            has_secret_keys = parameter.hidden and isinstance(parameter.default, dict)
+            if has_secret_keys and isinstance(declared := template.get(section, {}).get(name), dict):
+                template[section] = template[section] | {name: declared | {default: MASK}}
         return template
 
     def environment(self) -> EnvironmentResponse:

@@ -192,7 +192,7 @@ def _validate_and_encode(
     with _with_cloud_token(requester):
         warnings = raise_errors(validate(template_set, identity, sample_members))
     scope = Scope.for_root(template_set, identity)
-    body = versions.encode(REVISION, template_set.bundle.to_json())
+    body = versions.encode(REVISION, template_set.stored_bundle().to_json())
     return PreparedRevision(
         name=identity.stack_name,
         revision=NewRevision(kind, body, template_set.may_use_cleanup_policy("delete_first")),

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, Final
 
 from stoker_api.errors import ApiError, BadRequest, OverLimit, traceback_without_message
 from stoker_api.workers.context import WorkerContext
+from stoker_converge.state.upgrades import SchemaUpgradeError
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_store.formats.errors import StorageError
 
@@ -45,6 +46,8 @@ def _run_job(context: WorkerContext, job: Any, arguments: Any, keywords: Any) ->
         return BadRequest(error.api_message, error.kind, [item.to_json() for item in error.diagnostics])
     except StorageError as error:
         return ApiError(f"The server cannot read its database: {error}.")
+    except SchemaUpgradeError as error:
+        return ApiError(f"A resource type on this server does not match the stored stack: {error}.")
     except RecursionError:
         return OverLimit("The request is nested too deeply.")
     except MemoryError:

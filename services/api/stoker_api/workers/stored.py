@@ -62,7 +62,14 @@ def nested_template_set(
     name = scope.base_file or bundle.name
     parent = {"facade": scope.facade, "secrets": list(scope.secrets), "marks": scope.input_marks}
     return context.template_set(
-        Bundle(scope.template_as_json(), bundle.files, environment, name, parent=parent)
+        Bundle(
+            scope.template_as_json(),
+            bundle.files,
+            environment,
+            name,
+            parent=parent,
+            schema_versions=template_set.bundle.schema_versions,
+        )
     )
 
 
