@@ -147,7 +147,8 @@ def test_a_nested_failure_is_named_by_its_path_at_each_level(world):
         "inner.yaml": template({"x": thing(fail=True)}),
     }
     assert world.apply({"web": thing("outer.yaml")}, files=files) == "CREATE_FAILED"
-    assert world.reason == world.row("web").reason == "Resource CREATE failed: web.inner.x: it broke"
+    expected = "Resource CREATE failed: Error: resources.web.resources.inner.resources.x: it broke"
+    assert world.reason == world.row("web").reason == expected
     assert {stack.status for stack in world.stacks.values()} == {"FAILED"}
 
 

@@ -70,7 +70,7 @@ def test_a_failure_stops_dispatch_and_names_each_failed_resource(world):
         world.apply({"a": thing(fail=True), "b": thing(fail=True), "c": thing(after=["a"])})
         == "CREATE_FAILED"
     )
-    assert world.reason == "Resource CREATE failed: a: it broke; b: it broke"
+    assert world.reason == "Resource CREATE failed: Error: resources.a: it broke; b: it broke"
     assert world.state("c") == "INIT_COMPLETE"
     assert world.apply({"a": thing(), "c": thing(after=["a"])}) == "UPDATE_COMPLETE"
     assert sorted(row.path for row in world.rows.values()) == ["a", "c"]
@@ -236,6 +236,19 @@ def test_retained_and_external_objects_outlive_the_stack(world):
     assert world.id("b") == "theirs"
     assert world.do(DeleteStack()) == "DELETE_COMPLETE"
     assert len(world.objects) == 2
+
+
+def test_an_update_may_give_a_managed_resource_only_its_own_id_as_external_id(world):
+    world.objects["theirs"] = {"type": "Thing", "path": "elsewhere"}
+    world.apply({"a": thing()})
+    own = world.id("a")
+
+    assert world.apply({"a": {"type": "Thing", "external_id": "theirs"}}) == "UPDATE_FAILED"
+    assert "external_id cannot be changed" in world.reason and world.id("a") == own
+
+    assert world.apply({"a": {"type": "Thing", "external_id": own}}) == "UPDATE_COMPLETE"
+    assert world.apply({"a": {"type": "Thing", "external_id": "theirs"}}) == "UPDATE_COMPLETE"
+    assert set(world.objects) == {own, "theirs"}
 
 
 def test_a_failed_adoption_deletes_nothing(world):

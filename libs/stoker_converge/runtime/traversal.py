@@ -93,6 +93,8 @@ class Failure:
 
     path: str
     cause: str
+    heat_place: str = ""
+    """Heat's form of the path, if the resource's own action failed."""
 
 
 DiffObserver: TypeAlias = Callable[[StackContext, Resource, DesiredState, Diff], None]

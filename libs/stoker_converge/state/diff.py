@@ -156,7 +156,11 @@ def compare(row: Resource, desired: DesiredState, mode: DiffMode) -> Diff:
     if resolved.external_id is not None:
         if same(row.physical_id, resolved.external_id) and not row.tainted:
             return NO_CHANGE
-        return Diff(ChangeAction.REPLACE, cause="its external_id changed")
+        # Pointing a managed resource at another object would delete its own object, so a user may not.
+        owns_other_object = not row.external and row.physical_id not in (None, resolved.external_id)
+        is_refused = owns_other_object and mode.user_update and not has_unknown(resolved.external_id)
+        immutable = ("external_id",) if is_refused else ()
+        return Diff(ChangeAction.REPLACE, immutable=immutable, cause="its external_id changed")
     changed = changed_keys(presumed_properties(row, properties, mode.repair_drift), properties)
     if cause := _why_unusable(row):
         return Diff(ChangeAction.REPLACE, changed, cause=cause)
