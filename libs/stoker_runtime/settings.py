@@ -93,7 +93,9 @@ class Settings:
     max_depth: int = setting(16, "Most levels of nested stacks and groups.", minimum=0, maximum=64)
     max_nesting: int = setting(100, "Most levels of lists and maps in a value.", minimum=16, maximum=150)
     max_value_bytes: int = setting(32 * 2**20, "Largest value that a template computes.", minimum=2**24)
-    max_tree_bytes: int = setting(2**30, "Most bytes evaluated to validate one tree.", minimum=2**20)
+    max_tree_bytes: int = setting(
+        2**30, "Most bytes of one tree's values, or evaluated to validate it.", minimum=2**20
+    )
     max_pattern_seconds: float = setting(0.25, "Longest match of a regular expression.", minimum=0.01)
     max_yaql_steps: int = setting(5_000, "Most yaql calls for one resource or output.", minimum=1)
     max_yaql_items: int = setting(10_000, "Most items of one collection in yaql.", minimum=1)

@@ -68,6 +68,14 @@ HOSTILE_TEMPLATES = {
         ),
         "max_resources",
     ),
+    "large members": (
+        hot_template(resources={"a": group_resource(value_resource("x" * 10**6), 1000)}),
+        "max_tree_bytes",
+    ),
+    "groups of large members": (
+        hot_template(resources={"a": group_resource(group_resource(value_resource("x" * 10**5), 100), 100)}),
+        "max_tree_bytes",
+    ),
     "conditions": (
         hot_template(conditions={f"c{n}": {"not": f"c{n + 1}"} for n in range(5000)}),
         "max_nesting",
@@ -132,6 +140,16 @@ def test_a_tree_that_fans_out_is_counted_before_it_is_evaluated():
 
     files = {f"{depth}.yaml": level(depth) for depth in range(11)}
     assert "max_resources" in only_error(level(0), files=files, limits=Limits(max_resources=10**8)).message
+
+
+def test_each_use_of_one_nested_template_counts_its_values():
+    files, limits = {"a.yaml": template_with_value("x" * 10**5)}, Limits(max_tree_bytes=10**6)
+
+    def uses(count):
+        return hot_template(resources={f"r{n}": {"type": "a.yaml"} for n in range(count)})
+
+    assert diagnostics(uses(4), files=files, limits=limits) == []
+    assert "max_tree_bytes" in only_error(uses(6), files=files, limits=limits).message
 
 
 def test_a_value_that_grows_from_stack_to_stack_is_refused():

@@ -33,7 +33,7 @@ async def apply_stack(traversal: Traversal, context: StackContext) -> None:
     resolver = RowResolver.of_current(traversal.tree, context.stack.id)
     context.cancel_scope.check()
     stack_rows.begin_removals(traversal, context, definitions)
-    await stack_rows.add_new_rows(traversal, context, definitions)
+    await stack_rows.add_new_rows(traversal, context, map(stack_rows.WantedRow.of, definitions.values()))
     inherited = context.inherited
     if (
         traversal.operation.action == "ROLLBACK"
@@ -105,6 +105,7 @@ async def visit(
     context.cancel_scope.check()
     try:
         desired = desired_state(traversal, context, definition, resolver, after)
+        stack_rows.check_byte_limit(traversal, context, desired)
     except TemplateError as error:
         row = tree.current(stack_id, name)
         if row is not None and row.in_flight:  # The row's status belongs to the task in flight.

@@ -1,18 +1,47 @@
 """Adds a stack's new rows before its resources are visited, and retires the rows that it no longer wants."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable
+from typing import NamedTuple
 
 from stoker_converge.destroy import cleanup
 from stoker_converge.destroy.eager import delete_eagerly
 from stoker_converge.model.rows import Resource
 from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state import bindings
-from stoker_converge.state.diff import resolved_type_of
+from stoker_converge.state.diff import DesiredState, resolved_type_of
 from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.diagnostics.limits import definition_bytes, tree_too_large
 from stoker_hot.stack.definitions import ResourceDefinition
 
 ROW_COST = 0.25
 """What adding or checking one row costs from a step's budget. Resuming a coroutine costs 1."""
+
+
+class WantedRow(NamedTuple):
+    """The part of a definition that a new row needs. It holds no property, so many of them fit in memory."""
+
+    name: str
+    type: str
+    resolved_type: str
+    depends_on: tuple[str, ...]
+
+    @classmethod
+    def of(cls, definition: ResourceDefinition) -> "WantedRow":
+        return cls(definition.name, definition.type, resolved_type_of(definition), definition.requires)
+
+
+def check_byte_limit(traversal: Traversal, context: StackContext, desired: DesiredState) -> None:
+    """Raise `TemplateError` if the tree is past `max_tree_bytes`, and this resource would make it larger.
+
+    Validation cannot count the values that come from resources. A rollback is never refused.
+    """
+    tree = traversal.tree
+    limits = tree.templates[context.revision].limits
+    if tree.memory.exceeds(limits.max_tree_bytes) and traversal.operation.action != "ROLLBACK":
+        row, resolved = tree.current(context.stack.id, desired.definition.name), desired.resolved
+        size = definition_bytes(resolved.properties, resolved.metadata)
+        if row is None or not row.started or size > tree.memory.definition_bytes_of(row):
+            raise TemplateError(tree_too_large(limits).message)
 
 
 def check_resource_limit(traversal: Traversal, context: StackContext, added: int) -> None:
@@ -34,16 +63,14 @@ def unwanted_rows(traversal: Traversal, context: StackContext, wanted: Container
     return [row for name, rows in names.items() if name not in wanted for row in rows]
 
 
-async def add_new_rows(
-    traversal: Traversal, context: StackContext, wanted: Mapping[str, ResourceDefinition]
-) -> None:
+async def add_new_rows(traversal: Traversal, context: StackContext, wanted: Iterable[WantedRow]) -> None:
     """Give each new resource a row, so that clients see the resource before its create starts."""
     tree = traversal.tree
-    new = [definition for name, definition in wanted.items() if name not in tree.names[context.stack.id]]
+    new = [each for each in wanted if each.name not in tree.names[context.stack.id]]
     check_resource_limit(traversal, context, len(new))
-    for definition in new:
-        row = tree.add(context.stack, definition.name, definition.type, resolved_type_of(definition))
-        row.depends_on = list(definition.requires)
+    for each in new:
+        row = tree.add(context.stack, each.name, each.type, each.resolved_type)
+        row.depends_on = list(each.depends_on)
         await traversal.scheduler.spend(ROW_COST)
         context.cancel_scope.check()
 

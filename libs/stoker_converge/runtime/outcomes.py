@@ -12,9 +12,12 @@ from stoker_converge.runtime.dispatch import queue_task
 from stoker_converge.state.row_marks import mark_physical_id
 from stoker_converge.state.tree import Tree
 from stoker_converge.state.upgrades import upgrade_outcome
+from stoker_hot.diagnostics.limits import memory_bytes, tree_too_large
 from stoker_hot.values import same
 
 SWEEP_TIMEOUT_SECONDS = 3600
+_ALLOWED_GROWTH_BYTES = 4096
+"""Attributes of an ordinary size never fail an action that has succeeded."""
 _SUCCESS_REASONS: dict[Verb, str] = {
     "create": "Created",
     "adopt": "Adopted",
@@ -38,6 +41,7 @@ def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource 
         return None
     task = row.in_flight
     upgrade_outcome(outcome, tree.catalog.get(row.resolved_type))
+    _fail_if_too_large(tree, row, task, outcome)
     if outcome.reason:
         outcome.reason = tree.mask_message(outcome.reason, row)
     if task.verb == "create" and (outcome.uncertain or outcome.kind == "lost"):
@@ -67,6 +71,24 @@ def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource 
     if waiting := tree.outcome_waits.pop(row.id, None):
         waiting.set(outcome)
     return row
+
+
+def _fail_if_too_large(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) -> None:
+    """Turn a success into a failure if its attributes would take the tree past `max_tree_bytes`.
+
+    The properties were checked before the task was queued, but a type can return far more than it was given.
+    """
+    if outcome.kind != "done" or task.verb not in ("create", "update") or not tree.templates:
+        return
+    limits = next(iter(tree.templates.values())).limits
+    if not tree.memory.exceeds(limits.max_tree_bytes - limits.max_value_bytes):
+        return
+    growth = memory_bytes(outcome.attributes) - max(
+        tree.memory.definition_bytes_of(row) // 2, memory_bytes(row.attributes)
+    )
+    if growth > _ALLOWED_GROWTH_BYTES and tree.memory.exceeds(limits.max_tree_bytes - growth):
+        outcome.kind, outcome.reason = "failed", tree_too_large(limits).message
+        row.data = row.data if outcome.data is None else outcome.data  # The delete may need it.
 
 
 def _report_retry(tree: Tree, row: Resource, action: Action, outcome: Outcome) -> None:

@@ -40,6 +40,7 @@ def bind(tree: Tree, stack: Stack, scope: Scope, revision: int) -> int:
     stack.secrets = list(dict.fromkeys((*stack.secrets, *scope.secrets)))
     stack.revision, stack.template_file, stack.description = revision, scope.template_file, scope.description
     stack.parameters = scope.masked_parameters()
+    tree.memory.count_stack(stack)
     tree.recorder.save_stack(stack)
     return key
 

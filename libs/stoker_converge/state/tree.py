@@ -14,6 +14,7 @@ from stoker_converge.primitives.scheduler import Future
 from stoker_converge.state.masking import declared_secrets, sensitive_properties
 from stoker_converge.state.recorder import MAX_REASON_CHARS, EffectsRecorder
 from stoker_converge.state.upgrades import upgrade_row
+from stoker_converge.state.value_memory import ValueMemory
 from stoker_hot.masking import Masker
 from stoker_hot.schema import Catalog
 from stoker_hot.stack.identity import StackIdentity
@@ -38,6 +39,7 @@ class Tree:
         *,
         templates: Mapping[int, TemplateSet],
         catalog: Catalog,
+        memory: ValueMemory | None = None,
     ) -> None:
         self.root_state, self.catalog = root_state, catalog
         self.templates = templates
@@ -76,8 +78,10 @@ class Tree:
         """By stack id and binding key: the evaluated form of the binding."""
         self.revision_counts: dict[int, int] = {}
         """By revision: how many bindings use it."""
+        self.memory = memory or ValueMemory()
         for stack in self.stacks.values():
             self._count_revisions(stack, 1)
+            self.memory.count_stack(stack)
         for row in sorted(resources, key=lambda row: row.id):
             self._insert(upgrade_row(row, catalog.get(row.resolved_type)))
 
@@ -89,6 +93,7 @@ class Tree:
             map(Resource.clone, self.rows.values()),
             templates=self.templates,
             catalog=self.catalog,
+            memory=self.memory.copy(),
         )
         clone.salt, clone.recorder.now = self.salt, self.now
         return clone
@@ -167,6 +172,10 @@ class Tree:
                 index.pop(row.id, None)
         if row.nested_id:
             self.owners[row.nested_id] = row
+        if present:
+            self.memory.count_row(row)
+        else:
+            self.memory.forget(row)
 
     def add(self, stack: Stack, name: str, type: str, resolved_type: str) -> Resource:
         """Add a row in the state INIT_COMPLETE."""

@@ -13,6 +13,8 @@ from stoker_hot.values import UNKNOWN, Json
 MIB: Final = 1024 * 1024
 VALUE_BYTES: Final = 16
 """The size that is counted for each value, in addition to the length of its text."""
+ITEM_MEMORY_BYTES: Final = 48
+"""The memory that is counted for each item of a list or map, in addition to its text."""
 WORK_PER_VALUE: Final = 4
 """One evaluation may spend this many times `max_value_bytes`."""
 WORK_PER_DECISION: Final = 16 * 1024
@@ -92,6 +94,33 @@ def measure(value: Json, limits: Limits, *, stop_at: float) -> tuple[int, bool]:
             return size, has_unknown
         level = next_level
     raise LimitExceeded("lists and maps are nested too deeply", "max_nesting", limits)
+
+
+def memory_bytes(*values: Json) -> int:
+    """Estimate the memory that values take after they are loaded from the database, with no part shared."""
+    size, unseen = 0, list(values)
+    while unseen:
+        item = unseen.pop()
+        kind = type(item)
+        if kind is str:
+            size += len(item) if item.isascii() else 4 * len(item)
+        elif kind is dict:
+            size += ITEM_MEMORY_BYTES * len(item)
+            unseen += item
+            unseen += item.values()
+        elif kind is list:
+            size += ITEM_MEMORY_BYTES * len(item)
+            unseen += item
+    return size
+
+
+def definition_bytes(properties: Json, metadata: Json) -> int:
+    """Return what a resource counts against `max_tree_bytes`: its values, and as much for its results."""
+    return 2 * memory_bytes(properties, metadata)
+
+
+def tree_too_large(limits: Limits) -> LimitExceeded:
+    return LimitExceeded("the tree's values are too large", "max_tree_bytes", limits)
 
 
 class WorkMeter:

@@ -17,7 +17,7 @@ from stoker_hot.diagnostics.errors import (
     NotKnownYet,
     TemplateError,
 )
-from stoker_hot.diagnostics.limits import LimitExceeded, gc_paused
+from stoker_hot.diagnostics.limits import LimitExceeded, definition_bytes, gc_paused, tree_too_large
 from stoker_hot.masking import marked_texts
 from stoker_hot.schema import Members, Sample
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition, resolve_resource
@@ -47,6 +47,8 @@ class ValidatedSubtree(NamedTuple):
     attributes: AttributeSet = ANY_ATTRIBUTE
     resource_count: int = 0
     """The number of resources inside, at every depth."""
+    value_bytes: int = 0
+    """The memory that the values of those resources will take in a planner, as far as they are known."""
     scope: Scope | None = None
     """None unless this is a stack or a group."""
     nested: "Mapping[str, NestedSubtree]" = MappingProxyType({})
@@ -108,6 +110,7 @@ class TreeValidator:
         self._validated_stacks: dict[Hashable, ValidatedSubtree] = {}
         self._leaves_by_type: dict[str, ValidatedSubtree] = {}
         self._resource_count = 0
+        self._value_bytes = 0
         self._work = 0
 
     def run(self, identity: StackIdentity, *, partial: bool = False) -> list[Diagnostic]:
@@ -188,16 +191,23 @@ class TreeValidator:
                 self._record(located_in, [fault], None if located_in is scope else member, secrets_from=scope)
 
     def _count(
-        self, scope: Scope, *, work: int = 0, resources: int = 0, at: ResourceDefinition | None = None
+        self,
+        scope: Scope,
+        *,
+        work: int = 0,
+        resources: int = 0,
+        value_bytes: int = 0,
+        at: ResourceDefinition | None = None,
     ) -> None:
         """Add to the tree's totals, and stop validation if a total exceeds its limit."""
         limits = self._template_set.limits
         self._work += work
         self._resource_count += resources
+        self._value_bytes += value_bytes
         if self._resource_count > limits.max_resources:
             exceeded = LimitExceeded("the tree has too many resources", "max_resources", limits)
-        elif self._work > limits.max_tree_bytes:
-            exceeded = LimitExceeded("the tree's values are too large", "max_tree_bytes", limits)
+        elif max(self._work, self._value_bytes) > limits.max_tree_bytes:
+            exceeded = tree_too_large(limits)
         else:
             return
         self._record(scope, [exceeded.at(at.declaration.path if at else ())])
@@ -219,6 +229,7 @@ class TreeValidator:
             DependencyAnalysis(scope),
             ValidationResolver(),
         )
+        bytes_before = self._value_bytes
         analysis.run()
         self._count(scope, work=scope.work + analysis.work, resources=len(analysis.definitions))
         faults = analysis.evaluation.faults
@@ -244,6 +255,7 @@ class TreeValidator:
         return ValidatedSubtree(
             attributes=AttributeSet(scope.template.outputs, resources=resources, broken=broken),
             resource_count=self._resource_count - count_before,
+            value_bytes=self._value_bytes - bytes_before,
             scope=scope,
             nested=nested,
         )
@@ -289,7 +301,10 @@ class TreeValidator:
         self.secrets.update(marked_texts(resolved.given, resolved.marks.properties))
         if evaluation.faults or evaluation.warnings:
             self._record(scope, evaluation.faults + evaluation.warnings, member)
-        self._count(scope, work=evaluation.meter.spent, at=definition)
+        value_bytes = (
+            0 if evaluation.speculative else definition_bytes(resolved.properties, resolved.metadata)
+        )
+        self._count(scope, work=evaluation.meter.spent, value_bytes=value_bytes, at=definition)
         self._validate_type_mapping(scope, definition)
         if definition.declaration.is_external and self._is_stack_or_group(definition):
             message = "a nested stack or a group cannot have an external_id"
@@ -342,7 +357,7 @@ class TreeValidator:
                 self._record(scope, [Fault(message, definition.declaration.path)], member)
             return ValidatedSubtree()
         if cached := self._validated_stacks.get((inputs, scope.depth)):
-            self._count(scope, resources=cached.resource_count, at=definition)
+            self._count(scope, resources=cached.resource_count, value_bytes=cached.value_bytes, at=definition)
             return cached
         if file and not speculative:
             lower_bound = self._counter.lower_bound(file, registry)
@@ -373,7 +388,7 @@ class TreeValidator:
         scope.check_depth(definition)
         group = scope.group_scope(definition, _nested_identity(scope))
         self._count(scope, resources=size, at=definition)
-        members, count_before_members = {}, self._resource_count
+        members, count_before_members, bytes_before = {}, self._resource_count, self._value_bytes
         for name, snippet in sample.snippets.items():
             evaluation = Evaluation(
                 group, plugin_constraints=self._template_set.constraints, speculative=speculative
@@ -381,7 +396,12 @@ class TreeValidator:
             member = group.unchecked_member(name, snippet, evaluation)
             members[name] = NestedSubtree(member.type, self._validate_resource(group, member, evaluation))
         unsampled, inside_sample = max(size - len(members), 0), self._resource_count - count_before_members
-        self._count(scope, resources=unsampled * inside_sample // max(len(members), 1), at=definition)
+        self._count(
+            scope,
+            resources=unsampled * inside_sample // max(len(members), 1),
+            value_bytes=unsampled * (self._value_bytes - bytes_before) // max(len(members), 1),
+            at=definition,
+        )
         attributes = AttributeSet(
             None if schema.any_attributes and not sample.forwards else schema.attributes,
             sample=sample,
@@ -390,6 +410,7 @@ class TreeValidator:
         return ValidatedSubtree(
             attributes=attributes,
             resource_count=self._resource_count - count_before,
+            value_bytes=self._value_bytes - bytes_before,
             scope=group,
             nested={name: sampled for name, sampled in members.items() if sampled.subtree.scope is not None},
         )

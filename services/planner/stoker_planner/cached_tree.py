@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 LARGE_ROWS = 3000
 LARGE_REVISION_BYTES = 256_000
 """Uncompressed, because megabytes of a repetitive template compress to almost nothing."""
+LARGE_VALUE_BYTES = 16 * 2**20
+VALUE_BYTES_PER_ROW = 4096
 COSTLY_STEP_WORK = 8 * 2**20
 """A small tree whose templates take this much evaluation in one step counts as large from then on."""
 
@@ -107,7 +109,7 @@ class CachedTree:
         self.id, self.project = root.id, root.project
         self.version = root.version
         self.last_command, self.wake_at = rows.root_state.last_command, rows.root_state.wake_at
-        self.rows = self.peak_rows = len(rows.resources)
+        self.rows = len(rows.resources)
         self.large = is_large(context.vault, self.id, self.rows, revisions)
         self.deleted = rows.stacks[0].deleted_at is not None
         self.must_step = True
@@ -130,7 +132,15 @@ class CachedTree:
         tree = Tree(*rows, templates=self._templates, catalog=context.catalog)
         self._engine = Engine(tree, sweep_delay=context.sweep_seconds)
         self.idle = self._engine.idle
+        self.memory = tree.memory
+        self.large |= self.memory.total > LARGE_VALUE_BYTES
+        self.peak_weight = self.weight
         self._format_at_load = context.vault.write_format
+
+    @property
+    def weight(self) -> int:
+        """The tree's memory, counted in rows of the usual size."""
+        return max(self.rows, self.memory.total // VALUE_BYTES_PER_ROW)
 
     @property
     def must_reload(self) -> bool:
@@ -170,6 +180,7 @@ class CachedTree:
             for error in effects.internal_errors:
                 log_planning_error(self.id, error)
         self.large |= self._evaluation_work() - work_before > COSTLY_STEP_WORK
+        self.large |= self.memory.total > LARGE_VALUE_BYTES
         effects.root_state.last_command = max(inputs.commands, default=self.last_command)  # Skipped ones too.
         if inputs.has_more_commands:  # The fence would refuse this step every time that it is decided.
             effects.ends_operation = False
@@ -195,7 +206,7 @@ class CachedTree:
         """Update the figures by which the planner schedules and evicts this tree."""
         self.last_command, self.wake_at = effects.root_state.last_command, effects.root_state.wake_at
         self.rows += len(effects.added) - len(effects.removed)
-        self.peak_rows = max(self.peak_rows, self.rows)
+        self.peak_weight = max(self.peak_weight, self.weight)
         self.deleted |= any(stack.id == self.id and stack.deleted_at for stack in effects.stacks)
         self.idle = self._engine.idle and not effects.more
 

@@ -112,6 +112,12 @@ class Planner:
             self._loader.request(root_id, assigned)
 
     def schedule(self, tree: CachedTree) -> None:
+        if tree.large:
+            tree.memory.elsewhere = sum(
+                other.memory.total
+                for other in self.trees.values()
+                if other.project == tree.project and other is not tree and not other.idle
+            )
         self._workers[tree.large].queue.add(tree.project, tree.id)
 
     def on_stored(self, tree: CachedTree, decision: Decision) -> None:
@@ -182,7 +188,7 @@ class Planner:
 
     def _drop(self, root_id: str) -> None:
         if (tree := self.trees.pop(root_id, None)) is not None:
-            self._rows_freed += tree.peak_rows + _ROWS_IN_AN_EMPTY_TREE
+            self._rows_freed += tree.peak_weight + _ROWS_IN_AN_EMPTY_TREE
             tree.caught_up_or_dropped.set()
             if tree.timer is not None:
                 tree.timer.cancel()
@@ -219,7 +225,7 @@ class Planner:
         """Drop long-unused trees, and the least recently used idle trees that are over the limits."""
         now, trees, rows = time.monotonic(), 0, 0
         for tree in sorted(self.trees.values(), key=lambda tree: -tree.used_at):
-            trees, rows = trees + tree.idle, rows + tree.idle * tree.rows
+            trees, rows = trees + tree.idle, rows + tree.idle * tree.weight
             surplus = tree.idle and (
                 tree.deleted or trees > MAX_IDLE_TREES or (trees > 1 and rows > MAX_IDLE_ROWS)
             )
@@ -233,6 +239,8 @@ class Planner:
 
         Trees have reference cycles, and the collector is tuned to visit old objects seldom.
         """
-        if self._rows_freed > max(MIN_ROWS_FREED_TO_COLLECT, sum(tree.rows for tree in self.trees.values())):
+        if self._rows_freed > max(
+            MIN_ROWS_FREED_TO_COLLECT, sum(tree.weight for tree in self.trees.values())
+        ):
             self._rows_freed = 0
             gc.collect()

@@ -11,6 +11,7 @@ from dataclasses import replace
 from stoker_converge.apply import stack_rows
 from stoker_converge.apply.dependents import DependentRefresh
 from stoker_converge.apply.visit import Visit
+from stoker_converge.container_types import schemas
 from stoker_converge.container_types.group_spec import GroupSpec
 from stoker_converge.destroy import cleanup, order
 from stoker_converge.model.group_state import BatchPause, Withdrawal
@@ -21,8 +22,10 @@ from stoker_converge.runtime import containers
 from stoker_converge.runtime.traversal import CancelScope, Inherited, StackContext, Traversal
 from stoker_converge.state.publish import publish_members
 from stoker_converge.state.resolver import RowResolver
+from stoker_hot.diagnostics.limits import MIB, WORK_PER_DECISION
 from stoker_hot.stack.definitions import ResourceDefinition
 
+_MAX_CACHED_DEFINITION_BYTES = 128 * MIB
 _REFRESH_LOCK = "refresh of dependents"
 """Only one group refreshes its dependents at a time, so no delete is planned during half a refresh."""
 
@@ -43,20 +46,32 @@ class GroupMembers:
         self._visit = visit
         self._resolver = RowResolver.of_current(traversal.tree, context.stack.id)
         self._definitions: dict[str, ResourceDefinition] = {}
+        # Properties that list the members grow with the group, but a member gets only its own entry.
+        listed = len(spec.names) if spec.names else spec.size if group.resolved_type == schemas.CHAIN else 1
+        self._definition_bytes = self.tree.memory.definition_bytes_of(group) // max(listed, 1)
+        """About the memory that is copied for one member's definition."""
 
     def definition(self, name: str) -> ResourceDefinition:
-        if name not in self._definitions:
-            self._definitions[name] = self.context.scope.define_member(name, self.spec.snippet(name))
-        return self._definitions[name]
+        """Return a member's definition. Each member has its own copy, so only small ones are cached."""
+        if (definition := self._definitions.get(name)) is None:
+            definition = self.context.scope.define_member(name, self.spec.snippet(name))
+            if len(self._definitions) * self._definition_bytes < _MAX_CACHED_DEFINITION_BYTES:
+                self._definitions[name] = definition
+        return definition
 
     def save(self) -> None:
         """Record the group's row after `state` has been changed."""
         self.tree.save(self.group)
 
     async def add_rows(self, names: Sequence[str]) -> None:
-        await stack_rows.add_new_rows(
-            self.traversal, self.context, {name: self.definition(name) for name in names}
-        )
+        """Check each member's definition, and give each new member a row."""
+        wanted = []
+        for name in names:
+            wanted.append(stack_rows.WantedRow.of(self.definition(name)))
+            if cost := self._definition_bytes // WORK_PER_DECISION:
+                await self.traversal.scheduler.spend(cost)
+                self.context.cancel_scope.check()
+        await stack_rows.add_new_rows(self.traversal, self.context, wanted)
 
     async def apply_unpublished(self, names: Sequence[str]) -> None:
         """Create or update members without a batch. Dependents see nothing until the whole group is done."""
