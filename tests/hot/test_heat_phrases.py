@@ -27,6 +27,7 @@ def api_message(template, **request):
             {"resources": {"a": disk_resource(size="x")}},
             "Property error: : resources.a.properties.size: : Value 'x' is not an integer",
         ),
+        ({"resources": {"a": {"type": "No::Such"}}}, "The Resource Type (No::Such) could not be found."),
         ({"resources": {"a": disk_resource(sise=1)}}, "Unknown Property sise"),
         ({"resources": {"a": {"type": "OS::Heat::Value"}}}, "Property value not assigned"),
         (

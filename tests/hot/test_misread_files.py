@@ -87,6 +87,12 @@ def test_an_unquoted_scalar_that_becomes_another_text_warns(typed):
     ] * 5
 
 
+@pytest.mark.parametrize("name", ["c.YAML", "c.Template", "c.yml"])
+def test_a_template_name_with_the_wrong_ending_is_explained(name):
+    error = only_error(hot_template(resources={"c": {"type": name}}))
+    assert "must end in .yaml or .template, in lower case" in error.suggestion
+
+
 @pytest.mark.parametrize("text", [f"```yaml\n{VERSION}```\n", f"{VERSION}```\n"])
 def test_a_code_fence_is_named(text):
     assert "code fence" in only_error(text).suggestion

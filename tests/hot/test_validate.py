@@ -4,12 +4,14 @@ import pytest
 
 from tests.hot.helpers import (
     DISK,
+    FakeResolver,
     diagnostics,
     disk_resource,
     errors,
     group_resource,
     hot_template,
     only_error,
+    root_scope,
     value_resource,
     warnings,
 )
@@ -263,3 +265,20 @@ def test_a_lookalike_name_is_suggested_with_its_code_points():
         resources={"caf\u00e9": value_resource(), "b": value_resource({"get_resource": "cafe\u0301"})}
     )
     assert "'caf\\xe9'? It looks the same as 'cafe\\u0301'" in only_error(template).suggestion
+
+
+@pytest.mark.parametrize(
+    "value",
+    [{"get_param": "no"}, {"get_file": "no"}, {"get_attr": ["d", "no"]}, {"str_split": [",", "a", 5]}],
+)
+def test_a_fault_in_the_properties_of_a_none_resource_only_warns(value):
+    template = hot_template(resources={"d": disk_resource(), "off": value_resource(value)})
+    request = {"environment": {"resource_registry": {"OS::Heat::Value": "OS::Heat::None"}}}
+    assert len(warnings(template, **request)) == 1
+    scope = root_scope(template, **request)
+    assert not any(scope.resolve(scope.resources["off"], FakeResolver()).properties.values())
+
+
+def test_an_unknown_key_of_an_output_and_an_unknown_name_in_an_unused_condition_only_warn():
+    template = hot_template(outputs={"o": {"value": 1, "label": "x"}}, conditions={"c": {"not": "gone"}})
+    assert len(warnings(template)) == 2

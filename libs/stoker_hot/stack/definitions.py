@@ -6,7 +6,15 @@ registry. The resolved resource holds the values of the expressions, checked aga
 
 from typing import Final, NamedTuple
 
-from stoker_hot.diagnostics.errors import TYPE_UNAVAILABLE, VALIDATION_FAILED, Fault, UnknownName, quoted
+from stoker_hot.diagnostics import heat_phrases
+from stoker_hot.diagnostics.errors import (
+    INVALID_REFERENCE,
+    TYPE_UNAVAILABLE,
+    VALIDATION_FAILED,
+    Fault,
+    UnknownName,
+    quoted,
+)
 from stoker_hot.expressions.nodes import marks_of, mask_fault
 from stoker_hot.marks import list_marks
 from stoker_hot.schema import TypeSchema
@@ -18,6 +26,7 @@ from stoker_hot.template.template import ResourceDeclaration
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 
 DELETION_POLICIES: Final = ("Delete", "Retain", "Snapshot")
+_NONE_TYPE: Final = "OS::Heat::None"
 _UNMETERED_WILDCARDS: Final = 16
 """A registry with more wildcards than this is charged for matching each resource against them."""
 _WORK_PER_WILDCARD: Final = 64
@@ -104,11 +113,13 @@ def _unknown_type_fault(resource: str, type_name: str, registry: ResourceRegistr
     hint: str | UnknownName = UnknownName(
         missing, [name for name in registry.type_names() if name != missing]
     )
-    if missing.endswith((".yml", ".json")):
-        hint = "The name of a template must end in .yaml or .template."
+    if missing.lower().endswith((".yml", ".json", ".yaml", ".template")):
+        hint = "The name of a template must end in .yaml or .template, in lower case."
     is_cloud_type = missing.startswith(("OS::", "AWS::")) and not missing.startswith("OS::Heat::")
     kind = TYPE_UNAVAILABLE if is_cloud_type else VALIDATION_FAILED
-    return Fault(message, hint=hint, unconditional=True, kind=kind)
+    return Fault(
+        message, hint=hint, unconditional=True, kind=kind, phrase=heat_phrases.type_unknown(type_name)
+    )
 
 
 def resolve_resource(
@@ -160,7 +171,11 @@ def resolve_properties(definition: ResourceDefinition, evaluation: Evaluation) -
 def _given_properties(definition: ResourceDefinition, evaluation: Evaluation) -> Json:
     """Evaluate the `properties` field. A resource's `description` also sets the property of that name."""
     schema, declaration = definition.schema, definition.declaration
+    fault_count = len(evaluation.faults)
     given = _map_field(definition, "properties", evaluation)
+    if schema and schema.name == _NONE_TYPE and len(evaluation.faults) > fault_count:
+        _demote_faults(evaluation, fault_count)
+        return {}
     if schema and schema.version > 1 and given is not UNKNOWN:
         given = _upgraded_properties(definition, schema, given, evaluation)
     description = declaration.fields.get("description")
@@ -188,6 +203,19 @@ def _upgraded_properties(
             message = f"the upgrade hook of {schema.name} raised {type(error).__name__} at version {version}"
             return evaluation.report(Fault(message, definition.declaration.path))
     return given
+
+
+def _demote_faults(evaluation: Evaluation, start: int) -> None:
+    """Turn the faults in the properties of an `OS::Heat::None` into warnings. They begin at index `start`.
+
+    Heat never evaluates those properties, so templates map a type to `OS::Heat::None` without supplying what
+    the properties need. Heat does follow their references, so a missing resource stays an error.
+    """
+    faults = evaluation.faults[start:]
+    del evaluation.faults[start:]
+    for fault in faults:
+        fault.warning = fault.kind != INVALID_REFERENCE
+        evaluation.report(fault)
 
 
 def _checked_properties(definition: ResourceDefinition, given: Json, evaluation: Evaluation) -> JsonMap:

@@ -133,7 +133,9 @@ class Template:
             return {}
         return section
 
-    def _check_keys(self, body: JsonMap, allowed: Sequence[str], path: DocumentPath, what: str) -> None:
+    def _check_keys(
+        self, body: JsonMap, allowed: Sequence[str], path: DocumentPath, what: str, *, warning: bool = False
+    ) -> None:
         """Record a fault for each key that is not allowed, with a hint if a later version allows it."""
         predates_conditions = not self.version.cfn and not self.version.condition_functions
         for fault in unknown_key_faults(body, allowed, path, what):
@@ -141,6 +143,7 @@ class Template:
                 fault.hint = "It needs heat_template_version 2016-10-14 or later."
             if fault.path and not path:
                 fault.phrase = heat_phrases.section_invalid(str(fault.path[0]))
+            fault.warning = warning
             self.faults.append(fault)
 
     def _read_parameter_groups(self, groups: Json) -> None:
@@ -221,7 +224,7 @@ class Template:
             self.version.keyword, ("value", "description", "condition")
         )
         if isinstance(body, dict) and not self.version.cfn:
-            self._check_keys(body, self.version.output_keys, path, "a key of an output")
+            self._check_keys(body, self.version.output_keys, path, "a key of an output", warning=True)
         if not isinstance(body, dict) or value_key not in body:
             self.faults.append(Fault(f"its definition must be a map with the key {quoted(value_key)}", path))
             return OutputDeclaration(path, value=None, description=None, condition=True)

@@ -16,6 +16,7 @@ from stoker_hot.diagnostics.errors import (
     Fault,
     NotKnownYet,
     TemplateError,
+    UnknownName,
 )
 from stoker_hot.diagnostics.limits import LimitExceeded, definition_bytes, gc_paused, tree_too_large
 from stoker_hot.masking import marked_texts
@@ -288,7 +289,8 @@ class TreeValidator:
             evaluation.evaluate_condition(name, (scope.template.version.keyword("conditions"), name))
         faults = scope.condition_faults[faults_before:]
         for fault in faults:
-            fault.warning = not fault.unconditional or fault.kind == MISSING_PARAMETER
+            is_unknown_name = fault.kind == MISSING_PARAMETER or isinstance(fault.hint, UnknownName)
+            fault.warning = is_unknown_name or not fault.unconditional
         self._record(scope, faults)
         self._count(scope, work=evaluation.meter.spent)
 
