@@ -201,7 +201,7 @@ def test_a_patch_overlays_clears_and_drops_what_is_no_longer_declared():
         "environment": {"resource_registry": {"A": None}},
     }
     second = bundle_from_request(patch, previous=stored)
-    assert (second.template, second.files, stored) == (TEMPLATE, {"f": "1"}, first)
+    assert (second.template, second.files, stored.to_json()) == (TEMPLATE, {"f": "1"}, first.to_json())
     assert second.environment["parameters"] == {"count": 2, "items": "a"}
     assert second.environment["resource_registry"] == {"B": NONE, "resources": {}}
     third = bundle_from_request(
