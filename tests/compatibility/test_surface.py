@@ -11,6 +11,22 @@ from tests.support.commands import REPOSITORY, STOKER
 
 RELEASED = {folder.name: read_json(folder / "surface.json.xz") for folder in RELEASES}
 
+_SOFTWARE_DEFAULTS = {"actions": ["CREATE", "UPDATE"], "signal_transport": "CFN_SIGNAL"}
+_STRUCTURED_DEFAULTS = _SOFTWARE_DEFAULTS | {"input_key": "get_input", "input_values_validate": "LAX"}
+UNDECLARED_DEFAULTS = {
+    "OS::Heat::AutoScalingGroup": {
+        "rolling_updates": {"min_in_service": 0, "max_batch_size": 1, "pause_time": 0}
+    },
+    "OS::Heat::SoftwareDeploymentGroup": _SOFTWARE_DEFAULTS,
+    "OS::Heat::SoftwareDeployments": _SOFTWARE_DEFAULTS,
+    "OS::Heat::StructuredDeploymentGroup": _STRUCTURED_DEFAULTS,
+    "OS::Heat::StructuredDeployments": _STRUCTURED_DEFAULTS,
+}
+"""The defaults that release a14ca22 applied, but left out of its schemas. They are held like the others."""
+for type_name, defaults in UNDECLARED_DEFAULTS.items():
+    for name, default in defaults.items():
+        RELEASED["a14ca22"]["types"][type_name]["properties"][name]["default"] = default
+
 
 @pytest.fixture(scope="module")
 def today():
