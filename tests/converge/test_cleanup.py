@@ -114,6 +114,14 @@ def test_a_mix_that_cannot_be_ordered_is_shown_with_its_cycle(world):
     ]
 
 
+def test_delete_first_cannot_take_an_eager_dependent_that_a_remaining_resource_uses(world):
+    disk, mount = thing(image=1, cleanup="delete_first"), thing(uses=ref("disk"), cleanup="eager")
+    world.apply({"disk": disk, "mount": mount, "app": thing(uses=ref("mount"))})
+    new_disk = {"disk": thing(image=2, cleanup="delete_first")}
+
+    assert "delete mount (eager), which uses disk" in world.preview(new_disk | {"app": thing()}).cycle
+
+
 def tree(image, cleanup, fail=False):
     files = {
         "maker.yaml": template({"config": thing(image=param("image"))}, {"id": ref("config")}, ["image"]),

@@ -7,11 +7,14 @@ from stoker_converge.model.commands import (
     AdoptStack,
     ApplyScalingPolicy,
     CheckStack,
+    ClearHook,
+    Command,
     DeleteStack,
     RestoreSnapshot,
     RollBack,
     SuspendStack,
     TakeSnapshot,
+    UpdateStack,
 )
 from tests.converge.test_groups import members, numbered, scaled
 from tests.converge.world import ROOT, attr, param, ref, template, thing
@@ -203,3 +206,71 @@ def test_an_update_cancels_a_hung_create_of_a_resource_that_it_replaces(world):
     assert world.cancelled == {hung}
     world.blocked.clear()
     assert (world.settle(), world.take_log()[0]) == ("UPDATE_COMPLETE", "create a")
+
+
+def read_in_one_step(world, *requests, rollback=False):
+    """Give the engine several requests at once, as when no planner ran between them, and run all actions."""
+    first, world.number = world.number + 1, world.number + len(requests)
+    commands = [
+        Command(number=number, stack_id=ROOT, request=request, rollback_on_failure=rollback)
+        for number, request in enumerate(requests, first)
+    ]
+    world.step(commands)
+    return world.settle()
+
+
+def test_a_retain_is_honoured_though_a_delete_supersedes_its_update_before_it_runs(world):
+    world.apply({"a": thing()})
+    update = UpdateStack(revision=world.revise({"a": thing() | {"deletion_policy": "Retain"}}))
+
+    assert (read_in_one_step(world, update, DeleteStack()), len(world.objects)) == ("DELETE_COMPLETE", 1)
+
+
+def test_the_rollback_of_an_update_that_superseded_an_adopt_deletes_no_adopted_object(world):
+    revision = world.revise({"a": thing(), "b": thing(after=["a"])})
+    adopt = AdoptStack(revision=revision, resources=export_of(world, "a", "b"))
+    world.failing.add(("adopt", "b"))
+
+    status = read_in_one_step(world, adopt, UpdateStack(revision=revision), rollback=True)
+
+    assert (status, sorted(world.objects)) == ("ROLLBACK_COMPLETE", ["old-a", "old-b"])
+
+
+def test_a_rollback_keeps_the_objects_that_a_restore_made(world):
+    world.apply({"a": thing(image=1)})
+    world.do(TakeSnapshot(snapshot_id="s"))
+    world.do(RestoreSnapshot(revision=1, entries=world.snapshots[0].entries))
+    restored = list(world.objects)
+
+    for _ in range(2):
+        status = world.apply({"a": thing(image=1), "b": thing(fail=True, after=["a"])}, rollback=True)
+        assert (status, list(world.objects)) == ("ROLLBACK_COMPLETE", restored)
+
+
+def test_a_new_planner_lets_the_snapshot_of_a_deletion_policy_finish_and_takes_no_second_one(world):
+    registry = {"resources": {"a": {"hooks": "post-delete"}}}
+    world.apply({"a": thing() | {"deletion_policy": "Snapshot"}}, registry=registry)
+    world.take_log()
+    world.command(DeleteStack())
+    world.step()
+    world.settle()
+
+    assert world.do(ClearHook(resource_id=world.row("a").id, hook="post-delete")) == "DELETE_COMPLETE"
+    assert (world.cancelled, world.take_log()) == (set(), ["snapshot a", "delete a"])
+
+
+def test_a_failed_snapshot_of_a_deletion_policy_keeps_the_object(world):
+    world.apply({"a": thing() | {"deletion_policy": "Snapshot"}})
+    world.failing.add(("snapshot", "a"))
+
+    assert (world.do(DeleteStack()), len(world.objects)) == ("DELETE_FAILED", 1)
+
+
+def test_a_nested_stack_keeps_its_row_while_it_is_paused_after_its_delete(world):
+    registry = {"resources": {"child": {"hooks": "post-delete"}}}
+    world.apply({"child": thing("child.yaml")}, files={"child.yaml": template({})}, registry=registry)
+    world.do(DeleteStack())
+    child = world.row("child")
+
+    assert (child.paused_at, world.stacks[child.nested_id].deleted_at) == ("post-delete", None)
+    assert world.do(ClearHook(resource_id=child.id, hook="post-delete")) == "DELETE_COMPLETE"

@@ -35,7 +35,9 @@ def desired_state(
         inherited_marks(traversal.tree, context.stack.id) if context.scope.is_group else NO_FIELD_MARKS
     )
     resolved, goal = context.scope.resolve(definition, resolver, inherited), traversal.operation.goal
-    if isinstance(goal, Converge) and (to_restore := goal.restore or traversal.tree.root.to_restore):
+    root = traversal.tree.root
+    pending = root.restored if traversal.operation.action == "ROLLBACK" else root.to_restore
+    if isinstance(goal, Converge) and (to_restore := goal.restore or pending):
         path = f"{context.stack.path}.{definition.name}" if context.stack.path else definition.name
         if entry := to_restore.get(path):
             resolved = _from_snapshot(resolved, entry, definition.schema)

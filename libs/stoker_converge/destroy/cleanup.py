@@ -58,7 +58,7 @@ async def _delete_resource(traversal: Traversal, cancel_scope: CancelScope, row:
     await dispatch.until_idle(tree, row)
     if row.id not in tree.rows:
         return
-    if traversal.has_failed(row) and row.action == "DELETE":
+    if traversal.has_failed(row) and row.action in ("SNAPSHOT", "DELETE"):
         cancel_scope.halt()
     cancel_scope.check()
     if not row.started:
@@ -68,7 +68,7 @@ async def _delete_resource(traversal: Traversal, cancel_scope: CancelScope, row:
         tree.set_status(row, ResourceTrigger.FORGOTTEN, "DELETE", "COMPLETE", reason)
         tree.remove(row)
         return
-    has_snapshot = row.action == "SNAPSHOT" and traversal.acted_on(row)
+    has_snapshot = row.action == "DELETE" or (row.action == "SNAPSHOT" and traversal.acted_on(row))
     if row.deletion_policy == "Snapshot" and not (row.tainted or has_snapshot):
         dispatch.start(traversal, row, "snapshot", "SNAPSHOT", "Its deletion_policy asks for a snapshot")
         await dispatch.until_succeeded(traversal, cancel_scope, row)
@@ -98,8 +98,9 @@ async def delete_node(traversal: Traversal, cancel_scope: CancelScope, node: Del
                 await pause_at(traversal, cancel_scope, row, "pre-delete")
             containers.begin(traversal, row, "DELETE", _reason_to_delete(row))
         else:
-            containers.complete(traversal, row, "Deleted, with all its resources")
+            # The pause comes first, because a stored row must not outlive the row of its nested stack.
             await pause_at(traversal, cancel_scope, row, "post-delete")
+            containers.complete(traversal, row, "Deleted, with all its resources")
             tree.remove(row)
     finally:
         traversal.unlock(node)
@@ -141,9 +142,10 @@ class Deletion:
 
     async def run(self, traversal: Traversal, cancel_scope: CancelScope) -> None:
         """Delete the rows, each after its dependents."""
-        cancel_tasks(
-            self.tree, [row for row in self.to_delete.values() if row.in_flight], "it is being deleted"
-        )
+        busy = [row for row in self.to_delete.values() if row.in_flight]
+        # A restarted traversal finds the snapshots that it has itself started for a deletion policy.
+        to_cancel = [row for row in busy if not (row.action == "SNAPSHOT" and traversal.acted_on(row))]
+        cancel_tasks(self.tree, to_cancel, "it is being deleted")
 
         async def visit(node: DeleteNode | Barrier) -> None:
             if isinstance(node, DeleteNode) and node.row_id in self.to_delete:

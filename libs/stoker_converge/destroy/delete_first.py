@@ -46,9 +46,7 @@ def cascade(
             deletion = planned.get(dependent.id)
             # Edges across a stack boundary are coarse, so there only a dependent with a new value counts.
             if deletion and (same_stack or deletion.for_unknown_value):
-                if deletion.cleanup == "delete_first" or (
-                    deletion.cleanup == "eager" and not deletion.replaced
-                ):
+                if _may_be_deleted_first(tree, dependent, planned):
                     rows.append(dependent)
                     unseen.append((order.first_node(dependent), dependent))
                 else:
@@ -56,6 +54,15 @@ def cascade(
             elif dependent.nested_id:
                 unseen.append((next_node, dependency))
     return Cascade(rows, cycle)
+
+
+def _may_be_deleted_first(tree: Tree, row: Resource, planned: Mapping[int, PlannedDeletion]) -> bool:
+    """Return whether the row's policy allows a delete now. `eager` never deletes an object that is in use."""
+    deletion = planned[row.id]
+    if deletion.cleanup != "eager" or deletion.replaced:
+        return deletion.cleanup == "delete_first"
+    dependents = tree.existing(tree.dependents.get(row.id, ()))
+    return all(other.id in planned or row.id not in other.requires for other in dependents)
 
 
 def _describe_cycle(row: Resource, dependent: Resource, deletion: PlannedDeletion) -> list[str]:

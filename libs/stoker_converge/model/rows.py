@@ -247,6 +247,8 @@ class Stack(Struct, kw_only=True):
     """For a root: the resources of an export, until an adopt or a later update has taken them all over."""
     to_restore: SnapshotEntries | None = field(name="to_restore", default=None)
     """For a root: the entries of a snapshot, until a restore or a later update has applied them all."""
+    restored: SnapshotEntries | None = field(name="restored", default=None)
+    """For a root: the entries that its last good revision was reached with. A rollback applies them again."""
 
 
 class RootState(Struct, kw_only=True):

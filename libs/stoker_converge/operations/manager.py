@@ -69,6 +69,8 @@ class OperationManager:
     def _remove_traversal(self, traversal: Traversal) -> None:
         traversal.scheduler.close()
         self.traversals.remove(traversal)
+        if not traversal.finished:
+            unfinished.keep_template(self.tree, traversal.operation)
         if not self.traversals:
             hooks.forget_pauses(self.tree)
         self._store_operations()
@@ -188,7 +190,7 @@ class OperationManager:
         elif tree.root_state.good_revision:
             goal = Converge(revision=tree.root_state.good_revision)
         elif failed.began_empty or failed.action in ("CREATE", "ADOPT") or not stack.bindings:
-            goal = UndoCreate(abandon=failed.action == "ADOPT")
+            goal = UndoCreate(abandon=failed.action == "ADOPT" or stack.to_adopt is not None)
         else:
             goal = Converge(revision=bindings.oldest_revision(stack))
         return Operation(

@@ -1,11 +1,16 @@
 """Remembers what a failed or superseded operation has left to do, so that a later one can finish it."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from stoker_converge.model.operations import Converge, Operation
 from stoker_converge.model.rows import Stack
 from stoker_converge.model.terms import Action, Values
+from stoker_converge.state import bindings
 from stoker_converge.state.tree import Tree
+from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.scope import Scope
 
 _DEFINING_ACTIONS: tuple[Action, ...] = ("CREATE", "ADOPT", "UPDATE", "RESTORE", "ROLLBACK")
 
@@ -15,6 +20,19 @@ def note_failed_action(tree: Tree, stack: Stack) -> None:
     if stack.status == "FAILED" and stack.action in _DEFINING_ACTIONS:
         stack.unfinished = stack.action
         tree.recorder.save_stack(stack)
+
+
+def keep_template(tree: Tree, stopped: Operation) -> None:
+    """Bind the template of an update that is stopped, in case its workflow has not got that far.
+
+    The next operation reads the deletion policies that the update asked for from that binding.
+    """
+    stack, revision = tree.stacks.get(stopped.stack_id), stopped.revision
+    if stack and stack.bindings and revision not in (None, stack.revision) and stopped.action != "ROLLBACK":
+        assert revision is not None
+        with suppress(TemplateError):
+            scope = Scope.for_root(tree.templates[revision], tree.identity(stack))
+            bindings.bind(tree, stack, scope, revision)
 
 
 def take_over_inputs(tree: Tree, operation: Operation) -> None:
@@ -51,6 +69,8 @@ def forget(tree: Tree, stack: Stack) -> None:
     """Drop all that was remembered about the stack and its groups, once it has reached its definition."""
     stack.unfinished = None
     if stack is tree.root:
+        if stack.action != "ROLLBACK":
+            stack.restored = stack.to_restore
         stack.to_adopt = stack.to_restore = None
     elif tree.root.to_restore:
         prefix = f"{stack.path}."

@@ -52,6 +52,7 @@ def downgrade_stack(new: JsonMap) -> JsonMap:
         new["unfinished"],
         new["to_adopt"],
         new["to_restore"],
+        new["restored"],
     )  # Format 1 forgets these when an operation ends.
     return _STACK.downgrade(new) | {"bindings": {str(key): value for key, value in new["bindings"].items()}}
 
