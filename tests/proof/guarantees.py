@@ -15,6 +15,11 @@ class Guarantee(StrEnum):
     ONE_GRAPH = "one graph"
     ONLY_COMPLETE_MEMBERS = "only complete members"
     DURABLE_REQUESTS = "durable requests"
+    EXACT_ROLLBACK = "exact rollback"
+    UNFINISHED_WORK = "unfinished work"
+    DELETION_POLICIES = "deletion policies"
+    HOOKS = "hooks"
+    HIDDEN_VALUES = "hidden values"
     NO_INTERNAL_ERROR = "no internal error"
 
 

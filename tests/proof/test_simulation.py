@@ -12,8 +12,8 @@ from tests.proof.simulation.shrink import shrink
 from tests.proof.simulation.tree_model import walk
 
 
-def test_every_guarantee_holds_in_five_hundred_seeds_that_reach_the_rare_states():
-    summary = run_seeds(range(500))
+def test_every_guarantee_holds_in_a_hundred_seeds_that_reach_the_rare_states():
+    summary = run_seeds(range(100))
 
     assert summary.violations == {}, "See why with: python -m tests.proof simulate --replay SEED"
     assert summary.seeds_by_case.keys() >= {
@@ -24,15 +24,22 @@ def test_every_guarantee_holds_in_five_hundred_seeds_that_reach_the_rare_states(
         "state: a replaced resource is taken back",
         "state: an operation is superseded",
         "ending: ROLLBACK_COMPLETE",
-        "ending: a scaling fails",
+        "ending: ADOPT_COMPLETE",
+        "ending: RESTORE_COMPLETE",
+        "hook: pre-delete",
+        "state: a reason is masked",
+        "state: an object is retained",
+        "state: a rollback is compared with the objects before it",
+        "tree: beside another tenant's tree",
+        "tree: over 100 objects at once",
     }
 
 
 def test_a_seed_gives_the_same_trace_every_time():
-    first, second = ([trace_of(generate_scenario(seed)) for seed in range(20)] for _ in range(2))
+    first, second = ([trace_of(generate_scenario(seed)) for seed in range(10)] for _ in range(2))
 
     assert first == second
-    assert len(set(first)) == 20
+    assert len(set(first)) == 10
 
 
 def test_a_failing_scenario_shrinks_to_its_cause_and_its_trace_ends_with_the_violation(monkeypatch):

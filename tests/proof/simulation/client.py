@@ -10,21 +10,41 @@ from stoker_converge.plan.preview import preview
 from stoker_hot.stack.template_set import TemplateSet
 from tests.proof.guarantees import Guarantee, Violation
 from tests.proof.simulation.cluster import SimulatedCluster
-from tests.proof.simulation.provider import CATALOG
+from tests.proof.simulation.provider import CATALOG, SimulatedProvider
 from tests.proof.simulation.scenario import LONG_TIMEOUT, Request
-from tests.proof.simulation.store import ROOT_ID
-from tests.proof.simulation.tree_model import bundle_of, nested_template, walk
+from tests.proof.simulation.tree import SimulatedTree
+from tests.proof.simulation.tree_model import PASSWORD, bundle_of, hooks_section, nested_template, walk
 
 _ALLOWED_STATUSES = {
-    "rollback": ("UPDATE_IN_PROGRESS", "UPDATE_FAILED", "ROLLBACK_FAILED"),
-    "cancel": ("UPDATE_IN_PROGRESS", "UPDATE_FAILED", "CREATE_IN_PROGRESS"),
+    "rollback": (
+        "UPDATE_IN_PROGRESS",
+        "UPDATE_FAILED",
+        "RESTORE_IN_PROGRESS",
+        "RESTORE_FAILED",
+        "ROLLBACK_FAILED",
+    ),
+    "cancel": (
+        "UPDATE_IN_PROGRESS",
+        "UPDATE_FAILED",
+        "RESTORE_IN_PROGRESS",
+        "CREATE_IN_PROGRESS",
+        "ADOPT_IN_PROGRESS",
+    ),
 }
+_RETRIED_KINDS = {
+    "DELETE_FAILED": "delete",
+    "SUSPEND_FAILED": "suspend",
+    "RESUME_FAILED": "resume",
+    "ROLLBACK_FAILED": "rollback",
+}
+"""The request that a retry repeats in each status. In any other status, a retry is an update."""
 _REQUESTS_WITHOUT_ARGUMENTS = {
     "rollback": commands.RollBack,
     "cancel": commands.CancelOperation,
     "check": commands.CheckStack,
     "suspend": commands.SuspendStack,
     "resume": commands.ResumeStack,
+    "abandon": commands.AbandonStack,
 }
 _SIZE_BUCKETS = ((3, "1-3"), (10, "4-10"), (30, "11-30"), (100, "31-100"))
 _LONGEST_WAIT_SECONDS = 3 * LONG_TIMEOUT
@@ -41,7 +61,7 @@ def run_scenario(scenario, trace=None):
     """Run a scenario in a new cluster. If `trace` is a list, it gets a line for each thing that happens."""
     cluster = SimulatedCluster(scenario, trace)
     try:
-        SimulatedClient(cluster).run(scenario)
+        _run_clients(cluster, scenario)
     except Exception as error:
         if not isinstance(error, Violation):
             frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -52,35 +72,93 @@ def run_scenario(scenario, trace=None):
     return RunResult(None, cluster.coverage)
 
 
+def _run_clients(cluster, scenario):
+    """Send the requests. Then, with no faults, each tenant's last template and its delete must succeed."""
+    clients = [SimulatedClient(cluster, "first")]
+    if scenario.second_tenant:
+        cluster.count("tree: beside another tenant's tree")
+        clients.append(SimulatedClient(cluster, "second"))
+        clients[1].send_in_background(scenario.second_tenant)
+    clients[0].send_all(scenario.requests)
+    cluster.stop_faults()
+    for client in clients:
+        client.finish()
+    clients[0].count_tree_shape()
+
+
 class SimulatedClient:
     """Stands for a user and the API together: it stores a command for each request that the API accepts."""
 
-    def __init__(self, cluster):
-        self._cluster = cluster
-        self._store, self._checker, self._clock = cluster.store, cluster.checker, cluster.clock
+    def __init__(self, cluster, project):
+        self._cluster, self._clock, self._project = cluster, cluster.clock, project
+        self._provider = SimulatedProvider(cluster)
         self._last_accepted_tree = ()
         self._sent_delete = self._has_used_delete_first = False
         self._peak_objects = 0
+        self._export = None
+        """The resources of the stack that was abandoned last."""
+        self._start_new_tree()
 
-    def run(self, scenario):
-        """Send the requests. Then, with no faults, the last template and a delete must both succeed."""
+    def _start_new_tree(self):
+        self._tree = SimulatedTree(self._cluster, self._provider, self._project)
+        self._store, self._checker = self._tree.store, self._tree.checker
+        self._checker.on_pause = self._clear_hook_soon
+        self._trees_by_revision = {}
+
+    def send_all(self, requests):
+        """Send each request after its delay, and run the cluster meanwhile."""
         cluster = self._cluster
-        for request in scenario.requests:
+        for request in requests:
             self._wait(request.delay)
-            self._send(request)
+            if request.kind == "adopt":
+                self._abandon_and_adopt(request)
+            else:
+                self._send(self._as_retried(request) if request.kind == "retry" else request)
         self._wait(None if cluster.chance(0.8) else 3 * cluster.random())
-        cluster.stop_faults()
+
+    def send_in_background(self, requests):
+        """Schedule the requests, which are then sent while another client runs the cluster."""
+        delay = 0
+        for request in requests:
+            delay += request.delay
+            self._clock.call_later(delay, self._send, request)
+
+    def finish(self):
+        """Check the objects, then send the last template again if needed, and then delete the stack."""
         self._finish_and_check()
-        unfinished = self._checker.expected_tree != self._last_accepted_tree and not self._sent_delete
+        unfinished = self._checker.expected.tree != self._last_accepted_tree and not self._sent_delete
         if unfinished and self._send(Request("update", self._last_accepted_tree)):
-            cluster.count("state: the same template finishes the work")
+            self._cluster.count("state: the same template finishes the work")
             self._finish_and_check("UPDATE_COMPLETE")
         if self._store.root_status != "DELETE_COMPLETE":
             self._send(Request("delete"))
             self._finish_and_check("DELETE_COMPLETE")
-        self._count_tree_shape()
 
-    def _count_tree_shape(self):
+    def _as_retried(self, request):
+        """Return the request that a retry stands for. A running operation is sent its template again."""
+        if kind := _RETRIED_KINDS.get(self._store.root_status):
+            return replace(request, kind=kind, rollback=False)
+        return replace(request, kind="update", tree=self._last_accepted_tree)
+
+    def _abandon_and_adopt(self, request):
+        """If the stack is complete once all work has ended, abandon it, and adopt its export as a new one."""
+        self._run_until_quiet()
+        expected = self._checker.expected
+        if self._sent_delete or not expected.can_be_exported:
+            return
+        self._checker.check_idle_tree()
+        tree, self._export = expected.tree, _export_of(self._store.load_tree(), self._store.root_id)
+        self._send(Request("abandon"))
+        self._finish_and_check("DELETE_COMPLETE")
+        self._start_new_tree()
+        self._send(replace(request, tree=tree))
+
+    def _clear_hook_soon(self, resource_id, hook):
+        clear = commands.ClearHook(resource_id=resource_id, hook=hook)
+        delay = self._cluster.choice((0.05, 2)) * self._cluster.random()
+        self._clock.call_later(delay, self._add_command, Request("clear"), self._store.root_id, clear)
+
+    def count_tree_shape(self):
         size = next((name for limit, name in _SIZE_BUCKETS if self._peak_objects <= limit), "over 100")
         self._cluster.count(f"tree: {size} objects at once")
         depth = max(
@@ -95,31 +173,42 @@ class SimulatedClient:
             self._clock.run(until)
             self._clock.now = until
         elif self._store.wake_at is not None or self._store.has_unread_commands:
-            self._cluster.interrupt_when_idle = True
+            self._tree.interrupt_when_idle = True
             self._clock.run(self._clock.now + _LONGEST_WAIT_SECONDS)
-            self._cluster.interrupt_when_idle = False
+            self._tree.interrupt_when_idle = False
         self._record_peak_objects()
 
-    def _finish_and_check(self, root_status=None):
-        """Run the cluster until nothing is left to do, not even an orphan sweep, and check the result."""
+    def _run_until_quiet(self):
+        """Run the cluster until nothing is left to do, not even an orphan sweep."""
         if not self._clock.run(self._clock.now + _LONGEST_WAIT_SECONDS):
-            raise Violation(Guarantee.NEVER_STUCK, "the services still have work, hours after the last fault")
+            raise Violation(
+                Guarantee.NEVER_STUCK, "the services still have work, hours after the last request"
+            )
+
+    def _finish_and_check(self, root_status=None):
+        self._run_until_quiet()
         self._checker.check_idle_tree()
         if root_status:
             self._checker.check_root_status(root_status)
         self._record_peak_objects()
 
     def _record_peak_objects(self):
-        self._peak_objects = max(self._peak_objects, len(self._cluster.provider.live_objects()))
+        self._peak_objects = max(self._peak_objects, len(self._provider.live_objects()))
 
     def _send(self, request):
         """Store the request's command if the API would accept the request, and return whether it would."""
         if request.kind == "nested":
             stack_id, accepted = self._accept_nested_update(request)
         else:
-            stack_id, accepted = ROOT_ID, self._accept_root_request(request)
+            stack_id, accepted = self._store.root_id, self._accept_root_request(request)
         if accepted is None:
             return False
+        if request.kind == "restore":
+            request = replace(request, tree=self._last_accepted_tree)
+        self._add_command(request, stack_id, accepted)
+        return True
+
+    def _add_command(self, request, stack_id, accepted):
         command = commands.Command(
             number=len(self._store.commands) + 1,
             stack_id=stack_id,
@@ -129,13 +218,13 @@ class SimulatedClient:
         )
         cluster, busy = self._cluster, self._store.root_status.endswith("IN_PROGRESS")
         cluster.count(f"request: {request.kind}{' during an operation' * busy}")
-        cluster.log("request {}: {}", command.number, replace(request, tree=()))
-        starts_operation = bool(command.action) and stack_id == ROOT_ID
-        self._checker.on_request_accepted(command.number, request, starts_operation)
+        cluster.log(
+            "request {} of the {} tenant: {}", command.number, self._project, replace(request, tree=())
+        )
+        self._checker.on_request_accepted(command, request)
         self._store.add_command(command)
-        cluster.send_message(cluster.wake_planner)
+        cluster.send_message(self._tree.wake_planner)
         cluster.resync_within(1)
-        return True
 
     def _accept_root_request(self, request):
         """Return what the command asks for, or None if the API would refuse the request."""
@@ -146,10 +235,18 @@ class SimulatedClient:
             return commands.DeleteStack() if status != "DELETE_COMPLETE" else None
         if self._sent_delete:
             return None
-        if kind in ("create", "update"):
-            revision = self._store_revision(request, ROOT_ID, bundle_of(request.tree))
+        if self._checker.expected.is_adopting and not self._continues_adopt(request):
+            return None
+        if kind == "snapshot":
+            return None if busy else commands.TakeSnapshot(snapshot_id=str(len(self._store.commands)))
+        if kind == "restore":
+            return self._accept_restore(request)
+        if kind in ("create", "update", "adopt"):
+            revision = self._store_revision(request, self._store.root_id, bundle_of(request.tree))
             if revision:
-                self._last_accepted_tree = request.tree
+                self._last_accepted_tree = self._trees_by_revision[revision] = request.tree
+            if kind == "adopt":
+                return commands.AdoptStack(revision=revision, resources=self._export)
             request_type = commands.CreateStack if kind == "create" else commands.UpdateStack
             return revision and request_type(revision=revision)
         if kind in ("up", "down"):
@@ -162,6 +259,23 @@ class SimulatedClient:
             return resource and commands.MarkHealth(resource_id=resource, unhealthy=True)
         allowed = status in _ALLOWED_STATUSES[kind] if kind in _ALLOWED_STATUSES else not busy
         return _REQUESTS_WITHOUT_ARGUMENTS[kind]() if allowed else None
+
+    def _continues_adopt(self, request):
+        """Return whether the request leaves the definitions of an unfinished adopt as they are.
+
+        An adopt assumes that each object matches the template, so a user must finish it before any change.
+        """
+        is_retry = request.kind == "update" and request.tree == self._last_accepted_tree
+        return is_retry or request.kind in ("cancel", "rollback", "check", "suspend", "resume")
+
+    def _accept_restore(self, request):
+        complete = [snapshot for snapshot in self._store.snapshots if snapshot.status == "COMPLETE"]
+        snapshots = [snapshot for snapshot in complete if snapshot.revision]
+        if not snapshots:
+            return None
+        snapshot = snapshots[request.target_index % len(snapshots)]
+        self._last_accepted_tree = self._trees_by_revision[snapshot.revision]
+        return commands.RestoreSnapshot(revision=snapshot.revision, entries=snapshot.entries)
 
     def _pick_resource(self, request, matches):
         """Return the id of a resource that is not deleted and whose last event matches, or None."""
@@ -181,13 +295,17 @@ class SimulatedClient:
         stack = next((stack for stack in stacks if stack.action != "DELETE"), None)
         # If the update waited for other work, the ids in its parameters could be stale when it ran.
         busy = tree.root_state.wake_at or tree.root_state.last_command < len(self._store.commands)
-        if self._sent_delete or stack is None or busy or self._checker.expected_tree is None:
+        if self._sent_delete or stack is None or busy or self._checker.expected.tree is None:
             return None, None
         node, root_bundle = nodes[stack.path], bundle_of(request.tree)
+        registry = root_bundle.environment["resource_registry"]
         bundle = replace(
             root_bundle,
             template=nested_template(node.children, node.exports),
-            environment=root_bundle.environment | {"parameters": tree.owners[stack.id].properties},
+            environment={
+                "resource_registry": registry | {"resources": hooks_section(node.children)},
+                "parameters": tree.owners[stack.id].properties | {"password": PASSWORD},
+            },
         )
         revision = self._store_revision(request, stack.id, bundle)
         return stack.id, revision and commands.UpdateStack(revision=revision)
@@ -197,7 +315,7 @@ class SimulatedClient:
         template_set, number = TemplateSet(bundle, CATALOG), len(self._store.templates) + 1
         policies = {node.cleanup for node in walk(request.tree)} - {None}
         self._has_used_delete_first |= "delete_first" in policies
-        if self._has_used_delete_first and request.kind != "create":
+        if self._has_used_delete_first and request.kind not in ("create", "adopt"):
             tree = self._store.load_tree()
             tree.templates[number] = template_set
             if preview(tree, stack_id=stack_id, revision=number, now=self._clock.now).cycle:
@@ -207,3 +325,12 @@ class SimulatedClient:
             self._cluster.count(f"tree: with cleanup {policy}")
         self._store.templates[number] = template_set
         return number
+
+
+def _export_of(tree, stack_id):
+    """Return the `resources` of a stack's export, with the keys that an adopt reads."""
+    return {
+        row.name: {"type": row.type, "action": row.action, "resource_id": row.physical_id}
+        | ({"resources": _export_of(tree, row.nested_id)} if row.nested_id else {})
+        for row in tree.members(stack_id)
+    }

@@ -5,13 +5,10 @@ from random import Random
 
 from stoker_reaper import decisions
 from stoker_store.tasks.model import RetryPolicy
-from tests.proof.simulation.checker import GuaranteeChecker
 from tests.proof.simulation.clock import Clock
 from tests.proof.simulation.executor import SimulatedExecutor
-from tests.proof.simulation.planner import PlannerFault, SimulatedPlanner
-from tests.proof.simulation.provider import SimulatedProvider
+from tests.proof.simulation.planner import PlannerFault
 from tests.proof.simulation.scenario import FaultProfile
-from tests.proof.simulation.store import SimulatedStore
 
 MAX_EXECUTOR_FAULTS = 8
 """Fewer than the number of executors that a task may lose before it fails permanently."""
@@ -21,7 +18,7 @@ _NEVER = float("inf")
 
 
 class SimulatedCluster:
-    """The state of one run: the services, the store, the provider, the checker and the random numbers."""
+    """The state of one run: the clock, the executors, the trees and the random numbers."""
 
     def __init__(self, scenario, trace=None):
         generator = Random(scenario.seed)
@@ -30,17 +27,12 @@ class SimulatedCluster:
         self.coverage = Counter()
         """How often each case has occurred. A case is named `kind: description`."""
         self.clock = Clock()
-        self.store = SimulatedStore(self.clock)
-        self.provider = SimulatedProvider(self)
-        self.checker = GuaranteeChecker(self)
-        self.planner = SimulatedPlanner(self)
-        """The planner that owns the tree, or is about to take it over."""
+        self.trees = {}
+        """Every tree of every project, by the id of its root stack."""
         self.all_executors = [SimulatedExecutor(self, f"executor-{number}") for number in (1, 2)]
         """Every executor that has started, including those that have died."""
         self.executors = list(self.all_executors)
         """The two executors that receive messages."""
-        self.interrupt_when_idle = False
-        """Whether the clock stops as soon as the tree has no operation and no unread command."""
         self._executor_fault_count = self._planner_fault_count = 0
         self._resync_at, self._resync_timer = _NEVER, None
         self._reaper_down_until = 0
@@ -69,7 +61,8 @@ class SimulatedCluster:
         """Inject no more faults, and let the provider finish the actions that hang."""
         self.log("the faults stop")
         self.faults = FaultProfile(ignores_tokens=self.faults.ignores_tokens)
-        self.provider.finish_hung_actions()
+        for tree in self.trees.values():
+            tree.provider.finish_hung_actions()
 
     def draw_executor_fault(self):
         """Return whether an executor has a fault now. Sometimes the reapers go down at the same time."""
@@ -92,17 +85,6 @@ class SimulatedCluster:
         self.count_and_log(f"fault: a planner {fault}")
         return fault
 
-    def replace_planner(self, planner):
-        """Let a new planner take the tree over after a delay, unless this planner was already replaced."""
-        if planner is self.planner:
-            self.planner = SimulatedPlanner(self)
-            self.planner.busy = True
-            self.clock.call_later(6 * self.random(), self._start_planner, self.planner)
-
-    def _start_planner(self, planner):
-        planner.busy = False
-        planner.wake()
-
     def replace_executor(self, executor):
         successor = SimulatedExecutor(self, f"executor-{len(self.all_executors) + 1}")
         self.all_executors.append(successor)
@@ -122,34 +104,10 @@ class SimulatedCluster:
                 return
         self.clock.call_later(delay, receiver, *arguments)
 
-    def wake_planner(self):
-        """Deliver a message to whichever planner owns the tree when the message arrives."""
-        self.planner.wake()
-
-    def offer_tasks(self, task_ids):
+    def offer_tasks(self, store, task_ids):
         """Deliver each task to a random executor."""
         for task_id in task_ids:
-            self.executors[self.random() < 0.5].claim(task_id)
-
-    def on_step_committed(self, effects):
-        """Pass a stored step's events to the checker, and schedule the resync that follows the step."""
-        for event in effects.events:
-            if self.trace is not None and (event.kind != "stack" or not event.path):
-                subject = (event.path or "the root") + (
-                    f" [{event.resource_id}]" if event.resource_id else ""
-                )
-                self.log("    {} {}_{}: {}", subject, event.action, event.status, event.reason)
-            self.checker.on_event(event)
-        if effects.cancels:
-            self.count("state: an action is cancelled")
-        state = effects.root_state
-        if (
-            self.interrupt_when_idle
-            and not (state.operation or state.background_operations)
-            and state.last_command == len(self.store.commands)
-        ):
-            self.clock.interrupted = True
-        self.resync_within(0.02 if effects.cancels else 1)
+            self.executors[self.random() < 0.5].claim(store, task_id)
 
     # The resync and the reaper, which need no message
 
@@ -166,7 +124,7 @@ class SimulatedCluster:
 
         The real services resync every second. This model skips the seconds in which they would find nothing.
         """
-        store, now = self.store, self.clock.now
+        now = self.clock.now
         self._resync_at, self._resync_timer = _NEVER, None
         if now >= self._reaper_down_until:
             self._run_reaper(now)
@@ -175,39 +133,54 @@ class SimulatedCluster:
             for executor in self.all_executors
             if executor.lease_expires_at and not executor.lease_ended
         ]
+        for tree in self.trees.values():
+            due_times += self._resync_tree(tree, now)
+        if due_times:
+            self.resync_within(max(min(due_times) - now, 1))
+
+    def _resync_tree(self, tree, now):
+        """Deliver one tree's waiting work, and return the times at which the tree needs another resync."""
+        store, planner = tree.store, tree.planner
+        due_times = [store.wake_at] if store.wake_at else []
         for row in list(store.attempts.values()):
             if row.executor is None:
-                self.offer_tasks([row.task_id])
+                self.offer_tasks(store, [row.task_id])
             elif row.cancelled or row.deadline + 2 <= now:
                 row.executor.call_soon(row.executor.resync)
             due_times.append(row.deadline if row.executor else min(row.due_at, row.deadline))
         if store.outcomes or store.has_unread_commands or (store.wake_at or _NEVER) <= now:
-            if self.planner.engine and self.planner.version != store.version and not self.planner.busy:
-                self.planner.engine = None
-            self.planner.wake()
+            if planner.engine and planner.version != store.version and not planner.busy:
+                planner.engine = None
+            planner.wake()
             due_times.append(now)
-        if due_times or store.wake_at:
-            self.resync_within(max(min(*due_times, store.wake_at or _NEVER, _NEVER) - now, 1))
+        return due_times
 
     def _run_reaper(self, now):
         """End expired leases and overdue attempts, with the real reaper's decisions."""
-        store = self.store
         for executor in self.all_executors:
             expired = executor.lease_expires_at is not None and executor.lease_expires_at < now
             if expired and not executor.lease_ended:
-                executor.lease_ended = True
-                self.log("the reaper ends the lease of {}", executor.name)
-                for row in store.claimed_by(executor):
-                    ending = decisions.after_executor_loss(
-                        row.to_attempt(), executor.name, executor.suspect, _RETRY_POLICY
-                    )
-                    store.end(executor, ending)
-        for row in list(store.attempts.values()):
-            cancelled_before_start = row.cancelled and row.executor is None and row.checkpoint is None
-            if cancelled_before_start or row.deadline < now - decisions.OVERDUE_GRACE_SECONDS:
-                self.count_and_log("state: the reaper ends an overdue or cancelled attempt", row.task_id)
-                ending = decisions.after_deadline(row.to_attempt(), running=row.executor is not None)
-                store.end(row.executor, ending)
+                self._end_lease(executor)
+        for store in (tree.store for tree in self.trees.values()):
+            for row in list(store.attempts.values()):
+                cancelled_before_start = row.cancelled and row.executor is None and row.checkpoint is None
+                if cancelled_before_start or row.deadline < now - decisions.OVERDUE_GRACE_SECONDS:
+                    self.count_and_log("state: the reaper ends an overdue or cancelled attempt", row.task_id)
+                    ending = decisions.after_deadline(row.to_attempt(), running=row.executor is not None)
+                    store.end(row.executor, ending)
+
+    def _end_lease(self, executor):
+        executor.lease_ended = True
+        self.log("the reaper ends the lease of {}", executor.name)
+        for tree in self.trees.values():
+            for row in tree.store.claimed_by(executor):
+                attempt = row.to_attempt()
+                if executor.suspect == attempt.key:
+                    tree.checker.failures.on_suspect_killed(attempt.task)
+                ending = decisions.after_executor_loss(
+                    attempt, executor.name, executor.suspect, _RETRY_POLICY
+                )
+                tree.store.end(executor, ending)
 
     def abort(self):
         """Cancel the attempts that are still running after a violation, so that no coroutine is left open."""

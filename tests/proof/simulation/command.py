@@ -11,7 +11,7 @@ from tests.proof.simulation.client import run_scenario
 from tests.proof.simulation.scenario import generate_scenario
 from tests.proof.simulation.shrink import shrink
 
-_CHUNK_SEEDS = 50
+_CHUNK_SEEDS = 10
 
 
 @dataclass

@@ -26,38 +26,37 @@ class SimulatedExecutor(Process):
         self.dead = False
         self.suspect = None
         """The key of the attempt that is running in isolation."""
-        self._store = cluster.store
         self._knows_lease_is_lost = False
         self._running = {}
-        """The runner and the asyncio task of each claimed attempt, by task id."""
+        """The runner and the asyncio task of each claimed attempt, by the attempt's key."""
         self._context = RunContext(
             executor_name=name, types=RESOURCE_TYPES, recorder=self, host=self, clock=self.time
         )
 
-    def claim(self, task_id):
+    def claim(self, store, task_id):
         """Start the task's attempt, if this executor is healthy and the attempt is free and due."""
-        if self.lease_expires_at is None and (attempt := self._store.claim(self, task_id)):
+        if self.lease_expires_at is None and (attempt := store.claim(self, task_id)):
             runner = AttemptRunner(self._context, attempt)
-            self._running[task_id] = runner, self.create_task(self._run_attempt(runner))
+            self._running[attempt.key] = runner, self.create_task(self._run_attempt(runner))
 
     async def _run_attempt(self, runner):
-        task_id = runner.attempt.task_id
+        key = runner.attempt.key
         try:
             await self._fault_window("after a claim")
             await runner.run()
         except Exception as error:
             self.clock.call_later(0, _raise, error)  # Outside the asyncio task, the error ends the run.
         finally:
-            if task_id in self._running and self._running[task_id][0] is runner:
-                del self._running[task_id]
+            if key in self._running and self._running[key][0] is runner:
+                del self._running[key]
 
     def resync(self):
         """Stop the attempts that are cancelled or overdue.
 
         Call this on the executor's own event loop, because stopping an attempt moves an asyncio timer.
         """
-        for task_id, (runner, _) in self._running.items():
-            row = self._store.attempts.get(task_id)
+        for (root_id, task_id), (runner, _) in self._running.items():
+            row = self.cluster.trees[root_id].store.attempts.get(task_id)
             if row is not None and row.executor is self:
                 runner.attempt.deadline = row.deadline
                 if row.cancelled or row.deadline + 2 <= self.clock.now:
@@ -107,7 +106,8 @@ class SimulatedExecutor(Process):
         """End the lease, and release this executor's attempts to other executors."""
         self.abandon_attempts()
         self.lease_ended = True
-        self._store.release(self._store.claimed_by(self))
+        for tree in self.cluster.trees.values():
+            tree.store.release(tree.store.claimed_by(self))
         self.cluster.replace_executor(self)
         self.cluster.resync_within(0.02)
 
@@ -138,7 +138,7 @@ class SimulatedExecutor(Process):
     def _deliver_request(self, response, method, kind, call, slow):
         late = slow or self.lease_expires_at is not None
         try:
-            result = self.cluster.provider.handle_request(method, kind, call, late)
+            result = self.cluster.trees[call.root_id].provider.handle_request(method, kind, call, late)
         except (ActionFailed, Gone, NeedsReplacement) as error:
             if not response.done():
                 response.set_exception(error)
@@ -148,6 +148,9 @@ class SimulatedExecutor(Process):
         self._maybe_inject_fault("after an outside call")
 
     # AttemptRecorder
+
+    def _store_of(self, attempt):
+        return self.cluster.trees[attempt.root_id].store
 
     def check_lease(self):
         if self._knows_lease_is_lost:
@@ -165,23 +168,23 @@ class SimulatedExecutor(Process):
             await self._fault_window("after a commit, before its message")
 
     async def save_checkpoint(self, attempt, checkpoint):
-        await self._fenced_write(self._store.save_checkpoint, attempt, checkpoint)
+        await self._fenced_write(self._store_of(attempt).save_checkpoint, attempt, checkpoint)
 
     async def park(self, attempt, checkpoint):
-        await self._fenced_write(self._store.park, attempt, checkpoint)
+        await self._fenced_write(self._store_of(attempt).park, attempt, checkpoint)
 
     async def end(self, ending):
-        await self._fenced_write(self._store.end, ending)
-        self.cluster.send_message(self.cluster.wake_planner)
+        await self._fenced_write(self._store_of(ending.attempt).end, ending)
+        self.cluster.send_message(self.cluster.trees[ending.attempt.root_id].wake_planner)
 
     def queue_orphan_sweep(self, attempt):
         if not self.dead:
             self.cluster.count_and_log("state: a dropped create queues its own sweep", attempt.task.path)
-            self._store.queue_orphan_sweep(attempt)
+            self._store_of(attempt).queue_orphan_sweep(attempt)
             self.cluster.resync_within(1)
 
     async def kept_objects(self, attempt):
-        return self._store.kept_objects(attempt)
+        return self._store_of(attempt).kept_objects(attempt)
 
     async def set_suspect(self, suspect):
         self.cluster.count("state: a suspect runs in isolation")

@@ -21,8 +21,8 @@ class PlannerFault(StrEnum):
 class SimulatedPlanner:
     """Loads the tree, runs one step at a time, commits the step and publishes the step's tasks."""
 
-    def __init__(self, cluster):
-        self._cluster, self._store = cluster, cluster.store
+    def __init__(self, cluster, tree):
+        self._cluster, self._tree, self._store = cluster, tree, tree.store
         self.engine = None
         """None if the tree must be loaded before the next step."""
         self.version = None
@@ -79,7 +79,7 @@ class SimulatedPlanner:
             return
         longest_delay = 0.02
         if fault is PlannerFault.FREEZE_BEFORE_COMMIT:
-            cluster.replace_planner(self)
+            self._tree.replace_planner(self)
             longest_delay = 20
         delay = longest_delay * cluster.random()
         cluster.clock.call_later(delay, self._commit, effects, outcome_keys, revisions, fault)
@@ -90,14 +90,14 @@ class SimulatedPlanner:
         self.busy = False
         if stored:
             self.version += 1
-            cluster.on_step_committed(effects)
+            self._tree.on_step_committed(effects)
         else:
             cluster.count_and_log("state: a planner's commit is refused")
         if fault is PlannerFault.CRASH_BEFORE_PUBLISH:
             self._crash()
         elif not stored or fault is PlannerFault.LOSE_COMMIT_REPLY:
             self.engine = None
-            cluster.wake_planner()
+            self._tree.wake_planner()
         else:
             self._publish(effects)
 
@@ -106,15 +106,15 @@ class SimulatedPlanner:
         cluster = self._cluster
         if effects.tasks:
             task_ids = [task.id for task in effects.tasks if task.not_before is None]
-            cluster.send_message(cluster.offer_tasks, task_ids)
+            cluster.send_message(cluster.offer_tasks, self._store, task_ids)
         # A reload restarts the traversal, so a reload after every partial step would never let it finish.
         if not effects.more and cluster.chance(cluster.faults.reloads):
             cluster.count("fault: a planner reloads its tree")
             self.engine = None
         if effects.more or self._woken_while_busy:
             self._woken_while_busy = False
-            cluster.wake_planner()
+            self._tree.wake_planner()
 
     def _crash(self):
         self.engine, self.busy = None, True
-        self._cluster.replace_planner(self)
+        self._tree.replace_planner(self)

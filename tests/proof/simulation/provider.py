@@ -1,7 +1,6 @@
 """The simulated provider, and the resource types that call it."""
 
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_hot.schema import Attribute, Property, TypeSchema
@@ -9,7 +8,6 @@ from stoker_resources.contract import ActionFailed, Checkpoint, Done, Gone, Need
 from stoker_resources.scaling import ScalingPolicy
 from tests.proof.simulation.tree_model import LEAF_TYPES
 
-HUNG_ACTION_CASE = "provider: an action hangs"
 _NEVER = float("inf")
 _MAX_TRANSIENT_ERRORS_PER_SWEEP = 3
 """Fewer than the retries of an orphan sweep, so that the sweep can always succeed."""
@@ -27,10 +25,16 @@ class ProviderObject:
     value: int
     uses: list
     """The ids of the objects that this object uses."""
+    base: list
+    """Those of the ids that cannot change."""
+    source: str | None
+    """The snapshot that the object was created from."""
+    serial_number: int
     created_late: bool
     """Whether the create request was slow, or arrived when its executor no longer renewed its lease."""
     state: str = "creating"
     was_ready: bool = False
+    has_snapshot: bool = False
     last_action_id: str = ""
     done_at: float = 0
     pending_changes: dict = field(default_factory=dict)
@@ -41,7 +45,7 @@ class ProviderObject:
 
 
 class SimulatedProvider:
-    """Holds the objects, injects the provider's faults, and shows each change to the checker first.
+    """Holds one project's objects, injects the provider's faults, and shows each change to the checker first.
 
     A request may take effect and still be answered with an error. An update is ignored if the object has
     already had that action or a later one.
@@ -49,14 +53,16 @@ class SimulatedProvider:
 
     def __init__(self, cluster):
         self._cluster = cluster
+        self.checker = None
+        """The checker of the project's newest tree."""
         self.objects = {}
         """Every object that was ever created, by id."""
         self.objects_by_token = {}
         self._live = {}
-        self._serial_numbers = count(1)
         self._sweep_errors_by_token = {}
 
     def live_objects(self):
+        """Return the objects that exist, except those that Stoker has retained or abandoned."""
         return [obj for obj in list(self._live.values()) if self.refresh(obj).state != "deleted"]
 
     def refresh(self, obj):
@@ -67,8 +73,19 @@ class SimulatedProvider:
             obj.pending_changes = {}
             obj.was_ready |= obj.state == "ready"
             if obj.state == "deleted":
-                del self._live[obj.id]
+                self._live.pop(obj.id, None)
         return obj
+
+    def release(self, obj):
+        """Record that Stoker no longer manages the object."""
+        self._live.pop(obj.id, None)
+
+    def take_over(self, obj):
+        """Record that a new tree manages the object. That tree numbers its actions from the start."""
+        self._live[obj.id], obj.last_action_id = obj, ""
+
+    def is_managed(self, obj):
+        return obj.id in self._live
 
     def finish_hung_actions(self):
         for obj in self._live.values():
@@ -79,9 +96,13 @@ class SimulatedProvider:
         """Call the named request method, with a possible transient error before or after it takes effect."""
         cluster = self._cluster
         error_timing = self._draw_transient_error(method, call)
+        if error_timing:
+            self.checker.failures.on_transient_error(call)
         if error_timing == "before":
-            raise ActionFailed("the provider is busy", retry=True)
+            raise ActionFailed(_with_note("the provider is busy", call), retry=True)
         response = getattr(self, method)(kind, call, late)
+        if (obj := self.objects.get(call.physical_id)) and obj.done_at == _NEVER:
+            self.checker.failures.on_hang(call, obj)
         if error_timing == "after":
             cluster.count_and_log("provider: an answer is lost", method, call.physical_id or call.name)
             raise ActionFailed("the provider's answer was lost", retry=True)
@@ -109,13 +130,17 @@ class SimulatedProvider:
 
         Faults must not defeat the delete of such an object, because no engine could then prevent a leak.
         """
-        return id is not None and id not in self._cluster.checker.reported_ids
+        return id is not None and id not in self.checker.reported_ids
 
     def _maybe_refuse(self, call):
         cluster = self._cluster
         if cluster.chance(cluster.faults.permanent_errors / 2) and not self._may_be_orphan(call.physical_id):
             cluster.count_and_log("provider: a refusal", call.verb, call.physical_id or call.name)
-            raise ActionFailed("the provider refuses")
+            self._refuse(call, "the provider refuses")
+
+    def _refuse(self, call, message):
+        self.checker.failures.on_permanent_error(call)
+        raise ActionFailed(_with_note(message, call))
 
     # Objects
 
@@ -130,8 +155,10 @@ class SimulatedProvider:
         if state != "deleting" and cluster.chance(faults.permanent_errors / 2):
             cluster.count_and_log("provider: an action fails", obj.id)
             obj.pending_changes = {"state": "error"}
+            self.checker.failures.on_permanent_error(call)
         elif cluster.chance(faults.hangs) and not (state == "deleting" and self._may_be_orphan(obj.id)):
-            cluster.count_and_log(HUNG_ACTION_CASE, obj.id)
+            cluster.count_and_log("provider: an action hangs", obj.id)
+            self.checker.failures.on_hang(call, obj)
             obj.done_at = _NEVER
         return self._describe(obj)
 
@@ -157,19 +184,22 @@ class SimulatedProvider:
             return self._describe(same_token[0])
         if cluster.faults.quota and len(self.live_objects()) >= cluster.faults.quota:
             cluster.count_and_log("provider: over quota", call.name)
-            raise ActionFailed("the provider's quota is used up")
+            self._refuse(call, "the provider's quota is used up")
         self._maybe_refuse(call)
         obj = ProviderObject(
-            id=f"{properties['label']}#{next(self._serial_numbers)}",
+            id=f"{properties['label']}#{len(self.objects) + 1}",
             token=call.token,
             label=properties["label"],
             kind=kind,
             image=properties["image"],
             value=properties["value"],
             uses=_used_ids(call),
+            base=_flatten(properties["base"]),
+            source=properties.get("source"),
+            serial_number=len(self.objects) + 1,
             created_late=late,
         )
-        cluster.checker.before_create(obj, call, same_token)
+        self.checker.before_create(obj, call, same_token)
         self.objects[obj.id] = self._live[obj.id] = obj
         self.objects_by_token.setdefault(call.token, []).append(obj)
         return self._start_action(obj, call, "creating", {"state": "ready"})
@@ -180,9 +210,14 @@ class SimulatedProvider:
             return self._describe(obj)
         if kind == "disk" and (call.properties["value"] % 3 == 2 and call.previous["value"] % 3 != 2):
             self._cluster.count_and_log("state: an update needs a replacement", obj.id)
-            raise NeedsReplacement("the provider cannot do that in place")
+            self.checker.expected.on_replacement_needed(obj)
+            raise NeedsReplacement(_with_note("the provider cannot do that in place", call))
+        if kind == "disk" and self._cluster.faults.one_way_disks and call.properties["value"] < obj.value:
+            self._cluster.count_and_log("provider: a change cannot be undone", obj.id)
+            self.checker.expected.on_one_way_change(obj)
+            self._refuse(call, "a disk cannot shrink")
         self._maybe_refuse(call)
-        self._cluster.checker.before_update(obj, kind, call, uses, late)
+        self.checker.before_update(obj, kind, call, uses, late)
         obj.uses = obj.uses + uses  # Until the update succeeds, the object uses the old and the new ids.
         changes = {"state": "ready", "uses": uses, "value": call.properties["value"]}
         return self._start_action(obj, call, "updating", changes)
@@ -192,7 +227,7 @@ class SimulatedProvider:
         if obj.state == "deleting":
             return self._describe(obj)
         self._maybe_refuse(call)
-        self._cluster.checker.before_delete(obj, kind, call)
+        self.checker.before_delete(obj, kind, call)
         return self._start_action(obj, call, "deleting", {"state": "deleted"})
 
     def abort(self, kind, call, late):
@@ -200,13 +235,29 @@ class SimulatedProvider:
         if obj.state in ("creating", "updating") and obj.last_action_id == call.action_id:
             obj.state, obj.pending_changes = "error", {}
 
+    def adopt(self, kind, call, late):
+        self._maybe_refuse(call)
+        return self.get(kind, call, late)
+
+    def snapshot(self, kind, call, late):
+        obj = self._require_object(call)
+        self._maybe_refuse(call)
+        obj.has_snapshot = True
+        return f"snapshot of {obj.id}"
+
     def get(self, kind, call, late):
         return self._describe(self._require_object(call))
 
     def find(self, kind, call, late):
         ids = [obj.id for obj in self._live_with_token(call.token)]
-        self._cluster.checker.after_find(call, ids)
+        self.checker.after_find(call, ids)
         return ids
+
+
+def _with_note(message, call):
+    """Return an error message that quotes a part of the request's sensitive property, if it has one."""
+    note = call.properties.get("note")
+    return f"{message} (note: {note[:30]}...)" if note else message
 
 
 def _used_ids(call):
@@ -228,7 +279,7 @@ class SimulatedType(ResourceType):
         """Send a request, and convert the object's state to `Done`, a checkpoint or a failure."""
         id, state, done_at, uses = await call.host.call_provider(method, self.kind, call)
         if state == "error" and call.verb in ("create", "update"):
-            raise ActionFailed(f"the provider failed {id}", physical_id=id)
+            raise ActionFailed(_with_note(f"the provider failed {id}", call), physical_id=id)
         if state in ("deleted", "ready") or call.verb == "read":
             return Done(id, {"uses": uses})
         cluster = call.host.cluster
@@ -252,6 +303,13 @@ class SimulatedType(ResourceType):
 
     recover = read = poll
 
+    async def adopt(self, call):
+        return await self._request_step("adopt", call)
+
+    async def snapshot(self, call):
+        source = await call.host.call_provider("snapshot", self.kind, call)
+        return Done(observed={"source": source} if self.kind == "disk" else None)
+
     async def find(self, call):
         return await call.host.call_provider("find", self.kind, call)
 
@@ -265,6 +323,8 @@ _BASE_SCHEMA = TypeSchema(
         "label": Property("string"),
         "image": Property("integer"),
         "base": Property("list"),
+        "source": Property("string"),
+        "note": Property("string", on_change="in_place", write_only=True),
         "value": Property("integer", on_change="in_place"),
         "uses": Property("list", on_change="in_place"),
     },

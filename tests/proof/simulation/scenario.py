@@ -14,6 +14,7 @@ from tests.proof.simulation.tree_model import (
 )
 
 CLEANUP_POLICIES = ("deferred", "background", "eager", "delete_first")
+HOOKS = tuple(f"{when}-{verb}" for when in ("pre", "post") for verb in ("create", "update", "delete"))
 LONG_TIMEOUT = 7200
 """An operation's timeout in seconds, long enough that only an action that hangs reaches it."""
 
@@ -23,7 +24,8 @@ class Request(CompactRepr):
     """One request that the client sends."""
 
     kind: str
-    """An operation; `up` or `down` to scale; `mark` for mark-unhealthy; `nested` to update a nested stack."""
+    """An operation or `retry`; `up` or `down` to scale; `mark` for mark-unhealthy; `nested` to update a
+    nested stack; `adopt` to abandon the stack and adopt its objects as a new one."""
     tree: tuple = ()
     """The root stack's nodes, for a request that has a template."""
     delay: float | None = None
@@ -32,6 +34,10 @@ class Request(CompactRepr):
     timeout: float = LONG_TIMEOUT
     target_index: int = 0
     """Selects one of the resources that the request could be sent to."""
+
+    @property
+    def has_template(self):
+        return self.kind in ("create", "update", "nested", "adopt", "restore")
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,6 +59,8 @@ class FaultProfile(CompactRepr):
     """The rate at which a checkpoint parks its attempt."""
     quota: int | None = None
     """The most objects that the provider allows at once."""
+    one_way_disks: bool = False
+    """Whether the provider refuses to lower a disk's value, so that raising it cannot be undone."""
     ignores_tokens: bool = False
     """Whether a repeated create makes a duplicate, instead of returning the first object."""
     step_budget: int = 2000
@@ -66,6 +74,11 @@ class Scenario(CompactRepr):
     requests: tuple
     faults: FaultProfile = FaultProfile()
     seed: int = 0
+    second_tenant: tuple = ()
+    """The requests of another project, whose tree shares the executors. Each has a delay."""
+
+
+_FEATURES = ("hooks", "snapshots", "adoption", "secrets", "deletion policies", "one-way changes")
 
 
 def generate_scenario(seed):
@@ -82,29 +95,51 @@ def generate_scenario(seed):
         requests.append(generator.new_request(kind, tree if kind in ("update", "nested") else ()))
         if kind == "update" and random.random() < 0.2:
             requests.append(generator.new_request(random.choice(("rollback", "rollback", "cancel"))))
-    if random.random() < 0.12:
+        elif kind == "update" and random.random() < 0.1:
+            requests.append(generator.new_request(random.choice(("check", "retry"))))
+        elif kind in ("adopt", "restore") and random.random() < 0.6:
+            requests.append(generator.new_request("retry"))
+        elif kind == "snapshot" and random.random() < 0.5:
+            requests.append(generator.new_request("restore"))
+    if random.random() < (0.5 if "deletion policies" in generator.features else 0.12):
         requests.append(generator.new_request("delete"))
-    return Scenario(tuple(requests), _generate_fault_profile(random, generator.node_count), seed)
+    second_tenant = _generate_second_tenant(random) if random.random() < 0.1 else ()
+    return Scenario(tuple(requests), _generate_fault_profile(random, generator), seed, second_tenant)
 
 
-def _generate_fault_profile(random, node_count):
+def _generate_second_tenant(random):
+    """Return a create and an update. The names are those of the first tenant's nodes, on purpose."""
+    generator = _Generator(random, may_be_large=False)
+    tree = generator.new_tree()
+    requests = (
+        generator.new_request("create", tree),
+        generator.new_request("update", generator.edit_tree(tree)),
+    )
+    return tuple(replace(request, delay=round(2 * random.random(), 3)) for request in requests)
+
+
+def _generate_fault_profile(random, generator):
+    """Return the faults of a seed. A large tree has rarer errors, or else no operation would complete."""
+    node_count, rarity = generator.node_count + generator.wide_size, 20 if generator.wide_size else 1
+
     def sometimes(probability, *values):
         return random.choice(values) if random.random() < probability else 0
 
     return FaultProfile(
-        executor_faults=sometimes(0.6, 0.01, 0.03, 0.1),
+        executor_faults=sometimes(0.6, 0.01, 0.03, 0.1) / rarity,
         planner_faults=sometimes(0.5, 0.02, 0.05, 0.15),
-        reloads=sometimes(0.2, 0.1, 0.3, 1 if node_count < 8 else 0.1),
+        reloads=sometimes(0.2, 0.1, 0.3, 1 if node_count < 8 else 0.1) / rarity,
         message_faults=sometimes(0.5, 0.1, 0.4),
         transient_errors=sometimes(0.3, 0.03, 0.15),
-        permanent_errors=sometimes(0.45, 0.03, 0.1, 0.2),
-        hangs=sometimes(0.08, 0.05),
+        permanent_errors=sometimes(0.45, 0.03, 0.1, 0.2) / rarity,
+        hangs=sometimes(0.1, 0.05, 0.2) / rarity,
         slow_requests=sometimes(0.3, 0.05, 0.2),
         action_seconds=sometimes(0.7, 0.5, 2, 8),
         parks=sometimes(0.15, 0.5),
         quota=sometimes(0.08, node_count, node_count + 1, node_count + 3) or None,
+        one_way_disks="one-way changes" in generator.features,
         ignores_tokens=random.random() < 0.5,
-        step_budget=sometimes(0.15, 1, 3, 10) or 2000,
+        step_budget=sometimes(0.15, 1, 3, 10) * rarity or 2000,
     )
 
 
@@ -114,7 +149,7 @@ class _Generator:
     Each seed leaves some features out, so that the remaining features are combined more often.
     """
 
-    def __init__(self, random):
+    def __init__(self, random, may_be_large=True):
         self.node_count = 0
         self._random = random
         policies = CLEANUP_POLICIES
@@ -125,7 +160,13 @@ class _Generator:
         self._container_kinds = random.choice(
             ([], ["stack"], ["stack"], GROUP_KINDS, ["scaling"], ["stack", *GROUP_KINDS])
         )
+        self._has_snapshot = False
         self._reverses_dependencies = random.random() < 0.15
+        self.features = {feature for feature in _FEATURES if random.random() < 0.15}
+        if self.features & {"snapshots", "one-way changes"}:
+            self._leaf_kinds = ["box", "disk"]
+        self.wide_size = random.randint(101, 120) if may_be_large and random.random() < 0.115 else 0
+        """How many objects one extra group of the first tree has, if the tree is a large one."""
         self._scale = 8 if random.random() < 0.002 else 2 if random.random() < 0.04 else 1
 
     def _chance(self, probability):
@@ -134,7 +175,43 @@ class _Generator:
     # New trees
 
     def new_tree(self):
-        return make_valid(self._new_nodes(0, self._random.randint(2, 3 * self._scale)))
+        nodes = self._new_nodes(0, self._random.randint(2, 3 * self._scale))
+        if self.wide_size:
+            nodes += (self._new_wide_group(nodes),)
+            nodes += (self._new_leaf("last", 0, nodes),)
+        return make_valid(nodes)
+
+    def _new_wide_group(self, earlier):
+        """Return a group with `wide_size` objects. Its members are leaves, or stacks of several leaves."""
+        random, leaves = self._random, []
+        for number in range(random.choice((1, 1, 4))):
+            leaves.append(replace(self._new_leaf(f"part{number}", 1, leaves), hooks=()))
+        member = replace(leaves[0], deletion_policy=None)
+        if len(leaves) > 1:
+            member = Node("member", "stack", uses=(FROM_PARENT,), children=tuple(leaves), exports=("part3",))
+        size = -(-self.wide_size // len(leaves))
+        return Node(
+            "wide",
+            random.choice(GROUP_KINDS),
+            uses=self._pick_references(0, earlier, 0.3),
+            cleanup=self._pick_policy(),
+            children=(member,),
+            size=size,
+            batch=random.choice((size // 3, size // 2, size)),
+            in_service=random.choice((0, size // 2, size)),
+        )
+
+    def _new_leaf(self, name, depth, earlier):
+        return Node(
+            name,
+            self._random.choice(self._leaf_kinds),
+            uses=self._pick_references(depth, earlier, 0.55),
+            base=self._pick_references(depth, earlier, 0.2),
+            depends_on=tuple(node.name for node in earlier[-2:] if self._chance(0.08)),
+            deletion_policy=self._pick_deletion_policy(),
+            hooks=self._pick_hooks(),
+            secret="secrets" in self.features and self._chance(0.6),
+        )
 
     def _new_nodes(self, depth, count):
         nodes = []
@@ -151,17 +228,21 @@ class _Generator:
         cleanup = None if is_member else self._pick_policy()
         container_probability = (0.25 if earlier else 0.7, 0.22, 0.15, 0.1, 0)[depth]
         if not (container_kinds and self._chance(container_probability)):
-            base = self._pick_references(depth, earlier, 0.2)
-            depends_on = tuple(node.name for node in earlier[-2:] if self._chance(0.08))
-            kind = random.choice(self._leaf_kinds)
-            return Node(name, kind, uses=uses, base=base, depends_on=depends_on, cleanup=cleanup)
+            return replace(self._new_leaf(name, depth, earlier), cleanup=cleanup)
         kind = random.choice(container_kinds)
         if kind == "stack":
             children = self._new_nodes(depth + 1, random.randint(1, 2 + (self._scale > 1)))
             exports = self._pick_references(1, children, 0.7)
             mapped = self._chance(0.3)
             return Node(
-                name, kind, uses=uses, cleanup=cleanup, children=children, exports=exports, mapped=mapped
+                name,
+                kind,
+                uses=uses,
+                cleanup=cleanup,
+                hooks=self._pick_hooks(),
+                children=children,
+                exports=exports,
+                mapped=mapped,
             )
         return Node(
             name,
@@ -169,10 +250,11 @@ class _Generator:
             uses=uses,
             cleanup=cleanup,
             children=(self._new_node(depth + 1, (), is_member=True),),
-            size=random.randint(1, 2 if depth else 2 * self._scale + self._chance(0.3)),
+            size=random.randint(1, 2 if depth or self._scale > 2 else 2 * self._scale + self._chance(0.3)),
             batch=random.choice((0, 1, 1, 2)),
             in_service=random.choice((0, 0, 1, 2)),
             pause=random.choice((0, 0, 0, 3)),
+            limits_only=kind == "scaling" and self._chance(0.4),
         )
 
     def _pick_references(self, depth, earlier, probability):
@@ -181,6 +263,13 @@ class _Generator:
 
     def _pick_policy(self):
         return self._random.choice(self._policies) if self._policies and self._chance(0.5) else None
+
+    def _pick_deletion_policy(self):
+        is_drawn = "deletion policies" in self.features and self._chance(0.5)
+        return self._random.choice(("Retain", "Retain", "Snapshot")) if is_drawn else None
+
+    def _pick_hooks(self):
+        return tuple(hook for hook in HOOKS if "hooks" in self.features and self._chance(0.2))
 
     # Edits
 
@@ -213,6 +302,10 @@ class _Generator:
             return {"uses": self._pick_references(depth, earlier, 0.5)}
         if not is_member and self._policies and self._chance(0.08):
             return {"cleanup": self._pick_policy()}
+        if node.kind in LEAF_TYPES and "deletion policies" in self.features and self._chance(0.4):
+            return {"deletion_policy": self._pick_deletion_policy()}
+        if node.kind == "disk" and "one-way changes" in self.features and self._chance(0.7):
+            return {"value": node.value + 1}
         if node.kind in LEAF_TYPES:
             return {"image": node.image + 1} if self._chance(0.7) else {"value": node.value + 1}
         if node.kind in GROUP_KINDS and self._chance(0.35):
@@ -224,6 +317,11 @@ class _Generator:
     # Requests
 
     def next_request_kind(self, tree):
+        if "adoption" in self.features and self._chance(0.4):
+            return "adopt"
+        if "snapshots" in self.features and self._chance(0.5):
+            kind, self._has_snapshot = "restore" if self._has_snapshot else "snapshot", True
+            return kind
         if any(node.kind == "scaling" for node in walk(tree)) and self._chance(0.45):
             return self._random.choice(("up", "down"))
         if any(node.kind == "stack" for node in tree) and self._chance(0.08):
@@ -239,7 +337,7 @@ class _Generator:
             kind,
             tree,
             delay=delay,
-            rollback=bool(tree) and self._chance(0.3),
+            rollback=(bool(tree) or kind in ("adopt", "restore", "retry")) and self._chance(0.3),
             timeout=timeout,
             target_index=0 if tree else random.randrange(6),
         )

@@ -43,6 +43,8 @@ def _simplifications(scenario):
 
     if scenario.faults != FaultProfile():
         yield replace(scenario, faults=FaultProfile())
+    if scenario.second_tenant:
+        yield replace(scenario, second_tenant=())
     for index in range(len(requests) - 1, 0, -1):
         yield replace_request(index)
     if len(requests) > 1 and requests[1].kind == "update":
@@ -59,6 +61,8 @@ def _simplifications(scenario):
         keep = ("children", "kind", "size") if node.children else ("children",)
         for change in _resets_to_default(node, keep):
             yield _edit_nodes(scenario, node.name, change)
+        if node.size > 4:
+            yield _edit_nodes(scenario, node.name, {"size": node.size // 4, "batch": 1, "in_service": 0})
         if node.size > 1:
             yield _edit_nodes(scenario, node.name, {"size": node.size - 1}, only=node)
 

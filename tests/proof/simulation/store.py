@@ -16,14 +16,13 @@ from stoker_store.tasks.orphans import sweep_id, sweep_task
 from stoker_store.tasks.rows import from_stored, to_stored
 from tests.proof.simulation.provider import CATALOG
 
-ROOT_ID = "00000000-0000-4000-8000-000000000001"
-PROJECT = "simulation"
-
 
 @dataclass(slots=True)
 class AttemptRow:
     """A row of the table `attempts`. `Attempt` describes the fields."""
 
+    root_id: str
+    project: str
     task_id: int
     task: bytes
     detached: bool
@@ -41,8 +40,8 @@ class AttemptRow:
 
     def to_attempt(self):
         return Attempt(
-            root_id=ROOT_ID,
-            project=PROJECT,
+            root_id=self.root_id,
+            project=self.project,
             task=decode(self.task, type=Task),
             task_id=self.task_id,
             deadline=self.deadline,
@@ -59,8 +58,8 @@ class AttemptRow:
 class SimulatedStore:
     """The tables, and the transactions of `stoker_store`. A fenced write returns whether it was stored."""
 
-    def __init__(self, clock):
-        self._clock = clock
+    def __init__(self, clock, root_id, project):
+        self._clock, self.root_id, self.project = clock, root_id, project
         self.version = 0
         """Raised by each takeover and each step. A step is refused unless its planner has this version."""
         self.wake_at = None
@@ -68,8 +67,9 @@ class SimulatedStore:
         self.templates = {}
         """The template set of each revision."""
         self.attempts, self.outcomes = {}, {}
-        self._root_state = encode(RootState(root_id=ROOT_ID, project=PROJECT))
-        self._stacks = {ROOT_ID: encode(Stack(id=ROOT_ID, name="root", created_at=0))}
+        self.snapshots = []
+        self._root_state = encode(RootState(root_id=root_id, project=project))
+        self._stacks = {root_id: encode(Stack(id=root_id, name="root", created_at=0))}
         self._resources = {}
         self._kept_ids = {}
         """The physical id that each uncertain or retried create ended with, by task id."""
@@ -81,7 +81,7 @@ class SimulatedStore:
 
     def add_command(self, command):
         self.commands.append(encode(command))
-        if command.action and command.stack_id == ROOT_ID:
+        if command.action and command.stack_id == self.root_id:
             self._last_accepted_operation, self._last_accepted_action = command.number, command.action
 
     @property
@@ -89,7 +89,7 @@ class SimulatedStore:
         """The root stack's status as the API shows it, such as `UPDATE_IN_PROGRESS`."""
         if self._last_accepted_operation > self._last_read_command:
             return f"{self._last_accepted_action}_IN_PROGRESS"
-        root = decode(self._stacks[ROOT_ID])
+        root = decode(self._stacks[self.root_id])
         return f"{root['action']}_{root['status']}"
 
     # The planner
@@ -135,11 +135,14 @@ class SimulatedStore:
                 self._resources[row.id] = encode(row)
         for id in effects.removed:
             del self._resources[id]
+        self.snapshots += effects.snapshots
         for key in outcome_keys:
             del self.outcomes[key]
         for task in effects.tasks:
             due_at = task.not_before or now
-            self.attempts[task.id] = AttemptRow(task.id, encode(task), task.detached, task.deadline, due_at)
+            self.attempts[task.id] = AttemptRow(
+                self.root_id, self.project, task.id, encode(task), task.detached, task.deadline, due_at
+            )
         if effects.cancels or effects.renewed_deadline is not None:
             self._cancel_or_renew_attempts(effects, now)
         return True
@@ -164,9 +167,12 @@ class SimulatedStore:
     def claimed_by(self, executor):
         return [row for row in self.attempts.values() if row.executor is executor]
 
-    def _fenced_row(self, executor, attempt):
-        """Return the attempt's row, or None if the executor no longer has that attempt."""
-        row = self.attempts.get(attempt.task_id)
+    def _fenced_row(self, executor, attempt, finishes=False):
+        """Return the attempt's row, or None if the executor no longer has that attempt.
+
+        With no executor, the only write that is allowed is the one that finishes the task.
+        """
+        row = self.attempts.get(attempt.task_id) if executor is not None or finishes else None
         return row if row is not None and row.executor is executor and row.number == attempt.number else None
 
     def save_checkpoint(self, executor, attempt, checkpoint):
@@ -184,7 +190,7 @@ class SimulatedStore:
     def end(self, executor, ending):
         """Store an attempt's outcome, and either finish the task or queue the next attempt."""
         attempt, outcome, successor = ending.attempt, ending.outcome, ending.next
-        if (row := self._fenced_row(executor, attempt)) is None:
+        if (row := self._fenced_row(executor, attempt, finishes=successor is None)) is None:
             return False
         if not row.detached:
             self.outcomes[row.task_id, row.number] = encode(outcome)
@@ -209,6 +215,8 @@ class SimulatedStore:
     def queue_orphan_sweep(self, create):
         now = self._clock.now
         row = AttemptRow(
+            root_id=self.root_id,
+            project=self.project,
             task_id=sweep_id(create, CURRENT_FORMAT),
             task=encode(sweep_task(create)),
             detached=True,

@@ -15,6 +15,10 @@ FROM_PARENT = "given"
 LEAF_TYPES = {"box": "Sim::Box", "disk": "Sim::Disk", "port": "Sim::Port"}
 """The resource type of each kind of node that has an object. `provider` defines how the types differ."""
 GROUP_KINDS = ("group", "scaling")
+PASSWORD = "Xq7vKz2Wm9Jp4Hy6"
+"""The value of the hidden parameter `password`. A `secret` node gets only a digest, which no search for this
+value would find."""
+_PASSWORD_PARAMETER = {"password": {"type": "string", "hidden": True, "default": ""}}
 _VERSION = {"heat_template_version": "2021-04-16"}
 _SCALING_ADJUSTMENTS = {"up": 1, "down": -1}
 
@@ -51,6 +55,10 @@ class Node(CompactRepr):
     depends_on: tuple = ()
     cleanup: str | None = None
     """The clean-up policy."""
+    deletion_policy: str | None = None
+    hooks: tuple = ()
+    secret: bool = False
+    """Whether the object's property `note` is derived from a hidden parameter."""
     children: tuple = ()
     exports: tuple = ()
     """The references that a nested stack returns in its outputs."""
@@ -61,6 +69,8 @@ class Node(CompactRepr):
     batch: int = 0
     in_service: int = 0
     pause: int = 0
+    limits_only: bool = False
+    """Whether a scaling group has no desired capacity, but only the limits `size` and `size + 1`."""
 
     @property
     def dependencies(self):
@@ -75,20 +85,54 @@ def walk(nodes):
         yield from walk(node.children)
 
 
+def outside_groups(nodes):
+    """Yield the nodes and their descendants that exist exactly once, because no group holds them."""
+    for node in nodes:
+        yield node
+        if node.kind == "stack":
+            yield from outside_groups(node.children)
+
+
+def node_at(nodes, path):
+    """Return the node that defines the resource at a path such as `stack.group.0`, or None."""
+    node = None
+    for name in path.split("."):
+        is_member = node is not None and node.kind in GROUP_KINDS
+        node = next((each for each in nodes if is_member or each.name == name), None)
+        if node is None:
+            return None
+        nodes = node.children
+    return node
+
+
 def bundle_of(nodes):
     """Return the root template, the nested templates and the environment of a tree."""
     stacks = [node for node in walk(nodes) if node.kind == "stack"]
     files = {f"{node.name}.yaml": nested_template(node.children, node.exports) for node in stacks}
     registry = {f"Mapped::{node.name}": f"{node.name}.yaml" for node in stacks if node.mapped}
-    environment = {"resource_registry": registry | {"resources": {}}, "parameters": {}}
-    return Bundle(_VERSION | {"resources": _resources_section(nodes)}, files, environment)
+    environment = {
+        "resource_registry": registry | {"resources": hooks_section(nodes)},
+        "parameters": {"password": PASSWORD},
+    }
+    template = _VERSION | {"parameters": _PASSWORD_PARAMETER, "resources": _resources_section(nodes)}
+    return Bundle(template, files, environment)
+
+
+def hooks_section(nodes, are_members=False):
+    """Return the registry's `resources`, which sets the hooks of these nodes and of the nodes inside."""
+    section = {}
+    for node in nodes:
+        entry = hooks_section(node.children, node.kind in GROUP_KINDS)
+        if entry := entry | ({"hooks": list(node.hooks)} if node.hooks else {}):
+            section["*" if are_members else node.name] = entry
+    return section
 
 
 @lru_cache(256)
 def nested_template(nodes, exports):
     """Return the text of a nested stack's template."""
     outputs = {key: {"value": _reference_expressions(exports, nodes)} for key in ("out", "OS::stack_id")}
-    parameters = {FROM_PARENT: {"type": "json", "default": []}}
+    parameters = {FROM_PARENT: {"type": "json", "default": []}} | _PASSWORD_PARAMETER
     return json.dumps(
         _VERSION | {"parameters": parameters, "resources": _resources_section(nodes), "outputs": outputs}
     )
@@ -101,6 +145,8 @@ def _resources_section(nodes):
         resource = resources[node.name] = _resource_definition(node, nodes)
         if node.depends_on:
             resource["depends_on"] = list(node.depends_on)
+        if node.deletion_policy:
+            resource["deletion_policy"] = node.deletion_policy
         if node.cleanup:
             resource.setdefault("update_policy", {})["cleanup"] = node.cleanup
         for direction, adjustment in _SCALING_ADJUSTMENTS.items() if node.kind == "scaling" else ():
@@ -129,16 +175,22 @@ def _resource_definition(node, siblings, group_uses=None):
             "uses": uses,
             "base": base,
         }
+        if node.secret:
+            properties["note"] = {"digest": ["sha256", {"get_param": "password"}]}
         return {"type": LEAF_TYPES[node.kind], "properties": properties}
     if node.kind == "stack":
+        has_secret = any(inner.secret for inner in walk(node.children))
         return {
             "type": f"Mapped::{node.name}" if node.mapped else f"{node.name}.yaml",
-            "properties": {FROM_PARENT: uses},
+            "properties": {FROM_PARENT: uses}
+            | ({"password": {"get_param": "password"}} if has_secret else {}),
         }
     member = _resource_definition(node.children[0], (), uses)
     rolling = {"max_batch_size": node.batch or 1, "min_in_service": node.in_service, "pause_time": node.pause}
     if node.kind == "scaling":
         sizes = {"min_size": 0, "max_size": node.size + 3, "desired_capacity": node.size}
+        if node.limits_only:
+            sizes = {"min_size": node.size, "max_size": node.size + 1}
         properties = {"resource": member, "rolling_updates": rolling, **sizes}
         return {"type": "OS::Heat::AutoScalingGroup", "properties": properties}
     return {
@@ -196,8 +248,11 @@ def expected_objects(nodes, group_sizes):
     return objects
 
 
-def make_valid(nodes, nested=False):
-    """Return the nodes without dangling or forward references, and without groups that have no child."""
+def make_valid(nodes, nested=False, in_group=False):
+    """Return the nodes without dangling or forward references, and without groups that have no child.
+
+    A group inside a group gets a desired capacity, so that all its copies have the same size.
+    """
     known, result = {FROM_PARENT} if nested else set(), []
     for node in nodes:
         changes = {
@@ -205,12 +260,13 @@ def make_valid(nodes, nested=False):
             for key in ("uses", "base", "depends_on")
         }
         if node.kind not in LEAF_TYPES:
-            children = make_valid(node.children, nested=True)
+            children = make_valid(node.children, nested=True, in_group=in_group or node.kind in GROUP_KINDS)
             if node.kind in GROUP_KINDS and not children:
                 continue
             names = {FROM_PARENT, *(child.name for child in children)}
             exports = tuple(name for name in node.exports if name in names)
             changes |= {"children": children, "exports": exports, "base": ()}
+            changes["limits_only"] = node.limits_only and not in_group
         unchanged = all(getattr(node, key) == value for key, value in changes.items())
         result.append(node if unchanged else Node(**vars(node) | changes))
         known.update((node.name, f"{node.name}*") if node.kind in LEAF_TYPES else (node.name,))
