@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextvars import ContextVar
 from functools import cache, lru_cache
+from types import FunctionType
 from typing import Any, Final
 
 import yaql
@@ -27,6 +28,8 @@ _ARGUMENTS_PER_VALUE: Final = 4
 """A call's arguments together may be this many times the largest value."""
 _STEP_WORK: Final = 8192
 """The work of one function call, apart from its arguments and its result."""
+_LAMBDA_WORK: Final = 1024
+"""The work of one call of a lambda, apart from the functions that the lambda calls."""
 _MEASURE_ITEM_WORK: Final = 4 * VALUE_BYTES
 _PRODUCE_ITEM_WORK: Final = 8 * VALUE_BYTES
 _REGEX_MATCH_WORK: Final = 32 * VALUE_BYTES
@@ -75,6 +78,18 @@ class _YaqlBudget:
         meter.spend(_STEP_WORK)
         if meter.yaql_steps > meter.limits.max_yaql_steps:
             raise LimitExceeded("the yaql expression takes too many steps", "max_yaql_steps", meter.limits)
+
+    def metered_argument(self, argument: Any) -> Any:
+        """Wrap a lambda, so that each call is charged, even a constant's, which takes no step."""
+        if not isinstance(argument, FunctionType):
+            return argument
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            self.meter.spend(_LAMBDA_WORK)
+            return argument(*args, **kwargs)
+
+        call.__dict__.update(argument.__dict__)  # The library keeps the lambda's expression there.
+        return call
 
     def metered_iterator(self, iterator: Iterator[Any]) -> Iterator[Any]:
         """Wrap a lazy sequence, so that each item is charged when it is produced."""
@@ -220,7 +235,7 @@ def _metered(name: str, payload: Callable[..., Any]) -> Callable[..., Any]:
                 math.prod(len(argument) for argument in arguments if isinstance(argument, str))
                 // _TRIM_COMPARISONS_PER_WORK
             )
-        result = payload(*args, **kwargs)
+        result = payload(*map(budget.metered_argument, args), **{key: budget.metered_argument(value) for key, value in kwargs.items()})
         if isinstance(result, Iterator):
             return budget.metered_iterator(result)
         if isinstance(result, int):
@@ -278,11 +293,21 @@ def parse(expression: str, meter: WorkMeter) -> Any:
         raise Fault(f"the expression is not valid: {error}", unconditional=True) from None
 
 
+def _evaluate(statement: Any, data: Json) -> Any:
+    return statement.evaluate({"data": data}, _standard_library().create_child_context())
+
+
+# CPython keeps its frames in blocks of 16 KiB, and frees a block as soon as the block is empty. A loop that
+# calls across the end of a block then runs several times slower. A large frame starts one large block, which
+# also has room for yaql's frames.
+_evaluate.__code__ = _evaluate.__code__.replace(co_stacksize=2**15)
+
+
 def run(statement: Any, data: Json, meter: WorkMeter) -> Json:
     """Evaluate a parsed statement with `data` as `$.data`, and return a JSON value."""
     token = _BUDGET.set(_YaqlBudget(meter))
     try:
-        return _to_json(statement.evaluate({"data": data}, _standard_library().create_child_context()))
+        return _to_json(_evaluate(statement, data))
     except Fault:
         raise
     except exceptions.CollectionTooLargeException:
