@@ -11,7 +11,7 @@ Any method may run again after a crash, so each must be safe to repeat. The meth
 loop, so none may block.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, TypeAlias
 
@@ -111,8 +111,25 @@ class Host(Protocol):
     async def get_record(self, call: "Call", kind: str, id: str) -> JsonMap | None:
         """Return the body of a record, or None if there is no such record."""
 
+    async def update_record(
+        self, call: "Call", kind: str, id: str, change: Callable[[JsonMap | None], JsonMap], key: str = ""
+    ) -> JsonMap:
+        """Store and return what `change` makes of the record's body, with no other write in between.
+
+        `change` gets None if there is no such record, and may be called again after a database error.
+        """
+
     async def delete_record(self, call: "Call", kind: str, id: str) -> None:
         """Delete a record, if it exists."""
+
+    async def object_is_gone(self, call: "Call", physical_id: str) -> bool:
+        """Return whether a resource of this tree has that id, and its type's `read` raises `Gone`."""
+
+    async def forgotten_tokens(self, call: "Call", physical_id: str, tokens: Collection[str]) -> set[str]:
+        """Return those create tokens of an object that belong to no resource of this tree any longer.
+
+        No method of a type is called when a resource is retained, so this is how the type learns of it.
+        """
 
     async def credentials(self, call: "Call") -> JsonMap | None:
         """Return the credentials that the API stored for the stack, or None.

@@ -28,6 +28,9 @@ for _action in ("CREATE", "UPDATE", "DELETE"):
 
 RUNNING_ACTIONS = Gauge("stoker_executor_running_actions", "Actions in flight in the executor.")
 ATTEMPTS = Counter("stoker_attempts_total", "Attempts that the executor ended, by outcome.", ["outcome"])
+FAILED_CLEANUPS = Counter(
+    "stoker_failed_cleanups_total", "Failures of an orphan sweep or of a snapshot's delete."
+)
 
 LIVE_EXECUTORS = Gauge("stoker_live_executors", "Executors with a live lease.")
 QUEUED_TASKS = Gauge("stoker_queued_tasks", "Tasks that are due and not claimed.")

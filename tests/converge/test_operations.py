@@ -271,3 +271,16 @@ def test_a_second_try_of_a_create_that_was_rolled_back_rolls_back_to_nothing_too
             == "ROLLBACK_COMPLETE"
         )
         assert not world.objects
+
+
+def test_a_failed_cleanup_of_a_deleted_resource_gives_an_event_without_the_providers_words(world):
+    world.apply({"a": thing()})
+    reason = "Deleting its snapshot failed: hunter2"
+    outcome = Outcome(
+        task_id=90, resource_id=80, attempt=1, kind="failed", reason=reason, failed_cleanup_of="g.0"
+    )
+
+    world.step(outcomes=[outcome])
+
+    assert (world.events[-1].path, world.events[-1].reason) == ("g.0", "Deleting its snapshot failed")
+    assert world.status == "CREATE_COMPLETE"

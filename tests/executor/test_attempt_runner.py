@@ -276,3 +276,15 @@ async def test_a_task_for_an_older_version_of_the_type_is_upgraded_first():
     )
     outcome = (await new_runner(plugin, task(properties={"gb": 2})).run()).outcome
     assert (outcome.attributes, outcome.schema_version) == ({"mb": 2048}, 2)
+
+
+@pytest.mark.parametrize(("verb", "what"), [("sweep", "duplicates"), ("delete_snapshot", "snapshot")])
+@pytest.mark.parametrize(("seconds_left", "kind"), [(3600, "retry"), (30, "failed")])
+async def test_a_failed_cleanup_is_reported_and_retried_until_its_deadline(verb, what, seconds_left, kind):
+    cleanup = task(verb=verb, detached=True, deadline=time.time() + seconds_left)
+
+    ending = await new_runner(ScriptedType(ActionFailed("refused")), cleanup).run()
+
+    assert (ending.is_reported, ending.outcome.kind, ending.next is not None) == (True, kind, kind == "retry")
+    assert ending.outcome.reason.startswith(f"Deleting its {what} failed")
+    assert ending.outcome.reason.endswith(": refused")

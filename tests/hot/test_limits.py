@@ -87,7 +87,10 @@ HOSTILE_TEMPLATES = {
         template_with_yaql("range(999).select(range(999).select(range(999).sum()).sum()).sum()"),
         "max_yaql_steps",
     ),
-    "yaql constant lambda": (template_with_yaql("range(9999).join(range(9999), false, 1).len()"), "max_value_bytes"),
+    "yaql constant lambda": (
+        template_with_yaql("range(9999).join(range(9999), false, 1).len()"),
+        "max_value_bytes",
+    ),
     "yaql power": (template_with_yaql("pow(9, 999999999)"), "too large"),
     "yaql shift": (template_with_yaql("shiftBitsLeft(1, 99999999999)"), "too large"),
     "yaql round": (template_with_yaql("round(1, -999999999)"), "too large"),

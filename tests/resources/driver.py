@@ -29,6 +29,7 @@ class MemoryHost:
         self.records = {}
         self.channels = defaultdict(list)
         self.writes_left = None
+        self.gone_objects, self.retained_tokens = set(), set()
 
     def signal_url(self, call):
         return f"http://127.0.0.1:1/signal/{call.token}"
@@ -45,6 +46,17 @@ class MemoryHost:
 
     async def get_record(self, call, kind, id):
         return copy.deepcopy(self.records.get((kind, id)))
+
+    async def update_record(self, call, kind, id, change, key=""):
+        body = change(copy.deepcopy(self.records.get((kind, id))))
+        await self.put_record(call, kind, id, body, key)
+        return body
+
+    async def object_is_gone(self, call, physical_id):
+        return physical_id in self.gone_objects
+
+    async def forgotten_tokens(self, call, physical_id, tokens):
+        return self.retained_tokens & set(tokens)
 
     async def delete_record(self, call, kind, id):
         self._count_write()

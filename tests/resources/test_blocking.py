@@ -3,7 +3,6 @@
 import asyncio
 import fcntl
 import threading
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -15,7 +14,7 @@ from stoker_resources.threads import compute_in_thread
 
 
 async def test_a_projects_computations_wait_only_for_each_other():
-    busy, other, finish = SimpleNamespace(project="busy"), SimpleNamespace(project="other"), threading.Event()
+    busy, other, finish = "busy", "other", threading.Event()
     first = asyncio.create_task(compute_in_thread(busy, lambda: finish.wait(60)))
     second = asyncio.create_task(compute_in_thread(busy, finish.is_set))
     await asyncio.sleep(0)

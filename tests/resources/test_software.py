@@ -213,3 +213,38 @@ async def test_an_update_handle_is_found_by_its_url(stack):
 @pytest.mark.parametrize("body", [[], "text", {"status": "MAYBE"}, {"status": []}, {"colour": "red"}])
 def test_a_malformed_signal_is_refused(body):
     assert load_catalog()["OS::Heat::WaitConditionHandle"].check_signal(body)
+
+
+async def test_a_write_through_the_api_during_a_poll_is_kept(stack, waiting, monkeypatch):
+    record, signals = stack.host.records["deployment", waiting.id], stack.host.signals
+
+    async def signals_after_an_api_write(call, channel):
+        record.update(output_values={"by_api": 1}, input_values={"by_api": 2})
+        return await signals(call, channel)
+
+    monkeypatch.setattr(stack.host, "signals", signals_after_an_api_write)
+    await waiting.signal({"result": 7})
+
+    stored = stack.host.records["deployment", waiting.id]
+    assert stored["output_values"].items() >= {"by_api": 1, "result": 7}.items()
+    assert stored["input_values"] == {"by_api": 2}
+
+
+@pytest.mark.parametrize("lost_while_waiting", [False, True])
+async def test_a_delete_action_does_not_wait_for_a_server_that_is_gone(stack, config, lost_while_waiting):
+    resource = await stack.add(DEPLOYMENT, config=config.id, server="box", actions=["DELETE"])
+    if lost_while_waiting:
+        assert isinstance(await resource.start("delete"), Checkpoint)
+    stack.host.gone_objects.add("box")
+
+    step = await (resource.poll() if lost_while_waiting else resource.start("delete"))
+
+    assert not isinstance(step, Checkpoint)
+    assert list(stack.host.records) == [("config", config.id)]
+
+
+async def test_a_mime_message_cannot_multiply_a_config_without_limit(stack, monkeypatch):
+    monkeypatch.setattr("stoker_resources.software.configs.MAX_MIME_BYTES", 10_000)
+    large = await stack.add("OS::Heat::SoftwareConfig", config="x" * 1000)
+    with pytest.raises(ActionFailed, match="parts are too large"):
+        await stack.add("OS::Heat::MultipartMime", parts=[{"config": large.id}] * 11)

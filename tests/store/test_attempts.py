@@ -75,7 +75,7 @@ async def test_a_lease_cannot_be_reaped_in_the_middle_of_a_claim(root):
     await root.step(tasks=[task()])
     lease = await root.lease(seconds=-1)
     async with root.database.transaction() as claiming:
-        await attempts.claim(claiming, root.vault, lease, [(root.id, 1)])
+        await attempts.claim(claiming, lease, [(root.id, 1)])
         assert await reaping.end_expired_lease(root.pool) is None
     assert (await reaping.end_expired_lease(root.pool)).id == lease
     assert not await leases.renew_lease(root.pool, root.vault, lease, 60)

@@ -12,6 +12,7 @@ from stoker_store.maintenance import reaping, retention
 from stoker_store.planner import inputs, outbox, steps, trees
 from stoker_store.planner.quarantine import quarantine
 from stoker_store.tasks import attempts, signals
+from stoker_store.tasks.rows import decrypt_attempts
 from tests.support.waiting import eventually_async
 from tests.support.work import StoredTree, done, task
 
@@ -208,7 +209,7 @@ async def test_a_small_batch_reads_few_rows_of_tables_whose_statistics_call_them
     async with root.database.transaction() as connection:
         query = "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables"
         before = await connection.fetchval(query)
-        [attempt] = await attempts.claim(connection, root.vault, lease, [(root.id, 2)])
+        [attempt] = decrypt_attempts(root.vault, await attempts.claim(connection, lease, [(root.id, 2)]))
         await attempts.save(connection, root.vault, lease, [(attempt, Checkpoint())])
         await attempts.end(connection, root.vault, lease, [done(attempt)])
         await inputs.read_inputs(connection, {root.id: 0}, 1)

@@ -16,6 +16,7 @@ from stoker_store.formats.blob_columns import OUTCOME
 from stoker_store.planner import steps
 from stoker_store.tasks import attempts
 from stoker_store.tasks.model import Attempt, AttemptEnd
+from stoker_store.tasks.rows import decrypt_attempts
 from tests.support.waiting import eventually_async
 
 ROOT = "00000000-0000-4000-8000-000000000001"
@@ -76,7 +77,9 @@ class StoredTree:
 
     async def claim(self, lease, *ids):
         """Claim the attempts of these tasks under the lease."""
-        return await attempts.claim(self.pool, self.vault, lease, [(self.id, id) for id in ids])
+        return decrypt_attempts(
+            self.vault, await attempts.claim(self.pool, lease, [(self.id, id) for id in ids])
+        )
 
     async def rows(self):
         """Return the tree's rows in `attempts`."""

@@ -76,3 +76,5 @@ class Outcome(Struct, kw_only=True):
     uncertain: bool = field(name="uncertain", default=False)
     """An attempt of this task was cut short, or never learned whether its call took effect."""
     executor: str | None = field(name="executor", default=None)
+    failed_cleanup_of: str | None = field(name="failed_cleanup_of", default=None)
+    """For a detached task that failed: the path of its resource, which may no longer have a row."""

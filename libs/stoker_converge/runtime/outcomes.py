@@ -37,6 +37,9 @@ def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource 
     after `sweep_delay` seconds, by a task that deletes any duplicate.
     """
     row = tree.rows.get(outcome.resource_id)
+    if outcome.failed_cleanup_of is not None:
+        _report_failed_cleanup(tree, row, outcome.failed_cleanup_of, outcome)
+        return None
     if row is None or row.in_flight is None or row.in_flight.task_id != outcome.task_id:
         return None
     task = row.in_flight
@@ -89,6 +92,26 @@ def _fail_if_too_large(tree: Tree, row: Resource, task: InFlight, outcome: Outco
     if growth > _ALLOWED_GROWTH_BYTES and tree.memory.exceeds(limits.max_tree_bytes - growth):
         outcome.kind, outcome.reason = "failed", tree_too_large(limits).message
         row.data = row.data if outcome.data is None else outcome.data  # The delete may need it.
+
+
+def _report_failed_cleanup(tree: Tree, row: Resource | None, path: str, outcome: Outcome) -> None:
+    """Emit an event for a failed sweep or a failed delete of a snapshot. No status changes.
+
+    The event repeats the resource's status, because clients take a FAILED event for a failed operation.
+    Without a row the secrets that the provider's words may quote are unknown, so those words are left out.
+    """
+    reason = tree.mask_message(outcome.reason, row) if row else outcome.reason.partition(":")[0]
+    row = row or Resource(
+        id=outcome.resource_id,
+        stack_id=tree.root.id,
+        name=path,
+        path=path,
+        type="",
+        resolved_type="",
+        created_at=tree.now,
+        action="DELETE",
+    )
+    tree.emit_event(row, row.action, row.status, reason)
 
 
 def _report_retry(tree: Tree, row: Resource, action: Action, outcome: Outcome) -> None:

@@ -8,6 +8,7 @@ owner's properties are on disk, and the path is deleted when the list becomes em
 import hashlib
 import os
 import stat
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -76,8 +77,13 @@ class PathActions:
 
     kind: PathKind
 
-    def write(self, call: Call) -> Done:
-        """Create or update the path.
+    def other_owners(self, call: Call) -> tuple[str, set[str]]:
+        """Return the absolute path, and the create tokens of its other owners in this tree."""
+        claim = PathClaim.load(_path(call))
+        return str(claim.path), claim.owners.keys() - {call.token} if claim.root_id == call.root_id else set()
+
+    def write(self, call: Call, retained: Collection[str] = ()) -> Done:
+        """Create or update the path, and take it over from the owners that were `retained`.
 
         The claim is stored first, so that `find` sees the path after a crash.
         """
@@ -88,7 +94,8 @@ class PathActions:
             if exists and (claim.root_id != call.root_id or not self._present(path)):
                 raise ActionFailed(f"{path} exists, and is not a {self.kind.noun} that this stack created")
             others = claim.owners if claim.root_id == call.root_id else {}
-            others.pop(call.token, None)
+            for token in (call.token, *retained):
+                others.pop(token, None)
             PathClaim(path, call.root_id, {**others, call.token: call.properties}).save()
             try:
                 state.acquire_stack_folder(call)

@@ -44,3 +44,4 @@ class _DirectoryKind:
 _directories = PathActions(_DirectoryKind())
 create = update = _directories.write
 delete, find, read, adopt = _directories.delete, _directories.find, _directories.read, _directories.adopt
+other_owners = _directories.other_owners

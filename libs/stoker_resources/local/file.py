@@ -44,3 +44,4 @@ def _content(properties: JsonMap) -> bytes:
 _files = PathActions(_FileKind())
 create = update = _files.write
 delete, find, read, adopt = _files.delete, _files.find, _files.read, _files.adopt
+other_owners = _files.other_owners

@@ -23,7 +23,7 @@ class LocalResource(ResourceType):
     actions_module: ClassVar[str]
     """The name of the module in this package that has a function for each action."""
 
-    async def _run_in_thread(self, action: str, call: Call, *more: Checkpoint) -> Any:
+    async def _run_in_thread(self, action: str, call: Call, *more: object) -> Any:
         """Call the action's function in a thread, and turn an `OSError` into `ActionFailed`."""
         import asyncio
 
@@ -34,7 +34,7 @@ class LocalResource(ResourceType):
             place = error.filename2 or error.filename
             raise ActionFailed(f"{place}: {error.strerror}" if place else str(error)) from error
 
-    async def _step(self, action: str, call: Call, *more: Checkpoint) -> Step:
+    async def _step(self, action: str, call: Call, *more: object) -> Step:
         step: Step = await self._run_in_thread(action, call, *more)
         return step
 
@@ -45,9 +45,12 @@ class LocalResource(ResourceType):
         """Check the values that were unknown at validation, and then start the create or update."""
         for problem in self._problems(call):
             raise ActionFailed(problem)
-        return await self._step(call.verb, call)
+        return await self._start(call)
 
     update = create
+
+    async def _start(self, call: Call) -> Step:
+        return await self._step(call.verb, call)
 
     async def delete(self, call: Call) -> Step:
         return await self._step("delete", call)
@@ -80,6 +83,14 @@ _PATH = Attribute("string", "The absolute path; `get_resource` gives it too.")
 
 class _PathResource(LocalResource):
     """A local type whose object is a path, which another stack can adopt."""
+
+    async def _start(self, call: Call) -> Step:
+        """Start the action. A create takes the path over from a resource that was retained."""
+        retained: set[str] = set()
+        if call.verb == "create":
+            path, owners = await self._run_in_thread("other_owners", call)
+            retained = await call.host.forgotten_tokens(call, path, owners) if owners else set()
+        return await self._step(call.verb, call, retained)
 
     async def adopt(self, call: Call) -> Step:
         return await self._step("adopt", call)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+from stoker_hot.diagnostics.limits import MIB, memory_bytes
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import Json, JsonMap, has_unknown
-from stoker_resources.contract import Call, Done, Gone, ResourceType, Step
+from stoker_resources.contract import ActionFailed, Call, Done, Gone, ResourceType, Step
 from stoker_resources.naming import physical_name
 from stoker_resources.threads import compute_in_thread
 
 CONFIG_RECORD = "config"
 UNGROUPED = "Heat::Ungrouped"
 COMPONENT = "component"
+MAX_MIME_BYTES = 64 * MIB
+"""A short list of parts can name one large config many times."""
 
 _INPUT_OUTPUT_FIELDS = {
     "name": Property("string", "The name that the script knows it by.", required=True),
@@ -184,7 +187,7 @@ class CloudConfig(SoftwareConfig):
 
     async def content(self, call: Call) -> Json:
         settings = call.properties.get("cloud_config", {})
-        return "#cloud-config\n" + await compute_in_thread(call, lambda: _as_yaml(settings))
+        return "#cloud-config\n" + await compute_in_thread(call.project, lambda: _as_yaml(settings))
 
 
 def _as_yaml(value: Json) -> str:
@@ -226,12 +229,14 @@ class MultipartMime(SoftwareConfig):
     async def content(self, call: Call) -> Json:
         from stoker_resources.software.mime import assemble
 
-        parts = []
+        parts, size = [], 0
         for part in call.properties.get("parts", []):
             text = part.get("config", "")
             record = await call.host.get_record(call, CONFIG_RECORD, text) if _could_be_id(text) else None
             parts.append({**part, "config": text if record is None else record.get("config") or ""})
-        return await compute_in_thread(call, lambda: assemble(parts, boundary=f"=={call.token}=="))
+            if (size := size + memory_bytes(parts[-1]["config"])) > MAX_MIME_BYTES:
+                raise ActionFailed(f"the parts are too large (the limit is {MAX_MIME_BYTES:,} bytes)")
+        return await compute_in_thread(call.project, lambda: assemble(parts, boundary=f"=={call.token}=="))
 
 
 def _could_be_id(text: str) -> bool:

@@ -6,7 +6,7 @@ id also names the signal channel, so a late signal for one action cannot complet
 A deployment's record is the body that the API serves, so its keys are a stored format.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import Json, JsonMap
@@ -98,9 +98,9 @@ class SoftwareDeployment(ResourceType):
                 name := derived.input_forcing_replacement(call, source, previous or {})
             ):
                 raise NeedsReplacement(f'the input "{name}" has changed')
-            if not derived.runs_on(call.verb.upper(), call, source):
+            if not derived.runs_on(call.verb.upper(), call, source) or await _deletes_from_lost_server(call):
                 return await _finish(call, record)
-            config = await compute_in_thread(call, lambda: self.derive(call, source, config_id))
+            config = await compute_in_thread(call.project, lambda: self.derive(call, source, config_id))
             record = await _publish(call, record, config_id, config)
         await _delete_configs(call, set(record.get("owns", ())) - {config_id})
         return _parked(call) if _awaits_signal(call) else await _finish(call, record)
@@ -115,24 +115,27 @@ class SoftwareDeployment(ResourceType):
             outputs, errors = derived.parse_signal(
                 signals[0], await _config_record(call, _config_id(call)) or {}
             )
-            record = await _save(
+            record = await _update(
                 call,
                 record,
-                output_values={**(record.get("output_values") or {}), **outputs},
-                status="FAILED" if errors else "COMPLETE",
-                status_reason=", ".join(errors) or "The server has sent its outputs",
+                lambda latest: {
+                    "output_values": {**(latest.get("output_values") or {}), **outputs},
+                    "status": "FAILED" if errors else "COMPLETE",
+                    "status_reason": ", ".join(errors) or "The server has sent its outputs",
+                },
             )
         if record["status"] == "FAILED":
             reason = f"Deployment to server failed: {record.get('status_reason')}"
             raise ActionFailed(reason, physical_id=_deployment_id(call))
-        return await _finish(call, record) if record["status"] == "COMPLETE" else _parked(call)
+        if record["status"] == "COMPLETE" or await _deletes_from_lost_server(call):
+            return await _finish(call, record)
+        return _parked(call)
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:
         record = await _deployment_record(call)
         if record.get("status") == "IN_PROGRESS":
-            await _save(
-                call, record, status="FAILED", status_reason="Cancelled before the server sent its signal"
-            )
+            cancelled = {"status": "FAILED", "status_reason": "Cancelled before the server sent its signal"}
+            await _update(call, record, lambda latest: cancelled if latest["status"] == "IN_PROGRESS" else {})
 
     async def find(self, call: Call) -> Sequence[str]:
         stored = await _deployment_record(call) or await _config_record(call, _first_config_id(call))
@@ -224,13 +227,29 @@ async def _source_config(call: Call, previous: JsonMap | None) -> JsonMap:
     return source or (previous if config_id else None) or {}
 
 
-async def _save(call: Call, record: JsonMap, **changes: Json) -> JsonMap:
-    """Store the deployment's record with `changes` applied, and return the new record."""
-    record = {**record, **changes}
-    await call.host.put_record(
-        call, DEPLOYMENT_RECORD, _deployment_id(call), record, key=call.properties["server"]
+async def _deletes_from_lost_server(call: Call) -> bool:
+    """Return whether this is a delete whose server no longer exists, so that no signal can come."""
+    return call.verb == "delete" and await call.host.object_is_gone(call, call.properties["server"])
+
+
+async def _update(call: Call, record: JsonMap, changes: Callable[[JsonMap], JsonMap]) -> JsonMap:
+    """Apply changes to the deployment's latest record, which the API may have written since `record`.
+
+    `changes` takes that latest record, and returns the keys to set. Return the new record.
+    """
+
+    def change(stored: JsonMap | None) -> JsonMap:
+        latest = record if stored is None else stored
+        return latest | changes(latest)
+
+    return await call.host.update_record(
+        call, DEPLOYMENT_RECORD, _deployment_id(call), change, key=call.properties["server"]
     )
-    return record
+
+
+async def _save(call: Call, record: JsonMap, **changes: Json) -> JsonMap:
+    """Set some keys of the deployment's record, and return the new record."""
+    return await _update(call, record, lambda _: changes)
 
 
 async def _publish(call: Call, record: JsonMap, config_id: str, config: JsonMap) -> JsonMap:

@@ -7,6 +7,8 @@ cannot deadlock.
 
 from collections.abc import Collection, Sequence
 
+from asyncpg import Record
+
 from stoker_resources.contract import Checkpoint
 from stoker_store.core.columns import as_arrays, indexed_text
 from stoker_store.core.database import Connection
@@ -17,7 +19,6 @@ from stoker_store.tasks.rows import (
     ATTEMPT_COLUMNS,
     HINT_COLUMNS,
     JOIN_ATTEMPTS,
-    decrypt_attempts,
     encrypt_checkpoint,
     keys_of,
 )
@@ -31,11 +32,12 @@ def _fenced(trigger: AttemptTrigger) -> str:
     )
 
 
-async def claim(
-    connection: Connection, vault: Vault, lease: int, keys: Sequence[AttemptKey]
-) -> list[Attempt]:
-    """Take the attempts that are still waiting. The share lock stops the reaper from ending the lease."""
-    rows = await connection.fetch(
+async def claim(connection: Connection, lease: int, keys: Sequence[AttemptKey]) -> list[Record]:
+    """Take the attempts that are still waiting, and return their rows for `decrypt_attempts`.
+
+    The share lock stops the reaper from ending the lease.
+    """
+    return await connection.fetch(
         f"""
         UPDATE attempts a SET lease = $1, channel = NULL
         FROM unnest($2::text[], $3::bigint[]) g(root_id, task_id)
@@ -47,7 +49,6 @@ async def claim(
         lease,
         *as_arrays(sorted(keys), 2),
     )
-    return decrypt_attempts(vault, rows)
 
 
 async def save(
@@ -126,8 +127,13 @@ async def end(
     return stored
 
 
-def _encrypt_outcome(vault: Vault, ended: AttemptEnd) -> bytes:
-    return vault.encrypt(OUTCOME, (*ended.attempt.key, ended.attempt.number), ended.outcome)
+def encrypt_outcome(vault: Vault, ended: AttemptEnd) -> bytes | None:
+    """Return the outcome's blob, or None if the planner is not told of this outcome."""
+    if not ended.is_reported:
+        return None
+    return ended.outcome_blob or vault.encrypt(
+        OUTCOME, (*ended.attempt.key, ended.attempt.number), ended.outcome
+    )
 
 
 async def _finish(
@@ -146,10 +152,10 @@ async def _finish(
             DELETE FROM attempts a
             USING unnest($2::text[], $3::bigint[], $4::int[], $5::bytea[], $6::bytea[])
                 g(root_id, task_id, attempt, body, kept)
-            WHERE {_fenced(trigger)} RETURNING g.*, a.detached
+            WHERE {_fenced(trigger)} RETURNING g.*
         ), reported AS (
             INSERT INTO outcomes (root_id, task_id, attempt, body)
-            SELECT root_id, task_id, attempt, body FROM ended WHERE NOT detached
+            SELECT root_id, task_id, attempt, body FROM ended WHERE body IS NOT NULL
         ), remembered AS (
             INSERT INTO kept (root_id, task_id, physical_id)
             SELECT root_id, task_id, kept FROM ended WHERE kept IS NOT NULL
@@ -158,7 +164,7 @@ async def _finish(
         """,
         lease,
         *as_arrays(
-            ((*e.attempt.key, e.attempt.number, _encrypt_outcome(vault, e), kept_id(e)) for e in ends), 5
+            ((*e.attempt.key, e.attempt.number, encrypt_outcome(vault, e), kept_id(e)) for e in ends), 5
         ),
     )
     return keys_of(rows)
@@ -169,7 +175,7 @@ async def _requeue(
 ) -> set[AttemptKey]:
     given = [
         (
-            *(*ended.attempt.key, ended.attempt.number, _encrypt_outcome(vault, ended), ended.delay),
+            *(*ended.attempt.key, ended.attempt.number, encrypt_outcome(vault, ended), ended.delay),
             *(next.checkpoint and encrypt_checkpoint(vault, next.key, next.checkpoint), next.uncertain),
             *(next.failures, next.losses, next.kills),
         )
@@ -187,10 +193,10 @@ async def _requeue(
                 $9::int[], $10::int[], $11::int[]
             ) g(root_id, task_id, attempt, body, delay, checkpoint, unsure, failures, losses, kills)
             WHERE {_fenced(AttemptTrigger.RETRIED)}
-            RETURNING g.root_id, g.task_id, g.attempt, g.body, a.detached
+            RETURNING g.root_id, g.task_id, g.attempt, g.body
         ), reported AS (
             INSERT INTO outcomes (root_id, task_id, attempt, body)
-            SELECT root_id, task_id, attempt, body FROM ended WHERE NOT detached
+            SELECT root_id, task_id, attempt, body FROM ended WHERE body IS NOT NULL
         )
         SELECT root_id, task_id FROM ended
         """,

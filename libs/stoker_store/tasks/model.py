@@ -68,6 +68,13 @@ class AttemptEnd:
     outcome: Outcome
     next: Attempt | None = None
     delay: float = 0
+    outcome_blob: bytes | None = None
+    """A large outcome, encrypted ahead of the write."""
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether the planner is told. No resource waits for a detached task, so only its failures count."""
+        return not self.attempt.task.detached or self.outcome.failed_cleanup_of is not None
 
 
 @dataclass(frozen=True, slots=True)

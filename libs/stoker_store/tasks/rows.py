@@ -6,6 +6,8 @@ from typing import Final
 
 from asyncpg import Record
 
+from stoker_hot.diagnostics.limits import DEFAULT_LIMITS, LimitExceeded, measure
+from stoker_hot.values import Json
 from stoker_resources.contract import Checkpoint
 from stoker_store.core.columns import join_by_key
 from stoker_store.core.vault import Vault
@@ -20,6 +22,24 @@ ATTEMPT_COLUMNS: Final = """a.root_id, a.task_id, a.project, a.task, a.deadline,
 HINT_COLUMNS: Final = "a.root_id, a.task_id, a.project, a.type, a.pool"
 """In the order of the fields of `TaskHint`."""
 JOIN_ATTEMPTS: Final = join_by_key("a", "root_id", "task_id")
+LARGE_BYTES: Final = 256 * 1024
+"""A larger task, outcome or record is encoded and decoded outside the event loop."""
+
+
+def is_large_value(value: Json) -> bool:
+    """Return whether a value is larger than `LARGE_BYTES`, at a cost bounded by that size."""
+    try:
+        return measure(value, DEFAULT_LIMITS, stop_at=LARGE_BYTES)[0] > LARGE_BYTES
+    except LimitExceeded:  # It is very deep.
+        return True
+
+
+def has_large_task(vault: Vault, row: Record) -> bool:
+    """Return whether a row with `ATTEMPT_COLUMNS` is slow to decrypt."""
+    try:
+        return vault.is_larger_than(TASK, (row["root_id"], row["task_id"]), row["task"], LARGE_BYTES)
+    except (StorageError, IndexError):  # `decrypt_attempts` reports the damaged blob.
+        return False
 
 
 def to_stored(checkpoint: Checkpoint) -> StoredCheckpoint:

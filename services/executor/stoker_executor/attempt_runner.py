@@ -37,6 +37,9 @@ CANCEL_TIMEOUT_SECONDS = 30.0
 """How long a resource type's `cancel` method may run."""
 ISOLATED_CALLS = 3
 """How many plug-in calls of a suspect run in isolation: enough for `find`, the action and one `poll`."""
+CLEANUP_RETRY_SECONDS = 60.0
+"""The first wait before a failed sweep, or a failed delete of a snapshot, is tried again."""
+_CLEANUP_RETRY_DOUBLINGS = 4
 _WAIT_FOR_CREATE_OUTCOME = Checkpoint(delay=5.0)
 """Parks an orphan sweep whose create task has not ended yet."""
 
@@ -110,6 +113,8 @@ class AttemptRunner:
         try:
             ending = await self._run_to_ending()
             if ending is not None:
+                if self.attempt.task.detached and ending.outcome.kind == "failed":
+                    self._report_and_retry_cleanup(ending)
                 await self._context.recorder.end(ending)
             self._may_leave_orphan = False
             return ending
@@ -339,6 +344,24 @@ class AttemptRunner:
             uncertain=self._uncertain,
         )
         return ending
+
+    def _report_and_retry_cleanup(self, ending: AttemptEnd) -> None:
+        """Have a detached task's failure reported, and start the task again later if its deadline allows.
+
+        No operation fails with such a task, so no user would retry it, and its object would leak.
+        """
+        attempt, outcome = self.attempt, ending.outcome
+        what = "Deleting its duplicates" if self._is_sweep else "Deleting its snapshot"
+        delay = CLEANUP_RETRY_SECONDS * 2 ** min(attempt.number - 1, _CLEANUP_RETRY_DOUBLINGS)
+        outcome.failed_cleanup_of = attempt.task.path
+        if self._stop_reason is None and self._context.clock() + delay < attempt.deadline:
+            outcome.kind, outcome.reason = (
+                "retry",
+                f"{what} failed, and will be tried again: {outcome.reason}",
+            )
+            ending.delay, ending.next = delay, replace(attempt, number=attempt.number + 1, checkpoint=None)
+        else:
+            outcome.reason = f"{what} failed, so an object may be left behind: {outcome.reason}"
 
     def _ending_for_schema_error(self, error: SchemaUpgradeError) -> AttemptEnd:
         """Fail a task that the type's hook cannot upgrade, or leave it to an executor with a newer type."""

@@ -11,10 +11,12 @@ from stoker_bus.tasks import ended_messages
 from stoker_executor.heartbeat import Heartbeat
 from stoker_executor.recorder import Fenced
 from stoker_resources.contract import Checkpoint
+from stoker_resources.threads import compute_in_thread
 from stoker_store.core.database import Database, PinnedConnection
 from stoker_store.core.outages import retry_while_unavailable
 from stoker_store.tasks import attempts, orphans
 from stoker_store.tasks.model import Attempt, AttemptEnd, AttemptKey, KeptObjects
+from stoker_store.tasks.rows import is_large_value
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -121,6 +123,11 @@ class BatchWriter:
             raise Fenced
 
     async def end(self, ending: AttemptEnd) -> None:
+        outcome = ending.outcome
+        if is_large_value([outcome.attributes, outcome.data, outcome.observed]):
+            ending.outcome_blob = await compute_in_thread(
+                ending.attempt.project, lambda: attempts.encrypt_outcome(self._vault, ending)
+            )
         if not await self._enqueue(self._endings, ending.attempt.key, ending):
             raise Fenced
 
@@ -147,7 +154,7 @@ class BatchWriter:
     async def _write_endings(self, endings: list[AttemptEnd]) -> Collection[AttemptKey]:
         async with self._pinned.connection() as connection:
             stored = await attempts.end(connection, self._vault, self._lease, endings)
-            reported = (ending.attempt.key for ending in endings if not ending.attempt.task.detached)
+            reported = (ending.attempt.key for ending in endings if ending.is_reported)
             self._bus.publish(*ended_messages(reported))
         for ending in endings:
             if ending.next is not None:

@@ -8,12 +8,15 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from asyncpg import Record
+
 from stoker_bus.tasks import task_messages
 from stoker_executor.attempt_runner import AttemptRunner, RunContext
 from stoker_executor.batch_writer import BatchWriter
 from stoker_executor.context import ExecutorContext
 from stoker_executor.heartbeat import Heartbeat
 from stoker_executor.host import StoreHost
+from stoker_resources.threads import compute_in_thread
 from stoker_runtime import metrics
 from stoker_runtime.logs import log_context
 from stoker_runtime.shutdown import run_until, wait_for
@@ -24,6 +27,7 @@ from stoker_store.core.outages import RETRY_SECONDS, retry_while_unavailable
 from stoker_store.maintenance.reaping import executor_name
 from stoker_store.tasks import attempts, resync
 from stoker_store.tasks.model import Attempt, AttemptKey, RetryPolicy, TaskHint
+from stoker_store.tasks.rows import decrypt_attempts, has_large_task
 
 log = logging.getLogger(__name__)
 
@@ -79,11 +83,13 @@ class LeaseSession:
             executor_name=executor_name(socket.gethostname(), os.getpid(), lease),
             types=executor.types,
             recorder=self._writer,
-            host=StoreHost(settings, executor.host_database, self._writer.check_lease),
+            host=StoreHost(settings, executor.host_database, executor.types, self._writer.check_lease),
             clock=time.time,
             retry_policy=RetryPolicy(failures=settings.retries, first_delay=settings.retry_seconds),
         )
         self._running: dict[AttemptKey, _RunningAttempt] = {}
+        self._decrypting: dict[AttemptKey, asyncio.Task[None]] = {}
+        """The claimed attempts with large values that have not started yet."""
         self._taken_from_backlog: set[AttemptKey] = set()
         """The attempts that are being claimed or run, which count against the backlog's limits."""
         self._may_have_lost_claims = False
@@ -98,7 +104,11 @@ class LeaseSession:
             await run_until(stop, self._claim_loop(), self._resync_loop(), self._wait_for_lease_loss())
             await self._wait_for_plugin_calls()
         finally:
-            tasks = [writer_task, *(running.task for running in self._running.values())]
+            tasks = [
+                writer_task,
+                *self._decrypting.values(),
+                *(running.task for running in self._running.values()),
+            ]
             for task in tasks:
                 task.cancel()
             self._heartbeat.stop()
@@ -168,16 +178,37 @@ class LeaseSession:
     async def _claim_and_start(self, keys: list[AttemptKey]) -> None:
         """Start a runner for each attempt that the database grants to this lease, and release the rest."""
         self._taken_from_backlog.update(keys)
+        vault = self._database.vault
         try:
             async with self._executor.claim_connection.connection() as connection:
-                for attempt in await attempts.claim(connection, self._database.vault, self._lease, keys):
-                    runner = AttemptRunner(self._run_context, attempt)
-                    task = asyncio.create_task(self._run_attempt(runner))
-                    self._running[attempt.key] = _RunningAttempt(runner, task)
+                rows = await attempts.claim(connection, self._lease, keys)
+            for row in rows:
+                if has_large_task(vault, row):
+                    key = row["root_id"], row["task_id"]
+                    self._decrypting[key] = asyncio.create_task(self._decrypt_and_start(key, row))
+                else:
+                    self._start(decrypt_attempts(vault, [row]))
         finally:
             for key in keys:
-                if key not in self._running:
+                if key not in self._running and key not in self._decrypting:
                     self._release(key)
+
+    async def _decrypt_and_start(self, key: AttemptKey, row: Record) -> None:
+        """Start an attempt with large values, once its project's thread has decrypted them."""
+        vault = self._database.vault
+        try:
+            self._start(await compute_in_thread(row["project"], lambda: decrypt_attempts(vault, [row])))
+        finally:
+            del self._decrypting[key]
+            if key not in self._running:
+                self._release(key)
+
+    def _start(self, claimed: list[Attempt]) -> None:
+        for attempt in claimed:
+            runner = AttemptRunner(self._run_context, attempt)
+            self._running[attempt.key] = _RunningAttempt(
+                runner, asyncio.create_task(self._run_attempt(runner))
+            )
 
     async def _requeue_lost_claims(self) -> None:
         """Requeue the attempts that this lease holds but does not run.
@@ -185,7 +216,7 @@ class LeaseSession:
         That happens when a claim commits but the connection breaks before the reply arrives.
         """
         self._may_have_lost_claims = False
-        running = set(self._running)
+        running = self._running.keys() | self._decrypting.keys()
         async with self._database.connection() as connection:
             self._backlog.add(await attempts.release(connection, self._lease, keeping=running))
 
@@ -203,6 +234,8 @@ class LeaseSession:
                 if ending := await runner.run():
                     kind = ending.outcome.kind
                     _ATTEMPT_COUNTERS[kind].inc()
+                    if ending.outcome.failed_cleanup_of is not None:
+                        metrics.FAILED_CLEANUPS.inc()
                     # The outcome's reason is not logged, because it may quote a hidden value.
                     if kind == "failed":
                         log.warning("the %s action failed", task.verb)

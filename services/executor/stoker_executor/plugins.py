@@ -2,7 +2,7 @@
 
 import logging
 import traceback
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ IN_PLUGIN: ContextVar[bool] = ContextVar("in_plugin", default=False)
 """True during a plug-in call, and in the asyncio tasks that the call starts."""
 
 _MAX_JSON_DEPTH = 200
+_SCALAR_TYPES = frozenset((type(None), str, int, float, bool))
 
 
 class EventLoopBlocked(BaseException):
@@ -85,15 +86,20 @@ def validate_found_ids(found: object) -> list[str]:
     return list(found)
 
 
-def _is_scalar(value: object) -> bool:
-    return value is None or type(value) in (str, int, float, bool)
-
-
 def _is_json(value: object, max_depth: int) -> bool:
-    if _is_scalar(value):
+    if type(value) in _SCALAR_TYPES:
         return True
     if max_depth == 0:
         return False
     if isinstance(value, dict):
-        return all(_is_scalar(key) and _is_json(item, max_depth - 1) for key, item in value.items())
-    return isinstance(value, list | tuple) and all(_is_json(item, max_depth - 1) for item in value)
+        return _are_scalars(value) and _are_json(value.values(), max_depth - 1)
+    return isinstance(value, list | tuple) and _are_json(value, max_depth - 1)
+
+
+def _are_scalars(values: Iterable[object]) -> bool:
+    return _SCALAR_TYPES.issuperset(map(type, values))
+
+
+def _are_json(values: Collection[object], max_depth: int) -> bool:
+    """Check the items of a list or map. A long list of scalars takes no Python loop."""
+    return _are_scalars(values) or all(_is_json(item, max_depth) for item in values)

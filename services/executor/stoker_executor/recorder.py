@@ -33,7 +33,7 @@ class AttemptRecorder(Protocol):
         """Release the attempt until the checkpoint's delay ends, a signal arrives or the deadline passes."""
 
     async def end(self, ending: AttemptEnd) -> None:
-        """Store the outcome unless the task is detached, and queue the next attempt if there is one.
+        """Store the outcome if it is one that is reported, and queue the next attempt if there is one.
 
         If a create was unsure or took several attempts, its last outcome also records which object was kept.
         """

@@ -235,7 +235,10 @@ def _metered(name: str, payload: Callable[..., Any]) -> Callable[..., Any]:
                 math.prod(len(argument) for argument in arguments if isinstance(argument, str))
                 // _TRIM_COMPARISONS_PER_WORK
             )
-        result = payload(*map(budget.metered_argument, args), **{key: budget.metered_argument(value) for key, value in kwargs.items()})
+        result = payload(
+            *map(budget.metered_argument, args),
+            **{key: budget.metered_argument(value) for key, value in kwargs.items()},
+        )
         if isinstance(result, Iterator):
             return budget.metered_iterator(result)
         if isinstance(result, int):

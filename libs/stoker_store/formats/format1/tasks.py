@@ -42,4 +42,5 @@ def upgrade_outcome(old: JsonMap, _: RowKey) -> JsonMap:
 
 def downgrade_outcome(new: JsonMap) -> JsonMap:
     remove_new_fields(new)
+    del new["failed_cleanup_of"]  # The planner then ignores the outcome, so only the event is lost.
     return _OUTCOME.downgrade(new)
