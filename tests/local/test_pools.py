@@ -1,14 +1,14 @@
 """Which pools `stoker up` serves when the operator names none."""
 
-from stoker_api import auth
-from stoker_cli.local.supervisor import default_embedded_pools
+from stoker_cli.local.supervisor import all_pools, default_embedded_pools
+from stoker_openstack.auth import SERVICE_CLOUD_VARIABLE
 
 
 def test_the_local_types_are_on_for_a_single_user(monkeypatch):
-    monkeypatch.setattr(auth, "load_authenticators", list)
+    monkeypatch.delenv(SERVICE_CLOUD_VARIABLE, raising=False)
     assert "local" in default_embedded_pools()
 
 
-def test_the_local_types_are_off_when_an_identity_service_admits_other_users(monkeypatch):
-    monkeypatch.setattr(auth, "load_authenticators", lambda: [object()])
-    assert default_embedded_pools() == ("default",)
+def test_only_the_local_types_are_off_under_keystone(monkeypatch):
+    monkeypatch.setenv(SERVICE_CLOUD_VARIABLE, "stoker")
+    assert set(all_pools()) - set(default_embedded_pools()) == {"local"}

@@ -218,12 +218,13 @@ async def prepare_database(settings: Settings, token: str = "") -> str:
 def default_embedded_pools() -> tuple[str, ...]:
     """Return the pools that the embedded engine serves if the operator names none.
 
-    An engine that runs with the rights of its only user may serve every pool. An identity service such as
-    Keystone admits other users, who must not get those rights through the local types.
+    An engine that runs with the rights of its only user may serve every pool. Keystone admits other users,
+    who must not get those rights through the local types.
     """
-    from stoker_api.auth import load_authenticators
+    from stoker_resources.local.resource_types import POOL as LOCAL_POOL
 
-    return ("default",) if load_authenticators() else all_pools()
+    uses_keystone = bool(os.environ.get("STOKER_KEYSTONE_CLOUD"))
+    return tuple(pool for pool in all_pools() if not (uses_keystone and pool == LOCAL_POOL))
 
 
 def all_pools() -> tuple[str, ...]:
