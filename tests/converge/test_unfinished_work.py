@@ -6,6 +6,7 @@ from msgspec import msgpack
 from stoker_converge.model.commands import (
     AdoptStack,
     ApplyScalingPolicy,
+    CancelOperation,
     CheckStack,
     ClearHook,
     Command,
@@ -274,3 +275,11 @@ def test_a_nested_stack_keeps_its_row_while_it_is_paused_after_its_delete(world)
 
     assert (child.paused_at, world.stacks[child.nested_id].deleted_at) == ("post-delete", None)
     assert world.do(ClearHook(resource_id=child.id, hook="post-delete")) == "DELETE_COMPLETE"
+
+
+def test_a_check_says_that_a_resource_was_prepared_for_a_replacement_that_never_came(world):
+    world.apply({"a": thing("Port", image=1)})
+    world.send({"a": thing("Port", image=2)})
+    world.do(CancelOperation())
+
+    assert world.do(CheckStack()) == "CHECK_FAILED" and "prepared for a replacement" in world.reason

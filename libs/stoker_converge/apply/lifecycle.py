@@ -66,13 +66,19 @@ async def _act_on(traversal: Traversal, cancel_scope: CancelScope, row: Resource
             cancel_scope.halt()
     elif not is_healthy(row) and row.action not in _SUSPEND_OR_RESUME:
         if action == "CHECK":
-            traversal.reject(cancel_scope, row, action, row.reason or "It is not complete")
+            traversal.reject(cancel_scope, row, action, _why_unhealthy(row))
     elif action == "CHECK" or not (
         row.external or (action == "RESUME" and row.action not in _SUSPEND_OR_RESUME)
     ):
         row.tainted &= action not in _SUSPEND_OR_RESUME  # A failed suspend or resume can be tried again.
         dispatch.start(traversal, row, _VERBS[action], action, f"{action.capitalize()} requested")
         await dispatch.until_succeeded(traversal, cancel_scope, row)
+
+
+def _why_unhealthy(row: Resource) -> str:
+    if row.prepared_for_replace and row.status != "FAILED":
+        return "It was prepared for a replacement that an update did not finish"
+    return row.reason or "It is not complete"
 
 
 async def _act_inside(traversal: Traversal, container: Resource, stack: Stack) -> None:

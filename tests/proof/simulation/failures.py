@@ -44,7 +44,7 @@ class FailureChecker:
         self._actions, self._operations = {}, {}
         self._all_operations = []
         self._kills = Counter()
-        self._failed_resources = set()
+        self._failed_resources, self._prepared_resources = set(), set()
         self._last_operation = _Operation(0, 0, LONG_TIMEOUT)
         self._last_failed_action = 0
         """When the newest action that has failed with a cause of its own had started."""
@@ -81,8 +81,12 @@ class FailureChecker:
         self._actions[event.resource_id] = _Action(event.sequence, self._operations.get(event.operation))
 
     def on_preparation_started(self, task, sequence):
-        """Record a task that prepares a replacement. Such a task has an event only if it fails."""
+        """Record a task that prepares a replacement, or undoes that. It has an event only if it fails."""
         self._actions[task.resource_id] = _Action(sequence, self._last_operation)
+        if task.verb == "prepare_replace":
+            self._prepared_resources.add(task.resource_id)
+        else:
+            self._prepared_resources.discard(task.resource_id)
 
     def on_action_completed(self, event):
         self._actions.pop(event.resource_id, None)
@@ -90,11 +94,13 @@ class FailureChecker:
     def on_resource_failed(self, event):
         """Check a FAILED event of a resource that is not a container, after which no attempt follows."""
         action = self._actions.pop(event.resource_id, None)
-        has_failed_before = event.resource_id in self._failed_resources
+        is_unhealthy = any(
+            event.resource_id in ids for ids in (self._failed_resources, self._prepared_resources)
+        )
         self._failed_resources.add(event.resource_id)
         self.failures.append(event)
         is_checked = event.action == "CHECK" and event.attempt is None
-        if is_checked and (has_failed_before or self._history.kind_of(event) == "mark"):
+        if is_checked and (is_unhealthy or self._history.kind_of(event) == "mark"):
             self._last_failed_action = event.sequence
             return
         if action and (action.refused or self._has_missed_deadline(action, event)):

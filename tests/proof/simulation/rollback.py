@@ -4,6 +4,13 @@ from tests.proof.guarantees import Guarantee, Violation
 from tests.proof.simulation.tree_model import LEAF_TYPES, node_at, outside_groups, walk
 
 
+def _missing(nodes, objects):
+    """Return the names of the leaves that none of the objects matches."""
+    existing = {(obj.label, obj.kind, obj.image, obj.value) for obj in objects}
+    leaves = (node for node in nodes if node.kind in LEAF_TYPES)
+    return [node.name for node in leaves if (node.name, node.kind, node.image, node.value) not in existing]
+
+
 class RollbackChecker:
     """Remembers the last complete state, the baseline, and which of its objects a rollback cannot restore.
 
@@ -60,16 +67,8 @@ class RollbackChecker:
 
     def _has_reached_clean_up(self):
         """Return whether an update is running, and each of its resources outside groups has its object."""
-        return self._update_tree is not None and not self._missing(outside_groups(self._update_tree))
-
-    def _missing(self, nodes):
-        """Return the names of the leaves for which no complete object exists."""
-        live = self._provider.live_objects()
-        existing = {(obj.label, obj.kind, obj.image, obj.value) for obj in live if obj.was_ready}
-        leaves = (node for node in nodes if node.kind in LEAF_TYPES)
-        return [
-            node.name for node in leaves if (node.name, node.kind, node.image, node.value) not in existing
-        ]
+        complete = (obj for obj in self._provider.live_objects() if obj.was_ready)
+        return self._update_tree is not None and not _missing(outside_groups(self._update_tree), complete)
 
     def on_rollback_completed(self):
         if self._baseline_tree is None:
@@ -106,7 +105,8 @@ class RollbackChecker:
             if node.dependencies & blocked:
                 blocked.add(node.name)
         blocked.update(event.name for event in failures)
-        if missing := self._missing(node for node in self._baseline_tree if node.name not in blocked):
+        ready = (obj for obj in self._provider.live_objects() if obj.state == "ready")
+        if missing := _missing((node for node in self._baseline_tree if node.name not in blocked), ready):
             raise Violation(
                 Guarantee.EXACT_ROLLBACK, f"a failure elsewhere stopped the rollback of {missing}"
             )

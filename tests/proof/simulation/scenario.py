@@ -93,14 +93,7 @@ def generate_scenario(seed):
             earlier = [request.tree for request in requests if request.tree]
             tree = random.choice(earlier) if earlier and random.random() < 0.15 else generator.edit_tree(tree)
         requests.append(generator.new_request(kind, tree if kind in ("update", "nested") else ()))
-        if kind == "update" and random.random() < 0.2:
-            requests.append(generator.new_request(random.choice(("rollback", "rollback", "cancel"))))
-        elif kind == "update" and random.random() < 0.1:
-            requests.append(generator.new_request(random.choice(("check", "retry"))))
-        elif kind in ("adopt", "restore") and random.random() < 0.6:
-            requests.append(generator.new_request("retry"))
-        elif kind == "snapshot" and random.random() < 0.5:
-            requests.append(generator.new_request("restore"))
+        requests += map(generator.new_request, generator.follow_up_kinds(kind))
     if random.random() < (0.5 if "deletion policies" in generator.features else 0.12):
         requests.append(generator.new_request("delete"))
     second_tenant = _generate_second_tenant(random) if random.random() < 0.1 else ()
@@ -132,7 +125,7 @@ def _generate_fault_profile(random, generator):
         message_faults=sometimes(0.5, 0.1, 0.4),
         transient_errors=sometimes(0.3, 0.03, 0.15),
         permanent_errors=sometimes(0.45, 0.03, 0.1, 0.2) / rarity,
-        hangs=sometimes(0.1, 0.05, 0.2) / rarity,
+        hangs=random.choice((0.05, 0.3)) / rarity if generator.has_hangs else 0,
         slow_requests=sometimes(0.3, 0.05, 0.2),
         action_seconds=sometimes(0.7, 0.5, 2, 8),
         parks=sometimes(0.15, 0.5),
@@ -160,6 +153,7 @@ class _Generator:
         self._container_kinds = random.choice(
             ([], ["stack"], ["stack"], GROUP_KINDS, ["scaling"], ["stack", *GROUP_KINDS])
         )
+        self.has_hangs = random.random() < 0.1
         self._has_snapshot = False
         self._reverses_dependencies = random.random() < 0.15
         self.features = {feature for feature in _FEATURES if random.random() < 0.15}
@@ -274,7 +268,11 @@ class _Generator:
     # Edits
 
     def edit_tree(self, tree):
-        """Return the tree after a few random edits."""
+        """Return the tree after a few random edits, or after one change to all leaves of the root stack."""
+        if self._chance(0.5 if "one-way changes" in self.features else 0.03):
+            return tuple(replace(node, value=node.value + (node.kind in LEAF_TYPES)) for node in tree)
+        if self._chance(0.5 if self.has_hangs else 0.03):
+            return tuple(replace(node, image=node.image + (node.kind in LEAF_TYPES)) for node in tree)
         for _ in range(self._random.choice((1, 1, 2, 2, 3)) * self._scale):
             tree = make_valid(self._edit_one_node(tree, 0))
         return tree
@@ -328,9 +326,21 @@ class _Generator:
             return "nested"
         return self._random.choice(("check", "suspend", "resume", "mark")) if self._chance(0.08) else "update"
 
+    def follow_up_kinds(self, kind):
+        """Return the kinds of the requests that come next, because they are of most interest after `kind`."""
+        if kind == "update" and self._chance(0.6 if "one-way changes" in self.features else 0.25):
+            return self._random.choice((["rollback"],) * 4 + (["cancel"], ["cancel", "check"]))
+        if kind == "update" and self._chance(0.1):
+            return [self._random.choice(("check", "retry"))]
+        if kind in ("adopt", "restore") and self._chance(0.6):
+            return ["retry"]
+        return ["restore"] if kind == "snapshot" and self._chance(0.5) else []
+
     def new_request(self, kind, tree=()):
         random = self._random
-        may_interrupt = kind in ("rollback", "cancel", "delete") or self._chance(0.35)
+        may_interrupt = kind in ("rollback", "cancel", "delete") or self._chance(
+            0.8 if self.has_hangs else 0.35
+        )
         delay = round(random.expovariate(1) * random.choice((0.05, 0.3, 3)), 3) if may_interrupt else None
         timeout = random.choice((0.2, 2, 10)) if self._chance(0.04) else LONG_TIMEOUT
         return Request(
