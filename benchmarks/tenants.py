@@ -11,11 +11,12 @@ from contextlib import ExitStack
 from typing import Any
 
 import asyncpg
+import psutil
 
 from benchmarks import stacks
 from benchmarks.harness import MIB, SERVICES, Cluster, Harness, Rows, memory_mib
 from benchmarks.stacks import TimedStack, get_attr, instant_resource, warm_up
-from tests.support.client import template
+from tests.support.client import Client, template
 
 MAX_CREATE_SECONDS = 1.0
 MEMORY_LIMITS_MIB = {"api": 4096, "planner": 3072, "executor": 2048, "reaper": 1024}
@@ -28,7 +29,8 @@ def tenants(harness: Harness) -> Rows:
     misses = []
     for send in _INPUTS:
         with harness.cluster(partitions=1) as cluster, cluster.client("neighbour") as neighbour:
-            warm_up(neighbour)
+            warm_up(cluster.api)
+            _start_spare_workers(cluster, neighbour)
             cluster.api.timeout = _WAIT_SECONDS
             times = []
             with ThreadPoolExecutor(1) as thread:
@@ -49,6 +51,14 @@ def tenants(harness: Harness) -> Rows:
                 misses.append(name)
     if misses:
         raise RuntimeError(f"a create was too slow, or a service too large, beside: {', '.join(misses)}")
+
+
+def _start_spare_workers(cluster: Cluster, second_project: Client) -> None:
+    """Send requests until the API has the worker processes that it keeps when it serves several projects."""
+    [api] = cluster.of_kind("api")
+    while len(psutil.Process(api.pid).children()) <= cluster.settings.validators // 2:
+        warm_up(second_project)
+    time.sleep(1)  # The last worker is still importing its modules.
 
 
 def _heat_resource(type: str, **properties: Any) -> dict[str, Any]:

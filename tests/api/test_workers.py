@@ -58,3 +58,13 @@ async def test_a_failed_job_does_not_affect_the_next_job(caplog):
         assert psutil.pid_exists(await workers.run("p", jobs.pid))
     logged = str([vars(record) for record in caplog.records])
     assert "KeyError" in logged and secret not in logged + str(failure.value)
+
+
+async def test_a_pool_that_two_projects_use_starts_a_spare_worker_before_it_is_needed():
+    async with workers_with(validators=2) as workers:
+        first = await workers.run("a", jobs.pid)
+
+        async def another_worker_answers():
+            return await workers.run("b", jobs.pid) != first
+
+        await eventually_async(another_worker_answers)

@@ -60,6 +60,9 @@ class WorkerPool:
         self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
         self._workers: set[_Worker] = set()
         self._starting: asyncio.Task[None] | None = None
+        self._first_project: str | None = None
+        self._is_shared = False
+        """Whether more than one project has sent a job."""
         self._exiting: set[asyncio.Task[Any]] = set()
 
     async def run(
@@ -75,6 +78,7 @@ class WorkerPool:
         A worker that exceeds the time limit, or whose request is cancelled, is killed.
         """
         seconds = self._config.settings.validation_seconds
+        self._keep_spare_worker(project)
         async with self._acquire(project) as worker:
             try:
                 async with asyncio.timeout(seconds):
@@ -108,6 +112,13 @@ class WorkerPool:
         for worker in list(self._workers):
             self._kill(worker)
         await asyncio.gather(*self._exiting)
+
+    def _keep_spare_worker(self, project: str) -> None:
+        """Grow a shared pool beyond one project's share, so that no other project waits for a start."""
+        self._first_project = self._first_project or project
+        self._is_shared |= project != self._first_project
+        if self._is_shared and len(self._workers) <= self._max_workers // 2:
+            self.grow()
 
     @asynccontextmanager
     async def _acquire(self, project: str) -> AsyncIterator[_Worker]:
