@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.e2e.helpers import example_request, kill_and_restart, resources_by_path
+from tests.e2e.helpers import example_request, resources_by_path
 from tests.support.client import template
 
 FIRST_REQUEST = example_request("mapped-type/first.yaml")
@@ -72,11 +72,17 @@ def test_every_follow_up_request_works_after_all_services_are_killed_in_an_updat
     for gate in gates:
         gate.wait()
 
-    kill_and_restart(e2e_cluster, *e2e_cluster.services)
+    for service in e2e_cluster.services.values():
+        service.kill()
+    # The executors return last, so that no update can finish before its follow-up request is sent.
+    for service in e2e_cluster.services.values():
+        if service.kind != "executor":
+            service.start()
     expected = {
         label: send_follow_up(api, stacks[label], follow_up, FIRST_REQUEST, requests[label])
         for label, (follow_up, _) in cases.items()
     }
+    e2e_cluster.start()
 
     for label, (status, kept) in expected.items():
         api.wait(stacks[label], status)
