@@ -283,3 +283,32 @@ def test_a_check_says_that_a_resource_was_prepared_for_a_replacement_that_never_
     world.do(CancelOperation())
 
     assert world.do(CheckStack()) == "CHECK_FAILED" and "prepared for a replacement" in world.reason
+
+
+def test_an_update_adopts_again_what_an_unfinished_rollback_of_an_adopt_gave_up(world):
+    resources = {"a": thing(), "b": thing()}
+    world.blocked.add("b")
+    world.do(AdoptStack(revision=world.revise(resources), resources=export_of(world, "a", "b")))
+    world.command(RollBack())
+    world.blocked.clear()
+
+    assert (world.apply(resources), sorted(world.objects)) == ("UPDATE_COMPLETE", ["old-a", "old-b"])
+
+
+def test_a_retry_of_the_failed_rollback_of_a_create_deletes_the_rest(world):
+    world.failing.add(("delete", "a"))
+    assert world.apply({"a": thing(), "b": thing(fail=True, after=["a"])}, rollback=True) == "ROLLBACK_FAILED"
+    world.failing.clear()
+
+    assert (world.do(RollBack()), world.objects) == ("ROLLBACK_COMPLETE", {})
+
+
+def test_a_retry_of_the_failed_rollback_of_an_update_keeps_a_stack_that_was_never_complete(world):
+    resources = {"a": thing(), "b": thing(after=["a"])}
+    world.failing.add(("create", "b"))
+    world.apply(resources)
+    world.do(CheckStack())
+    assert world.apply(resources, rollback=True) == "ROLLBACK_FAILED"
+    world.failing.clear()
+
+    assert (world.do(RollBack()), len(world.objects)) == ("ROLLBACK_COMPLETE", 2)

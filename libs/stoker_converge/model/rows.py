@@ -242,7 +242,8 @@ class Stack(Struct, kw_only=True):
     settled_binding: int = field(name="settled_binding", default=0)
     """The key of the last binding that all its resources reached, or 0."""
     unfinished: Action | None = field(name="unfinished", default=None)
-    """The action that had failed on it when a check, suspend, resume or snapshot replaced its status."""
+    """The action that had failed on it when a check, suspend, resume or snapshot replaced its status.
+    Also CREATE, from the start of the rollback of a create until that rollback completes."""
     to_adopt: Values | None = field(name="to_adopt", default=None)
     """For a root: the resources of an export, until an adopt or a later update has taken them all over."""
     to_restore: SnapshotEntries | None = field(name="to_restore", default=None)

@@ -150,6 +150,7 @@ class OperationManager:
         unfinished.take_over_inputs(tree, operation)
         self.launch(operation)
         stack = tree.stacks[operation.stack_id]
+        unfinished.note_start(stack, operation)
         if operation.action == "ROLLBACK":
             revision = (
                 bindings.oldest_revision(stack) if stack.depth and stack.bindings else operation.revision
@@ -184,12 +185,15 @@ class OperationManager:
         returns to the oldest revision that the stack's resources still use.
         """
         tree, stack = self.tree, self.tree.stacks[failed.stack_id]
+        undoes_create = failed.action in ("CREATE", "ADOPT") or (
+            failed.action == "ROLLBACK" and stack.unfinished == "CREATE"
+        )
         goal: Converge | UndoCreate
         if stack.depth:
             goal = Converge(revision=None)
         elif tree.root_state.good_revision:
             goal = Converge(revision=tree.root_state.good_revision)
-        elif failed.began_empty or failed.action in ("CREATE", "ADOPT") or not stack.bindings:
+        elif failed.began_empty or undoes_create or not stack.bindings:
             goal = UndoCreate(abandon=failed.action == "ADOPT" or stack.to_adopt is not None)
         else:
             goal = Converge(revision=bindings.oldest_revision(stack))

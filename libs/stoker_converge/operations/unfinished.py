@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from stoker_converge.model.operations import Converge, Operation
+from stoker_converge.model.operations import Converge, Operation, UndoCreate
 from stoker_converge.model.rows import Stack
 from stoker_converge.model.terms import Action, Values
 from stoker_converge.state import bindings
@@ -20,6 +20,12 @@ def note_failed_action(tree: Tree, stack: Stack) -> None:
     if stack.status == "FAILED" and stack.action in _DEFINING_ACTIONS:
         stack.unfinished = stack.action
         tree.recorder.save_stack(stack)
+
+
+def note_start(stack: Stack, operation: Operation) -> None:
+    """Record whether an operation that changes the definition undoes a create, so that a retry does too."""
+    if operation.changes_definition:
+        stack.unfinished = "CREATE" if isinstance(operation.goal, UndoCreate) else None
 
 
 def keep_template(tree: Tree, stopped: Operation) -> None:
@@ -43,7 +49,7 @@ def take_over_inputs(tree: Tree, operation: Operation) -> None:
     root, goal = tree.root, operation.goal
     if operation.action == "ROLLBACK":
         root.to_restore = None
-    if root.to_adopt:
+    if root.to_adopt and not operation.abandons:  # An object that is given up must be adopted again.
         root.to_adopt = _not_yet_adopted(tree, root.id, root.to_adopt)
     if isinstance(goal, Converge) and (goal.adopt is not None or goal.restore is not None):
         root.to_adopt, root.to_restore = goal.adopt or root.to_adopt, goal.restore

@@ -26,6 +26,8 @@ class ExpectedObjects:
         self.is_adopting = False
         """Whether an adopt was accepted that no operation has finished or undone."""
         self._action = None
+        self._undoes_create = False
+        """Whether the last change is the rollback of a create or an adopt, or a retry of that rollback."""
         self._last_completed_tree = None
         self._sizes = {}
         """The sizes that each scaling group may have, where its template does not say."""
@@ -86,6 +88,9 @@ class ExpectedObjects:
     def _on_change_started(self, event, request):
         self._is_settled, self.tree, self._action = self.tree is not None, None, event.action
         self._rollback.on_change_started(None if event.action in ("ROLLBACK", "DELETE") else request.tree)
+        self._undoes_create = event.action == "ROLLBACK" and (
+            self._undoes_create or request.kind in ("create", "adopt")
+        )
         self._policies.on_change_started(event.action, request)
         if event.action == "RESTORE":
             self._snapshot_entries = self._entries_by_request[event.operation]
@@ -97,7 +102,7 @@ class ExpectedObjects:
         self.is_unfinished = self.is_adopting = False
         if event.action != "ROLLBACK":
             self._restored_entries, self._snapshot_entries = self._snapshot_entries, {}
-        if event.action == "DELETE" or (event.action == "ROLLBACK" and request.kind in ("create", "adopt")):
+        if event.action == "DELETE" or self._undoes_create:
             self.tree, self._sizes = (), {}
         elif event.action == "ROLLBACK":  # The groups return to the sizes that they had scaled to.
             self.tree = self._last_completed_tree if self._sizes_are_known else None
