@@ -142,9 +142,8 @@ class SimulatedClient:
 
     def _abandon_and_adopt(self, request):
         """If the stack is complete once all work has ended, abandon it, and adopt its export as a new one."""
-        self._run_until_quiet()
         expected = self._checker.expected
-        if self._sent_delete or not expected.can_be_exported:
+        if not self._run_until_quiet() or self._sent_delete or not expected.can_be_exported:
             return
         self._checker.check_idle_tree()
         tree, self._export = expected.tree, _export_of(self._store.load_tree(), self._store.root_id)
@@ -179,14 +178,12 @@ class SimulatedClient:
         self._record_peak_objects()
 
     def _run_until_quiet(self):
-        """Run the cluster until nothing is left to do, not even an orphan sweep."""
-        if not self._clock.run(self._clock.now + _LONGEST_WAIT_SECONDS):
-            raise Violation(
-                Guarantee.NEVER_STUCK, "the services still have work, hours after the last request"
-            )
+        """Run the cluster, and return whether nothing is left to do, not even an orphan sweep."""
+        return self._clock.run(self._clock.now + _LONGEST_WAIT_SECONDS)
 
     def _finish_and_check(self, root_status=None):
-        self._run_until_quiet()
+        if not self._run_until_quiet():
+            raise Violation(Guarantee.NEVER_STUCK, "the services still have work, hours after the last fault")
         self._checker.check_idle_tree()
         if root_status:
             self._checker.check_root_status(root_status)
