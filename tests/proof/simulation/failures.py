@@ -43,6 +43,8 @@ class FailureChecker:
         self._cluster, self._history = cluster, history
         self._actions, self._operations = {}, {}
         self._all_operations = []
+        self._overdue_actions = []
+        """The actions that have timed out during the last operation, which may have waited for them."""
         self._kills = Counter()
         self._failed_resources, self._prepared_resources = set(), set()
         self._last_operation = _Operation(0, 0, LONG_TIMEOUT)
@@ -104,6 +106,8 @@ class FailureChecker:
             self._last_failed_action = event.sequence
             return
         if action and (action.refused or self._has_missed_deadline(action, event)):
+            if not action.refused:
+                self._overdue_actions.append(action)
             self._last_failed_action = max(self._last_failed_action, action.started)
             return
         if (
@@ -133,7 +137,7 @@ class FailureChecker:
         self._last_operation = _Operation(event.sequence, event.at + timeout, timeout)
         self._operations[event.operation] = self._last_operation
         self._all_operations.append(self._last_operation)
-        self.failures = []
+        self.failures, self._overdue_actions = [], []
 
     def on_operation_failed(self, event, *, has_unfinished_work=False):
         """Check the FAILED event of an operation or a scaling, and return the kind of its cause."""
@@ -160,7 +164,7 @@ class FailureChecker:
         """Return whether the timeout is short, or the operation has to wait for an action that hangs."""
         return operation.timeout < LONG_TIMEOUT or any(
             action.hung_object and not self._must_be_cancelled(action, operation, event)
-            for action in self._actions.values()
+            for action in (*self._actions.values(), *self._overdue_actions)
         )
 
     def _must_be_cancelled(self, action, operation, event):
