@@ -312,3 +312,13 @@ def test_a_retry_of_the_failed_rollback_of_an_update_keeps_a_stack_that_was_neve
     world.failing.clear()
 
     assert (world.do(RollBack()), len(world.objects)) == ("ROLLBACK_COMPLETE", 2)
+
+
+def test_a_rollback_restores_an_object_whose_last_snapshot_is_being_taken(world):
+    world.apply({"a": thing(image=1) | {"deletion_policy": "Snapshot"}})
+    before = list(world.objects)
+    world.send({"a": thing(image=2) | {"deletion_policy": "Snapshot"}})
+    world.step(outcomes=[world.act(world.tasks.pop())])
+    assert [task.verb for task in world.tasks] == ["snapshot"]
+
+    assert (world.do(RollBack()), list(world.objects)) == ("ROLLBACK_COMPLETE", before)

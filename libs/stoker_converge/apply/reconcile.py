@@ -4,7 +4,7 @@ A replacement retires the old row and creates a new one. The old object is delet
 policy says so; see the `destroy` package.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeAlias
 
 from stoker_converge.apply import old_defaults
@@ -38,6 +38,8 @@ async def reconcile(
 ) -> Resource:
     """Bring the resource to the desired state, and return its current generation. Halts on a failure."""
     tree, cancel_scope, name = traversal.tree, context.cancel_scope, desired.definition.name
+    if tree.retired:
+        await _wait_for_last_snapshots(traversal, tree.generations(context.stack.id, name))
     current, mode = tree.current(context.stack.id, name), diff_mode(traversal, context)
     if current and current.started:
         await _prepare_to_compare(traversal, context, current, desired, mode.repair_drift)
@@ -68,6 +70,13 @@ async def reconcile(
         created = traversal.acted_on(row) and row.action in ("CREATE", "ADOPT")
         await pause_at(traversal, cancel_scope, row, "post-create" if created else "post-update")
     return row
+
+
+async def _wait_for_last_snapshots(traversal: Traversal, generations: Iterable[Resource]) -> None:
+    """Wait for the snapshots that an earlier operation began before a delete. Such a row can come back."""
+    for row in list(generations):
+        if row.retired and row.in_flight and row.in_flight.verb == "snapshot" and not traversal.acted_on(row):
+            await dispatch.until_idle(traversal.tree, row)
 
 
 async def _prepare_to_compare(
