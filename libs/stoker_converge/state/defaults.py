@@ -18,7 +18,7 @@ def defaulted_paths(
     paths: list[PropertyPath] = []
     for name, value in properties.items():
         field, written = fields.get(name), given.get(name)
-        if written is None and field is not None:
+        if written is None and field is not None and field.old_names:
             for old_name in field.old_names:
                 written = given.get(old_name) if written is None else written
         if written is None and (field is not None or name not in given):

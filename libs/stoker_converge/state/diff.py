@@ -40,12 +40,26 @@ class DesiredState(NamedTuple):
     def for_generation(self, row: Resource) -> "DesiredState":
         """Return this state with the default values that the row has stored; see `defaults`."""
         properties = self.resolved.properties
-        if not row.defaulted or row.resolved_type != self.resolved_type or same(row.properties, properties):
+        if (
+            not row.defaulted
+            or row.resolved_type != self.resolved_type
+            or _has_stored_defaults(row, properties)
+        ):
             return self
         properties = StoredDefaults(set(row.defaulted), set(self.defaulted())).apply(
             row.properties, properties
         )
         return self._replace(resolved=self.resolved._replace(properties=properties))
+
+
+def _has_stored_defaults(row: Resource, properties: JsonMap) -> bool:
+    """Return whether `properties` already has the row's value wherever that came from a default."""
+    stored = row.properties
+    for path in row.defaulted or ():
+        old, new = stored.get(name := str(path[0])), properties.get(name)
+        if old is not new and not same(old, new):
+            return False
+    return True
 
 
 def resolved_type_of(definition: ResourceDefinition) -> str:

@@ -156,7 +156,9 @@ def marks_of_fields(
     implementation = definition.schema or definition.template_file
     marks = field_marks(definition.declaration, implementation, properties, evaluation, inherited)
     schema = definition.schema
-    is_upgraded = schema is not None and schema.version > evaluation.scope.template_set.written_for(schema)
+    if schema is None or schema.version == 1:
+        return marks
+    is_upgraded = schema.version > evaluation.scope.template_set.written_for(schema)
     written = definition.declaration.fields.get("properties")
     if is_upgraded and (inherited.properties or marks_of(written, evaluation)):
         return marks._replace(properties=True)  # The upgrade hook may have moved a sensitive value anywhere.

@@ -3,9 +3,9 @@
 from typing import Final, NamedTuple
 
 from stoker_hot.diagnostics.errors import Fault
-from stoker_hot.expressions.nodes import marks_of
+from stoker_hot.expressions.nodes import ExpressionNode, marks_of
 from stoker_hot.marks import Marks, declared_marks, fitted, map_marks, merged, renamed
-from stoker_hot.schema import TypeSchema
+from stoker_hot.schema import Property, TypeSchema
 from stoker_hot.stack.evaluation import Evaluation, EvaluationScope
 from stoker_hot.template.template import ResourceDeclaration, Template, compile_template
 from stoker_hot.values import Json, JsonMap
@@ -14,6 +14,8 @@ STACK_TYPE: Final = "OS::Heat::Stack"
 MEMBER_PROPERTIES: Final = ("resource_def", "resource")
 """The properties in which the group types take the definition of their members."""
 _CHAIN_TYPE: Final = "OS::Heat::ResourceChain"
+_MAY_DECLARE: Final[dict[str, tuple[TypeSchema, bool]]] = {}
+"""A cache by name, because a schema is not hashable."""
 
 
 class FieldMarks(NamedTuple):
@@ -40,6 +42,9 @@ def field_marks(
     group member's fields, which the group has already evaluated.
     """
     fields = declaration.fields
+    is_constant = not any(isinstance(field, ExpressionNode) for field in fields.values())
+    if is_constant and inherited == NO_FIELD_MARKS and not _may_declare(implementation):
+        return NO_FIELD_MARKS
     written = merged(marks_of(fields.get("properties"), evaluation), inherited.properties)
     if written and isinstance(implementation, TypeSchema):
         written = renamed(written, implementation.properties)
@@ -58,7 +63,7 @@ def _sensitive_inputs(
 
     The receiver is the resource's type, its nested template, or the members of its group.
     """
-    if implementation is None or not isinstance(properties, dict):
+    if implementation is None or not isinstance(properties, dict) or not _may_declare(implementation):
         return False
     if isinstance(implementation, str):
         return _hidden_parameters(scope.template_set.template(implementation))
@@ -77,6 +82,24 @@ def _sensitive_inputs(
             inside = _member_inputs(member["type"], member.get("properties"), scope)
             marks = merged(marks, inside and {key: {"properties": inside}})
     return marks
+
+
+def _may_declare(implementation: TypeSchema | str | None) -> bool:
+    """Return whether `_sensitive_inputs` can find anything for this type. For most types it cannot."""
+    if not isinstance(implementation, TypeSchema):
+        return implementation is not None
+    if (known := _MAY_DECLARE.get(implementation.name)) is None or known[0] is not implementation:
+        is_container = implementation.name in (STACK_TYPE, _CHAIN_TYPE) or any(
+            key in implementation.properties for key in MEMBER_PROPERTIES
+        )
+        answer = is_container or any(map(_has_sensitive_part, implementation.properties.values()))
+        known = _MAY_DECLARE[implementation.name] = implementation, answer
+    return known[1]
+
+
+def _has_sensitive_part(field: Property) -> bool:
+    inner = [*(field.fields or {}).values(), *([field.item] if field.item else [])]
+    return field.sensitive or any(map(_has_sensitive_part, inner))
 
 
 def _member_inputs(type_name: str, properties: Json, scope: EvaluationScope) -> Marks:

@@ -46,7 +46,9 @@ def readable_attribute_names(bundle: Bundle, limits: Limits) -> frozenset[str]:
 def may_use_cleanup_policy(bundle: Bundle, limits: Limits, name: str) -> bool:
     """Return whether any `update_policy` in the bundle sets `cleanup` to this name, or may compute it."""
     for value in _maps_and_strings(bundle, limits):
-        for policy in map(value.get, _UPDATE_POLICY_KEYS) if isinstance(value, dict) else ():
+        if isinstance(value, str) or value.keys().isdisjoint(_UPDATE_POLICY_KEYS):
+            continue
+        for policy in map(value.get, _UPDATE_POLICY_KEYS):
             if isinstance(policy, dict):
                 cleanup = policy.get("cleanup")
                 if cleanup == name or isinstance(cleanup, dict) or policy.keys() & _FUNCTION_NAMES:
