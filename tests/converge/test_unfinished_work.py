@@ -322,3 +322,10 @@ def test_a_rollback_restores_an_object_whose_last_snapshot_is_being_taken(world)
     assert [task.verb for task in world.tasks] == ["snapshot"]
 
     assert (world.do(RollBack()), list(world.objects)) == ("ROLLBACK_COMPLETE", before)
+
+
+def test_a_second_delete_does_not_cancel_the_snapshot_of_a_deletion_policy(world):
+    world.apply({"a": thing() | {"deletion_policy": "Snapshot"}})
+    world.command(DeleteStack())
+
+    assert (world.do(DeleteStack()), world.cancelled) == ("DELETE_COMPLETE", set())

@@ -143,8 +143,8 @@ class Deletion:
     async def run(self, traversal: Traversal, cancel_scope: CancelScope) -> None:
         """Delete the rows, each after its dependents."""
         busy = [row for row in self.to_delete.values() if row.in_flight]
-        # A restarted traversal finds the snapshots that it has itself started for a deletion policy.
-        to_cancel = [row for row in busy if not (row.action == "SNAPSHOT" and traversal.acted_on(row))]
+        # A snapshot that a deletion policy asks for is a part of the delete, whichever traversal began it.
+        to_cancel = [row for row in busy if (row.action, row.deletion_policy) != ("SNAPSHOT", "Snapshot")]
         cancel_tasks(self.tree, to_cancel, "it is being deleted")
 
         async def visit(node: DeleteNode | Barrier) -> None:
