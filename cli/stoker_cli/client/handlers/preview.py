@@ -73,7 +73,7 @@ def _change_lines(change: JsonMap) -> Iterator[list[Span]]:
             yield [f"    {name}: ", (_as_json(value), "green")]
     else:
         is_explained = any(difference["replaces"] for difference in change["differences"])
-        if change["verdict"] in ("replaced", "may_replace") and change["reason"] and not is_explained:
+        if change["verdict"] in ("replaced", "may_replace") and not is_explained and change["reason"]:
             yield [(f"    because {change['reason']}", "magenta")]
         for difference in change["differences"]:
             yield from _difference_lines(difference)
