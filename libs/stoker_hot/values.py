@@ -32,10 +32,16 @@ def has_unknown(value: Json) -> bool:
     return value is UNKNOWN
 
 
+_SIMPLE_TYPES = frozenset((str, int, bool, type(None)))
+
+
 def same(left: Json, right: Json) -> bool:
     """Compare by type as well as by value, so null, false and 0 all differ. UNKNOWN equals nothing."""
-    if type(left) is not type(right):
+    kind = type(left)
+    if kind is not type(right):
         return False
+    if kind in _SIMPLE_TYPES:
+        return bool(left == right)
     if isinstance(left, dict):
         return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
     if isinstance(left, list):

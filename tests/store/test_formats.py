@@ -35,11 +35,17 @@ def stored_records():
     return list(found.values())
 
 
+def name_and_default(field):
+    """A default is part of the format, because a field that has its default may not be stored."""
+    default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+    return field.encode_name if field.required else f"{field.encode_name} = {default!r}"
+
+
 def layout_of(type):
     """Describe a stored type without any Python name."""
     match type:
         case msgspec.inspect.StructType():
-            fields = {field.encode_name: layout_of(field.type) for field in type.fields}
+            fields = {name_and_default(field): layout_of(field.type) for field in type.fields}
             return fields | ({type.tag_field: type.tag} if type.tag else {})
         case msgspec.inspect.UnionType():
             parts = [layout_of(part) for part in type.types]

@@ -44,9 +44,8 @@ async def reconcile(
     if current and current.started:
         await _prepare_to_compare(traversal, context, current, desired, mode.repair_drift)
     cancel_scope.check()
-    row, diff = choose_generation(tree.generations(context.stack.id, name), desired, mode)
+    row, diff, desired = choose_generation(tree.generations(context.stack.id, name), desired, mode)
     if row is not None:
-        desired = desired.for_generation(row)
         _check_allowed(traversal, context, row, desired, diff)
         if traversal.on_diff:
             traversal.on_diff(context, row, desired, diff)
@@ -182,7 +181,8 @@ def _keep(traversal: Traversal, context: StackContext, row: Resource, desired: D
     if row.drift and diff_mode(traversal, context).repair_drift:  # The template now matches the drift.
         row.properties, row.drift = desired.resolved.properties, None
         tree.save(row)
-    if not row.external and set(defaulted := desired.defaulted()) != set(row.defaulted or ()):
+    defaulted = desired.defaulted()
+    if defaulted != row.defaulted and not row.external and set(defaulted) != set(row.defaulted or ()):
         row.defaulted = defaulted
         tree.save(row)
     if row.status == "FAILED" and not row.drift:

@@ -2,7 +2,8 @@
 
 Times are seconds since the epoch. Traversals are numbered from 1, so 0 in a traversal field means
 "never". Each field states its stored name, so a Python name can change freely; adding a field, or
-changing a stored name, needs a new storage format (see `stoker_store.formats`).
+changing a stored name or a default, needs a new storage format (see `stoker_store.formats`).
+The numerous records do not store a field that has its default.
 
 The engine replaces a row's lists and maps and never changes them in place, so copies can share them.
 """
@@ -43,7 +44,7 @@ class PendingUpdate(Struct, frozen=True, kw_only=True):
     before: StateBeforeUpdate = field(name="before")
 
 
-class InFlight(Struct, kw_only=True):
+class InFlight(Struct, kw_only=True, omit_defaults=True):
     """The task that an executor is running for a resource, with all that is needed to apply its outcome."""
 
     task_id: int = field(name="task_id")
@@ -84,7 +85,7 @@ class RowMarks(Struct, frozen=True, kw_only=True, omit_defaults=True):
 NO_MARKS = RowMarks()
 
 
-class Resource(Struct, kw_only=True):
+class Resource(Struct, kw_only=True, omit_defaults=True):
     """One generation of a named resource. A replacement is a new row, and a deleted resource has no row."""
 
     id: int = field(name="id")

@@ -8,7 +8,7 @@ from stoker_converge.model.terms import Values, Verb
 from stoker_hot.values import Json
 
 
-class Task(Struct, kw_only=True):
+class Task(Struct, kw_only=True, omit_defaults=True):
     """One action on one resource, with all that an executor needs. It may take several attempts."""
 
     id: int = field(name="id")
@@ -55,7 +55,7 @@ OutcomeKind: TypeAlias = Literal["done", "failed", "cancelled", "replace", "gone
 """
 
 
-class Outcome(Struct, kw_only=True):
+class Outcome(Struct, kw_only=True, omit_defaults=True):
     """The result of one attempt."""
 
     task_id: int = field(name="task_id")

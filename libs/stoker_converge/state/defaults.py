@@ -10,11 +10,15 @@ from stoker_converge.model.terms import PropertyPath
 from stoker_hot.schema import Property
 from stoker_hot.values import Json, JsonMap, same
 
+_SCALARS = frozenset((str, int, float, bool))
+
 
 def defaulted_paths(
     given: JsonMap, properties: JsonMap, fields: Mapping[str, Property], path: PropertyPath = ()
 ) -> list[PropertyPath]:
     """Return the paths in `properties` for which the template's own `given` properties have no value."""
+    if not path and _is_flat(given, properties):
+        return [(name,) for name in properties if name not in given]
     paths: list[PropertyPath] = []
     for name, value in properties.items():
         field, written = fields.get(name), given.get(name)
@@ -26,6 +30,11 @@ def defaulted_paths(
         elif field is not None and (field.fields or field.item):
             paths += _defaulted_inside(written, value, field, (*path, name))
     return paths
+
+
+def _is_flat(given: JsonMap, properties: JsonMap) -> bool:
+    """Return whether each given value is a string, number or boolean under its current name."""
+    return given.keys() <= properties.keys() and _SCALARS.issuperset(map(type, given.values()))
 
 
 def _defaulted_inside(given: Json, value: Json, field: Property, path: PropertyPath) -> list[PropertyPath]:

@@ -114,6 +114,8 @@ class DiffMode(NamedTuple):
 def changed_keys(old: JsonMap, new: JsonMap) -> tuple[str, ...]:
     """Return the keys whose values differ. A missing key equals null."""
     changed = [key for key, value in new.items() if not same(old.get(key), value)]
+    if old.keys() == new.keys():
+        return tuple(changed)
     return (*changed, *(key for key, value in old.items() if key not in new and value is not None))
 
 
@@ -203,19 +205,21 @@ def compare(row: Resource, desired: DesiredState, mode: DiffMode) -> Diff:
 
 def choose_generation(
     generations: Iterable[Resource], desired: DesiredState, mode: DiffMode
-) -> tuple[Resource | None, Diff]:
-    """Return the generation that needs the least work, with its diff. The current one wins a tie.
+) -> tuple[Resource | None, Diff, DesiredState]:
+    """Return the generation that needs the least work, its diff, and the desired state with its defaults.
 
-    A retired generation that has not been deleted yet can win, which is how a rollback restores it.
+    The current generation wins a tie. A retired one that has not been deleted yet can win, which is how a
+    rollback restores it.
     """
     best: Resource | None = None
-    best_diff = NEW_RESOURCE
+    best_diff, best_desired = NEW_RESOURCE, desired
     for row in generations:
         if not row.started or (row.retired and (row.in_flight or row.retired_in == mode.traversal)):
             continue
-        diff = compare(row, desired.for_generation(row), mode)
+        adjusted = desired.for_generation(row)
+        diff = compare(row, adjusted, mode)
         if row.retired and diff.action == ChangeAction.REPLACE:
             continue
         if best is None or (diff.action, row.retired) <= (best_diff.action, best.retired):
-            best, best_diff = row, diff
-    return best, best_diff
+            best, best_diff, best_desired = row, diff, adjusted
+    return best, best_diff, best_desired

@@ -58,7 +58,7 @@ def _attribute_marks(schema: TypeSchema, fields: FieldMarks) -> Marks:
     for name in fields.properties or ():
         if name not in schema.properties or not schema.properties[name].write_only:
             return True
-    return map_marks((name, True) for name, attribute in schema.attributes.items() if attribute.sensitive)
+    return {name: True for name, attribute in schema.attributes.items() if attribute.sensitive} or False
 
 
 def inherited_marks(tree: Tree, stack_id: str) -> FieldMarks:

@@ -96,6 +96,9 @@ def measure(value: Json, limits: Limits, *, stop_at: float) -> tuple[int, bool]:
     raise LimitExceeded("lists and maps are nested too deeply", "max_nesting", limits)
 
 
+_SIZED_TYPES: Final = frozenset((str, dict, list))
+
+
 def memory_bytes(*values: Json) -> int:
     """Estimate the memory that values take after they are loaded from the database, with no part shared."""
     size, unseen = 0, list(values)
@@ -106,8 +109,13 @@ def memory_bytes(*values: Json) -> int:
             size += len(item) if item.isascii() else 4 * len(item)
         elif kind is dict:
             size += ITEM_MEMORY_BYTES * len(item)
-            unseen += item
-            unseen += item.values()
+            for key, value in item.items():
+                if type(key) is str and key.isascii():
+                    size += len(key)
+                else:
+                    unseen.append(key)
+                if type(value) in _SIZED_TYPES:
+                    unseen.append(value)
         elif kind is list:
             size += ITEM_MEMORY_BYTES * len(item)
             unseen += item

@@ -27,6 +27,8 @@ from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 
 DELETION_POLICIES: Final = ("Delete", "Retain", "Snapshot")
 _NONE_TYPE: Final = "OS::Heat::None"
+_ONLY_PROPERTIES: Final = frozenset(("properties",))
+"""Most resources have no other field, and are resolved more quickly."""
 _UNMETERED_WILDCARDS: Final = 16
 """A registry with more wildcards than this is charged for matching each resource against them."""
 _WORK_PER_WILDCARD: Final = 64
@@ -133,9 +135,17 @@ def resolve_resource(
     fault_count, warning_count = len(evaluation.faults), len(evaluation.warnings)
     properties = _checked_properties(definition, given, evaluation)
     marks = marks_of_fields(definition, properties, evaluation, inherited)
-    for fault in (*evaluation.faults[fault_count:], *evaluation.warnings[warning_count:]):
+    if evaluation.faults or evaluation.warnings:
         written = marks_of(definition.declaration.fields.get("properties"), evaluation)
-        mask_fault(fault, [given, properties], list_marks([written, inherited.properties, marks.properties]))
+        sensitive = list_marks([written, inherited.properties, marks.properties])
+        for fault in (*evaluation.faults[fault_count:], *evaluation.warnings[warning_count:]):
+            mask_fault(fault, [given, properties], sensitive)
+    if definition.declaration.fields.keys() <= _ONLY_PROPERTIES and not (
+        definition.schema and definition.schema.update_policy
+    ):
+        return ResolvedResource(
+            properties, properties if given is UNKNOWN else given, {}, {}, "Delete", None, marks
+        )
     external_id = _string_field(definition, "external_id", evaluation)
     deletion_policy = resolve_deletion_policy(definition, evaluation)
     return ResolvedResource(

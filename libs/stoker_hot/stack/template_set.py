@@ -91,7 +91,7 @@ class TemplateSet:
 
     @cached_property
     def _attribute_names(self) -> frozenset[str]:
-        return readable_attribute_names(self.bundle, self.limits)
+        return readable_attribute_names(self.template(None), self.bundle, self.limits)
 
     def stored_bundle(self) -> Bundle:
         """Return the bundle to store, with the schema versions that its templates were written for."""
@@ -112,7 +112,7 @@ class TemplateSet:
 
     def may_use_cleanup_policy(self, name: str) -> bool:
         """Return whether a resource anywhere in the revision may have this clean-up policy."""
-        return may_use_cleanup_policy(self.bundle, self.limits, name)
+        return may_use_cleanup_policy(self.template(None), self.bundle, self.limits, name)
 
     def find_file_by_text(self, text: str) -> str | None:
         """Return the key of a file with exactly this content, if there is one."""

@@ -10,7 +10,7 @@ from typing import Final
 from stoker_hot.diagnostics.limits import Limits
 from stoker_hot.expressions.versions import VERSIONS
 from stoker_hot.template.bundle import Bundle
-from stoker_hot.template.template import compile_template, may_be_template
+from stoker_hot.template.template import Template, compile_template, may_be_template
 from stoker_hot.values import Json
 
 _GET_ATTR_FUNCTIONS: Final = ("get_attr", "Fn::GetAtt")
@@ -18,7 +18,7 @@ _UPDATE_POLICY_KEYS: Final = ("update_policy", "UpdatePolicy")
 _FUNCTION_NAMES: Final = frozenset(name for version in VERSIONS for name in version.functions)
 
 
-def readable_attribute_names(bundle: Bundle, limits: Limits) -> frozenset[str]:
+def readable_attribute_names(root: Template, bundle: Bundle, limits: Limits) -> frozenset[str]:
     """Return every name that a `get_attr` call in the bundle may use as an attribute.
 
     The planner asks for an `on_request` attribute only if it is among these names.
@@ -30,10 +30,11 @@ def readable_attribute_names(bundle: Bundle, limits: Limits) -> frozenset[str]:
     names: set[str] = set()
     strings: set[str] = set()
     has_computed_name = False
-    for value in _maps_and_strings(bundle, limits):
+    for value in _maps_and_strings(root, bundle, limits):
         if isinstance(value, str):
             strings.add(value)
             continue
+        strings.update(value)
         for argument in _attribute_arguments(value):
             if isinstance(argument, str):
                 names.update((argument, *argument.split(".", 2), *argument.split(".")))
@@ -43,9 +44,9 @@ def readable_attribute_names(bundle: Bundle, limits: Limits) -> frozenset[str]:
     return frozenset(names)
 
 
-def may_use_cleanup_policy(bundle: Bundle, limits: Limits, name: str) -> bool:
+def may_use_cleanup_policy(root: Template, bundle: Bundle, limits: Limits, name: str) -> bool:
     """Return whether any `update_policy` in the bundle sets `cleanup` to this name, or may compute it."""
-    for value in _maps_and_strings(bundle, limits):
+    for value in _maps_and_strings(root, bundle, limits):
         if isinstance(value, str) or value.keys().isdisjoint(_UPDATE_POLICY_KEYS):
             continue
         for policy in map(value.get, _UPDATE_POLICY_KEYS):
@@ -56,17 +57,16 @@ def may_use_cleanup_policy(bundle: Bundle, limits: Limits, name: str) -> bool:
     return False
 
 
-def _maps_and_strings(bundle: Bundle, limits: Limits) -> Iterator[dict[str, Json] | str]:
+def _maps_and_strings(root: Template, bundle: Bundle, limits: Limits) -> Iterator[dict[str, Json] | str]:
     """Yield every map and every distinct string in the bundle, and in the templates that its strings hold."""
     seen: set[str] = set()
-    root = compile_template(bundle.template, limits).document.value
-    pending: list[Json] = [root, bundle.environment, *bundle.files.values()]
+    pending: list[Json] = [root.document.value, bundle.environment, *bundle.files.values()]
     while pending:
         value = pending.pop()
         if isinstance(value, list):
             pending += value
         elif isinstance(value, dict):
-            pending += (*value, *value.values())
+            pending += value.values()
             yield value
         elif isinstance(value, str) and value not in seen:
             seen.add(value)

@@ -300,7 +300,8 @@ class TreeValidator:
         """Validate a resource's fields, and the stack or group that the resource contains, if any."""
         schema, member = definition.schema, _member_name(scope, definition)
         resolved = resolve_resource(definition, evaluation)
-        self.secrets.update(marked_texts(resolved.given, resolved.marks.properties))
+        if resolved.marks.properties:
+            self.secrets.update(marked_texts(resolved.given, resolved.marks.properties))
         if evaluation.faults or evaluation.warnings:
             self._record(scope, evaluation.faults + evaluation.warnings, member)
         value_bytes = (

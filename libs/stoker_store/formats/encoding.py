@@ -62,6 +62,18 @@ def _decoder(type: Any) -> Decoder[Any]:
     return Decoder(type)
 
 
+def to_maps(value: Any) -> Any:
+    """Return a copy in which each record is a map of all its fields, even those that have their defaults."""
+    if isinstance(value, msgspec.Struct):
+        config = value.__struct_config__
+        names = zip(value.__struct_encode_fields__, value.__struct_fields__, strict=True)
+        tag = {config.tag_field: config.tag} if config.tag_field else {}
+        return tag | {stored: to_maps(getattr(value, name)) for stored, name in names}
+    if isinstance(value, dict):
+        return {key: to_maps(item) for key, item in value.items()}
+    return [to_maps(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 def encode(value: object, *, compress: bool, escape_as_json: bool = False) -> Encoded:
     """Encode a record or a JSON value."""
     try:

@@ -45,7 +45,7 @@ def encode(column: BlobColumn[T], value: T, format: int = CURRENT_FORMAT) -> Enc
     stored: Any = value
     for older in range(CURRENT_FORMAT - 1, format - 1, -1):
         if conversion := CONVERSIONS[older].get(column):
-            stored = conversion.downgrade(msgspec.to_builtins(stored))
+            stored = conversion.downgrade(encoding.to_maps(stored))
     return encoding.encode(stored, compress=column.compress, escape_as_json=format == 1)
 
 

@@ -1,11 +1,10 @@
 """Converts stacks and resources."""
 
-import msgspec
-
 from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.model.rows import TEMPLATE_TYPE, Resource
 from stoker_hot.values import JsonMap
 from stoker_store.formats.blob_columns import RowKey
+from stoker_store.formats.encoding import to_maps
 from stoker_store.formats.format1.fields import Renames, remove_new_fields
 
 _STACK = Renames(settled="settled_binding")
@@ -87,7 +86,7 @@ def data_with_container_state(row: Resource) -> JsonMap:
     """Return the row's `data` as format 1 stores it. Exports show it in this form, as `resource_data`."""
     if row.nested_id is None:
         return row.data
-    fields: JsonMap = msgspec.to_builtins(row)
+    fields: JsonMap = to_maps(row)
     _move_container_state_into_data(fields)
     return dict(fields["data"])
 
