@@ -1,7 +1,7 @@
 """Formats events as CloudEvents 1.0 in structured JSON mode. `docs/schemas/` holds the schema."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -13,6 +13,8 @@ CONTENT_TYPE = "application/cloudevents+json"
 MAX_EVENT_BYTES = 256 * 1024
 TRUNCATED_TEXT_CHARACTERS = 8 * 1024
 
+_encode = msgspec.json.Encoder().encode
+
 
 def cloud_event(root_id: str, project: str, event: Event) -> dict[str, Any]:
     """Return an event's envelope. It depends only on the stored event, so a resent copy is identical."""
@@ -22,7 +24,7 @@ def cloud_event(root_id: str, project: str, event: Event) -> dict[str, Any]:
         "source": f"urn:stoker:stack:{root_id}",
         "type": f"stoker.{event.kind}.v1",
         "subject": event.path or event.stack_name,
-        "time": datetime.fromtimestamp(event.at, UTC).isoformat(timespec="microseconds")[:-6] + "Z",
+        "time": _timestamp(event.at),
         "datacontenttype": "application/json",
         "partitionkey": root_id,
         # The sequence extension compares strings, hence the padding.
@@ -51,16 +53,23 @@ def cloud_event(root_id: str, project: str, event: Event) -> dict[str, Any]:
     return envelope
 
 
+@lru_cache(maxsize=16)
+def _timestamp(seconds: float) -> str:
+    """Format a time. The result is cached, because all the events of one step have the same time."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
 def encode_event(root_id: str, project: str, event: Event) -> bytes:
     """Return an event's envelope as JSON, with its strings truncated and repaired if that is necessary.
 
     Encoding must always succeed and fit, because an event that Kafka refuses blocks all later events.
     """
     envelope = cloud_event(root_id, project, event)
-    with suppress(UnicodeEncodeError):
-        if len(encoded := msgspec.json.encode(envelope)) <= MAX_EVENT_BYTES:
-            return encoded
-    return msgspec.json.encode(_truncate_strings(envelope))
+    try:
+        encoded = _encode(envelope)
+    except UnicodeEncodeError:
+        return _encode(_truncate_strings(envelope))
+    return encoded if len(encoded) <= MAX_EVENT_BYTES else _encode(_truncate_strings(envelope))
 
 
 def _truncate_strings(value: Any) -> Any:

@@ -133,6 +133,9 @@ def upgrade_row(row: Resource, schema: TypeSchema | None) -> Resource:
 def upgrade_task(task: Task, schema: TypeSchema) -> Task:
     """Return a task as the installed type expects it. An older planner may have queued it."""
     upgrade = SchemaUpgrade(schema, task.schema_version)
+    if task.schema_version == schema.version and task.previous is None:
+        properties = upgrade.properties(task.properties)
+        return task if properties is task.properties else replace(task, properties=properties)
     upgrade_previous = upgrade.some_properties if task.verb == "delete_snapshot" else upgrade.properties
     return replace(
         task,

@@ -73,9 +73,9 @@ _FENCE = f"""
     WHERE {join_by_key("r", "id")} AND r.version = g.version AND NOT (g.ends AND r.last_operation > g.taken)
         {{locking}}
     RETURNING r.id"""
-_RESOURCE = """root_id text, id bigint, stack_id text, name text, path text, type text, action text,
-    status text, physical_id text, nested_id text, retired bigint, reason text, hook text, depends_on text,
-    body bytea"""
+_CHANGED_RESOURCE = """root_id text, id bigint, type text, action text, status text, physical_id text,
+    nested_id text, retired bigint, reason text, hook text, depends_on text, body bytea"""
+_NEW_RESOURCE = f"{_CHANGED_RESOURCE}, stack_id text, name text, path text"
 _STACK_CHANGES = "name updated_at deleted_at action status reason description revision body"
 _RESOURCE_CHANGES = "type action status physical_id nested_id retired reason hook depends_on body"
 
@@ -87,8 +87,8 @@ _PARTS = {
         reason text, description text, revision int, body bytea""",
         f"ON CONFLICT (id) DO UPDATE SET {_assign(_STACK_CHANGES, 'excluded')}",
     ),
-    "added": _insert("resources", _RESOURCE),
-    "changed": _update("resources", _RESOURCE, _RESOURCE_CHANGES),
+    "added": _insert("resources", _NEW_RESOURCE),
+    "changed": _update("resources", _CHANGED_RESOURCE, _RESOURCE_CHANGES),
     "removed": _delete("resources", "root_id text, id bigint"),
     "tasks": _Part(
         """root_id text, task_id bigint, project text, type text, pool text, detached bool, deadline float8,
@@ -152,7 +152,7 @@ def encrypt_step(
     )
     parts = {
         "stacks": [_stack_row(vault, id, project, stack) for stack in effects.stacks],
-        "added": [_resource_row(vault, id, resource) for resource in effects.added],
+        "added": [_new_resource_row(vault, id, resource) for resource in effects.added],
         "changed": [_resource_row(vault, id, resource) for resource in effects.changed],
         "removed": [(id, number) for number in effects.removed],
         "tasks": [_task_row(vault, id, project, task) for task in effects.tasks],
@@ -268,10 +268,14 @@ def _stack_row(vault: Vault, root_id: str, project: str, s: Stack) -> Row:
 
 def _resource_row(vault: Vault, root_id: str, r: Resource) -> Row:
     return (
-        root_id, r.id, r.stack_id, indexed_text(r.name), text(r.path), text(r.type), r.action, r.status,
+        root_id, r.id, text(r.type), r.action, r.status,
         optional_text(r.public_physical_id), r.nested_id, r.retired_in, text(r.reason), r.paused_at,
         _json_names(r.depends_on), vault.encrypt(RESOURCE, (root_id, r.id), r),
     )  # fmt: skip
+
+
+def _new_resource_row(vault: Vault, root_id: str, r: Resource) -> Row:
+    return *_resource_row(vault, root_id, r), r.stack_id, indexed_text(r.name), text(r.path)
 
 
 def _json_names(names: list[str]) -> str:
