@@ -7,7 +7,12 @@ follows would destroy an object that the user had just asked to retain.
 from contextlib import suppress
 from typing import Final
 
-from stoker_converge.container_types.group_spec import MembersUnknown, group_spec, is_group
+from stoker_converge.container_types.group_spec import (
+    MembersUnknown,
+    group_spec,
+    is_group,
+    unknown_launch_configuration,
+)
 from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.runtime.traversal import Traversal
 from stoker_converge.state import bindings
@@ -21,7 +26,6 @@ from stoker_hot.stack.definitions import (
 )
 from stoker_hot.stack.evaluation import Evaluation
 from stoker_hot.stack.scope import Scope
-from stoker_hot.values import Json, JsonMap
 
 _SAFETY: Final = {"Delete": 0, "Snapshot": 1, "Retain": 2}
 _CANNOT_EVALUATE: Final = (Fault, TemplateError, NotKnownYet, MembersUnknown, LookupError, TypeError)
@@ -75,14 +79,10 @@ async def _visit_inside(
                 traversal, row.nested_id, scope.unchecked_nested_scope(definition, resolved, identity)
             )
         return
-    spec = group_spec(definition.schema.name, resolved.properties, {}, _no_launch_configuration)
+    # An instance that comes from a launch configuration has no deletion policy of its own.
+    spec = group_spec(definition.schema.name, resolved.properties, {}, unknown_launch_configuration)
     group_scope = scope.group_scope(definition, identity)
     for name in list(tree.names[row.nested_id]):
         with suppress(*_CANNOT_EVALUATE, ValueError):
             member = group_scope.unchecked_member(name, spec.snippet(name), Evaluation(group_scope))
             await _visit(traversal, row.nested_id, group_scope, member)
-
-
-def _no_launch_configuration(_: Json) -> JsonMap:
-    """An instance that comes from a launch configuration has no deletion policy of its own."""
-    raise MembersUnknown

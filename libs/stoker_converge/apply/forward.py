@@ -150,7 +150,7 @@ def _open_container(
     """
     tree, restarted = traversal.tree, row.started and traversal.acted_on(row)
     if row.nested_id and is_group(row.resolved_type):
-        old_defaults.mark_members(tree, row)
+        old_defaults.record_member_defaults(tree, row)
     if not row.started:
         reason = f"Replacing: {diff.reason}" if row.replaces else f"Creating {row.type}"
         containers.begin(

@@ -99,7 +99,7 @@ async def _prepare_to_compare(
     if traversal.has_failed(row):
         cancel_scope.halt()
     if row.defaulted is None and not same(row.properties, desired.resolved.properties):
-        old_defaults.mark_from_binding(tree, row)
+        old_defaults.record_resource_defaults(tree, row)
     if (traversal.acted_on(row) and row.action != "RESUME") or context.inherited.refreshing:
         return
     if "pre-update" in desired.definition.hooks:

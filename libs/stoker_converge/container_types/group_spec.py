@@ -204,7 +204,8 @@ def group_spec(
     return _deployments(schemas.DEPLOYMENT_GROUPS[resolved_type], properties, policy)
 
 
-def _unknown_launch_configuration(_: Json) -> JsonMap:
+def unknown_launch_configuration(_: Json) -> JsonMap:
+    """A `FindLaunchConfiguration` for callers that need no members from a launch configuration."""
     raise MembersUnknown
 
 
@@ -227,7 +228,7 @@ def sample_members(schema: TypeSchema, properties: JsonMap) -> Sample | None:
             schema.name,
             properties | {"count": 1} if count_unknown else properties,
             {},
-            _unknown_launch_configuration,
+            unknown_launch_configuration,
         )
         size = spec.initial_size
         names = spec.names or numbered_names(names_to_remove(properties))

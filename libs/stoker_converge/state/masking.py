@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stoker_converge.model.rows import Resource, RowMarks
-from stoker_hot.marks import declared_marks, map_marks, marked_parts
+from stoker_hot.marks import Marks, declared_marks, marked_parts
 from stoker_hot.masking import marked_texts, quotable_texts
 from stoker_hot.schema import TypeSchema
 from stoker_hot.values import JsonMap
@@ -15,8 +15,13 @@ def declared_row_marks(properties: JsonMap, schema: TypeSchema | None) -> RowMar
         return RowMarks()
     return RowMarks(
         properties=declared_marks(properties, schema.properties),
-        attributes=map_marks((name, attribute.sensitive) for name, attribute in schema.attributes.items()),
+        attributes=declared_attribute_marks(schema),
     )
+
+
+def declared_attribute_marks(schema: TypeSchema) -> Marks:
+    """Return the marks of the attributes that the type declares sensitive."""
+    return {name: True for name, attribute in schema.attributes.items() if attribute.sensitive} or False
 
 
 def sensitive_properties(row: Resource, marks: RowMarks) -> Iterator[str]:

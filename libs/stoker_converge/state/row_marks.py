@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stoker_converge.container_types import schemas
 from stoker_converge.model.rows import NO_MARKS, Resource, RowMarks
-from stoker_converge.state.masking import sensitive_properties
+from stoker_converge.state.masking import declared_attribute_marks, sensitive_properties
 from stoker_converge.state.tree import Tree
 from stoker_hot.marks import Marks, map_marks, marks_at, merged
 from stoker_hot.masking import Masker
@@ -58,7 +58,7 @@ def _attribute_marks(schema: TypeSchema, fields: FieldMarks) -> Marks:
     for name in fields.properties or ():
         if name not in schema.properties or not schema.properties[name].write_only:
             return True
-    return {name: True for name, attribute in schema.attributes.items() if attribute.sensitive} or False
+    return declared_attribute_marks(schema)
 
 
 def inherited_marks(tree: Tree, stack_id: str) -> FieldMarks:

@@ -52,17 +52,20 @@ class StoreHost:
         )
 
     async def put_record(self, call: Call, kind: str, id: str, body: JsonMap, key: str = "") -> None:
-        await self._query(
-            lambda connection: records.put_record(
-                connection,
-                self._vault,
-                project=call.project,
-                kind=kind,
-                id=id,
-                body=body,
-                key=key,
-                root_id=call.root_id,
-            )
+        await self._query(lambda connection: self._store_record(connection, call, kind, id, body, key=key))
+
+    async def _store_record(
+        self, connection: Connection, call: Call, kind: str, id: str, body: JsonMap, *, key: str
+    ) -> None:
+        await records.put_record(
+            connection,
+            self._vault,
+            project=call.project,
+            kind=kind,
+            id=id,
+            body=body,
+            key=key,
+            root_id=call.root_id,
         )
 
     async def get_record(self, call: Call, kind: str, id: str) -> JsonMap | None:
@@ -77,16 +80,7 @@ class StoreHost:
             body = change(
                 await records.get_record(connection, self._vault, call.project, kind, id, lock=True)
             )
-            await records.put_record(
-                connection,
-                self._vault,
-                project=call.project,
-                kind=kind,
-                id=id,
-                body=body,
-                key=key,
-                root_id=call.root_id,
-            )
+            await self._store_record(connection, call, kind, id, body, key=key)
             return body
 
         return await self._query(update, in_transaction=True)

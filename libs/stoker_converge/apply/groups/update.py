@@ -7,7 +7,7 @@ from stoker_converge.apply.desired import definitions_of, desired_state, diff_mo
 from stoker_converge.apply.groups import rolling
 from stoker_converge.apply.groups.batches import GroupMembers
 from stoker_converge.apply.groups.membership import choose_members
-from stoker_converge.apply.old_defaults import mark_from_binding, mark_members
+from stoker_converge.apply.old_defaults import record_member_defaults, record_resource_defaults
 from stoker_converge.apply.stored_spec import stored_spec
 from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import MembersUnknown, is_group
@@ -111,7 +111,7 @@ async def _would_change(traversal: Traversal, context: StackContext, definition:
     if row is None or not is_healthy(row) or row.in_flight or row.status == "IN_PROGRESS":
         return True
     try:
-        mark_from_binding(tree, row)
+        record_resource_defaults(tree, row)
         resolver = RowResolver.of_current(tree, context.stack.id)
         desired = desired_state(traversal, context, definition, resolver).for_generation(row)
         if compare(row, desired, diff_mode(traversal, context)).action != ChangeAction.NONE:
@@ -120,7 +120,7 @@ async def _would_change(traversal: Traversal, context: StackContext, definition:
             return False
         stack = tree.stacks[row.nested_id]
         if is_group(row.resolved_type):
-            mark_members(tree, row)
+            record_member_defaults(tree, row)
             scope, spec = (
                 context.scope.group_scope(definition, tree.identity(stack)),
                 stored_spec(tree, row, {}),

@@ -62,20 +62,15 @@ def show_revision(
     context: WorkerContext, stored: StackRevision, summary: RevisionSummary
 ) -> Encoded[RevisionResponse]:
     """Return a revision's summary together with its masked content."""
-    return encode_body({"revision": {**summary, **masked_revision(context, stored)}})
-
-
-def clear_revision(context: WorkerContext, stored: StackRevision) -> JsonMap:
-    """Return the parts of `masked_revision` with nothing masked. They are compared, and never shown."""
     template_set = context.template_set(stored.revision.decrypt(context.vault))
-    bundle = template_set.bundle
-    template = heat_views.template_as_json(template_set)
-    return {"template": template, "files": bundle.files, "environment": bundle.environment}
+    return encode_body({"revision": {**summary, **masked_revision(context, stored, template_set)}})
 
 
-def masked_revision(context: WorkerContext, stored: StackRevision) -> RevisionContent:
-    """Return a revision as it was sent, with hidden values masked."""
-    view = _MaskedView(context, stored, context.template_set(stored.revision.decrypt(context.vault)))
+def masked_revision(
+    context: WorkerContext, stored: StackRevision, template_set: TemplateSet
+) -> RevisionContent:
+    """Return a revision as it was sent, with hidden values masked. `template_set` is its decrypted form."""
+    view = _MaskedView(context, stored, template_set)
     return {"template": view.template(), "files": view.files(), "environment": view.environment()}
 
 

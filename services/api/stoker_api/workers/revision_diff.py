@@ -7,8 +7,9 @@ import yaml
 from stoker_api.encoding import Encoded, encode_body
 from stoker_api.schemas.responses.definitions import DiffPart, RevisionDiffResponse
 from stoker_api.workers.context import WorkerContext
-from stoker_api.workers.definitions import clear_revision, masked_revision
+from stoker_api.workers.definitions import masked_revision
 from stoker_api.workers.stored import StackRevision
+from stoker_hot.validation import heat_views
 from stoker_hot.values import Json, JsonMap, same
 
 _CHANGED = "(a hidden value has changed)"
@@ -31,13 +32,12 @@ def diff_revisions(
     context: WorkerContext, old: StackRevision | None, new: StackRevision
 ) -> Encoded[RevisionDiffResponse]:
     """Return a unified diff of each part that differs. Without `old`, every part is new."""
-    before, shown = {}, dict(masked_revision(context, new))
+    before: dict[str, str] = {}
+    shown, clear = _masked_and_clear(context, new)
     if old is not None:
-        old_shown = dict(masked_revision(context, old))
+        old_shown, old_clear = _masked_and_clear(context, old)
         before = _texts_by_part(old_shown)
-        shown = _note_hidden_changes(
-            old_shown, shown, clear_revision(context, old), clear_revision(context, new)
-        )
+        shown = _note_hidden_changes(old_shown, shown, old_clear, clear)
     after = _texts_by_part(shown)
     parts: list[DiffPart] = [
         {"name": name, "lines": _diff(before.get(name), after.get(name))}
@@ -46,6 +46,14 @@ def diff_revisions(
     ]
     against = old.revision.about.number if old else None
     return encode_body({"revision": new.revision.about.number, "against": against, "parts": parts})
+
+
+def _masked_and_clear(context: WorkerContext, stored: StackRevision) -> tuple[JsonMap, JsonMap]:
+    """Return a revision's parts masked, to show, and with nothing masked, only to compare."""
+    template_set = context.template_set(stored.revision.decrypt(context.vault))
+    bundle, template = template_set.bundle, heat_views.template_as_json(template_set)
+    clear = {"template": template, "files": bundle.files, "environment": bundle.environment}
+    return dict(masked_revision(context, stored, template_set)), clear
 
 
 def _note_hidden_changes(old: Json, new: Json, clear_old: Json, clear_new: Json) -> Json:
