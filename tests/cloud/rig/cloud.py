@@ -30,6 +30,7 @@ VARIABLES = {
     "OS_NOVA_DISABLE_EVENTLET_PATCHING": "1",
     "OS_CINDER_DISABLE_EVENTLET_PATCHING": "1",
     "PATH": f"{ENV}/bin:/usr/sbin:{os.environ['PATH']}",
+    "PYTHONDONTWRITEBYTECODE": "",  # Compiling modules as they are imported is quicker than compiling them all.
     "PYTHONWARNINGS": "ignore",
 }
 MARIADB = ("--no-defaults", f"--datadir={STATE}/db", "--innodb-log-file-size=8M")
@@ -116,7 +117,7 @@ def _build_if_changed(stamp: Path, inputs: list[Path], build) -> None:
 
 def _install() -> None:
     _run("uv", "venv", "--allow-existing", "--python", sys.executable, ENV)
-    _run("uv", "pip", "install", "--compile-bytecode", "--python", ENV, "-r", HERE / "requirements.txt")
+    _run("uv", "pip", "install", "--python", ENV, "-r", HERE / "requirements.txt")
 
 
 def _migrate() -> None:
@@ -155,8 +156,8 @@ def _migrate() -> None:
 
 
 def is_up() -> bool:
-    """Return whether all of the cloud's processes are running."""
-    return _processes().keys() == {"mariadb", *config.PORTS}
+    """Return whether the core services are running."""
+    return _processes().keys() >= {"mariadb", *config.PORTS}
 
 
 def up() -> Path:

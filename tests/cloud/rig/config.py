@@ -65,7 +65,10 @@ connection = {database}
     "glance": """
 [DEFAULT]
 enabled_backends = disk:file
-enabled_import_methods = []
+enabled_import_methods = [web-download]
+[import_filtering_opts]
+allowed_hosts = [127.0.0.1]
+allowed_ports = []
 [glance_store]
 default_backend = disk
 [disk]
@@ -83,21 +86,28 @@ config_file = {env}/etc/glance/glance-api-paste.ini
 my_ipv6 = ::1
 api_paste_config = {env}/etc/neutron/api-paste.ini
 core_plugin = ml2
-service_plugins = router,qos
+service_plugins = router,qos,trunk,segments,metering,port_forwarding,vpnaas,flow_classifier,sfc,taas
+dns_domain = cloud.test.
 rpc_workers = 0
+periodic_interval = 3600
 dhcp_agent_notification = false
 router_auto_schedule = false
 network_auto_schedule = false
 notify_nova_on_port_status_changes = false
 notify_nova_on_port_data_changes = false
 [ml2]
-type_drivers = local,flat,vxlan
+type_drivers = local,flat,vlan,vxlan
 tenant_network_types = vxlan
 project_network_types = vxlan
-mechanism_drivers = logger
-extension_drivers = port_security,qos
+mechanism_drivers = logger,openvswitch
+extension_drivers = port_security,qos,dns_domain_ports,uplink_status_propagation
+[service_providers]
+service_provider = VPN:dummy:neutron_vpnaas.tests.unit.dummy_ipsec.DummyIPsecVPNDriver:default
+service_provider = TAAS:rpc:neutron_taas.services.taas.service_drivers.taas_rpc.TaasRpcDriver:default
+[ml2_type_vlan]
+network_vlan_ranges = physnet1,physnet2
 [ml2_type_vxlan]
-vni_ranges = 1:500
+vni_ranges = 1:5000
 [nova]
 {login}
 [placement]
