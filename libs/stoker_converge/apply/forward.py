@@ -1,24 +1,24 @@
 """The forward pass: visits each stack's resources in dependency order, and descends into containers."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
-from stoker_converge.apply import old_defaults, stack_rows
+from stoker_converge.apply import old_defaults, rollback, stack_rows
 from stoker_converge.apply.desired import definitions_of, desired_state
 from stoker_converge.apply.groups.update import update_group
 from stoker_converge.apply.reconcile import reconcile
 from stoker_converge.container_types.group_spec import MembersUnknown, is_group
-from stoker_converge.destroy import cleanup
 from stoker_converge.destroy.cleanup import EARLY_POLICIES
 from stoker_converge.destroy.eager import delete_eagerly
 from stoker_converge.model.rows import Resource
 from stoker_converge.model.terms import Action
 from stoker_converge.primitives.scheduler import Halted
 from stoker_converge.runtime import containers
-from stoker_converge.runtime.traversal import CancelScope, Failure, StackContext, Traversal
+from stoker_converge.runtime.traversal import Failure, StackContext, Traversal
 from stoker_converge.state.diff import ChangeAction, DesiredState, Diff, resolved_type_of
-from stoker_converge.state.publish import is_readable, publish_outputs
+from stoker_converge.state.publish import publish_outputs
 from stoker_converge.state.resolver import RowResolver, UnknownAttributes
 from stoker_hot.diagnostics.errors import NotKnownYet, TemplateError
 from stoker_hot.stack.definitions import ResourceDefinition
@@ -34,59 +34,18 @@ async def apply_stack(traversal: Traversal, context: StackContext) -> None:
     context.cancel_scope.check()
     stack_rows.begin_removals(traversal, context, definitions)
     await stack_rows.add_new_rows(traversal, context, map(stack_rows.WantedRow.of, definitions.values()))
-    inherited = context.inherited
-    if (
-        traversal.operation.action == "ROLLBACK"
-        and inherited.batch_group_id is None
-        and not inherited.refreshing
-    ):
-        await _roll_back_each(traversal, context, definitions, resolver)
-    else:
-        await traversal.scheduler.visit_in_order(
-            _dependencies(definitions), lambda name: visit(traversal, context, definitions[name], resolver)
-        )
+    dependencies = {name: definition.requires for name, definition in definitions.items()}
+
+    def visit_name(context: StackContext, name: str) -> Awaitable[None]:
+        return visit(traversal, context, definitions[name], resolver)
+
+    if not rollback.continues_after_failure(traversal, context):
+        await traversal.scheduler.visit_in_order(dependencies, partial(visit_name, context))
+    elif await rollback.roll_back_each(traversal, context, dependencies, visit_name):
+        stack_rows.retire_unwanted(traversal, context, definitions)
+        raise Halted
     stack_rows.finish_stack(traversal, context, definitions)
     publish_outputs(traversal.tree, context.stack, context.scope, resolver)
-
-
-def _dependencies(definitions: Mapping[str, ResourceDefinition]) -> dict[str, tuple[str, ...]]:
-    return {name: definition.requires for name, definition in definitions.items()}
-
-
-async def _roll_back_each(
-    traversal: Traversal,
-    context: StackContext,
-    definitions: Mapping[str, ResourceDefinition],
-    resolver: RowResolver,
-) -> None:
-    """Visit the resources for a rollback, in which one change that cannot be undone stops no other.
-
-    The dependents of such a resource are rolled back too, if it still has its object. Raises `Halted` at
-    the end if any resource failed.
-    """
-    failed: set[str] = set()
-    unreadable: set[str] = set()
-
-    async def roll_back(name: str) -> None:
-        if unreadable.intersection(definitions[name].requires):
-            unreadable.add(name)
-            return
-        inherited = replace(context.inherited, cancel_scope=CancelScope(context.cancel_scope))
-        try:
-            await visit(traversal, replace(context, inherited=inherited), definitions[name], resolver)
-        except Halted:
-            failed.add(name)
-            row = traversal.tree.current(context.stack.id, name)
-            if row is None or row.nested_id or row.tainted or row.in_flight or not is_readable(row):
-                unreadable.add(name)
-
-    await traversal.scheduler.visit_in_order(_dependencies(definitions), roll_back)
-    if failed:
-        context.cancel_scope.check()
-        for row in stack_rows.unwanted_rows(traversal, context, definitions):
-            traversal.unwanted.add(row.id)
-            cleanup.retire(traversal, row)
-        raise Halted
 
 
 async def visit(

@@ -91,14 +91,22 @@ def begin_removals(traversal: Traversal, context: StackContext, wanted: Containe
             delete_eagerly(traversal, row)
 
 
-def finish_stack(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
-    """Retire the removed resources, and record that all the others have reached the stack's new binding.
+def retire_unwanted(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
+    """Retire the removed resources, once all the others have been visited.
 
     A removed resource is retired only now, so that until now it is still updated whenever a group that it
     refers to changes its members.
     """
     context.cancel_scope.check()
     for row in unwanted_rows(traversal, context, wanted):
-        row.retired_by_refresh |= context.inherited.refreshing and not row.retired
+        if context.inherited.refreshing:
+            row.retired_by_refresh |= not row.retired
+        else:
+            traversal.unwanted.add(row.id)
         cleanup.retire(traversal, row)
+
+
+def finish_stack(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
+    """Retire the removed resources, and record that all the others have reached the stack's new binding."""
+    retire_unwanted(traversal, context, wanted)
     bindings.settle(traversal.tree, context.stack, context.binding)

@@ -22,6 +22,8 @@ class RollingPlan(Struct, kw_only=True):
     extra: list[str] = field(name="extra")
     """The members that were added only to keep `min_in_service`."""
     batches_done: int = field(name="batches_done", default=0)
+    failed_names: list[str] = field(name="failed_names", default_factory=list)
+    """In a rollback: the members that have failed so far. Any other operation stops at its first failure."""
 
 
 class BatchPause(Struct, frozen=True, kw_only=True):

@@ -122,7 +122,7 @@ class Traversal:
     released: set[int] = field(default_factory=set)
     """The rows that no longer hold up an eager delete: each has converged, or is being deleted too."""
     unwanted: set[int] = field(default_factory=set)
-    """In a rollback that has failed in part: the rows that the earlier revision does not have."""
+    """The rows that the revision does not have. A rollback deletes them even if it has failed in part."""
     eager_deletes: set[int] = field(default_factory=set)
     """The rows to delete during the forward pass."""
     eager_waits: dict[object, Future[None]] = field(default_factory=dict)

@@ -88,7 +88,7 @@ MUTATIONS = [
           f"{_ENGINE}/apply/groups/membership.py",
           "earlier = state.earlier if rolling_back else None", "earlier = state.earlier if False else None"),
     _edit("rollback-past-failure", "A change that cannot be undone stops the whole rollback",
-          f"{_ENGINE}/apply/forward.py",
+          f"{_ENGINE}/apply/rollback.py",
           "cancel_scope=CancelScope(context.cancel_scope))", "cancel_scope=context.cancel_scope)"),
     _edit("unfinished-adopt", "An update forgets the export of a failed adopt", f"{_ENGINE}/workflows.py",
           "goal.adopt or stack.to_adopt or (",

@@ -4,11 +4,12 @@ A batch withdraws its members from what the group publishes, refreshes the group
 members, publishes them, refreshes the dependents again, and then deletes the old generations.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Awaitable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
-from stoker_converge.apply import stack_rows
+from stoker_converge.apply import rollback, stack_rows
 from stoker_converge.apply.dependents import DependentRefresh
 from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types import schemas
@@ -43,6 +44,9 @@ class GroupMembers:
     ) -> None:
         self.traversal, self.tree, self.context = traversal, traversal.tree, context
         self.group, self.state, self.spec = group, group.group_state(), spec
+        self.failed: set[str] = set()
+        """The members at which a rollback has failed, and gone on."""
+        self._continues = rollback.continues_after_failure(traversal, context)
         self._visit = visit
         self._resolver = RowResolver.of_current(traversal.tree, context.stack.id)
         self._definitions: dict[str, ResourceDefinition] = {}
@@ -79,12 +83,14 @@ class GroupMembers:
             name: tuple(names[index - 1 : index]) if self.spec.serial else ()
             for index, name in enumerate(names)
         }
-        await self.traversal.scheduler.visit_in_order(
-            after,
-            lambda name: self._visit(
-                self.traversal, self.context, self.definition(name), self._resolver, after[name]
-            ),
-        )
+
+        def visit(context: StackContext, name: str) -> Awaitable[None]:
+            return self._visit(self.traversal, context, self.definition(name), self._resolver, after[name])
+
+        if self._continues:
+            self.failed.update(await rollback.roll_back_each(self.traversal, self.context, after, visit))
+        else:
+            await self.traversal.scheduler.visit_in_order(after, partial(visit, self.context))
 
     async def pause_before(self, batch: int, seconds: float) -> None:
         """Wait before every batch but the first. A restarted traversal waits only for what is left."""
@@ -102,6 +108,7 @@ class GroupMembers:
         """Create or update one batch of members.
 
         The batch runs to its end even if a member fails, so that dependents are left with the true members.
+        Then it halts, except in a rollback.
         """
         failed: list[str] = []
 
@@ -111,7 +118,8 @@ class GroupMembers:
                 await self._visit(self.traversal, context, self.definition(name), self._resolver)
             except Halted:
                 failed.append(name)
-                self.context.cancel_scope.cancelled = context.cancel_scope.cancelled = True
+                context.cancel_scope.cancelled = True
+                self.context.cancel_scope.cancelled |= not self._continues
                 rows = self.tree.subtree(self.tree.generations(context.stack.id, name))
                 containers.fail_open(self.traversal, rows, "Stopped by a failure in the same member")
 
@@ -124,7 +132,7 @@ class GroupMembers:
             await self.traversal.scheduler.visit_all(names, apply_member)
             await self._publish(clean_up=[name for name in names if name not in failed])
             if failed:
-                raise Halted
+                self._record_or_halt(failed)
 
     async def remove(self, names: Sequence[str]) -> None:
         """Take members out of the group, refresh its dependents, and then delete those members."""
@@ -133,6 +141,12 @@ class GroupMembers:
             self.state.names = [name for name in self.state.names or () if name not in leaving]
             self.save()
             await self._publish(clean_up=names, retire=True)
+
+    def _record_or_halt(self, failed: Sequence[str]) -> None:
+        """Record the failed members if a rollback can go on, and halt otherwise."""
+        if not (self._continues and failed):
+            raise Halted
+        self.failed.update(failed)
 
     @contextmanager
     def _open_batch(self) -> Iterator[None]:
@@ -183,7 +197,10 @@ class GroupMembers:
         finally:
             if not batch.refreshing:
                 self.traversal.unlock(_REFRESH_LOCK)
-        await deletion.run(self.traversal, batch.cancel_scope)
+        try:
+            await deletion.run(self.traversal, batch.cancel_scope)
+        except Halted:
+            self._record_or_halt(clean_up)
 
     def _plan_deletion(self, members: list[Resource], not_refreshed: set[int]) -> cleanup.Deletion:
         """Choose the retired rows to delete now. A scaling has no final clean-up, so it takes them all."""

@@ -60,26 +60,67 @@ def plan(members: GroupMembers, policy: BatchPolicy, names: list[str], outdated:
     return state.rolling
 
 
+def _in_service_except(members: GroupMembers, names: list[str]) -> int:
+    """Return how many of the group's members are in service, apart from those named."""
+    others = set(members.state.names or ()).difference(names)
+    return sum(in_service(members.tree, members.context.stack.id, name) is not None for name in others)
+
+
+def _fit_batch(members: GroupMembers, rolling: RollingPlan) -> bool:
+    """Split the next batch if it would leave too few in service. Return whether any of it can be withdrawn.
+
+    Failed members are out of service, which the plan did not count on. At least one member is always left,
+    because a change that one member cannot undo is likely to fail in every member.
+    """
+    index, policy = rolling.batches_done, members.spec.rolling
+    batch = rolling.batches[index]
+    minimum = min(max(policy.min_in_service if policy else 0, 1), len(rolling.final_names))
+    size = len(batch) + _in_service_except(members, batch) - minimum
+    if 0 < size < len(batch):
+        rolling.batches = [
+            *rolling.batches[:index],
+            batch[:size],
+            batch[size:],
+            *rolling.batches[index + 1 :],
+        ]
+        members.save()
+    return size > 0
+
+
+def _surplus(members: GroupMembers, rolling: RollingPlan) -> list[str]:
+    """Return the members to remove last. One of them stays for each member that a failure has taken out."""
+    if not members.failed:
+        return rolling.remove_last
+    tree, stack_id, listed = members.tree, members.context.stack.id, set(members.state.names or ())
+    lacking = len(rolling.final_names) - _in_service_except(members, rolling.remove_last)
+    serving = [name for name in rolling.remove_last if name in listed and in_service(tree, stack_id, name)]
+    staying = members.failed.union(serving[: max(lacking, 0)])
+    return [name for name in rolling.remove_last if name not in staying]
+
+
 async def run(members: GroupMembers, rolling: RollingPlan) -> None:
     """Run the plan, from the first batch that is not done."""
-    tree, stack_id, batches = members.tree, members.context.stack.id, rolling.batches
+    tree, stack_id = members.tree, members.context.stack.id
+    members.failed.update(rolling.failed_names)
     if rolling.remove_first:
         await members.remove(rolling.remove_first)
-        rolling.remove_first = []
+        rolling.remove_first, rolling.failed_names = [], sorted(members.failed)
         members.save()
-    done = rolling.batches_done
-    await members.add_rows([name for batch in batches[done : rolling.adding_batches] for name in batch])
-    for name in (name for batch in batches[:done] for name in batch):  # An earlier planner did these.
-        for row in tree.subtree(tree.generations(stack_id, name)):
+    done, adding = rolling.batches_done, rolling.adding_batches
+    await members.add_rows([name for batch in rolling.batches[done:adding] for name in batch])
+    for name in (name for batch in rolling.batches[:done] for name in batch):  # An earlier planner did these.
+        for row in tree.subtree(tree.generations(stack_id, name)) if name not in members.failed else ():
             members.traversal.release(row)
-    for index in range(done, len(batches)):
+    while (index := rolling.batches_done) < len(rolling.batches):
+        if rolling.failed_names and index >= adding and not _fit_batch(members, rolling):
+            break
         await members.pause_before(index, rolling.pause_seconds)
-        await members.apply_batch(batches[index], withdraw=index >= rolling.adding_batches)
-        rolling.batches_done = index + 1
+        await members.apply_batch(rolling.batches[index], withdraw=index >= adding)
+        rolling.batches_done, rolling.failed_names = index + 1, sorted(members.failed)
         members.save()
-    if rolling.remove_last:
-        await members.remove(rolling.remove_last)
-    changed = {name for batch in batches for name in batch}
+    if surplus := _surplus(members, rolling):
+        await members.remove(surplus)
+    changed = {name for batch in rolling.batches for name in batch}
     await members.apply_unpublished([name for name in rolling.final_names if name not in changed])
     for row in filter(None, (tree.current(stack_id, name) for name in rolling.extra)):
         if row.nested_id and row.action == "CREATE":  # Heat shows UPDATE: each of its batches updates all.

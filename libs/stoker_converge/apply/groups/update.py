@@ -13,6 +13,7 @@ from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import MembersUnknown, is_group
 from stoker_converge.model.group_state import EarlierMembers
 from stoker_converge.model.rows import Resource
+from stoker_converge.primitives.scheduler import Halted
 from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state.diff import ChangeAction, compare
 from stoker_converge.state.publish import in_service, is_healthy, publish_members
@@ -58,9 +59,13 @@ async def update_group(
     context.cancel_scope.check()
     if plan:
         await rolling.run(members, plan)
-        names = state.names = plan.final_names
     else:
         await _apply_all_at_once(members, names)
+    if members.failed:
+        stack_rows.retire_unwanted(traversal, context, set(state.names or ()))
+        raise Halted
+    if plan:
+        names = state.names = plan.final_names
     stack_rows.finish_stack(traversal, context, set(names))
     publish_members(tree, group)
     state.rolling = state.pause = state.withdrawal = None

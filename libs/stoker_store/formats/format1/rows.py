@@ -143,6 +143,7 @@ def _upgrade_group(old: JsonMap) -> JsonMap:
 def _downgrade_group(new: JsonMap) -> JsonMap:
     del new["earlier"]
     if new["rolling"]:
+        del new["rolling"]["failed_names"]
         new["rolling"] = _ROLLING_PLAN.downgrade(new["rolling"])
     for key, fields in _LIST_FIELDS.items():
         if new[key]:
