@@ -33,6 +33,29 @@ def test_a_resource_is_found_by_path_or_physical_id(api):
     assert_error(api.get(f"{stack}/resources/web.nodes.2.a"), 404, "web.nodes.2.a")
 
 
+def test_quotes_tell_apart_resources_that_have_the_same_path(api):
+    inner = template({"b": fake_resource("a, b"), "c.d": fake_resource("a, c.d"), "c": {"type": "c.yaml"}})
+    files = {"a.yaml": json.dumps(inner), "c.yaml": json.dumps(template({"d": fake_resource("a, c, d")}))}
+    resources = {"a.b": fake_resource("a.b"), "a": {"type": "a.yaml"}, '"a".c.d': fake_resource("quotes")}
+    stack = create_and_wait(api, template(resources), files=files)
+    expected = {
+        "a.b": "a.b",
+        '"a.b"': "a.b",
+        '"a".b': "a, b",
+        'a."b"': "a, b",
+        "a.c.d": "a, c.d",
+        'a."c".d': "a, c, d",
+        '"a".c.d': "quotes",
+    }
+
+    for path, value in expected.items():
+        resource = show_resource(api, stack, path)
+        assert resource["properties"]["value"] == value
+        events = api.events(f"{stack}/resources/{path}")
+        assert [event["physical_resource_id"] for event in events[1:]] == [resource["physical_resource_id"]]
+    assert_error(api.get(f'{stack}/resources/"a".x'), 404, "x")
+
+
 def test_names_with_special_characters_work_in_urls(api):
     names = ["a.b", "with space?#%", "<b>é\"'"]
     stack = create_and_wait(

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.client import template
 from tests.support.commands import STOKER
+from tests.support.servers import sql
 from tests.support.shell import fake_resource, hook_environment, run_in_process
 from tests.support.waiting import eventually
 
@@ -97,6 +98,34 @@ def test_why_says_which_service_is_missing(offline_cli, make_stoker, monkeypatch
     doctor = run_in_process("doctor", "-f", "json")
     problems = [found["check"] for found in json.loads(doctor.out) if found["result"] == "problem"]
     assert (doctor.status, problems) == (1, ["executor", "reaper", "pool default"])
+
+
+def test_doctor_reports_quarantined_trees(offline_cli, make_stoker, monkeypatch):
+    stoker = make_stoker(services=("api",))
+    offline_cli.connect(stoker, monkeypatch)
+    for number in range(23):
+        stoker.api.create(template(), f"s{number}")
+    sql(stoker.settings.database_url, "UPDATE roots SET quarantine_reason = 'It broke' WHERE name <> 's0'")
+
+    findings = json.loads(run_in_process("doctor", "-f", "json").out)
+
+    first, *others, last = (found for found in findings if found["check"] == "quarantine")
+    id = stoker.api.show("/stacks/s1")["id"]
+    assert first["detail"] == f"The stack s1 ({id}) of the project default: It broke"
+    assert (first["result"], len(others), last["detail"]) == ("problem", 19, "The list leaves out 2 more")
+
+
+def test_quotes_name_a_nested_resource_whose_path_is_another_resources_name(cli):
+    cli.write("a.yaml", template({"b": fake_resource(value="nested")}))
+    cli.create(template({"a": {"type": "a.yaml"}, "a.b": fake_resource(value="dotted")}))
+
+    cli.stack("resource mark", '"a".b')
+
+    shown = [cli.json("resource show", path) for path in ("a.b", '"a".b')]
+    assert [(each["properties"]["value"], each["resource_status"]) for each in shown] == [
+        ("dotted", "CREATE_COMPLETE"),
+        ("nested", "CHECK_FAILED"),
+    ]
 
 
 def test_a_signal_ends_a_wait(cli):

@@ -106,6 +106,21 @@ def test_the_keyboard_folds_the_graph_and_opens_a_resource(dashboard, api):
     expect(panel).to_be_hidden()
 
 
+def test_resources_with_the_same_path_each_open_their_own_panel(dashboard, api):
+    files = {"a.yaml": json.dumps(template({"b": fake_resource(value="nested")}))}
+    stack = api.create(template({"a": {"type": "a.yaml"}, "a.b": fake_resource(value="dotted")}), files=files)
+    api.wait(stack)
+    page = dashboard.open(stack)
+    panel = page.get_by_role("complementary", name="Resource")
+
+    for name, value in (("b", "nested"), ("a.b", "dotted")):
+        item = page.get_by_role("treeitem").filter(has=page.get_by_text(name, exact=True))
+        item.click()
+        expect(panel).to_contain_text(re.compile(f"Properties.*{value}"))
+        expect(panel.get_by_role("listitem")).to_have_count(2)
+        expect(item).to_have_attribute("aria-selected", "true")
+
+
 def test_a_click_on_the_canvas_opens_a_resource_and_a_double_click_folds(dashboard, api):
     stack = create_shop(api)
     api.wait(stack)

@@ -176,3 +176,13 @@ async def recent_reaps(connection: Connection, limit: int) -> list[JsonMap]:
         limit,
     )
     return [dict(row.items()) for row in rows]
+
+
+async def quarantined_trees(connection: Connection, limit: int) -> tuple[list[JsonMap], int]:
+    """Return the oldest quarantined trees, and the number of all of them."""
+    quarantined = "FROM roots WHERE quarantine_reason IS NOT NULL"
+    rows = await connection.fetch(
+        f"SELECT id, name, project, quarantine_reason AS reason {quarantined} ORDER BY created_at LIMIT $1",
+        limit,
+    )
+    return [dict(row.items()) for row in rows], await connection.fetchval(f"SELECT count(*) {quarantined}")

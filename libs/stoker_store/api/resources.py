@@ -1,6 +1,7 @@
 """Reads resources as clients see them: for each name, the current generation, or else the newest."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ _SHOWN: Final = """(x.retired = 0 OR NOT EXISTS (
     SELECT FROM resources other WHERE other.stack_id = x.stack_id AND other.name = x.name
         AND (other.retired = 0 OR other.id > x.id)
 ))"""
+_QUOTED_NAME: Final = re.compile(r'"(.+?)"(?:\.(.+))?', re.DOTALL)
+"""A path whose first name is in double quotes. The groups are that name and the rest of the path."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,19 +58,26 @@ async def list_resources(
 
 
 async def find_resource(connection: Connection, vault: Vault, stack_id: str, path: str) -> Resource | None:
-    """Find a resource by name, or by its path from this stack. A name may have dots: the longest wins."""
-    prefixes = [path[:at] for at, character in enumerate(path[:2000]) if character == "."]
+    """Find a resource by name, or by its path from this stack.
+
+    A name may have dots, and the longest wins. Double quotes say where a name ends, as in `"a".b`. They are
+    read last, because a name may have quotes too.
+    """
+    readings: list[tuple[str, str | None]] = [(path, None)]
+    readings += [(path[:at], path[at + 1 :]) for at in reversed(range(len(path[:2000]))) if path[at] == "."]
+    if quoted := _QUOTED_NAME.fullmatch(path):
+        readings.append((quoted[1], quoted[2]))
     rows = await connection.fetch(
-        f"SELECT {_BLOB} FROM resources x WHERE stack_id = $1 AND name = ANY($2::text[]) AND {_SHOWN}"
-        " ORDER BY length(name) DESC",
+        f"SELECT {_BLOB} FROM resources x WHERE stack_id = $1 AND name = ANY($2::text[]) AND {_SHOWN}",
         stack_id,
-        [indexed_text(name) for name in (path, *prefixes)],
+        [indexed_text(name) for name, _ in readings],
     )
-    for row in rows:
-        resource = decrypt_resource(vault, row)
-        if resource.name == path:
+    by_name = {resource.name: resource for resource in (decrypt_resource(vault, row) for row in rows)}
+    for name, rest in readings:
+        if (resource := by_name.get(name)) is None:
+            continue
+        if rest is None:
             return resource
-        rest = path[len(resource.name) + 1 :]
         if resource.nested_id and (found := await find_resource(connection, vault, resource.nested_id, rest)):
             return found
     return None

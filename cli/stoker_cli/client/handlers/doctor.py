@@ -148,7 +148,20 @@ def _check_server(api: ApiClient) -> Iterator[Finding]:
         if skew > _MAX_CLOCK_SKEW_SECONDS:
             yield Finding("clock", "warning", f"It is {skew:.0f} s from the server's", "Synchronise the two.")
     if caller["role"] == "admin":
-        yield from _check_cluster(api.get("/cluster"))
+        cluster = api.get("/cluster")
+        yield from _check_cluster(cluster)
+        yield from _check_quarantine(cluster)
+
+
+def _check_quarantine(cluster: JsonMap) -> Iterator[Finding]:
+    """Report each quarantined tree. A server of release a14ca22 lists none."""
+    trees = cluster.get("quarantined", ())
+    for tree in trees:
+        stack = f"The stack {tree['name']} ({tree['id']}) of the project {tree['project']}"
+        fix = "Search the planners' logs for its id, and fix the cause that they give."
+        yield Finding("quarantine", "problem", f"{stack}: {tree['reason'].rstrip('.')}", fix)
+    if more := cluster.get("quarantined_count", 0) - len(trees):
+        yield Finding("quarantine", "problem", f"The list leaves out {more} more")
 
 
 def _check_cluster(cluster: JsonMap) -> Iterator[Finding]:

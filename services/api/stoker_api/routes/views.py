@@ -97,5 +97,5 @@ async def show_revision_diff(
 
 @router.get(PROJECT + "/cluster")
 async def show_cluster(context: Context, _: Admin) -> JsonResponse[ClusterResponse]:
-    """Show the live services, the executors, the queues and recent reaps. Only an admin may."""
+    """Show an admin the live services, the executors, the queues, recent reaps and quarantined trees."""
     return json_response(await queries.cluster(context))

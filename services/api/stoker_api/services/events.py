@@ -10,9 +10,11 @@ from stoker_api.schemas.queries import EventQuery, StackEventQuery
 from stoker_api.schemas.responses.events import EventDetail, EventSummary
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
+from stoker_api.services.views.graph import relative_path
 from stoker_converge.model.events import Event
 from stoker_converge.model.identifiers import event_id
 from stoker_store.api.events import EventFilter, list_events
+from stoker_store.api.resources import find_resource
 from stoker_store.api.stacks import StackView
 
 
@@ -27,9 +29,10 @@ async def list_for_resource(
     context: ApiContext, stack: StackView, query: EventQuery, links: Links, *, resource_name: str
 ) -> AsyncIterator[list[EventSummary]]:
     """Return the pages of a resource's events that match the query. The resource may have been deleted."""
-    if await _first(context, stack, EventFilter(resource=resource_name, depth=query.nested_depth)) is None:
+    of_resource = await _resource_filter(context, stack, resource_name)
+    if await _first(context, stack, replace(of_resource, depth=query.nested_depth)) is None:
         raise NotFound(f"No events were found for the resource {quoted(resource_name)}.")
-    return _list(context, stack, query, links, base_filter=EventFilter(resource=resource_name))
+    return _list(context, stack, query, links, base_filter=of_resource)
 
 
 async def show(
@@ -39,7 +42,8 @@ async def show(
     sequence = _sequence_of(stack, id)
     event = None
     if sequence:
-        event = await _first(context, stack, EventFilter(resource=resource_name, sequence=sequence))
+        of_resource = await _resource_filter(context, stack, resource_name)
+        event = await _first(context, stack, replace(of_resource, sequence=sequence))
     if event is None:
         raise NotFound(f"The event {quoted(id)} could not be found.")
     return {**formats.event_summary(links, stack, event, with_root=False), "resource_properties": {}}
@@ -48,6 +52,15 @@ async def show(
 def read_after(context: ApiContext, stack: StackView, sequence: int) -> AsyncIterator[Sequence[Event]]:
     """Read the pages of events after `sequence`, for the stack and all stacks nested in it."""
     return list_events(context.db, stack, EventFilter(depth=None, after=sequence))
+
+
+async def _resource_filter(context: ApiContext, stack: StackView, path: str) -> EventFilter:
+    """Return the filter for one resource's events. If several have this path, choose as other routes do."""
+    async with context.db.connection() as connection:
+        row = await find_resource(connection, context.db.vault, stack.id, path)
+    if row is None:
+        return EventFilter(resource=path)
+    return EventFilter(resource=relative_path(row.path, stack.path), names=[row.name])
 
 
 def _list(

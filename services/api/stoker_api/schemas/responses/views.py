@@ -139,6 +139,8 @@ class TimelineBar:
     last_sequence: int
     attempts: list[TimelineAttempt] = field(default_factory=list)
     critical: bool = False
+    stack_id: str = ""
+    name: str = ""
 
 
 class TimelineResponse(TypedDict):
@@ -185,10 +187,24 @@ class ClusterReap(TypedDict):
     attempts: int
 
 
+class QuarantinedTree(TypedDict):
+    """The root stack of a tree that planners cannot load or step."""
+
+    id: str
+    name: str
+    project: str
+    reason: str
+
+
 class ClusterResponse(TypedDict):
-    """The number of live processes of each service, the executors, the queues and recent reaps."""
+    """The number of live processes of each service, the executors, the queues and recent reaps.
+
+    `quarantined` lists the oldest quarantined trees, and `quarantined_count` counts them all.
+    """
 
     services: dict[str, int]
     executors: list[ClusterExecutor]
     queues: list[ClusterQueue]
     reaps: list[ClusterReap]
+    quarantined: list[QuarantinedTree]
+    quarantined_count: int

@@ -15,6 +15,7 @@ from stoker_api.schemas.responses.views import (
     GraphResponse,
     OverviewResponse,
     ProgressResponse,
+    QuarantinedTree,
     TimelineOperation,
     TimelineResponse,
 )
@@ -38,6 +39,7 @@ _ROLLBACK_EVENTS: Final = 4
 """How many of a stack's own events reach back from the end of a rollback to the failure before it."""
 _MAX_REASONS: Final = 20
 _MAX_REAPS: Final = 20
+_MAX_QUARANTINED: Final = 20
 _BACKGROUND_SERVICES: Final = ("planner", "executor", "reaper")
 
 
@@ -171,14 +173,17 @@ async def operation_timeline(
 
 
 async def cluster(context: ApiContext) -> ClusterResponse:
-    """Return the live services, the executors with their leases and load, the queues, and recent reaps."""
+    """Return the live services, the executors, the queues, recent reaps and quarantined trees."""
     async with context.db.transaction(snapshot=True) as connection:
         live = await diagnostics.live_services(connection)
+        quarantined, quarantined_count = await diagnostics.quarantined_trees(connection, _MAX_QUARANTINED)
         return {
             "services": {name: live.get(name, 0) for name in ("api", *_BACKGROUND_SERVICES)},
             "executors": cast(list[ClusterExecutor], await diagnostics.executors(connection)),
             "queues": cast(list[ClusterQueue], await diagnostics.queues(connection)),
             "reaps": cast(list[ClusterReap], await diagnostics.recent_reaps(connection, _MAX_REAPS)),
+            "quarantined": cast(list[QuarantinedTree], quarantined),
+            "quarantined_count": quarantined_count,
         }
 
 

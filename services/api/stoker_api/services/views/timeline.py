@@ -39,6 +39,7 @@ def bars(events: Sequence[Event]) -> list[TimelineBar]:
             if event.status == "COMPLETE" and event.attempt is None:
                 continue  # No action ran: the event only reports something, such as a pause at a hook.
             bar = TimelineBar(event.path, event.type, event.action, event.sequence, event.sequence)
+            bar.stack_id, bar.name = event.stack_id, event.name
             if (
                 event.status != "IN_PROGRESS"
                 and event.attempt

@@ -21,7 +21,7 @@ def latest(causes: Sequence[GraphNode], failed_at: Mapping[int, int], *, since: 
     """
     in_order = sorted(causes, key=lambda row: failed_at.get(row["id"], 0))
     recent = [row for row in in_order if failed_at.get(row["id"], 0) >= since] or in_order
-    return list({row["path"]: row for row in recent}.values())
+    return list({(row["path"], row["name"]): row for row in recent}.values())
 
 
 def failure_before_rollback(own_events: Sequence[Event]) -> str | None:

@@ -107,12 +107,13 @@ export function graphTab(stack) {
   function onSelect(key) {
     const item = model.items.get(key);
     if (item && !item.node) return unfolded.has(key) || onToggle(key);
-    stack.select(item?.path ?? null);
+    stack.select(item?.node ?? null);
   }
 
-  function select(path) {
+  function select(resource) {
     if (!model) return;
-    const item = [...model.items.values()].find((each) => each.node && each.path === path);
+    const onPath = [...model.items.values()].filter((each) => each.node && each.path === resource?.path);
+    const item = onPath.find((each) => each.node.stack_id === resource.stack_id) ?? onPath[0];
     selected = item?.key ?? null;
     for (let ancestor = item?.parent; ancestor; ancestor = ancestor.parent) unfolded.add(ancestor.key);
     draw();

@@ -8,7 +8,7 @@ const EVENTS_SHOWN = 30;
 export function inspector(stack) {
   const close = () => stack.select(null);
   const element = h("aside", { class: "inspector card padded", hidden: true, "aria-label": "Resource", tabindex: 0 });
-  let path = null;
+  let target = null;
   let opener = null;
   addEventListener("keydown", (event) => event.key === "Escape" && !document.querySelector("dialog") && close(), {
     signal: stack.signal,
@@ -17,35 +17,40 @@ export function inspector(stack) {
   const draw = (...content) =>
     fill(
       element,
-      h("header", {}, h("h2", {}, path), button("✕", close, { class: "quiet", "aria-label": "Close" })),
+      h("header", {}, h("h2", {}, target.path), button("✕", close, { class: "quiet", "aria-label": "Close" })),
       content,
     );
 
-  async function refresh() {
-    if (path === null) return;
-    const requestedPath = path;
-    const url = `${stack.path}/resources/${encodeURIComponent(path)}`;
-    const [resource, events] = await Promise.all([
-      get(url).then(
-        (response) => details(response.resource),
-        (error) => h("p", { class: "muted" }, error.message),
-      ),
-      get(`${url}/events`, { sort_dir: "desc", limit: EVENTS_SHOWN }).then(
-        (response) => response.events,
-        () => [],
-      ),
-    ]);
-    if (requestedPath === path)
-      draw(resource, events.length > 0 && [h("h3", {}, "Events"), h("ol", {}, events.map(eventItem))]);
+  /** Returns the URL and the content for a resource. Two can share a path, so its own stack is asked first. */
+  async function load({ path, name, stack_id }) {
+    const read = async (url) => [url, details((await get(url)).resource)];
+    const byPath = `${stack.path}/resources/${encodeURIComponent(path)}`;
+    const byName = stack_id === stack.id ? byPath : `/stacks/${stack_id}/resources/${encodeURIComponent(name)}`;
+    return read(byName)
+      .catch((error) => (error.status === 404 && byName !== byPath ? read(byPath) : Promise.reject(error)))
+      .catch((error) => [byPath, h("p", { class: "muted" }, error.message)]);
   }
 
+  async function refresh() {
+    if (target === null) return;
+    const requested = target;
+    const [url, content] = await load(target);
+    const events = await get(`${url}/events`, { sort_dir: "desc", limit: EVENTS_SHOWN }).then(
+      (response) => response.events,
+      () => [],
+    );
+    if (requested === target)
+      draw(content, events.length > 0 && [h("h3", {}, "Events"), h("ol", {}, events.map(eventItem))]);
+  }
+
+  /** Shows a `{path, name, stack_id}`, or closes the panel for null. */
   function show(chosen) {
     const hadFocus = element.contains(document.activeElement);
     if (!hadFocus) opener = document.activeElement;
-    if (chosen === path) return;
-    path = chosen;
-    element.hidden = path === null;
-    if (path === null) return hadFocus && opener?.focus();
+    if (chosen?.stack_id === target?.stack_id && chosen?.name === target?.name) return;
+    target = chosen;
+    element.hidden = target === null;
+    if (target === null) return hadFocus && opener?.focus();
     draw();
     refresh();
   }

@@ -9,7 +9,7 @@ import { keepFresh, onEvents } from "./live.js";
 import { eventsTab, outputsTab, revisionsTab } from "./tabs.js";
 import { timelineTab } from "./timeline.js";
 
-/** Each makes `{element, refresh(), select?(path)}` for a stack. */
+/** Each makes `{element, refresh(), select?(resource)}` for a stack. */
 const TABS = {
   graph: graphTab,
   timeline: timelineTab,
@@ -55,9 +55,9 @@ export function showStack(view, name, id, firstTab, signal) {
     drawn = null;
   }
 
-  function select(path) {
-    panel.show(path);
-    tab.select?.(path);
+  function select(resource) {
+    panel.show(resource);
+    tab.select?.(resource);
   }
 
   async function refresh() {
@@ -85,7 +85,7 @@ export function showStack(view, name, id, firstTab, signal) {
   };
 }
 
-const pathButton = (row, select) => button(row.path, () => select(row.path), { class: "link" });
+const pathButton = (row, select) => button(row.path, () => select(row), { class: "link" });
 
 function failureNotice(why, select) {
   const [first] = why.causes;

@@ -21,7 +21,7 @@ export function eventsTab(stack) {
     moment(event.at),
     event.kind === "stack"
       ? h("strong", {}, event.path || event.name)
-      : button(event.path, () => stack.select(event.path), { class: "link", "data-key": event.sequence }),
+      : button(event.path, () => stack.select(event), { class: "link", "data-key": event.sequence }),
     [badge(`${event.action}_${event.status}`), event.attempt > 1 && ` attempt ${event.attempt}`],
     event.reason,
   ];

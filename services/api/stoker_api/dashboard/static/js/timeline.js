@@ -103,7 +103,7 @@ function drawn(bars, start, end, stack) {
       title: bar.critical ? `${bar.path}: on the critical path` : bar.path,
     };
     return [
-      button(bar.path, () => stack.select(bar.path), name),
+      button(bar.path, () => stack.select(bar), name),
       h(
         "div",
         { class: `track ${critical}` },
