@@ -76,7 +76,7 @@ def _validate_files(template: str, environments: list[str], parameters: dict[str
     from stoker_hot.stack.template_set import TemplateSet
     from stoker_hot.template.request import bundle_from_request
     from stoker_hot.validation.validate import validate
-    from stoker_resources.registry import load_catalog, load_constraints
+    from stoker_resources.registry import LazyCatalog, load_constraints
 
     try:
         body = collect_template_files(template, environments, allow_remote=False) | {
@@ -86,6 +86,6 @@ def _validate_files(template: str, environments: list[str], parameters: dict[str
         bundle = bundle_from_request(body, folder=working_folder_url())
     except TemplateError as error:
         return error.diagnostics
-    template_set = TemplateSet(bundle, load_catalog(), constraints=load_constraints())
+    template_set = TemplateSet(bundle, LazyCatalog(), constraints=load_constraints())
     template_set.display_folder = working_folder_url()
     return validate(template_set, StackIdentity("", "", ""), sample_members, partial=True)

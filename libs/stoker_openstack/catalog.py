@@ -1,16 +1,33 @@
-"""The `stoker.types` entry point: every OpenStack resource type."""
+"""The `stoker.types` entry point: where each OpenStack type is defined.
 
-from stoker_openstack import octavia
-from stoker_openstack.cinder import attachment, volume
-from stoker_openstack.neutron import floating, networks, ports, routers, security
-from stoker_openstack.nova import key_pair, placement, server
+A module is imported only when one of its types is used.
+"""
 
-TYPES = (
-    server.Server, key_pair.KeyPair, placement.ServerGroup, placement.Flavor,
-    networks.Net, networks.Subnet, ports.Port, routers.Router, routers.RouterInterface, routers.RouterGateway,
-    security.SecurityGroup, security.SecurityGroupRule,
-    floating.FloatingIP, floating.FloatingIPAssociation, floating.NovaFloatingIP,
-    floating.NovaFloatingIPAssociation,
-    volume.Volume, attachment.VolumeAttachment,
-    octavia.LoadBalancer, octavia.Listener, octavia.Pool, octavia.PoolMember, octavia.HealthMonitor,
-)  # fmt: skip
+
+def _defined_in(module: str, family: str, *names: str, **classes_by_name: str) -> dict[str, str]:
+    """Return `module:Class` by type name. By default a class is named like its type."""
+    classes = {name: name for name in names} | classes_by_name
+    return {f"{family}::{name}": f"stoker_openstack.{module}:{cls}" for name, cls in classes.items()}
+
+
+TYPES = {
+    # Cinder
+    **_defined_in("cinder.attachment", "OS::Cinder", "VolumeAttachment"),
+    **_defined_in("cinder.volume", "OS::Cinder", "Volume"),
+    # Neutron
+    **_defined_in("neutron.floating", "OS::Neutron", "FloatingIP", "FloatingIPAssociation"),
+    **_defined_in("neutron.networks", "OS::Neutron", "Net", "Subnet"),
+    **_defined_in("neutron.ports", "OS::Neutron", "Port"),
+    **_defined_in("neutron.routers", "OS::Neutron", "Router", "RouterGateway", "RouterInterface"),
+    **_defined_in("neutron.security", "OS::Neutron", "SecurityGroup", "SecurityGroupRule"),
+    # Nova
+    **_defined_in("neutron.floating", "OS::Nova", FloatingIP="NovaFloatingIP"),
+    **_defined_in("neutron.floating", "OS::Nova", FloatingIPAssociation="NovaFloatingIPAssociation"),
+    **_defined_in("nova.flavor", "OS::Nova", "Flavor"),
+    **_defined_in("nova.key_pair", "OS::Nova", "KeyPair"),
+    **_defined_in("nova.server", "OS::Nova", "Server"),
+    **_defined_in("nova.server_group", "OS::Nova", "ServerGroup"),
+    # Octavia
+    **_defined_in("octavia.balancers", "OS::Octavia", "Listener", "LoadBalancer"),
+    **_defined_in("octavia.pools", "OS::Octavia", "HealthMonitor", "Pool", "PoolMember"),
+}

@@ -20,6 +20,12 @@ class StageNotes(Struct, omit_defaults=True):
     observed: JsonMap | None = field(default=None, name="observed")
     """The result of a read or a snapshot; it becomes `Done.observed`."""
 
+    # Objects with no room for a mark
+    earlier_ids: list[str] | None = field(default=None, name="earlier")
+    """The ids of the objects that matched before the create; None until they have been listed."""
+    listed_in: int = field(default=0, name="listed_in")
+    """The attempt that listed them. Only a later attempt can have lost the answer to a create."""
+
     # Links and key pairs
     was_absent: bool = field(default=False, name="absent")
     create_requested: bool = field(default=False, name="sent")
@@ -33,11 +39,13 @@ class StageNotes(Struct, omit_defaults=True):
     # Ports
     addresses_recorded: bool = field(default=False, name="noted")
 
+    # Objects that are deleted slowly
+    delete_polled: bool = field(default=False, name="deleting")
+
     # Servers
     resize_requested: bool = field(default=False, name="resized")
     resize_confirmed: bool = field(default=False, name="confirmed")
     rebuild_requested: bool = field(default=False, name="rebuilt")
-    delete_polled: bool = field(default=False, name="deleting")
     unwanted_ports: list[str] | None = field(default=None, name="unwanted")
     """The ids of the ports that an update detaches; None until they have been chosen."""
     detaching_ports: list[str] = field(default_factory=list, name=_DETACHING_PORTS)

@@ -1,37 +1,22 @@
-"""An asynchronous REST client for one project of a cloud. Requests run on a bounded pool of threads.
+"""Reads and changes the objects of a cloud's collections.
 
-openstacksdk reads `clouds.yaml`, and keystoneauth finds endpoints and renews the token. Response bodies are
-not converted to SDK objects, because templates read them field by field.
+Response bodies are not converted to SDK objects, because templates read them field by field.
 """
 
-import asyncio
-import os
+import copy
 import re
-import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Mapping
+from functools import partial
 from urllib.parse import parse_qs, urlsplit
 
 from stoker_hot.values import Json, JsonMap
-from stoker_openstack import auth
-from stoker_openstack.errors import CloudObjectNotFound, CloudOutcomeUnknown, error_for_response
-from stoker_openstack.kinds import FLAVOR, SERVER, VOLUME_TYPE, ObjectKind
+from stoker_openstack.apis import KEYSTONE
+from stoker_openstack.connection import Connection, Request, connection_for, endpoint
+from stoker_openstack.errors import CloudObjectNotFound, Response
+from stoker_openstack.service import Collection, Service
 from stoker_resources.contract import ActionFailed, Call
 
-if TYPE_CHECKING:
-    from openstack.config.cloud_region import CloudRegion
-
-_MICROVERSIONS = {"compute": "compute 2.67", "block-storage": "volume 3.47"}
-_VERSIONS = {
-    "compute": "v2.1", "network": "v2.0", "image": "v2", "block-storage": "v3", "load-balancer": "v2",
-    "identity": "v3",
-}  # fmt: skip
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
-_MAX_CACHED_CLIENTS = 256
-
-Result = TypeVar("Result")
 
 
 def is_id(text: str) -> bool:
@@ -39,206 +24,179 @@ def is_id(text: str) -> bool:
     return _UUID.fullmatch(text) is not None
 
 
-@cache
-def _thread_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(int(os.environ.get("STOKER_OPENSTACK_CALLS", "10")), "openstack")
-
-
-async def run_in_thread(work: Callable[[], Result], *, finish_before_cancel: bool = False) -> Result:
-    """Run blocking work on the pool, and return its result.
-
-    With `finish_before_cancel`, a cancellation waits until work that has started is over, so that a later
-    `find` sees the effect.
-    """
-    queued = _thread_pool().submit(work)
-    future = asyncio.wrap_future(queued)
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        future.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-        if not queued.cancel() and finish_before_cancel:
-            await asyncio.wait([future])
-        raise
-
-
-def endpoint(region: "CloudRegion", service: str) -> str:
-    """Return the versioned root URL of a service.
-
-    The SDK's discovery is not used. When it fails it keeps the bare address, where every path is a 404, and a
-    delete would take that for success.
-    """
-    filters: JsonMap = {
-        "interface": region.get_interface(service),
-        "region_name": region.get_region_name(service) or None,
-    }
-    url = region.get_endpoint(service) or region.get_session().get_endpoint(service_type=service, **filters)
-    url = str(url).rstrip("/")
-    return url if re.search(r"/v\d[\d.]*(/|$)", urlsplit(url).path) else f"{url}/{_VERSIONS[service]}"
-
-
 class CloudClient:
-    """Sends requests with one set of credentials, which it loads on first use."""
+    """Makes the requests of one call of a type, from its start to its next checkpoint.
 
-    def __init__(self, region: Callable[[], "CloudRegion"]) -> None:
-        self._load_region = region
-        self._cached_region: CloudRegion | None = None
-        self._lock = threading.Lock()
+    A read is answered from memory if the client has made it before, and has changed nothing since. So stages
+    can fetch what they need, and must wait by raising `NotReady`, never in a loop.
+    """
 
-    def _region(self) -> "CloudRegion":
-        with self._lock:
-            if self._cached_region is None:
-                loaded = self._load_region()
-                loaded.get_session()  # Create the one session that all threads share.
-                self._cached_region = loaded
-            return self._cached_region
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._reads: dict[str, Response] = {}
 
-    def _call_translating_errors(self, service: str, work: Callable[[], Result]) -> Result:
-        """Run `work`, and raise the errors of the SDK and keystoneauth as `ActionFailed` or a subclass."""
-        self._region()  # Report a missing extra before the imports below fail.
-        from keystoneauth1 import exceptions
-        from openstack.exceptions import SDKException
-
-        try:
-            return work()
-        except exceptions.EndpointNotFound as error:
-            raise ActionFailed(f"The cloud's catalog has no {service} service: {error}") from None
-        except exceptions.HttpError as error:
-            if error.http_status >= 500 or error.http_status == 429:
-                raise error_for_response("identity", error.http_status, str(error)) from None
-            raise ActionFailed(f"Keystone refused the stack's credentials: {error}") from None
-        except (exceptions.ConnectionError, exceptions.DiscoveryFailure) as error:
-            raise CloudOutcomeUnknown(f"The {service} service did not respond: {error}") from None
-        except (exceptions.ClientException, SDKException) as error:
-            raise ActionFailed(f"The {service} service cannot be used: {error}") from None
-
-    def _send(self, service: str, method: str, path: str, body: Json, query: JsonMap) -> Json:
-        headers = {"Accept": "application/json"}
-        if service in _MICROVERSIONS:
-            headers["OpenStack-API-Version"] = _MICROVERSIONS[service]
-        url = endpoint(self._region(), service) + path
-        response = (
-            self._region()
-            .get_session()
-            .request(
-                url,
-                method,
-                json=body,
-                params=query,
-                headers=headers,
-                authenticated=True,
-                raise_exc=False,
-                log=False,
-            )
-        )
-        try:
-            content = response.json()
-        except ValueError:
-            content = response.text
-        if response.status_code >= 400:
-            raise error_for_response(service, response.status_code, content)
-        return content
+    async def send(
+        self,
+        service: Service,
+        method: str,
+        path: str,
+        body: Json | bytes = None,
+        *,
+        query: JsonMap | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Response:
+        """Send any request, and return the response with its headers. Raise on an error status."""
+        request = Request(service, method, path, body, query or {}, headers or {})
+        if request.changes:
+            self._reads.clear()
+            return await self.connection.send(request)
+        if (key := repr(request)) not in self._reads:
+            self._reads[key] = await self.connection.send(request)
+        return copy.deepcopy(self._reads[key])
 
     async def request(
-        self, kind: ObjectKind, method: str, path: str, body: Json = None, /, **query: Json
+        self, collection: Collection, method: str, path: str, body: Json = None, /, **query: Json
     ) -> Json:
-        """Send a request to the service of `kind`, and return the decoded body. Raise on an error status."""
-        send = partial(self._send, kind.service, method, path, body, query)
-        return await run_in_thread(
-            partial(self._call_translating_errors, kind.service, send), finish_before_cancel=method != "GET"
-        )
+        """Send a request to the service of a collection, and return the decoded body."""
+        return (await self.send(collection.service, method, path, body, query=query)).body
 
     async def project_id(self) -> str:
         """Return the id of the project that the credentials are scoped to."""
+        return str(await self.connection.run(KEYSTONE, lambda region: region.get_session().get_project_id()))
 
-        def fetch() -> str:
-            return str(self._region().get_session().get_project_id())
+    async def endpoint(self, service: Service) -> str:
+        """Return the versioned root URL of a service."""
+        return await self.connection.run(service, partial(endpoint, service=service))
 
-        return await run_in_thread(partial(self._call_translating_errors, "identity", fetch))
-
-    async def get(self, kind: ObjectKind, identifier: str, /, **query: Json) -> JsonMap:
+    async def get(self, collection: Collection, identifier: str, /, **query: Json) -> JsonMap:
         """Return an object by id, or raise `CloudObjectNotFound`."""
-        content = await self.request(kind, "GET", kind.object_path(identifier), **query)
-        return dict(content[kind.singular_key] if kind.singular_key else content)
+        return collection.unwrap(
+            await self.request(collection, "GET", collection.object_path(identifier), **query)
+        )
 
-    async def get_or_none(self, kind: ObjectKind, identifier: str, /, **query: Json) -> JsonMap | None:
+    async def get_or_none(self, collection: Collection, identifier: str, /, **query: Json) -> JsonMap | None:
         """Return an object by id, or None if it does not exist."""
         try:
-            return await self.get(kind, identifier, **query)
+            return await self.get(collection, identifier, **query)
         except CloudObjectNotFound:
             return None
 
-    async def create(self, kind: ObjectKind, fields: JsonMap, /, **top_level: Json) -> JsonMap:
+    async def create(self, collection: Collection, fields: JsonMap, /, **top_level: Json) -> JsonMap:
         """Create an object and return it. `top_level` adds keys beside the object in the request's body."""
-        return dict(
-            (await self.request(kind, "POST", kind.path, {kind.singular_key: fields, **top_level}))[
-                kind.singular_key
-            ]
-        )
+        body = collection.wrap(fields) | top_level
+        return collection.unwrap(await self.request(collection, "POST", collection.path, body))
 
-    async def update(self, kind: ObjectKind, identifier: str, fields: JsonMap) -> None:
-        """Set some fields of an object."""
-        await self.request(kind, "PUT", kind.object_path(identifier), {kind.singular_key: fields})
+    async def update(self, collection: Collection, identifier: str, fields: JsonMap) -> None:
+        """Set some fields of an object, in the way that its service expects."""
+        service, path = collection.service, collection.object_path(identifier)
+        if collection.update == "JSON_PATCH":
+            if patch := _json_patch(await self.get(collection, identifier), fields):
+                await self.send(
+                    service, "PATCH", path, patch, headers={"Content-Type": service.patch_media_type}
+                )
+        elif collection.update == "PUT_WHOLE":
+            await self.send(
+                service, "PUT", path, collection.wrap(await self.get(collection, identifier) | fields)
+            )
+        else:
+            await self.send(service, collection.update, path, collection.wrap(fields))
 
     async def run_action(
-        self, kind: ObjectKind, identifier: str, action: str, arguments: Json = None
+        self, collection: Collection, identifier: str, action: str, arguments: Json = None
     ) -> Json:
         """Post to an object's `action` path, as Nova and Cinder expect, and return the response's body."""
-        return await self.request(kind, "POST", kind.object_path(identifier, "action"), {action: arguments})
+        path = collection.object_path(identifier, "action")
+        return await self.request(collection, "POST", path, {action: arguments})
 
-    async def delete(self, kind: ObjectKind, identifier: str, /, *subpath: str, **query: Json) -> None:
+    async def delete(self, collection: Collection, identifier: str, /, *subpath: str, **query: Json) -> None:
         """Delete an object, or something below it. A 404 is a success."""
         try:
-            await self.request(kind, "DELETE", kind.object_path(identifier, *subpath), **query)
+            await self.request(collection, "DELETE", collection.object_path(identifier, *subpath), **query)
         except CloudObjectNotFound:
             return
 
-    async def list(self, kind: ObjectKind, /, **query: Json) -> list[JsonMap]:
+    async def list_if_offered(self, collection: Collection, /, **query: Json) -> list[JsonMap]:
+        """Return the objects of all pages, or none if the cloud lacks the collection or its parent."""
+        try:
+            return await self.list(collection, **query)
+        except CloudObjectNotFound:
+            return []
+
+    async def list(self, collection: Collection, /, **query: Json) -> list[JsonMap]:
         """Return the objects of all pages.
 
-        Only the marker is taken from a `next` link, because its host is often wrong behind a proxy.
+        Only the position is taken from a `next` link, because its host is often wrong behind a proxy.
         """
         found: list[JsonMap] = []
+        query = collection.list_query | query
         while True:
-            page = await self.request(kind, "GET", kind.path + kind.detail_suffix, **query)
-            found += page[kind.plural_key]
-            links = [
-                link["href"] for link in page.get(f"{kind.plural_key}_links", ()) if link["rel"] == "next"
-            ]
-            marker = parse_qs(urlsplit(links[0] if links else page.get("next", "")).query).get("marker")
-            if not page[kind.plural_key] or marker is None or marker == query.get("marker"):
+            page = await self.request(collection, "GET", collection.path + collection.list_suffix, **query)
+            objects = page[collection.plural_key] if collection.plural_key else page
+            found += objects
+            link = parse_qs(urlsplit(_next_link(collection, page)).query)
+            position = {key: link[key] for key in collection.service.page_keys if key in link}
+            if not objects or query | position == query:
                 return found
-            query["marker"] = marker
+            query |= position
 
-    async def resolve_id(self, kind: ObjectKind, reference: str) -> str:
+    async def resolve_id(self, collection: Collection, reference: str) -> str:
         """Return the id for a name or id. A UUID is returned unchecked, for the service to verify."""
-        return reference if is_id(reference) else str((await self.look_up(kind, reference))["id"])
+        return reference if is_id(reference) else collection.id_of(await self.look_up(collection, reference))
 
-    async def look_up(self, kind: ObjectKind, reference: str) -> JsonMap:
+    async def look_up(self, collection: Collection, reference: str) -> JsonMap:
         """Return the one object with this name or id. The project's own object wins over a shared one."""
-        by_id = kind is FLAVOR or is_id(reference)
-        if by_id and (found := await self.get_or_none(kind, reference)):
+        field = collection.name_field
+        may_be_id = collection.free_form_ids or collection.id_field == field or is_id(reference)
+        if may_be_id and (found := await self.get_or_none(collection, reference)):
             return found
-        exact = f"^{re.escape(reference)}$" if kind is SERVER else reference
-        query = {} if kind in (FLAVOR, VOLUME_TYPE) else {"name": exact}
-        matches = [each for each in await self.list(kind, **query) if each["name"] == reference]
+        matches = [] if collection.id_field == field else await self.list_named(collection, reference)
         if len(matches) > 1:
             project = await self.project_id()
             matches = [
                 each for each in matches if project in (each.get("project_id"), each.get("owner"))
             ] or matches
         if len(matches) > 1:
-            raise ActionFailed(f'More than one {kind.label} is named "{reference}": give its id.')
+            raise ActionFailed(f'More than one {collection.label} is named "{reference}": give its id.')
         if not matches:
-            raise CloudObjectNotFound(f'No {kind.label} has the name or id "{reference}".')
+            raise CloudObjectNotFound(f'No {collection.label} has the name or id "{reference}".')
         return matches[0]
 
+    async def list_named(self, collection: Collection, name: str, /, **query: Json) -> "_Objects":
+        """Return the objects that have exactly this name."""
+        if collection.name_filter != "none":
+            query[collection.name_field] = (
+                name if collection.name_filter == "exact" else f"^{re.escape(name)}$"
+            )
+        return [
+            each for each in await self.list(collection, **query) if each.get(collection.name_field) == name
+        ]
 
-@lru_cache(_MAX_CACHED_CLIENTS)
-def shared_cloud(trust_id: str | None) -> CloudClient:
-    """Return the process's client for a trust, or for the executor's own credentials."""
-    return CloudClient(partial(auth.region_for_stack, os.environ, trust_id))
+
+_Objects = list[JsonMap]
+
+
+def _next_link(collection: Collection, page: Json) -> str:
+    """Return the URL of the next page, in any of the forms that services give it, or an empty string."""
+    if not isinstance(page, dict):
+        return ""
+    links = page.get(f"{collection.plural_key}_links") or page.get("links") or {}
+    if isinstance(links, list):
+        links = {link.get("rel"): link.get("href") for link in links}
+    return str(links.get("next") or page.get("next") or "")
+
+
+def _json_patch(actual: JsonMap, fields: JsonMap) -> list[JsonMap]:
+    """Return the operations that give an object these fields. A null removes a field."""
+    patch: list[JsonMap] = []
+    for name, value in fields.items():
+        path = "/" + name.replace("~", "~0").replace("/", "~1")
+        if value is not None:
+            patch.append({"op": "replace" if name in actual else "add", "path": path, "value": value})
+        elif actual.get(name) is not None:
+            patch.append({"op": "remove", "path": path})
+    return patch
 
 
 async def cloud_for(call: Call) -> CloudClient:
-    """Return the client for the stack that a call belongs to."""
-    return shared_cloud((await call.host.credentials(call) or {}).get("trust_id"))
+    """Return a new client for the stack that a call belongs to."""
+    return CloudClient(await connection_for(call))

@@ -6,39 +6,40 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from stoker_hot.values import Json
-from stoker_openstack import auth, kinds
+from stoker_openstack import apis, auth
 from stoker_openstack.errors import TransientCloudError
+from stoker_openstack.service import Collection
 from stoker_resources.caller import TOKEN
 from stoker_resources.contract import ActionFailed
 
 if TYPE_CHECKING:
-    from stoker_openstack.client import CloudClient
+    from stoker_openstack.connection import Connection
     from stoker_openstack.keystone import KeystoneAuthenticator
 
-_KINDS = {
-    "nova.flavor": kinds.FLAVOR,
-    "nova.keypair": kinds.KEY_PAIR,
-    "nova.server": kinds.SERVER,
-    "nova.network": kinds.NETWORK,
-    "glance.image": kinds.IMAGE,
-    "neutron.network": kinds.NETWORK,
-    "neutron.subnet": kinds.SUBNET,
-    "neutron.subnetpool": kinds.SUBNET_POOL,
-    "neutron.segment": kinds.SEGMENT,
-    "neutron.port": kinds.PORT,
-    "neutron.router": kinds.ROUTER,
-    "neutron.security_group": kinds.SECURITY_GROUP,
-    "neutron.qos_policy": kinds.QOS_POLICY,
-    "cinder.volume": kinds.VOLUME,
-    "cinder.snapshot": kinds.VOLUME_SNAPSHOT,
-    "cinder.backup": kinds.VOLUME_BACKUP,
-    "cinder.vtype": kinds.VOLUME_TYPE,
-    "octavia.loadbalancer": kinds.LOAD_BALANCER,
-    "octavia.listener": kinds.LISTENER,
-    "octavia.pool": kinds.POOL,
-    "octavia.flavor": kinds.BALANCER_FLAVOR,
-    "keystone.project": kinds.PROJECT,
-    "keystone.user": kinds.USER,
+_COLLECTIONS = {
+    "nova.flavor": apis.FLAVOR,
+    "nova.keypair": apis.KEY_PAIR,
+    "nova.server": apis.SERVER,
+    "nova.network": apis.NETWORK,
+    "glance.image": apis.IMAGE,
+    "neutron.network": apis.NETWORK,
+    "neutron.subnet": apis.SUBNET,
+    "neutron.subnetpool": apis.SUBNET_POOL,
+    "neutron.segment": apis.SEGMENT,
+    "neutron.port": apis.PORT,
+    "neutron.router": apis.ROUTER,
+    "neutron.security_group": apis.SECURITY_GROUP,
+    "neutron.qos_policy": apis.QOS_POLICY,
+    "cinder.volume": apis.VOLUME,
+    "cinder.snapshot": apis.VOLUME_SNAPSHOT,
+    "cinder.backup": apis.VOLUME_BACKUP,
+    "cinder.vtype": apis.VOLUME_TYPE,
+    "octavia.loadbalancer": apis.LOAD_BALANCER,
+    "octavia.listener": apis.LISTENER,
+    "octavia.pool": apis.POOL,
+    "octavia.flavor": apis.BALANCER_FLAVOR,
+    "keystone.project": apis.PROJECT,
+    "keystone.user": apis.USER,
 }
 
 
@@ -50,15 +51,15 @@ def _keystone(entry: str) -> "KeystoneAuthenticator":
 
 
 @lru_cache(16)
-def _client_for_token(token: str, entry: str | None) -> "CloudClient | None":
-    """Return a client that acts with the caller's token, or None if the token is invalid.
+def _connection_for_token(token: str, entry: str | None) -> "Connection | None":
+    """Return a connection that acts with the caller's token, or None if the token is invalid.
 
-    `entry` names Stoker's Keystone user. Without one, the client uses the server's own credentials.
+    `entry` names Stoker's Keystone user. Without one, the connection uses the server's own credentials.
     """
-    from stoker_openstack.client import CloudClient, shared_cloud
+    from stoker_openstack.connection import Connection, shared_connection
 
     if not entry:
-        return shared_cloud(None)
+        return shared_connection(None)
     from keystoneauth1 import access
     from keystoneauth1.identity.access import AccessInfoPlugin
 
@@ -66,15 +67,11 @@ def _client_for_token(token: str, entry: str | None) -> "CloudClient | None":
     if (token_info := keystone.validate_token(token, catalog=True)) is None:
         return None
     plugin = AccessInfoPlugin(access.create(body={"token": token_info}, auth_token=token))
-    return CloudClient(partial(auth.with_plugin, keystone.region, plugin))
+    return Connection(partial(auth.with_plugin, keystone.region, plugin))
 
 
-async def _look_up(cloud: "CloudClient", kind: kinds.ObjectKind, reference: str) -> None:
-    await (cloud.get(kind, reference) if kind is kinds.KEY_PAIR else cloud.look_up(kind, reference))
-
-
-def _check_exists(kind: kinds.ObjectKind, value: Json) -> str | None:
-    """Return why the value names no object of `kind`, or None if it does.
+def _check_exists(collection: Collection, value: Json) -> str | None:
+    """Return why the value names no object of the collection, or None if it does.
 
     With no caller or no cloud the value passes, and the action that uses the value reports any error.
     """
@@ -82,11 +79,13 @@ def _check_exists(kind: kinds.ObjectKind, value: Json) -> str | None:
         return None
     import asyncio
 
+    from stoker_openstack.client import CloudClient
+
     try:
-        cloud = _client_for_token(token, os.environ.get(auth.SERVICE_CLOUD_VARIABLE))
+        connection = _connection_for_token(token, os.environ.get(auth.SERVICE_CLOUD_VARIABLE))
         for reference in value if isinstance(value, list) else [value]:
-            if cloud and reference:
-                asyncio.run(_look_up(cloud, kind, str(reference)))
+            if connection and reference:
+                asyncio.run(CloudClient(connection).look_up(collection, str(reference)))
     except auth.CloudNotConfigured:
         return None
     except TransientCloudError as error:
@@ -97,5 +96,5 @@ def _check_exists(kind: kinds.ObjectKind, value: Json) -> str | None:
 
 
 CONSTRAINTS: dict[str, Callable[[Json], str | None]] = {
-    name: partial(_check_exists, kind) for name, kind in _KINDS.items()
+    name: partial(_check_exists, collection) for name, collection in _COLLECTIONS.items()
 }

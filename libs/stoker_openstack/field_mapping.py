@@ -1,55 +1,93 @@
 """Converts between a template's properties and the fields of a service's API."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING
 
-from stoker_hot.schema import Property
+from stoker_hot.schema import Attribute, Property
 from stoker_hot.values import Json, JsonMap
-from stoker_openstack.kinds import ObjectKind
+from stoker_openstack.service import Collection
 
 if TYPE_CHECKING:
     from stoker_openstack.client import CloudClient
 
 
-class ApiField(NamedTuple):
-    """The API field that a property is sent as."""
-
-    name: str
-    kind: ObjectKind | None = None
-    """If set, the property holds a name or id of this kind of object, and the id is sent."""
+class _Reset(Enum):
+    KEEP = "keep"
 
 
-FieldMapping: TypeAlias = Mapping[str, ApiField | None]
-"""The properties that are not sent unchanged, by dotted path. None means that one is not sent at all."""
+KEEP = _Reset.KEEP
+"""As a property's `reset`: the cloud keeps its value when an update removes the property."""
 
 
-async def to_api(cloud: "CloudClient", fields: FieldMapping, value: Json, path: str = "") -> Json:
-    """Return a property value as the API takes it: with fields renamed, names resolved and nulls left out."""
-    if isinstance(value, list):
-        return [await to_api(cloud, fields, item, path) for item in value]
-    if isinstance(value, dict):
-        sent = {}
-        for key, item in value.items():
-            inner = f"{path}.{key}" if path else key
-            field = fields.get(inner, ApiField(key))
-            if field and item is not None and not (field.kind and item == ""):
-                sent[field.name] = await to_api(cloud, fields, item, inner)
-        return sent
-    field = fields.get(path)
-    return await cloud.resolve_id(field.kind, str(value)) if field and field.kind else value
+@dataclass(frozen=True, slots=True)
+class ApiProperty(Property):
+    """A property, and how it is sent to the service. A plain `Property` is sent as it is."""
+
+    field: str = ""
+    """The API's name for it, if that is not the property's."""
+    sent: bool = True
+    """False if the type's own methods apply it, or if it only steers the type."""
+    refers_to: Collection | None = None
+    """The value, or each item of a list, is the name or id of such an object. The id is sent."""
+    encode: Callable[[Json], Json] | None = None
+    """Converts the value to the API's form."""
+    reset: Json | _Reset = KEEP
+    """What is sent when an update removes the property."""
 
 
-def from_api(fields: FieldMapping, declared: Property, value: Json, path: str) -> Json:
+@dataclass(frozen=True, slots=True)
+class ApiAttribute(Attribute):
+    """An attribute whose value is a field with another name. A plain `Attribute` has the field's name."""
+
+    field: str = ""
+
+
+def api_field(key: str, declared: Property | Attribute | None) -> str | None:
+    """Return the API's name for a property or an attribute, or None for a property that is not sent."""
+    if isinstance(declared, ApiProperty) and not declared.sent:
+        return None
+    return (declared.field if isinstance(declared, ApiProperty | ApiAttribute) else "") or key
+
+
+async def to_api(cloud: "CloudClient", properties: Mapping[str, Property], values: JsonMap) -> JsonMap:
+    """Return properties as the API takes them: with fields renamed, names resolved and nulls left out."""
+    body = {}
+    for key, value in values.items():
+        declared = properties.get(key)
+        names_nothing = value == "" and isinstance(declared, ApiProperty) and declared.refers_to
+        if (field := api_field(key, declared)) and value is not None and not names_nothing:
+            body[field] = await value_to_api(cloud, declared, value)
+    return body
+
+
+async def value_to_api(cloud: "CloudClient", declared: Property | None, value: Json) -> Json:
+    """Return the value of one property as the API takes it."""
+    if declared is None:
+        return value
+    options = declared if isinstance(declared, ApiProperty) else ApiProperty("any")
+    if options.refers_to and isinstance(value, list):
+        value = [await cloud.resolve_id(options.refers_to, str(item)) for item in value]
+    elif options.refers_to and value:
+        value = await cloud.resolve_id(options.refers_to, str(value))
+    elif isinstance(value, list):
+        value = [await value_to_api(cloud, declared.item, item) for item in value]
+    elif isinstance(value, dict) and declared.fields:
+        value = await to_api(cloud, declared.fields, value)
+    return options.encode(value) if options.encode else value
+
+
+def from_api(declared: Property, value: Json) -> Json:
     """Return an API value in the form of the property `declared`, without the fields that it lacks."""
     if isinstance(value, list) and declared.item:
-        return [from_api(fields, declared.item, item, path) for item in value]
+        return [from_api(declared.item, item) for item in value]
     if not (isinstance(value, dict) and declared.fields):
         return value
     found = {}
     for key, inner in declared.fields.items():
-        field = fields.get(f"{path}.{key}", ApiField(key))
-        if field and value.get(field.name) is not None:
-            found[key] = from_api(fields, inner, value[field.name], f"{path}.{key}")
+        if (field := api_field(key, inner)) and value.get(field) is not None:
+            found[key] = from_api(inner, value[field])
     return found
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from stoker_hot.values import JsonMap
 from stoker_openstack import auth
-from stoker_openstack.client import endpoint, run_in_thread
+from stoker_openstack.apis import KEYSTONE
+from stoker_openstack.connection import endpoint, run_in_thread
 
 ROLES_OPTION = "STOKER_KEYSTONE_ROLES"
 _DEFAULT_ROLES = "admin=admin,member=member,_member_=member,reader=reader"
@@ -45,7 +46,7 @@ class KeystoneAuthenticator:
         from keystoneauth1.exceptions import ClientException
 
         try:
-            url = endpoint(self.region, "identity") + path
+            url = endpoint(self.region, KEYSTONE) + path
             options["authenticated"] = not token
             if token:
                 options["headers"] = {"X-Auth-Token": token}

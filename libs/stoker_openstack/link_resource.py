@@ -7,6 +7,7 @@ from stoker_openstack.stages import (
     OBSERVE,
     NotReady,
     Plans,
+    SaveProgress,
     Stage,
     StageContext,
     StagedResource,
@@ -53,7 +54,7 @@ class LinkResource(StagedResource):
                 f"This {self.schema.name} exists already, and this resource did not create it."
             )
         context.notes.was_absent = True
-        raise NotReady
+        raise SaveProgress
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:
         """Delete a link that a cancelled create may have left, because `find` cannot locate one."""

@@ -6,18 +6,30 @@ from typing import ClassVar
 from stoker_hot.values import Json, JsonMap
 from stoker_openstack.auth import CloudNotConfigured
 from stoker_openstack.errors import CloudObjectNotFound, CloudOutcomeUnknown
-from stoker_openstack.field_mapping import ApiField, FieldMapping, from_api, includes, to_api
-from stoker_openstack.kinds import ObjectKind
+from stoker_openstack.field_mapping import (
+    KEEP,
+    ApiProperty,
+    api_field,
+    from_api,
+    includes,
+    to_api,
+    value_to_api,
+)
+from stoker_openstack.identity import Identity
+from stoker_openstack.readiness import ALWAYS_READY, Status
+from stoker_openstack.service import Collection
 from stoker_openstack.stages import (
     OBSERVE,
     NotReady,
     Plans,
+    RetryAttempt,
+    SaveProgress,
     Stage,
     StageContext,
     StagedResource,
     build_context,
 )
-from stoker_resources.contract import ActionFailed, Call, Gone, NeedsReplacement
+from stoker_resources.contract import ActionFailed, Call, Checkpoint, Gone, NeedsReplacement
 from stoker_resources.naming import physical_name
 
 CREATE_OBJECT = Stage("create_object", stored_as="make")
@@ -32,25 +44,15 @@ WAIT_DELETED = Stage("wait_deleted", stored_as="vanish")
 class RestResource(StagedResource):
     """A resource with the usual create, update, delete and read of one cloud object.
 
-    A subclass sets `kind` and `schema`, implements `find_marked` and `send_create`, and overrides only what
-    is special about it.
+    A subclass declares `collection`, `identity` and `schema`, and overrides only what is special about it.
     """
 
-    kind: ClassVar[ObjectKind]
-    fields: ClassVar[FieldMapping] = {}
-    reset_values: ClassVar[JsonMap] = {}
-    """The value to send for each property that an update removes.
-
-    Of the properties not listed, a list is emptied, and any other keeps its value in the cloud.
-    """
-    lists_kept_when_unset: ClassVar[Sequence[str]] = ()
-    """The list properties that keep their value in the cloud when an update removes them."""
+    collection: ClassVar[Collection]
+    identity: ClassVar[Identity]
+    status: ClassVar[Status] = ALWAYS_READY
+    generates_name: ClassVar[bool] = True
+    """Whether an object whose `name` property is not set gets a name from its stack and resource."""
     max_generated_name_length: ClassVar[int] = 255
-    status_field: ClassVar[str] = "status"
-    busy_statuses: ClassVar[Sequence[str]] = ("BUILD",)
-    """The statuses in which the service is still working on the object."""
-    failed_statuses: ClassVar[Sequence[str]] = ("ERROR",)
-    """The statuses from which the object does not recover."""
 
     plans: ClassVar[Plans] = {
         "create": (CREATE_OBJECT, WAIT_READY, CONFIGURE),
@@ -59,32 +61,55 @@ class RestResource(StagedResource):
         "read": (OBSERVE,),
     }
 
-    async def collection(self, context: StageContext) -> ObjectKind:
-        """Return the object's collection. Override this if the path depends on a parent object."""
-        return self.kind
-
-    async def find_marked(self, context: StageContext) -> list[str]:
-        """Return the ids of the objects that carry this generation's create token."""
-        raise NotImplementedError
+    # What a type may override
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
         """Return the API fields for `values`, which are some or all of the desired properties."""
-        return dict(await to_api(context.cloud, self.fields, values))
+        own = {key: value for key, value in values.items() if key not in self.collection.parents}
+        return await to_api(context.cloud, self.schema.properties, own)
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
-        """Add the create token to the body, create the object, and return it."""
-        raise NotImplementedError
+        """Create the object from its fields, which include the mark, and return it."""
+        return await context.cloud.create(await self.locate(context), body)
+
+    async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
+        """Return the fields of an update request, with any changes that the service needs."""
+        return body
 
     async def configure(self, context: StageContext) -> None:
-        """Apply the settings that the service takes only in separate requests."""
+        """After a create or an update, apply the settings that need separate requests."""
+
+    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        """Return the observed properties that are not plain fields of the object."""
+        return {}
+
+    async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        """Return the attributes that are not plain fields of the object."""
+        return {}
+
+    # The object
+
+    async def locate(self, context: StageContext) -> Collection:
+        """Return the object's collection. The id of each parent is kept in the data, under its property."""
+        for key in self.collection.parents:
+            if not context.data.get(key):
+                declared = self.schema.properties[key]
+                context.data[key] = await value_to_api(context.cloud, declared, context.desired[key])
+        return self.collection.below(**{key: context.data[key] for key in self.collection.parents})
 
     def object_name(self, context: StageContext) -> str:
         """Return the `name` property, or a generated name that fits the service's limit."""
+        if context.desired.get("name") or not self.generates_name:
+            return str(context.desired.get("name", ""))
         stem, _, suffix = physical_name(context.call).rpartition("-")
-        return str(
-            context.desired.get("name")
-            or f"{stem[: self.max_generated_name_length - len(suffix) - 1]}-{suffix}"
-        )
+        return f"{stem[: self.max_generated_name_length - len(suffix) - 1]}-{suffix}"
+
+    async def find_marked(self, context: StageContext) -> list[str]:
+        """Return the ids of the objects that were created for this generation."""
+        try:
+            return await self.identity.find(self, context)
+        except CloudObjectNotFound:
+            return []  # A parent, or another object that the create needs, does not exist.
 
     async def find(self, call: Call) -> Sequence[str]:
         try:
@@ -97,14 +122,15 @@ class RestResource(StagedResource):
     async def fetch(self, context: StageContext) -> JsonMap:
         """Return the object from the cloud, or raise `Gone`."""
         try:
-            return await context.cloud.get(await self.collection(context), context.physical_id)
+            actual = await context.cloud.get(await self.locate(context), context.physical_id)
         except CloudObjectNotFound:
-            raise Gone(f"The {self.kind.label} {context.physical_id} no longer exists.") from None
+            raise Gone(f"The {self.collection.label} {context.physical_id} no longer exists.") from None
+        if self.status.is_deleted(actual):
+            raise Gone(f"The {self.collection.label} {context.physical_id} has been deleted.")
+        return actual
 
     async def fetch_healthy(self, context: StageContext) -> JsonMap:
-        """Return the object, or raise `Gone` if it is missing or has failed, so that the next update replaces
-        it.
-        """
+        """Return the object. Raise `Gone` if it is missing or has failed, so that an update replaces it."""
         actual = await self.fetch(context)
         try:
             self.raise_if_failed(actual)
@@ -112,92 +138,125 @@ class RestResource(StagedResource):
             raise Gone(str(error)) from None
         return actual
 
-    async def create_object(self, context: StageContext) -> None:
-        """Create the object, unless an earlier request of this action has."""
-        if not context.physical_id and context.resumed:
-            context.physical_id = next(iter(await self.find_marked(context)), "")
-        if context.physical_id:
-            return
-        named = {"name": self.object_name(context)} if "name" in self.schema.properties else {}
-        body = await self.request_body(context, context.desired | named)
-        try:
-            context.physical_id = (await self.send_create(context, body))["id"]
-        except CloudOutcomeUnknown as error:
-            # End the attempt, with no back-off inside it, so that Stoker sweeps for a late duplicate.
-            raise ActionFailed(str(error), retry=True) from None
-
-    async def wait_ready(self, context: StageContext) -> None:
-        """Wait until the object is no longer busy."""
-        self.check_ready(await self.fetch(context))
-
     def check_ready(self, actual: JsonMap) -> None:
         """Raise `ActionFailed` if the object has failed, and `NotReady` if it is busy."""
         self.raise_if_failed(actual)
-        if actual.get(self.status_field) in self.busy_statuses:
+        if self.status.is_busy(actual):
             raise NotReady
 
     def raise_if_failed(self, actual: JsonMap) -> None:
         """Raise `ActionFailed`, with the service's reason, if the object is in a failed status."""
-        if (status := actual.get(self.status_field)) in self.failed_statuses:
-            cause = actual.get("fault", {}).get("message")
-            raise ActionFailed(
-                f"The {self.kind.label} is in status {status}" + (f": {cause}" if cause else ".")
-            )
+        if self.status.is_failed(actual):
+            raise ActionFailed(f"The {self.collection.label} {self.status.describe(actual)}")
+
+    # Create
+
+    async def create_body(self, context: StageContext) -> JsonMap:
+        """Return the fields of the create request, without any mark."""
+        has_name = self.generates_name and "name" in self.schema.properties
+        named = {"name": self.object_name(context)} if has_name else {}
+        return await self.request_body(context, context.desired | named)
+
+    async def create_object(self, context: StageContext) -> None:
+        """Create the object, unless an earlier request of this action has."""
+        if context.physical_id:
+            return
+        for found in await self.find_marked(context) if context.resumed else ():
+            if await self.identity.claim(context, found):
+                context.physical_id = found
+                return
+        await self.identity.before_create(self, context)
+        body = self.identity.mark(context, await self.create_body(context), creating=True)
+        try:
+            created = self.collection.id_of(await self.send_create(context, body))
+        except CloudOutcomeUnknown as error:
+            raise RetryAttempt(error) from None
+        if not await self.identity.claim(context, created):
+            raise SaveProgress  # An interrupted resource with the same properties took it, so create another.
+        context.physical_id = created
+
+    async def wait_ready(self, context: StageContext) -> None:
+        """Wait until the object is no longer busy."""
+        if self.status != ALWAYS_READY:
+            self.check_ready(await self.fetch(context))
+
+    async def cancel(self, call: Call, at: Checkpoint) -> None:
+        """Delete what a cancelled create has left, if `find` could not locate it later."""
+        if call.verb == "create" and not (at.physical_id or call.physical_id):
+            context = await build_context(call, at)
+            for found in await self.identity.abandoned(self, context):
+                if await self.identity.claim(context, found):
+                    context.physical_id = found
+                    await self.delete_object(context)
+                    await self.identity.after_delete(context)
+                    return
+
+    # Update
 
     async def check_updatable(self, context: StageContext) -> None:
         """Wait while the object is busy, and ask for a replacement if it has failed."""
-        status = (await self.fetch(context)).get(self.status_field)
-        if status in self.failed_statuses:
+        actual = await self.fetch(context)
+        if self.status.is_failed(actual):
             raise NeedsReplacement
-        if status in self.busy_statuses:
+        if self.status.is_busy(actual):
             raise NotReady
 
     async def update_object(self, context: StageContext) -> None:
         """Send the changed properties, and reset those that the template no longer sets."""
-        changed = [key for key in self.schema.properties if context.changed(key)]
+        changed = {key: declared for key, declared in self.schema.properties.items() if context.changed(key)}
+        values = {key: context.desired[key] for key in changed if key in context.desired}
         body = await self.request_body(
-            context, {key: context.desired[key] for key in changed if key in context.desired}
+            context, values | ({"name": self.object_name(context)} if "name" in changed else {})
         )
-        for key in changed:
-            field = self.fields.get(key, ApiField(key))
-            if field is None or field.name in body:
-                continue
-            if key in self.reset_values:
-                body[field.name] = self.reset_values[key]
-            elif self.schema.properties[key].kind == "list" and key not in self.lists_kept_when_unset:
-                body[field.name] = []
-        if "name" in changed:
-            body["name"] = self.object_name(context)
+        for key, declared in changed.items():
+            field = api_field(key, declared)
+            if field and isinstance(declared, ApiProperty) and declared.reset is not KEEP:
+                body.setdefault(field, declared.reset)
         if body := await self.adjust_update_body(context, body):
-            await context.cloud.update(await self.collection(context), context.physical_id, body)
+            await self.send_update(context, self.identity.mark(context, body, creating=False))
 
-    async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
-        """Return the body of an update request, with any changes that the service needs."""
-        return body
+    async def send_update(self, context: StageContext, body: JsonMap) -> None:
+        """Set some fields of the object."""
+        await context.cloud.update(await self.locate(context), context.physical_id, body)
+
+    # Delete
 
     async def delete_object(self, context: StageContext) -> None:
         """Request the object's deletion."""
         try:
-            await context.cloud.delete(await self.collection(context), context.physical_id)
+            await context.cloud.delete(await self.locate(context), context.physical_id)
         except CloudObjectNotFound:
             return  # The parent object is gone.
 
     async def wait_deleted(self, context: StageContext) -> None:
-        """Wait until the object is gone, for services that delete asynchronously."""
+        """Wait until the object is gone. A failed status counts after one poll, since it may be older."""
+        try:
+            actual = await self.fetch(context) if self.status.deletes_slowly else None
+        except Gone:
+            actual = None
+        if actual is None:
+            return await self.identity.after_delete(context)
+        if context.notes.delete_polled:
+            self.check_ready(actual)
+        context.notes.delete_polled = True
+        raise NotReady
+
+    # Read
 
     async def observe(self, context: StageContext) -> None:
         """Record the actual values of the properties that can be updated in place.
 
         Other properties are left out, so that repairing drift never replaces a healthy object.
         """
-        actual = await self.fetch_healthy(context)
+        actual = self.identity.unmark(context, await self.fetch_healthy(context))
         observed: JsonMap = {}
         context.notes.observed = observed
         for key, value in context.desired.items():
-            declared, field = self.schema.properties.get(key), self.fields.get(key, ApiField(key))
-            if declared and declared.on_change == "in_place" and field and field.name in actual:
-                matches = await self.matches_desired(context, key, actual[field.name])
-                observed[key] = value if matches else from_api(self.fields, declared, actual[field.name], key)
+            declared = self.schema.properties.get(key)
+            field = api_field(key, declared)
+            if declared and declared.on_change == "in_place" and field in actual and not declared.write_only:
+                matches = await self.matches_desired(context, key, actual[field])
+                observed[key] = value if matches else from_api(declared, actual[field])
         observed.update(await self.observe_extra(context, actual))
 
     async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
@@ -205,20 +264,13 @@ class RestResource(StagedResource):
         if key == "name" and not context.desired[key]:
             return True
         try:
-            requested = await to_api(context.cloud, self.fields, context.desired[key], key)
+            requested = await value_to_api(context.cloud, self.schema.properties[key], context.desired[key])
         except CloudObjectNotFound:
             return True  # A name that no longer resolves says nothing about this object.
         return includes(actual, requested)
 
-    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
-        """Return the observed properties that are not plain fields of the object."""
-        return {}
-
     async def attributes(self, context: StageContext) -> JsonMap:
-        actual = await self.fetch(context)
-        plain = {key: actual.get(key) for key in self.schema.attributes}
-        return plain | {"show": actual} | await self.derived_attributes(context, actual)
-
-    async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
-        """Return the attributes that are not plain fields of the object."""
-        return {}
+        shown = await self.fetch(context)
+        actual = self.identity.unmark(context, shown)
+        plain = {key: actual.get(api_field(key, each) or key) for key, each in self.schema.attributes.items()}
+        return plain | {"show": shown} | await self.derived_attributes(context, actual)

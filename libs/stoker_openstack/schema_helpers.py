@@ -6,28 +6,46 @@ from typing import Any
 
 from stoker_hot.schema import Attribute, Kind, Property, TypeSchema
 from stoker_hot.values import UNKNOWN, Json, JsonMap
+from stoker_openstack.field_mapping import ApiAttribute, ApiProperty
+from stoker_openstack.service import Collection
 
 
 @dataclass(frozen=True, slots=True)
-class UnsupportedProperty(Property):
+class UnsupportedProperty(ApiProperty):
     """A property of Heat's that Stoker does not implement. Validation accepts only an empty value."""
 
     reason: str = ""
 
 
 def immutable(kind: Kind, description: str, *constraints: JsonMap, **options: Any) -> Property:
-    """Return a property whose change replaces the resource."""
-    return Property(kind, description, constraints=constraints, **options)
+    """Return a property whose change replaces the resource. `options` are fields of `ApiProperty`."""
+    return ApiProperty(kind, description, constraints=constraints, **options)
 
 
 def mutable(kind: Kind, description: str, *constraints: JsonMap, **options: Any) -> Property:
-    """Return a property that is updated in place."""
-    return Property(kind, description, constraints=constraints, on_change="in_place", **options)
+    """Return a property that is updated in place. A list is emptied when an update removes it."""
+    options = ({"reset": []} if kind == "list" else {}) | options
+    return ApiProperty(kind, description, constraints=constraints, on_change="in_place", **options)
+
+
+def fixed(kind: Kind, description: str, *constraints: JsonMap, **options: Any) -> Property:
+    """Return a property whose change is refused."""
+    return ApiProperty(kind, description, constraints=constraints, on_change="refuse", **options)
+
+
+def reference(collection: Collection, meaning: str, field: str = "", **options: Any) -> Property:
+    """Return a property that holds an object's name or id, and whose id is sent as `field`.
+
+    A change replaces the resource, unless `options` has `on_change="in_place"`.
+    """
+    return ApiProperty("string", f"{meaning}, by name or id.", refers_to=collection, field=field, **options)
 
 
 def unsupported(kind: Kind, reason: str) -> Property:
     """Return a property that validation rejects, with `reason`, unless its value is empty."""
-    return UnsupportedProperty(kind, f"Not supported: {reason}", on_change="in_place", reason=reason)
+    return UnsupportedProperty(
+        kind, f"Not supported: {reason}", on_change="in_place", sent=False, reason=reason
+    )
 
 
 def map_of(**fields: Property) -> Property:
@@ -45,9 +63,14 @@ def between(minimum: int, maximum: int | None = None) -> JsonMap:
     return {"range": {"min": minimum} if maximum is None else {"min": minimum, "max": maximum}}
 
 
-def live(kind: Kind, description: str) -> Attribute:
+def attribute(kind: Kind, description: str, field: str = "", **options: Any) -> Attribute:
+    """Return an attribute that is the object's field of the same name, or else `field`."""
+    return ApiAttribute(kind, description, field=field, **options)
+
+
+def live(kind: Kind, description: str, field: str = "", **options: Any) -> Attribute:
     """Return an attribute that can change without an update."""
-    return Attribute(kind, description, live=True)
+    return attribute(kind, description, field, live=True, **options)
 
 
 IP = {"custom_constraint": "ip_addr"}
@@ -56,6 +79,8 @@ MAC = {"custom_constraint": "mac_addr"}
 TEXT = Property("string")
 
 NAME = mutable("string", "Its name; by default one is made from the stack's and the resource's.")
+IMMUTABLE_NAME = immutable("string", NAME.description)
+DESCRIPTION = mutable("string", "What it is for.", reset="")
 ENABLED = mutable("boolean", "Whether it is administratively up.", default=True)
 TAGS = mutable("list", "Its tags.", item=TEXT)
 OWNER = immutable("string", "The project that owns it, if not the stack's; for administrators.")

@@ -45,6 +45,18 @@ class NotReady(Exception):
     """The cloud is still working: store a checkpoint, and run the same stage again after a delay."""
 
 
+class SaveProgress(NotReady):
+    """Store a checkpoint, and run the same stage again at once."""
+
+
+class RetryAttempt(ActionFailed):
+    """Ends the attempt after a create whose outcome is unknown, so that Stoker sweeps for a duplicate."""
+
+    def __init__(self, cause: TransientCloudError) -> None:
+        super().__init__(str(cause), retry=True)
+        self.retry_after = cause.retry_after
+
+
 class StageContext:
     """What a stage works with: the call, a client for the cloud, and the state kept in checkpoints."""
 
@@ -72,6 +84,10 @@ class StageContext:
     def lineage_mark(self) -> str:
         """The mark that all generations of the resource share, by which one finds its replacement."""
         return f"stoker-of:{derived_id(self.call.stack_id, self.call.name)[-12:]}"
+
+    def asked(self, *attributes: str) -> bool:
+        """Return whether a template may read any of these `on_request` attributes."""
+        return any(name in self.call.asked for name in attributes)
 
     def changed(self, *names: str) -> bool:
         """Return whether any of the named properties differs from its previous value."""
@@ -131,13 +147,20 @@ class StagedResource(ResourceType):
         for stage in stages:
             try:
                 await getattr(self, stage.method)(context)
+            except SaveProgress:
+                delay = 0.0
             except NotReady:
                 delay = min(_FIRST_POLL_SECONDS * 1.3 ** min(waits, 20), _MAX_POLL_SECONDS)
                 waits, errors = waits + 1, 0
             except TransientCloudError as error:
                 if errors >= len(BACK_OFF_SECONDS):
                     raise ActionFailed(str(error), physical_id=context.physical_id or None) from None
-                delay, errors = BACK_OFF_SECONDS[errors], errors + 1
+                delay, errors = max(BACK_OFF_SECONDS[errors], error.retry_after), errors + 1
+            except RetryAttempt as error:
+                import asyncio
+
+                await asyncio.sleep(error.retry_after)
+                raise
             except ActionFailed as error:
                 error.physical_id = context.physical_id or None
                 raise

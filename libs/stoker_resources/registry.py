@@ -2,13 +2,13 @@
 
 This is unrelated to the `resource_registry` of an environment, which `stoker_hot` implements.
 
-`stoker validate` loads the catalog on every run, so a plug-in's modules should leave heavy imports to the
-actions that need them.
+An entry point of `stoker.types` is a list of classes, or a mapping from type names to `module:Class`. In the
+second form a module is imported only when one of its types is used, which keeps `stoker validate` fast.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Any, TypeVar
 
 from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
@@ -23,12 +23,29 @@ Item = TypeVar("Item")
 
 def load_types() -> dict[str, type[ResourceType]]:
     """Return every installed type, by name."""
-    return dict(_types())
+    return {name: found for name in _definitions() if (found := _load_type(name))}
 
 
 def load_catalog() -> Catalog:
     """Return the schemas of all installed types, and of the container types that the planner implements."""
-    return {**{name: type_class.schema for name, type_class in _types().items()}, **CONTAINER_SCHEMAS}
+    return {**{name: type_class.schema for name, type_class in load_types().items()}, **CONTAINER_SCHEMAS}
+
+
+class LazyCatalog(Mapping[str, TypeSchema]):
+    """The same schemas as `load_catalog`, each imported on first use, for a command that needs only a few.
+
+    Iteration imports nothing, so it also gives the name of a type that would fail to load.
+    """
+
+    def __getitem__(self, name: str) -> TypeSchema:
+        type_class = _load_type(name) if name in _definitions() else None
+        return type_class.schema if type_class else CONTAINER_SCHEMAS[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((*_definitions(), *CONTAINER_SCHEMAS))
+
+    def __len__(self) -> int:
+        return len(_definitions()) + len(CONTAINER_SCHEMAS)
 
 
 def load_constraints() -> dict[str, Constraint]:
@@ -37,23 +54,47 @@ def load_constraints() -> dict[str, Constraint]:
 
 
 @cache
-def _types() -> dict[str, type[ResourceType]]:
-    return _load_group(TYPES_GROUP, _types_by_name)
+def _definitions() -> dict[str, type[ResourceType] | str]:
+    """Return each installed type's class, or its `module:Class`, by name."""
+    return _load_group(TYPES_GROUP, _definitions_by_name)
 
 
-def _types_by_name(classes: Any) -> dict[str, type[ResourceType]]:
-    """Return an entry point's classes by type name, or raise `TypeError` if one is not a resource type."""
-    named = {}
-    for type_class in classes:
-        if not (isinstance(type_class, type) and issubclass(type_class, ResourceType)):
-            raise TypeError(f"{type_class!r} is not a subclass of ResourceType")
-        if not isinstance(getattr(type_class, "schema", None), TypeSchema):
-            raise TypeError(f"{type_class.__name__} has no schema")
-        if type_class.schema.name in CONTAINER_SCHEMAS:
-            _warn(f"A plug-in defines {type_class.schema.name}, which is built in; the built-in type is used")
-        else:
-            named[type_class.schema.name] = type_class
+def _definitions_by_name(listed: Any) -> dict[str, type[ResourceType] | str]:
+    """Return an entry point's types by name, or raise `TypeError` if one is not a resource type."""
+    named: dict[str, type[ResourceType] | str] = (
+        {str(name): str(place) for name, place in listed.items()}
+        if isinstance(listed, Mapping)
+        else {type_class.schema.name: type_class for type_class in map(_checked, listed)}
+    )
+    for name in named.keys() & CONTAINER_SCHEMAS.keys():
+        _warn(f"A plug-in defines {name}, which is built in; the built-in type is used")
+        del named[name]
     return named
+
+
+def _checked(type_class: Any) -> type[ResourceType]:
+    if not (isinstance(type_class, type) and issubclass(type_class, ResourceType)):
+        raise TypeError(f"{type_class!r} is not a subclass of ResourceType")
+    if not isinstance(getattr(type_class, "schema", None), TypeSchema):
+        raise TypeError(f"{type_class.__name__} has no schema")
+    return type_class
+
+
+@cache
+def _load_type(name: str) -> type[ResourceType] | None:
+    """Return the class of an installed type. One that fails to load is left out, with a warning."""
+    definition = _definitions()[name]
+    if not isinstance(definition, str):
+        return definition
+    module, _, class_name = definition.partition(":")
+    try:
+        type_class = _checked(getattr(import_module(module), class_name))
+        if type_class.schema.name != name:
+            raise TypeError(f"its schema is named {type_class.schema.name}")
+    except (Exception, SystemExit) as error:
+        _warn(f"The type {name} ({definition}) is left out: {type(error).__name__}: {error}")
+        return None
+    return type_class
 
 
 def _load_group(group: str, convert: Callable[[Any], Mapping[str, Item]]) -> dict[str, Item]:

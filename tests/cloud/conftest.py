@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import yaml
 
-from stoker_openstack.client import shared_cloud
+from stoker_openstack.connection import shared_connection
 from tests.cloud.project import TIMEOUT_SECONDS, Project
 from tests.cloud.proxy import CloudProxy
 from tests.cloud.rig import cloud, seed
@@ -51,7 +51,7 @@ def stack(project, monkeypatch):
     """A stack that runs the types directly, with the project's credentials and no engine."""
     for name, value in project.environ.items():
         monkeypatch.setenv(name, value)
-    shared_cloud.cache_clear()
+    shared_connection.cache_clear()
     return StackDriver()
 
 

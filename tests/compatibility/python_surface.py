@@ -10,6 +10,7 @@ import dataclasses
 import importlib
 import inspect
 import json
+import pkgutil
 import re
 import sys
 from collections.abc import Mapping
@@ -94,12 +95,18 @@ def describe_package():
 def describe_type_schemas():
     """Describe the installed types' schemas, which hold update rules that the API does not show."""
     entries = distribution("stoker").entry_points.select(group="stoker.types")
-    return {kind.schema.name: _as_json(kind.schema) for entry in entries for kind in entry.load()}
+    return {kind.schema.name: _as_json(kind.schema) for entry in entries for kind in _classes(entry.load())}
+
+
+def _classes(listed):
+    return map(pkgutil.resolve_name, listed.values()) if isinstance(listed, Mapping) else listed
 
 
 def _as_json(value):
     if dataclasses.is_dataclass(value):
-        names = (field.name for field in dataclasses.fields(value) if field.name != "description")
+        public = next(each for each in type(value).__mro__ if each.__module__ in RELEASED_MODULES)
+        names = [field.name for field in dataclasses.fields(public) if field.name != "description"]
+        names += ["reason"] if hasattr(value, "reason") else []  # of a property that is not supported
         return {name: _as_json(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         is_constraint = isinstance(value.get("description"), str)

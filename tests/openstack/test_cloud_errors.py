@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from stoker_openstack.client import shared_cloud
+from stoker_openstack.connection import shared_connection
 from stoker_openstack.stages import BACK_OFF_SECONDS
 from stoker_resources.contract import ActionFailed, Checkpoint, Done
 from tests.resources.driver import StackDriver
@@ -43,9 +43,9 @@ def clouds(tmp_path, monkeypatch):
     file = tmp_path / "clouds.yaml"
     file.write_text("clouds: {}")
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(file))
-    shared_cloud.cache_clear()
+    shared_connection.cache_clear()
     yield file
-    shared_cloud.cache_clear()
+    shared_connection.cache_clear()
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ async def test_a_refused_create_backs_off_and_then_succeeds(neutron, net, status
         (200, NO_NETWORKS),
         (201, NET),
     ]
-    neutron.script += [(200, NET)] * 2
+    neutron.script += [(200, NET)]
     delays = [(await net.start("create")).delay, (await net.poll()).delay]
     assert delays == list(BACK_OFF_SECONDS[:2])
     assert isinstance(await net.poll(), Done)
@@ -86,7 +86,7 @@ async def test_a_transient_error_that_persists_fails_with_the_clouds_message(neu
     net.call.physical_id = "n1"
     neutron.script = [(503, neutron_error("in maintenance"))] * (len(BACK_OFF_SECONDS) + 1)
     await net.start("delete")
-    with pytest.raises(ActionFailed, match="answered 503: in maintenance") as failure:
+    with pytest.raises(ActionFailed, match="answered 503 to DELETE /networks/n1: in maintenance") as failure:
         while isinstance(await net.poll(), Checkpoint):
             pass
     assert (failure.value.retry, neutron.script) == (False, [])
@@ -99,7 +99,7 @@ async def test_a_create_that_may_have_happened_is_looked_for_before_it_is_repeat
     assert failure.value.retry
 
     created = {"networks": [{"id": "n1", "description": f"stoker:{net.call.token}"}]}
-    neutron.script, net.call.attempt = [(200, created), (200, NET), (200, NET)], 2
+    neutron.script, net.call.attempt = [(200, created), (200, NET)], 2
     assert (await net.retry()).physical_id == "n1"
     assert [line for line in neutron.requests if line.startswith("POST")] == ["POST /v2.0/networks"]
 

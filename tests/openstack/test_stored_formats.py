@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stoker_openstack.catalog import TYPES
 from stoker_openstack.checkpoints import StageCheckpoint, StageNotes
 from stoker_openstack.stages import NotReady
 from stoker_resources.contract import ActionFailed, Checkpoint
+from stoker_resources.registry import load_types
 from tests.resources.driver import StackDriver
 
 RELEASED_STAGES = yaml.safe_load(Path(__file__).with_name("stages_a14ca22.yaml").read_text())
 RELEASED_PLANS = [(name, verb) for name, plans in RELEASED_STAGES.items() for verb in plans]
-TYPES_BY_NAME = {kind.schema.name: kind for kind in TYPES}
+TYPES_BY_NAME = load_types()
 
 
 def released_state(verb, stage, notes=None):

@@ -56,6 +56,29 @@ def test_a_broken_plug_in_is_reported_and_leaves_the_others_working(tmp_path):
     assert "is not a subclass of ResourceType" in result.stderr
 
 
+def test_a_lazy_catalog_imports_only_the_modules_of_the_types_that_are_used():
+    code = "from stoker_resources.registry import *; c = LazyCatalog(); list(c); c['OS::Nova::KeyPair']"
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
+    ).split()
+    assert "stoker_openstack.nova.key_pair" in loaded
+    assert not {"stoker_openstack.nova.server", "stoker_openstack.neutron"} & set(loaded)
+
+
+def test_a_type_that_is_listed_by_its_place_and_fails_to_load_is_left_out_alone(tmp_path):
+    source = """from dataclasses import replace
+from stoker_resources.basic.value import Value
+class Good(Value): schema = replace(Value.schema, name="A::Good")
+TYPES = {"A::Good": "acme:Good", "A::Misnamed": "acme:Good", "A::Absent": "no_such_module:X"}"""
+    install(tmp_path, "acme", source)
+    result = python(
+        "print(*(name for name in LazyCatalog() if name[:3] == 'A::' and name in catalog))", tmp_path
+    )
+    assert result.stdout == "A::Good\n"
+    assert "A::Misnamed (acme:Good) is left out: TypeError: its schema is named A::Good" in result.stderr
+    assert "A::Absent (no_such_module:X) is left out: ModuleNotFoundError" in result.stderr
+
+
 def test_a_plug_in_cannot_take_the_name_of_a_built_in_type(tmp_path):
     source = "from stoker_resources.basic.value import Value\nclass Other(Value): pass\nTYPES = [Other]"
     install(tmp_path, "aardvark", source)

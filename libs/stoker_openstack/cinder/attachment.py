@@ -6,8 +6,8 @@ Nova attaches the volume, and Cinder reports when that is complete.
 from typing import ClassVar
 
 from stoker_hot.values import JsonMap
+from stoker_openstack.apis import SERVER, VOLUME
 from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.kinds import SERVER, VOLUME
 from stoker_openstack.link_resource import CREATE_LINK, DELETE_LINK, LinkResource
 from stoker_openstack.schema_helpers import mutable, schema
 from stoker_openstack.stages import OBSERVE, NotReady, Plans, Stage, StageContext

@@ -6,11 +6,14 @@ from typing import ClassVar
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
-from stoker_openstack import kinds
+from stoker_openstack import apis
 from stoker_openstack.errors import TransientCloudError
-from stoker_openstack.field_mapping import ApiField, FieldMapping, text_values
+from stoker_openstack.field_mapping import text_values
+from stoker_openstack.identity import MarkInMetadata
+from stoker_openstack.readiness import Status
 from stoker_openstack.rest_resource import CHECK_UPDATABLE, CONFIGURE, UPDATE_OBJECT, RestResource
 from stoker_openstack.schema_helpers import (
+    DESCRIPTION,
     NAME,
     at_least_one,
     at_most_one,
@@ -18,6 +21,7 @@ from stoker_openstack.schema_helpers import (
     immutable,
     live,
     mutable,
+    reference,
     schema,
     unsupported,
 )
@@ -25,7 +29,6 @@ from stoker_openstack.stages import NotReady, Plans, Stage, StageContext
 from stoker_resources.contract import ActionFailed
 from stoker_resources.naming import physical_name
 
-_TOKEN_KEY = "stoker_token"
 _CINDER_MANAGED_KEYS = ("readonly", "attached_mode")
 _SOURCES = ("image", "snapshot_id", "source_volid")
 _TEXT_ATTRIBUTES = {
@@ -45,27 +48,18 @@ def _problems(values: JsonMap) -> Iterator[str]:
     yield from at_least_one(values, "size", "snapshot_id", "source_volid", "backup_id")
 
 
-def _metadata_without_token(actual: JsonMap) -> JsonMap:
-    return {key: value for key, value in actual["metadata"].items() if key != _TOKEN_KEY}
+_BUSY_STATUSES = (
+    "creating", "downloading", "restoring-backup", "extending", "retyping", "backing-up", "attaching",
+    "detaching", "uploading",
+)  # fmt: skip
 
 
 class Volume(RestResource):
     """A Cinder volume. Its snapshot is a Cinder backup."""
 
-    kind = kinds.VOLUME
-    busy_statuses = (
-        "creating", "downloading", "restoring-backup", "extending", "retyping", "backing-up", "attaching",
-        "detaching", "uploading",
-    )  # fmt: skip
-    failed_statuses = ("error", "error_restoring", "error_managing")
-    reset_values: ClassVar[JsonMap] = {"description": ""}
-    fields: ClassVar[FieldMapping] = {
-        "image": ApiField("imageRef", kinds.IMAGE),
-        "snapshot_id": ApiField("snapshot_id", kinds.VOLUME_SNAPSHOT),
-        "source_volid": ApiField("source_volid", kinds.VOLUME),
-        "backup_id": ApiField("backup_id", kinds.VOLUME_BACKUP),
-        **dict.fromkeys(("size", "volume_type", "metadata", "read_only", "scheduler_hints", "multiattach")),
-    }
+    collection = apis.VOLUME
+    identity = MarkInMetadata(query=lambda mark: {"metadata": repr(mark)})
+    status = Status(busy=_BUSY_STATUSES, failed=["error", "error_restoring", "error_managing"])
     plans: ClassVar[Plans] = {
         **RestResource.plans,
         "update": (
@@ -85,18 +79,22 @@ class Volume(RestResource):
         "OS::Cinder::Volume",
         "A block device.",
         {
-            "size": mutable("integer", "Its size in GiB, which can only grow.", between(1)),
+            "size": mutable("integer", "Its size in GiB, which can only grow.", between(1), sent=False),
             "name": NAME,
-            "description": mutable("string", "What it is for."),
-            "volume_type": mutable("string", "Its type, by name or id."),
+            "description": DESCRIPTION,
+            "volume_type": mutable("string", "Its type, by name or id.", sent=False),
             "availability_zone": immutable("string", "Its zone."),
-            "image": immutable("string", "An image to fill it from, by name or id.", old_names=["imageRef"]),
-            "snapshot_id": immutable("string", "A snapshot to fill it from."),
-            "source_volid": immutable("string", "A volume to copy."),
-            "backup_id": immutable("string", "A backup to fill it from, in place of any other source."),
-            "metadata": mutable("map", "Keys and values.", default={}),
-            "read_only": mutable("boolean", "Whether it is attached read-only; changed only while detached."),
-            "scheduler_hints": immutable("map", "Hints for Cinder's scheduler."),
+            "image": reference(apis.IMAGE, "An image to fill it from", "imageRef", old_names=["imageRef"]),
+            "snapshot_id": reference(apis.VOLUME_SNAPSHOT, "A snapshot to fill it from"),
+            "source_volid": reference(apis.VOLUME, "A volume to copy"),
+            "backup_id": reference(
+                apis.VOLUME_BACKUP, "A backup to fill it from in place of any other source"
+            ),
+            "metadata": mutable("map", "Keys and values.", default={}, sent=False),
+            "read_only": mutable(
+                "boolean", "Whether it is attached read-only; changed only while detached.", sent=False
+            ),
+            "scheduler_hints": immutable("map", "Hints for Cinder's scheduler.", sent=False),
             "multiattach": unsupported("boolean", "choose a volume type that allows several attachments."),
         },
         {
@@ -113,12 +111,11 @@ class Volume(RestResource):
         check=_problems,
     )
 
-    async def find_marked(self, context: StageContext) -> list[str]:
-        found = await context.cloud.list(self.kind, metadata=repr({_TOKEN_KEY: context.call.token}))
-        return [each["id"] for each in found if each["metadata"].get(_TOKEN_KEY) == context.call.token]
-
     def _metadata(self, context: StageContext) -> JsonMap:
-        return text_values(context.desired["metadata"]) | {_TOKEN_KEY: context.call.token}
+        """Return the `metadata` field, with the mark."""
+        return self.identity.mark(
+            context, {"metadata": text_values(context.desired["metadata"])}, creating=False
+        )
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
         """Return the API fields. A backup takes the place of any other source."""
@@ -128,13 +125,11 @@ class Volume(RestResource):
         )
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
-        body |= {key: context.desired.get(key) for key in ("size", "volume_type")} | {
-            "metadata": self._metadata(context)
-        }
+        body |= {key: context.desired.get(key) for key in ("size", "volume_type")} | self._metadata(context)
         hints = context.desired.get("scheduler_hints")
         top_level = {"OS-SCH-HNT:scheduler_hints": hints} if hints else {}
         return await context.cloud.create(
-            self.kind, {key: value for key, value in body.items() if value}, **top_level
+            self.collection, {key: value for key, value in body.items() if value}, **top_level
         )
 
     async def extend(self, context: StageContext) -> None:
@@ -147,7 +142,9 @@ class Volume(RestResource):
         if size > actual["size"]:
             if context.notes.extend_requested:
                 raise ActionFailed("Cinder could not extend the volume.")
-            await context.cloud.run_action(self.kind, context.physical_id, "os-extend", {"new_size": size})
+            await context.cloud.run_action(
+                self.collection, context.physical_id, "os-extend", {"new_size": size}
+            )
             context.notes.extend_requested = True
             raise NotReady
 
@@ -157,12 +154,12 @@ class Volume(RestResource):
             return
         actual = await self.fetch(context)
         self.check_ready(actual)
-        wanted = await context.cloud.look_up(kinds.VOLUME_TYPE, context.desired["volume_type"])
+        wanted = await context.cloud.look_up(apis.VOLUME_TYPE, context.desired["volume_type"])
         if actual["volume_type"] not in (wanted["name"], wanted["id"]):
             if context.notes.retype_requested:
                 raise ActionFailed("Cinder could not retype the volume without migrating it.")
             request = {"new_type": wanted["id"], "migration_policy": "never"}
-            await context.cloud.run_action(self.kind, context.physical_id, "os-retype", request)
+            await context.cloud.run_action(self.collection, context.physical_id, "os-retype", request)
             context.notes.retype_requested = True
             raise NotReady
 
@@ -174,18 +171,22 @@ class Volume(RestResource):
                 for key, value in (await self.fetch(context))["metadata"].items()
                 if key in _CINDER_MANAGED_KEYS
             }
-            path = self.kind.object_path(context.physical_id, "metadata")
-            await context.cloud.request(self.kind, "PUT", path, {"metadata": kept | self._metadata(context)})
+            path = self.collection.object_path(context.physical_id, "metadata")
+            await context.cloud.request(
+                self.collection, "PUT", path, {"metadata": kept | self._metadata(context)["metadata"]}
+            )
         if context.desired.get("read_only", False) != context.previous.get("read_only", False):
             flag = {"readonly": context.desired.get("read_only", False)}
-            await context.cloud.run_action(self.kind, context.physical_id, "os-update_readonly_flag", flag)
+            await context.cloud.run_action(
+                self.collection, context.physical_id, "os-update_readonly_flag", flag
+            )
 
     async def delete_object(self, context: StageContext) -> None:
         """Request the volume's deletion, once it is neither busy nor attached."""
-        status = (await context.cloud.get_or_none(self.kind, context.physical_id) or {}).get(
+        status = (await context.cloud.get_or_none(self.collection, context.physical_id) or {}).get(
             "status", "deleting"
         )
-        if status in self.busy_statuses:
+        if status in _BUSY_STATUSES:
             raise NotReady
         if status in ("in-use", "reserved"):
             raise TransientCloudError(f"The volume {context.physical_id} is still attached to a server.")
@@ -193,7 +194,7 @@ class Volume(RestResource):
             await super().delete_object(context)
 
     async def wait_deleted(self, context: StageContext) -> None:
-        if actual := await context.cloud.get_or_none(self.kind, context.physical_id):
+        if actual := await context.cloud.get_or_none(self.collection, context.physical_id):
             raise (
                 NotReady
                 if actual["status"] == "deleting"
@@ -203,15 +204,15 @@ class Volume(RestResource):
     async def create_backup(self, context: StageContext) -> None:
         """Start a backup. Its name comes from the action's id, so a repeated stage finds the same one."""
         name = f"{physical_name(context.call)[-200:]}-{context.call.action_id[-36:]}"
-        earlier = await context.cloud.list(kinds.VOLUME_BACKUP, name=name)
+        earlier = await context.cloud.list(apis.VOLUME_BACKUP, name=name)
         request = {"volume_id": context.physical_id, "name": name, "force": True}
-        created = earlier[0] if earlier else await context.cloud.create(kinds.VOLUME_BACKUP, request)
+        created = earlier[0] if earlier else await context.cloud.create(apis.VOLUME_BACKUP, request)
         context.notes.observed = {"backup_id": created["id"]}
 
     async def wait_for_backup(self, context: StageContext) -> None:
         """Wait until the backup is available."""
         assert context.notes.observed is not None
-        backup = await context.cloud.get(kinds.VOLUME_BACKUP, context.notes.observed["backup_id"])
+        backup = await context.cloud.get(apis.VOLUME_BACKUP, context.notes.observed["backup_id"])
         if backup["status"] == "creating":
             raise NotReady
         if backup["status"] != "available":
@@ -219,16 +220,14 @@ class Volume(RestResource):
 
     async def delete_backup(self, context: StageContext) -> None:
         """Delete the backup that a snapshot recorded."""
-        backup = await context.cloud.get_or_none(kinds.VOLUME_BACKUP, context.previous["backup_id"])
+        backup = await context.cloud.get_or_none(apis.VOLUME_BACKUP, context.previous["backup_id"])
         if backup and backup["status"] != "deleting":
-            await context.cloud.delete(kinds.VOLUME_BACKUP, backup["id"])
+            await context.cloud.delete(apis.VOLUME_BACKUP, backup["id"])
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
         observed = {"size": actual["size"]} if "size" in context.desired else {}
         metadata = {
-            key: value
-            for key, value in _metadata_without_token(actual).items()
-            if key not in _CINDER_MANAGED_KEYS
+            key: value for key, value in actual["metadata"].items() if key not in _CINDER_MANAGED_KEYS
         }
         requested = {
             key: value
@@ -241,7 +240,7 @@ class Volume(RestResource):
         return {key: str(actual.get(key)) for key in (*_TEXT_ATTRIBUTES, "attachments")} | {
             "display_name": actual["name"],
             "display_description": actual["description"],
-            "metadata": json.dumps(_metadata_without_token(actual)),
-            "metadata_values": _metadata_without_token(actual),
+            "metadata": json.dumps(actual["metadata"]),
+            "metadata_values": actual["metadata"],
             "attachments_list": actual["attachments"],
         }

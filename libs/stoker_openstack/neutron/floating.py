@@ -5,12 +5,11 @@ from typing import ClassVar
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
-from stoker_openstack import kinds, ordering
+from stoker_openstack import apis, ordering
 from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.field_mapping import ApiField, FieldMapping
-from stoker_openstack.neutron.base import COMMON_FIELDS, NeutronResource, value_specs_problems
+from stoker_openstack.neutron.base import NeutronResource, value_specs_problems
 from stoker_openstack.neutron.ports import server_ports
-from stoker_openstack.schema_helpers import IP, immutable, live, mutable, schema, set_properties
+from stoker_openstack.schema_helpers import IP, immutable, live, mutable, reference, schema, set_properties
 from stoker_openstack.stages import OBSERVE, Plans, Stage, StageContext, StagedResource
 from stoker_resources.contract import ActionFailed, Gone
 
@@ -28,31 +27,27 @@ def _problems(values: JsonMap) -> Iterator[str]:
 class FloatingIP(NeutronResource):
     """A floating IP, which may be associated with a port."""
 
-    kind = kinds.FLOATING_IP
-    reset_values: ClassVar[JsonMap] = {**NeutronResource.reset_values, "port_id": None}
-    fields: ClassVar[FieldMapping] = {
-        **COMMON_FIELDS,
-        "floating_network": ApiField("floating_network_id", kinds.NETWORK),
-        "floating_subnet": ApiField("subnet_id", kinds.SUBNET),
-        "port_id": ApiField("port_id", kinds.PORT),
-    }
+    collection = apis.FLOATING_IP
     schema = schema(
         "OS::Neutron::FloatingIP",
         "An address on an external network that leads to a port.",
         {
-            "floating_network": immutable(
-                "string",
-                "The external network, by name or id.",
+            "floating_network": reference(
+                apis.NETWORK,
+                "The external network",
+                "floating_network_id",
                 required=True,
                 old_names=["floating_network_id"],
             ),
-            "floating_subnet": immutable("string", "The external subnet, by name or id."),
+            "floating_subnet": reference(apis.SUBNET, "The external subnet", "subnet_id"),
             "floating_ip_address": immutable("string", "The address that it wants.", IP),
-            "port_id": mutable("string", "The port that it leads to."),
+            "port_id": reference(apis.PORT, "The port that it leads to", on_change="in_place", reset=None),
             "fixed_ip_address": _FIXED_ADDRESS,
-            "dns_name": mutable("string", "Its host name."),
-            "dns_domain": mutable("string", "Its DNS domain."),
-            "value_specs": immutable("map", "More fields for Neutron, sent as they are.", default={}),
+            "dns_name": mutable("string", "Its host name.", reset=""),
+            "dns_domain": mutable("string", "Its DNS domain.", reset=""),
+            "value_specs": immutable(
+                "map", "More fields for Neutron, sent as they are.", default={}, sent=False
+            ),
         },
         {
             "floating_ip_address": Attribute("string", "The address."),
@@ -80,7 +75,7 @@ class FloatingIP(NeutronResource):
 class NovaFloatingIP(NeutronResource):
     """The deprecated form of a floating IP, which has only an external network."""
 
-    kind = kinds.FLOATING_IP
+    collection = apis.FLOATING_IP
     schema = schema(
         "OS::Nova::FloatingIP",
         "The old form of `OS::Neutron::FloatingIP`.",
@@ -94,8 +89,8 @@ class NovaFloatingIP(NeutronResource):
         if context.physical_id:
             return {}
         if pool := values.get("pool"):
-            return {"floating_network_id": await context.cloud.resolve_id(kinds.NETWORK, pool)}
-        external = await context.cloud.list(kinds.NETWORK, **{"router:external": True})
+            return {"floating_network_id": await context.cloud.resolve_id(apis.NETWORK, pool)}
+        external = await context.cloud.list(apis.NETWORK, **{"router:external": True})
         if len(external) != 1:
             raise ActionFailed(f'The cloud has {len(external)} external networks: name one in "pool".')
         return {"floating_network_id": external[0]["id"]}
@@ -135,13 +130,13 @@ class FloatingIPAssociation(StagedResource):
 
     async def target(self, context: StageContext) -> JsonMap:
         """Return the fields that point the floating IP at the desired port."""
-        port = await context.cloud.resolve_id(kinds.PORT, context.desired["port_id"])
+        port = await context.cloud.resolve_id(apis.PORT, context.desired["port_id"])
         return {"port_id": port, "fixed_ip_address": context.desired.get("fixed_ip_address") or None}
 
     async def associate(self, context: StageContext) -> None:
         """Point the floating IP at the desired port."""
         address, target = context.desired[self.address_key], await self.target(context)
-        await context.cloud.update(kinds.FLOATING_IP, address, target)
+        await context.cloud.update(apis.FLOATING_IP, address, target)
         context.physical_id, context.data = (
             context.physical_id or context.call.token,
             {"address": address, "port": target["port_id"]},
@@ -150,9 +145,9 @@ class FloatingIPAssociation(StagedResource):
     async def disassociate(self, context: StageContext) -> None:
         """Clear the floating IP's port, unless something else has pointed it at another port."""
         if "address" in context.data:
-            actual = await context.cloud.get_or_none(kinds.FLOATING_IP, context.data["address"])
+            actual = await context.cloud.get_or_none(apis.FLOATING_IP, context.data["address"])
             if actual and actual["port_id"] == context.data["port"]:
-                await context.cloud.update(kinds.FLOATING_IP, actual["id"], {"port_id": None})
+                await context.cloud.update(apis.FLOATING_IP, actual["id"], {"port_id": None})
         context.data = {}
 
     async def reassociate(self, context: StageContext) -> None:
@@ -163,7 +158,7 @@ class FloatingIPAssociation(StagedResource):
 
     async def _address(self, context: StageContext) -> JsonMap:
         try:
-            return await context.cloud.get(kinds.FLOATING_IP, context.desired[self.address_key])
+            return await context.cloud.get(apis.FLOATING_IP, context.desired[self.address_key])
         except CloudObjectNotFound:
             raise Gone(f"The floating IP {context.desired[self.address_key]} no longer exists.") from None
 
@@ -202,7 +197,7 @@ class NovaFloatingIPAssociation(FloatingIPAssociation):
 
     async def target(self, context: StageContext) -> JsonMap:
         """Return the port and address of the server's first IPv4 address."""
-        server = await context.cloud.look_up(kinds.SERVER, context.desired["server_id"])
+        server = await context.cloud.look_up(apis.SERVER, context.desired["server_id"])
         for port in await server_ports(context, server):
             for address in port["fixed_ips"]:
                 if ":" not in address["ip_address"]:

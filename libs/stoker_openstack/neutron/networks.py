@@ -1,17 +1,15 @@
 """The `OS::Neutron::Net` and `OS::Neutron::Subnet` types."""
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import Json, JsonMap
-from stoker_openstack import kinds
-from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.field_mapping import ApiField, FieldMapping
+from stoker_openstack import apis
+from stoker_openstack.field_mapping import KEEP
 from stoker_openstack.neutron.base import (
-    COMMON_FIELDS,
     PORT_SECURITY,
     QOS,
+    TAGS,
     VALUE_SPECS,
     NeutronResource,
     value_specs_problems,
@@ -22,7 +20,6 @@ from stoker_openstack.schema_helpers import (
     IP,
     NAME,
     OWNER,
-    TAGS,
     at_most_one,
     between,
     exactly_one,
@@ -31,6 +28,7 @@ from stoker_openstack.schema_helpers import (
     map_of,
     mutable,
     one_of,
+    reference,
     schema,
     set_properties,
     unsupported,
@@ -43,8 +41,7 @@ _IPV6_MODES = one_of("dhcpv6-stateful", "dhcpv6-stateless", "slaac")
 class Net(NeutronResource):
     """A Neutron network."""
 
-    kind = kinds.NETWORK
-    fields: ClassVar[FieldMapping] = {**COMMON_FIELDS, "dhcp_agent_ids": None}
+    collection = apis.NETWORK
     schema = schema(
         "OS::Neutron::Net",
         "A layer 2 network.",
@@ -54,7 +51,7 @@ class Net(NeutronResource):
             "shared": mutable("boolean", "Whether every project may use it.", default=False),
             "port_security_enabled": PORT_SECURITY,
             "qos_policy": QOS,
-            "dns_domain": mutable("string", "The DNS domain of its ports."),
+            "dns_domain": mutable("string", "The DNS domain of its ports.", reset=""),
             "availability_zone_hints": immutable("list", "The zones that should host it."),
             "tenant_id": OWNER,
             "tags": TAGS,
@@ -79,10 +76,7 @@ class Net(NeutronResource):
     async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
         if "l2_adjacency" not in actual:  # Only Neutron's segments plug-in adds this field.
             return {"segments": actual.get("segments", [])}
-        try:
-            return {"segments": await context.cloud.list(kinds.SEGMENT, network_id=context.physical_id)}
-        except CloudObjectNotFound:
-            return {"segments": []}
+        return {"segments": await context.cloud.list_if_offered(apis.SEGMENT, network_id=context.physical_id)}
 
 
 def _subnet_problems(values: JsonMap) -> Iterator[str]:
@@ -99,24 +93,17 @@ def _subnet_problems(values: JsonMap) -> Iterator[str]:
 class Subnet(NeutronResource):
     """A Neutron subnet."""
 
-    kind = kinds.SUBNET
-    lists_kept_when_unset = ("allocation_pools",)
-    fields: ClassVar[FieldMapping] = {
-        **COMMON_FIELDS,
-        "network": ApiField("network_id", kinds.NETWORK),
-        "subnetpool": ApiField("subnetpool_id", kinds.SUBNET_POOL),
-        "segment": ApiField("segment_id", kinds.SEGMENT),
-    }
+    collection = apis.SUBNET
     schema = schema(
         "OS::Neutron::Subnet",
         "A range of addresses on a network.",
         {
-            "network": immutable(
-                "string", "Its network, by name or id.", required=True, old_names=["network_id"]
+            "network": reference(
+                apis.NETWORK, "Its network", "network_id", required=True, old_names=["network_id"]
             ),
             "name": NAME,
             "cidr": immutable("string", "Its address range.", CIDR),
-            "subnetpool": immutable("string", "The pool to take a range from, by name or id."),
+            "subnetpool": reference(apis.SUBNET_POOL, "The pool to take a range from", "subnetpool_id"),
             "prefixlen": immutable("integer", "The prefix length to take from the pool.", between(0)),
             "ip_version": immutable("integer", "The version of IP.", one_of(4, 6), default=4),
             "gateway_ip": mutable("string", "The gateway: by default the first address; if empty, none."),
@@ -125,6 +112,7 @@ class Subnet(NeutronResource):
             "allocation_pools": mutable(
                 "list",
                 "The ranges from which ports get addresses.",
+                reset=KEEP,
                 item=map_of(
                     start=immutable("string", "The first address.", IP, required=True),
                     end=immutable("string", "The last address.", IP, required=True),
@@ -140,7 +128,7 @@ class Subnet(NeutronResource):
             ),
             "ipv6_ra_mode": immutable("string", "What router advertisements say.", _IPV6_MODES),
             "ipv6_address_mode": immutable("string", "How ports get IPv6 addresses.", _IPV6_MODES),
-            "segment": mutable("string", "The network segment, by name or id."),
+            "segment": reference(apis.SEGMENT, "The network segment", "segment_id", on_change="in_place"),
             "tenant_id": OWNER,
             "tags": TAGS,
             "value_specs": VALUE_SPECS,

@@ -5,12 +5,13 @@ from typing import ClassVar
 
 from stoker_hot.schema import Attribute, ReplaceRule
 from stoker_hot.values import Json, JsonMap
-from stoker_openstack import kinds, ordering
-from stoker_openstack.field_mapping import ApiField, FieldMapping, includes, to_api
+from stoker_openstack import apis, ordering
+from stoker_openstack.field_mapping import KEEP, includes, to_api
+from stoker_openstack.identity import MarkInText
 from stoker_openstack.neutron.base import (
-    COMMON_FIELDS,
     PORT_SECURITY,
     QOS,
+    TAGS,
     VALUE_SPECS,
     NeutronResource,
     value_specs_problems,
@@ -20,7 +21,6 @@ from stoker_openstack.schema_helpers import (
     IP,
     MAC,
     NAME,
-    TAGS,
     TEXT,
     at_most_one,
     immutable,
@@ -28,15 +28,16 @@ from stoker_openstack.schema_helpers import (
     map_of,
     mutable,
     one_of,
+    reference,
     schema,
 )
-from stoker_openstack.stages import NotReady, Plans, Stage, StageContext
+from stoker_openstack.stages import Plans, SaveProgress, Stage, StageContext
 
 NOVA_MAC_FIELD = "OS-EXT-IPS-MAC:mac_addr"
 _VNIC_TYPES = ("normal", "direct", "macvtap", "direct-physical", "baremetal", "virtio-forwarder", "smart-nic")
 
 ADDRESS_REQUEST = map_of(
-    subnet=immutable("string", "The subnet, by name or id.", old_names=["subnet_id"]),
+    subnet=reference(apis.SUBNET, "The subnet", "subnet_id", old_names=["subnet_id"]),
     ip_address=immutable("string", "The address.", IP),
 )
 PORT_OPTIONS = {
@@ -56,24 +57,15 @@ PORT_OPTIONS = {
     "port_security_enabled": PORT_SECURITY,
     "qos_policy": QOS,
     "propagate_uplink_status": mutable("boolean", "Whether an SR-IOV port follows its physical link."),
-    "no_fixed_ips": mutable("boolean", "Whether it has no address at all.", default=False),
+    "no_fixed_ips": mutable("boolean", "Whether it has no address at all.", default=False, sent=False),
     "value_specs": VALUE_SPECS,
 }
 """The properties that a server's `port_extra_properties` has too."""
 
-PORT_FIELDS: FieldMapping = {
-    **COMMON_FIELDS,
-    "network": ApiField("network_id", kinds.NETWORK),
-    "fixed_ips.subnet": ApiField("subnet_id", kinds.SUBNET),
-    "security_groups": ApiField("security_groups", kinds.SECURITY_GROUP),
-    "no_fixed_ips": None,
-    "replacement_policy": None,
-}
-
 
 async def port_body(context: StageContext, values: JsonMap) -> JsonMap:
     """Return the API fields for a port's properties."""
-    body = dict(await to_api(context.cloud, PORT_FIELDS, values))
+    body = await to_api(context.cloud, Port.schema.properties, values)
     requests = [{key: value for key, value in each.items() if value} for each in body.pop("fixed_ips", ())]
     if values.get("no_fixed_ips") or any(requests):
         body["fixed_ips"] = list(filter(None, requests))
@@ -83,9 +75,9 @@ async def port_body(context: StageContext, values: JsonMap) -> JsonMap:
 async def network_and_subnets(context: StageContext, port: JsonMap) -> JsonMap:
     """Return a port's network and subnets, as far as the project may see them."""
     subnets = [
-        await context.cloud.get_or_none(kinds.SUBNET, address["subnet_id"]) for address in port["fixed_ips"]
+        await context.cloud.get_or_none(apis.SUBNET, address["subnet_id"]) for address in port["fixed_ips"]
     ]
-    network = await context.cloud.get_or_none(kinds.NETWORK, port["network_id"])
+    network = await context.cloud.get_or_none(apis.NETWORK, port["network_id"])
     return {"subnets": list(filter(None, subnets)), "network": network}
 
 
@@ -94,7 +86,7 @@ async def server_ports(context: StageContext, server: JsonMap) -> list[JsonMap]:
     macs = [
         address.get(NOVA_MAC_FIELD) for addresses in server["addresses"].values() for address in addresses
     ]
-    ports = await context.cloud.list(kinds.PORT, device_id=server["id"])
+    ports = await context.cloud.list(apis.PORT, device_id=server["id"])
     return sorted(ports, key=lambda port: [*macs, port["mac_address"]].index(port["mac_address"]))
 
 
@@ -110,9 +102,8 @@ class Port(NeutronResource):
     IPs under `floating`, for a rollback.
     """
 
-    kind = kinds.PORT
-    fields = PORT_FIELDS
-    lists_kept_when_unset = ("fixed_ips",)
+    collection = apis.PORT
+    identity = MarkInText("description", lineage=True)  # By the lineage mark, a rollback finds a replacement.
     plans: ClassVar[Plans] = {
         **NeutronResource.plans,
         "prepare_replace": (
@@ -125,20 +116,25 @@ class Port(NeutronResource):
         "OS::Neutron::Port",
         "A point of attachment to a network, with its addresses.",
         {
-            "network": immutable(
-                "string", "Its network, by name or id.", required=True, old_names=["network_id"]
+            "network": reference(
+                apis.NETWORK, "Its network", "network_id", required=True, old_names=["network_id"]
             ),
             "name": NAME,
-            "fixed_ips": mutable("list", "The addresses or subnets that it wants.", item=ADDRESS_REQUEST),
-            "security_groups": mutable("list", "Its security groups, by name or id.", item=TEXT),
+            "fixed_ips": mutable(
+                "list", "The addresses or subnets that it wants.", item=ADDRESS_REQUEST, reset=KEEP
+            ),
+            "security_groups": mutable(
+                "list", "Its security groups, by name or id.", item=TEXT, refers_to=apis.SECURITY_GROUP
+            ),
             "device_id": mutable("string", "The device that uses it.", default=""),
             "device_owner": mutable("string", "The kind of device that uses it.", default=""),
-            "dns_name": mutable("string", "Its host name."),
+            "dns_name": mutable("string", "Its host name.", reset=""),
             "replacement_policy": mutable(
                 "string",
                 "Whether every change replaces it.",
                 one_of("AUTO", "REPLACE_ALWAYS"),
                 default="AUTO",
+                sent=False,
             ),
             "tags": TAGS,
             **PORT_OPTIONS,
@@ -175,9 +171,9 @@ class Port(NeutronResource):
         """Restore the default security group when an update removes `security_groups`."""
         if "security_groups" in body and "security_groups" not in context.desired:
             secured = context.desired.get("port_security_enabled") is not False
-            default = [await context.cloud.resolve_id(kinds.SECURITY_GROUP, "default")] if secured else []
+            default = [await context.cloud.resolve_id(apis.SECURITY_GROUP, "default")] if secured else []
             body["security_groups"] = default
-        return await super().adjust_update_body(context, body)
+        return body
 
     async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
         if key in ("device_id", "device_owner", "fixed_ips") and not context.desired[key]:
@@ -193,24 +189,26 @@ class Port(NeutronResource):
     async def record_addresses(self, context: StageContext) -> None:
         """Store the port's addresses and floating IPs in a checkpoint, before they are released."""
         if not context.notes.addresses_recorded and (
-            actual := await context.cloud.get_or_none(self.kind, context.physical_id)
+            actual := await context.cloud.get_or_none(self.collection, context.physical_id)
         ):
-            floating = await context.cloud.list(kinds.FLOATING_IP, port_id=context.physical_id)
+            floating = await context.cloud.list_if_offered(apis.FLOATING_IP, port_id=context.physical_id)
             context.data["floating"] = {each["id"]: each["fixed_ip_address"] for each in floating}
             context.data["released"] = actual["fixed_ips"]
             context.notes.addresses_recorded = True
-            raise NotReady  # so that they are stored before they are given up
+            raise SaveProgress
 
     async def release_addresses(self, context: StageContext) -> None:
         """Free the port's addresses for its replacement."""
-        if context.data.get("released") and await context.cloud.get_or_none(self.kind, context.physical_id):
+        if context.data.get("released") and await context.cloud.get_or_none(
+            self.collection, context.physical_id
+        ):
             await self._clear_addresses(context, context.physical_id)
 
     async def _clear_addresses(self, context: StageContext, port: str) -> None:
         """Remove a port's addresses. Its floating IPs are disassociated first, as Neutron requires."""
-        for floating in await context.cloud.list(kinds.FLOATING_IP, port_id=port):
-            await context.cloud.update(kinds.FLOATING_IP, floating["id"], {"port_id": None})
-        await context.cloud.update(self.kind, port, {"fixed_ips": []})
+        for floating in await context.cloud.list_if_offered(apis.FLOATING_IP, port_id=port):
+            await context.cloud.update(apis.FLOATING_IP, floating["id"], {"port_id": None})
+        await context.cloud.update(self.collection, port, {"fixed_ips": []})
 
     async def reclaim_addresses(self, context: StageContext) -> None:
         """Give the port its addresses and floating IPs back in a rollback.
@@ -221,20 +219,17 @@ class Port(NeutronResource):
         network = (await self.fetch(context))["network_id"]
         for address in addresses:
             address_filter = f"ip_address={address['ip_address']}"
-            for other in await context.cloud.list(self.kind, network_id=network, fixed_ips=address_filter):
+            for other in await context.cloud.list(
+                self.collection, network_id=network, fixed_ips=address_filter
+            ):
                 if other["id"] != context.physical_id and context.lineage_mark in other["description"]:
                     await self._clear_addresses(context, other["id"])
         if addresses:
-            await context.cloud.update(self.kind, context.physical_id, {"fixed_ips": addresses})
+            await context.cloud.update(self.collection, context.physical_id, {"fixed_ips": addresses})
         for floating, address in context.data.get("floating", {}).items():
-            if (actual := await context.cloud.get_or_none(kinds.FLOATING_IP, floating)) and not actual[
+            if (actual := await context.cloud.get_or_none(apis.FLOATING_IP, floating)) and not actual[
                 "port_id"
             ]:
                 target = {"port_id": context.physical_id, "fixed_ip_address": address}
-                await context.cloud.update(kinds.FLOATING_IP, floating, target)
+                await context.cloud.update(apis.FLOATING_IP, floating, target)
         context.data = {}
-
-    async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
-        """Create the port with its lineage mark, by which a rollback recognises a replacement."""
-        description = f"{body.get('description', '')[:160]} {context.lineage_mark}".lstrip()
-        return await super().send_create(context, body | {"description": description})

@@ -4,21 +4,21 @@ from typing import ClassVar, NamedTuple
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
-from stoker_openstack import kinds, ordering
+from stoker_openstack import apis, ordering
 from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.field_mapping import ApiField, FieldMapping
 from stoker_openstack.link_resource import CREATE_LINK, LinkResource
-from stoker_openstack.neutron.base import COMMON_FIELDS, VALUE_SPECS, NeutronResource, value_specs_problems
+from stoker_openstack.neutron.base import TAGS, VALUE_SPECS, NeutronResource, value_specs_problems
 from stoker_openstack.neutron.ports import ADDRESS_REQUEST
+from stoker_openstack.readiness import Status
 from stoker_openstack.schema_helpers import (
     ENABLED,
     NAME,
     OWNER,
-    TAGS,
     exactly_one,
     immutable,
     live,
     mutable,
+    reference,
     schema,
     unsupported,
 )
@@ -29,16 +29,8 @@ from stoker_resources.contract import Gone
 class Router(NeutronResource):
     """A Neutron router."""
 
-    kind = kinds.ROUTER
-    busy_statuses = ("BUILD", "ALLOCATING")
-    reset_values: ClassVar[JsonMap] = {"external_gateway_info": {}}
-    fields: ClassVar[FieldMapping] = {
-        **COMMON_FIELDS,
-        "external_gateway_info.network": ApiField("network_id", kinds.NETWORK),
-        "external_gateway_info.external_fixed_ips.subnet": ApiField("subnet_id", kinds.SUBNET),
-        "l3_agent_id": None,
-        "l3_agent_ids": None,
-    }
+    collection = apis.ROUTER
+    status = Status(busy=["BUILD", "ALLOCATING"], failed=["ERROR"])
     schema = schema(
         "OS::Neutron::Router",
         "A router between subnets, and from them to an external network.",
@@ -48,8 +40,15 @@ class Router(NeutronResource):
             "external_gateway_info": mutable(
                 "map",
                 "Its way out.",
+                reset={},
                 fields={
-                    "network": mutable("string", "The external network, by name or id.", required=True),
+                    "network": reference(
+                        apis.NETWORK,
+                        "The external network",
+                        "network_id",
+                        required=True,
+                        on_change="in_place",
+                    ),
                     "enable_snat": mutable("boolean", "Whether it translates source addresses."),
                     "external_fixed_ips": mutable("list", "Its external addresses.", item=ADDRESS_REQUEST),
                 },
@@ -108,21 +107,21 @@ class RouterInterface(LinkResource):
             router, _, other = context.physical_id.partition(":")
             field, _, identifier = other.rpartition("=")
             return _InterfaceEnds(router, field or "subnet_id", identifier)
-        key, kind = ("subnet", kinds.SUBNET) if context.desired.get("subnet") else ("port", kinds.PORT)
-        router = await context.cloud.resolve_id(kinds.ROUTER, context.desired["router"])
+        key, kind = ("subnet", apis.SUBNET) if context.desired.get("subnet") else ("port", apis.PORT)
+        router = await context.cloud.resolve_id(apis.ROUTER, context.desired["router"])
         return _InterfaceEnds(router, f"{key}_id", await context.cloud.resolve_id(kind, context.desired[key]))
 
     async def find_link(self, context: StageContext) -> JsonMap | None:
         router, field, other = await self._ends(context)
         query = {"id": other} if field == "port_id" else {"fixed_ips": f"subnet_id={other}"}
-        ports = await context.cloud.list(kinds.PORT, device_id=router, **query)
+        ports = await context.cloud.list(apis.PORT, device_id=router, **query)
         return next((port for port in ports if "interface" in port["device_owner"]), None)
 
     async def _router_action(self, context: StageContext, action: str) -> JsonMap:
         router, field, other = await self._ends(context)
         return dict(
             await context.cloud.request(
-                kinds.ROUTER, "PUT", kinds.ROUTER.object_path(router, action), {field: other}
+                apis.ROUTER, "PUT", apis.ROUTER.object_path(router, action), {field: other}
             )
         )
 
@@ -177,13 +176,13 @@ class RouterGateway(LinkResource):
 
     async def find_link(self, context: StageContext) -> JsonMap | None:
         router, _, network = context.physical_id.partition(":")
-        gateway = (await context.cloud.get_or_none(kinds.ROUTER, router) or {}).get("external_gateway_info")
+        gateway = (await context.cloud.get_or_none(apis.ROUTER, router) or {}).get("external_gateway_info")
         return gateway if gateway and gateway["network_id"] == network else None
 
     async def create_link(self, context: StageContext) -> None:
-        router = await context.cloud.resolve_id(kinds.ROUTER, context.desired["router_id"])
-        network = await context.cloud.resolve_id(kinds.NETWORK, context.desired["network"])
-        await context.cloud.update(kinds.ROUTER, router, {"external_gateway_info": {"network_id": network}})
+        router = await context.cloud.resolve_id(apis.ROUTER, context.desired["router_id"])
+        network = await context.cloud.resolve_id(apis.NETWORK, context.desired["network"])
+        await context.cloud.update(apis.ROUTER, router, {"external_gateway_info": {"network_id": network}})
         context.physical_id, context.data = f"{router}:{network}", {}
 
     async def record_if_missing(self, context: StageContext) -> None:
@@ -196,7 +195,7 @@ class RouterGateway(LinkResource):
     async def delete_link(self, context: StageContext) -> None:
         if not context.data.get("released") and await self.find_link(context):
             await context.cloud.update(
-                kinds.ROUTER, context.physical_id.partition(":")[0], {"external_gateway_info": {}}
+                apis.ROUTER, context.physical_id.partition(":")[0], {"external_gateway_info": {}}
             )
 
     async def observe(self, context: StageContext) -> None:

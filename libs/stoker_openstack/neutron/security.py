@@ -1,22 +1,22 @@
 """Security groups and their rules."""
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 from stoker_hot.schema import Property
 from stoker_hot.values import JsonMap
-from stoker_openstack import kinds
+from stoker_openstack import apis
 from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.field_mapping import ApiField, FieldMapping
 from stoker_openstack.neutron.base import NeutronResource
 from stoker_openstack.schema_helpers import (
     CIDR,
+    DESCRIPTION,
     NAME,
     between,
     immutable,
     map_of,
     mutable,
     one_of,
+    reference,
     schema,
     set_properties,
 )
@@ -65,19 +65,19 @@ class SecurityGroup(NeutronResource):
     resources.
     """
 
-    kind = kinds.SECURITY_GROUP
-    fields: ClassVar[FieldMapping] = {"rules": None}
+    collection = apis.SECURITY_GROUP
     schema = schema(
         "OS::Neutron::SecurityGroup",
         "A set of firewall rules for ports. With no egress rule, all traffic may leave.",
         {
             "name": NAME,
-            "description": mutable("string", "What it is for."),
+            "description": DESCRIPTION,
             "stateful": mutable("boolean", "Whether replies are let through by themselves."),
             "rules": mutable(
                 "list",
                 "What is allowed.",
                 default=[],
+                sent=False,
                 item=map_of(
                     **_RULE,
                     protocol=immutable("string", _PROTOCOL),
@@ -108,7 +108,7 @@ class SecurityGroup(NeutronResource):
             if fields.pop("remote_mode", None) == "remote_group_id":
                 fields.pop("remote_ip_prefix", None)
                 try:
-                    fields["remote_group_id"] = await context.cloud.resolve_id(self.kind, group)
+                    fields["remote_group_id"] = await context.cloud.resolve_id(self.collection, group)
                 except CloudObjectNotFound:
                     if rules is context.desired["rules"] and context.call.verb != "read":
                         raise
@@ -134,7 +134,7 @@ class SecurityGroup(NeutronResource):
         wanted = await self._rule_bodies(context, context.desired["rules"])
         present = set(map(_rule_key, actual["security_group_rules"]))
         if missing := [rule for key, rule in wanted.items() if key not in present]:
-            rules = kinds.SECURITY_RULE
+            rules = apis.SECURITY_RULE
             await context.cloud.request(rules, "POST", rules.path, {rules.plural_key: missing})
         before = (
             await self._rule_bodies(context, context.previous["rules"])
@@ -144,7 +144,7 @@ class SecurityGroup(NeutronResource):
         for key, rule in self._inline_rules(actual).items():
             is_managed = key in before if before is not None else rule["direction"] == "egress"
             if is_managed and key not in wanted:
-                await context.cloud.delete(kinds.SECURITY_RULE, rule["id"])
+                await context.cloud.delete(apis.SECURITY_RULE, rule["id"])
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
         observed = await super().observe_extra(context, actual)
@@ -172,21 +172,14 @@ def _as_property(rule: JsonMap) -> JsonMap:
 class SecurityGroupRule(NeutronResource):
     """One rule of a security group, as a resource of its own."""
 
-    kind = kinds.SECURITY_RULE
-    fields: ClassVar[FieldMapping] = {
-        "security_group": ApiField("security_group_id", kinds.SECURITY_GROUP),
-        "remote_group": ApiField("remote_group_id", kinds.SECURITY_GROUP),
-    }
+    collection = apis.SECURITY_RULE
     schema = schema(
         "OS::Neutron::SecurityGroupRule",
         "One rule of a security group, which lets two groups refer to each other.",
         {
-            "security_group": immutable("string", "Its group, by name or id.", required=True),
+            "security_group": reference(apis.SECURITY_GROUP, "Its group", "security_group_id", required=True),
             "protocol": immutable("string", _PROTOCOL, default="tcp"),
-            "remote_group": immutable("string", "The group at the other end, by name or id."),
+            "remote_group": reference(apis.SECURITY_GROUP, "The group at the other end", "remote_group_id"),
             **_RULE,
         },
     )
-
-    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
-        return {}  # nothing in a rule can change

@@ -1,7 +1,7 @@
 """A server's address attributes. They are read from Neutron, because Nova learns of floating IPs late."""
 
 from stoker_hot.values import JsonMap
-from stoker_openstack import kinds
+from stoker_openstack import apis
 from stoker_openstack.neutron.ports import NOVA_MAC_FIELD, network_and_subnets, server_ports
 from stoker_openstack.stages import StageContext
 
@@ -15,7 +15,9 @@ async def address_attributes(context: StageContext, server: JsonMap) -> JsonMap:
     """
     ports = await server_ports(context, server)
     floating = (
-        await context.cloud.list(kinds.FLOATING_IP, port_id=[port["id"] for port in ports]) if ports else []
+        await context.cloud.list_if_offered(apis.FLOATING_IP, port_id=[port["id"] for port in ports])
+        if ports
+        else []
     )
     addresses: dict[str, list[JsonMap]] = {}
     for port in ports:

@@ -1,7 +1,7 @@
 """A server's remote consoles."""
 
 from stoker_hot.values import JsonMap
-from stoker_openstack import kinds
+from stoker_openstack import apis
 from stoker_openstack.stages import StageContext
 from stoker_resources.contract import ActionFailed
 
@@ -14,11 +14,11 @@ async def console_urls(context: StageContext) -> JsonMap:
     Each call creates new tokens that grant access to the server.
     """
     urls: JsonMap = dict.fromkeys(_PROTOCOLS)
-    path = kinds.SERVER.object_path(context.physical_id, "remote-consoles")
+    path = apis.SERVER.object_path(context.physical_id, "remote-consoles")
     for name, protocol in _PROTOCOLS.items():
         request = {"remote_console": {"protocol": protocol, "type": name}}
         try:
-            response = await context.cloud.request(kinds.SERVER, "POST", path, request)
+            response = await context.cloud.request(apis.SERVER, "POST", path, request)
         except ActionFailed:
             continue
         urls[name] = response["remote_console"]["url"]

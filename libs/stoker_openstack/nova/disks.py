@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stoker_hot.values import UNKNOWN, JsonMap
-from stoker_openstack import kinds
+from stoker_openstack import apis
 from stoker_openstack.schema_helpers import (
     at_most_one,
     between,
@@ -17,9 +17,9 @@ from stoker_openstack.schema_helpers import (
 from stoker_openstack.stages import StageContext
 
 _SOURCES = {
-    "volume_id": ("volume", kinds.VOLUME),
-    "snapshot_id": ("snapshot", kinds.VOLUME_SNAPSHOT),
-    "image": ("image", kinds.IMAGE),
+    "volume_id": ("volume", apis.VOLUME),
+    "snapshot_id": ("snapshot", apis.VOLUME_SNAPSHOT),
+    "image": ("image", apis.IMAGE),
 }
 _COPIED_FIELDS = ("device_name", "device_type", "disk_bus", "boot_index", "volume_size", "volume_type")
 _COMMON_PROPERTIES = {

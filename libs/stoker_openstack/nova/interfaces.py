@@ -5,18 +5,18 @@ NICs are matched against the ports that Neutron shows, so no function depends on
 """
 
 from stoker_hot.values import JsonMap, same
-from stoker_openstack import kinds
+from stoker_openstack import apis
 from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.field_mapping import ApiField, to_api
+from stoker_openstack.field_mapping import ApiProperty, to_api
 from stoker_openstack.neutron.ports import port_body, server_ports
-from stoker_openstack.stages import NotReady, StageContext
+from stoker_openstack.stages import NotReady, SaveProgress, StageContext
 from stoker_resources.contract import ActionFailed
 
 _NIC_FIELDS = {
-    "network": ApiField("network", kinds.NETWORK),
-    "subnet": ApiField("subnet", kinds.SUBNET),
-    "port": ApiField("port", kinds.PORT),
-    "port_extra_properties": None,
+    "network": ApiProperty("string", refers_to=apis.NETWORK),
+    "subnet": ApiProperty("string", refers_to=apis.SUBNET),
+    "port": ApiProperty("string", refers_to=apis.PORT),
+    "port_extra_properties": ApiProperty("map", sent=False),
 }
 
 
@@ -87,9 +87,9 @@ async def owned_ports(context: StageContext) -> list[JsonMap]:
 
     Nova does not delete them with the server.
     """
-    ports = await context.cloud.list(kinds.PORT, description=context.token_mark)
+    ports = await context.cloud.list(apis.PORT, description=context.token_mark)
     adopted = context.data.get("ports")
-    return ports + (await context.cloud.list(kinds.PORT, id=adopted) if adopted else [])
+    return ports + (await context.cloud.list(apis.PORT, id=adopted) if adopted else [])
 
 
 async def _ensure_ports(context: StageContext, nics: list[JsonMap]) -> list[JsonMap]:
@@ -106,7 +106,7 @@ async def _ensure_ports(context: StageContext, nics: list[JsonMap]) -> list[Json
 
 
 async def _create_port(context: StageContext, nic: JsonMap, number: int) -> JsonMap:
-    network = nic.get("network") or (await context.cloud.get(kinds.SUBNET, nic["subnet"]))["network_id"]
+    network = nic.get("network") or (await context.cloud.get(apis.SUBNET, nic["subnet"]))["network_id"]
     values = {
         "network": network,
         "fixed_ips": [{"subnet": nic.get("subnet"), "ip_address": nic.get("fixed_ip")}],
@@ -114,7 +114,7 @@ async def _create_port(context: StageContext, nic: JsonMap, number: int) -> Json
     if context.desired.get("security_groups"):
         values["security_groups"] = context.desired["security_groups"]
     names = {"name": f"{context.call.name[:200]}-port-{number}", "description": context.token_mark}
-    return await context.cloud.create(kinds.PORT, await port_body(context, values | nic["extra"]) | names)
+    return await context.cloud.create(apis.PORT, await port_body(context, values | nic["extra"]) | names)
 
 
 async def boot_networks(context: StageContext) -> str | list[JsonMap]:
@@ -133,14 +133,14 @@ async def boot_networks(context: StageContext) -> str | list[JsonMap]:
 
 
 async def _attached_ports(context: StageContext) -> list[JsonMap]:
-    return await server_ports(context, await context.cloud.get(kinds.SERVER, context.physical_id))
+    return await server_ports(context, await context.cloud.get(apis.SERVER, context.physical_id))
 
 
 async def _detach_all(context: StageContext, ports: list[JsonMap]) -> None:
     """Ask Nova once to detach each port, and raise `NotReady` unless the list is empty."""
     for port in ports:
         if port["id"] not in context.notes.detaching_ports:
-            await context.cloud.delete(kinds.SERVER, port["device_id"], "os-interface", port["id"])
+            await context.cloud.delete(apis.SERVER, port["device_id"], "os-interface", port["id"])
             context.notes.detaching_ports.append(port["id"])
     if ports:
         raise NotReady
@@ -155,11 +155,11 @@ async def detach_unwanted(context: StageContext) -> None:
     if context.notes.unwanted_ports is None:
         context.notes.unwanted_ports = await _unwanted_port_ids(context, ports)
         if context.notes.unwanted_ports:
-            raise NotReady  # Store the choice first: with some ports gone, a second match could differ.
+            raise SaveProgress  # Store the choice first: with some ports gone, a second match could differ.
     await _detach_all(context, [port for port in ports if port["id"] in context.notes.unwanted_ports])
     for port in await owned_ports(context):
         if port["id"] in context.notes.unwanted_ports:
-            await context.cloud.delete(kinds.PORT, port["id"])
+            await context.cloud.delete(apis.PORT, port["id"])
 
 
 async def _unwanted_port_ids(context: StageContext, ports: list[JsonMap]) -> list[str]:
@@ -178,9 +178,9 @@ async def _unwanted_port_ids(context: StageContext, ports: list[JsonMap]) -> lis
 async def attach_missing(context: StageContext) -> None:
     """Attach an interface for each NIC that has no matching port."""
     nics, ports = await _resolve_nics(context, context.desired), await _attached_ports(context)
-    path = kinds.SERVER.object_path(context.physical_id, "os-interface")
+    path = apis.SERVER.object_path(context.physical_id, "os-interface")
     if _allocation_mode(context.desired) == "auto" and not ports:
-        await context.cloud.request(kinds.SERVER, "POST", path, {"interfaceAttachment": {}})
+        await context.cloud.request(apis.SERVER, "POST", path, {"interfaceAttachment": {}})
     missing = [nic for nic, port in zip(nics, _match_ports(nics, ports), strict=True) if not port]
     for nic in await _ensure_ports(context, missing):
         request: JsonMap = {"port_id": nic["port"]} if "port" in nic else {"net_id": nic["network"]}
@@ -188,7 +188,7 @@ async def attach_missing(context: StageContext) -> None:
             request["fixed_ips"] = [{"ip_address": nic["fixed_ip"]}]
         if "tag" in nic:
             request["tag"] = nic["tag"]
-        await context.cloud.request(kinds.SERVER, "POST", path, {"interfaceAttachment": request})
+        await context.cloud.request(apis.SERVER, "POST", path, {"interfaceAttachment": request})
 
 
 async def configure_ports(context: StageContext) -> None:
@@ -202,9 +202,9 @@ async def configure_ports(context: StageContext) -> None:
         else []
     )
     for address in filter(None, dropped):
-        actual = await context.cloud.get_or_none(kinds.FLOATING_IP, address)
+        actual = await context.cloud.get_or_none(apis.FLOATING_IP, address)
         if actual and actual["port_id"] in [port["id"] for port in ports]:
-            await context.cloud.update(kinds.FLOATING_IP, address, {"port_id": None})
+            await context.cloud.update(apis.FLOATING_IP, address, {"port_id": None})
     for entry, nic, port in zip(
         context.desired.get("networks", ()), nics, _match_ports(nics, ports), strict=False
     ):
@@ -216,10 +216,10 @@ async def configure_ports(context: StageContext) -> None:
                 else {}
             )
             if body := await port_body(context, groups | options):
-                await context.cloud.update(kinds.PORT, port["id"], body)
+                await context.cloud.update(apis.PORT, port["id"], body)
         if port and "floating_ip" in nic:
             target = {"port_id": port["id"], "fixed_ip_address": nic.get("fixed_ip")}
-            await context.cloud.update(kinds.FLOATING_IP, nic["floating_ip"], target)
+            await context.cloud.update(apis.FLOATING_IP, nic["floating_ip"], target)
 
 
 def _is_exclusive(nic: JsonMap) -> bool:
@@ -230,7 +230,7 @@ def _is_exclusive(nic: JsonMap) -> bool:
 async def exclusive_ports(context: StageContext) -> list[JsonMap]:
     """Return the server's ports that a replacement could not share with it."""
     nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
-    ports = await context.cloud.list(kinds.PORT, device_id=context.physical_id) if nics else []
+    ports = await context.cloud.list(apis.PORT, device_id=context.physical_id) if nics else []
     return list(filter(None, _match_ports(nics, ports)))
 
 
@@ -240,7 +240,7 @@ async def release_ports(context: StageContext) -> None:
     await _detach_all(context, await exclusive_ports(context))
     unattached = [port for port in await owned_ports(context) if not port["device_id"]] if nics else []
     for port in filter(None, _match_ports(nics, unattached)):
-        await context.cloud.delete(kinds.PORT, port["id"])
+        await context.cloud.delete(apis.PORT, port["id"])
 
 
 async def reclaim_ports(context: StageContext) -> None:
@@ -249,17 +249,17 @@ async def reclaim_ports(context: StageContext) -> None:
     They are taken from the replacement, which is deleted only later, and never from an unrelated server.
     """
     nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
-    for replacement in await context.cloud.list(kinds.SERVER, tags=context.lineage_mark) if nics else []:
+    for replacement in await context.cloud.list(apis.SERVER, tags=context.lineage_mark) if nics else []:
         if replacement["id"] == context.physical_id:
             continue
         if replacement["status"] == "BUILD":
             raise NotReady
-        attached = await context.cloud.list(kinds.PORT, device_id=replacement["id"])
+        attached = await context.cloud.list(apis.PORT, device_id=replacement["id"])
         await _detach_all(context, list(filter(None, _match_ports(nics, attached))))
         marks = [tag for tag in replacement["tags"] if tag.startswith("stoker:")]
-        created = await context.cloud.list(kinds.PORT, description=marks) if marks else []
+        created = await context.cloud.list(apis.PORT, description=marks) if marks else []
         for port in filter(None, _match_ports(nics, created)):
-            await context.cloud.delete(kinds.PORT, port["id"])
+            await context.cloud.delete(apis.PORT, port["id"])
 
 
 async def heat_created_port_ids(context: StageContext) -> list[str]:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
-from stoker_openstack.kinds import KEY_PAIR, USER
+from stoker_openstack.apis import KEY_PAIR, USER
 from stoker_openstack.link_resource import DELETE_LINK, LinkResource
 from stoker_openstack.schema_helpers import immutable, one_of, schema
 from stoker_openstack.stages import Plans, Stage, StageContext

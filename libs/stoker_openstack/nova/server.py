@@ -3,13 +3,15 @@
 from typing import ClassVar
 
 from stoker_hot.values import JsonMap
-from stoker_openstack import kinds
+from stoker_openstack import apis
 from stoker_openstack.errors import CloudObjectNotFound
 from stoker_openstack.field_mapping import text_values
+from stoker_openstack.identity import MarkInTags
 from stoker_openstack.nova import disks, interfaces
 from stoker_openstack.nova.addresses import address_attributes
 from stoker_openstack.nova.consoles import console_urls
 from stoker_openstack.nova.server_schema import SERVER
+from stoker_openstack.readiness import Status
 from stoker_openstack.rest_resource import (
     CHECK_UPDATABLE,
     CONFIGURE,
@@ -43,17 +45,24 @@ class Server(RestResource):
     """
 
     schema = SERVER
-    kind = kinds.SERVER
+    collection = apis.SERVER
     max_generated_name_length = 63  # Keeps the unique suffix in the host name.
-    busy_statuses = (
-        "BUILD",
-        "REBUILD",
-        "RESIZE",
-        "REVERT_RESIZE",
-        "MIGRATING",
-        "REBOOT",
-        "HARD_REBOOT",
-        "PASSWORD",
+    identity = MarkInTags(lineage=True)
+    status = Status(
+        busy=[
+            "BUILD",
+            "REBUILD",
+            "RESIZE",
+            "REVERT_RESIZE",
+            "MIGRATING",
+            "REBOOT",
+            "HARD_REBOOT",
+            "PASSWORD",
+        ],
+        failed=["ERROR"],
+        deleted=["DELETED", "SOFT_DELETED"],
+        reason=["fault", "message"],
+        deletes_slowly=True,
     )
     plans: ClassVar[Plans] = {
         "create": (CREATE_OBJECT, WAIT_READY, CONFIGURE),
@@ -87,18 +96,9 @@ class Server(RestResource):
     }
 
     async def find_marked(self, context: StageContext) -> list[str]:
-        if servers := await self._marked_server_ids(context):
+        if servers := await self.identity.find(self, context):
             return servers
         return [_ONLY_PORTS] if await interfaces.owned_ports(context) else []
-
-    async def _marked_server_ids(self, context: StageContext) -> list[str]:
-        return [server["id"] for server in await context.cloud.list(self.kind, tags=context.token_mark)]
-
-    async def fetch(self, context: StageContext) -> JsonMap:
-        actual = await super().fetch(context)
-        if actual["status"] in ("DELETED", "SOFT_DELETED"):
-            raise Gone(f"The server {context.physical_id} has been deleted.")
-        return actual
 
     def check_ready(self, actual: JsonMap) -> None:
         super().check_ready(actual)
@@ -112,7 +112,7 @@ class Server(RestResource):
         """
         if context.physical_id in ("", _ONLY_PORTS):
             may_exist = context.resumed or context.physical_id == _ONLY_PORTS
-            found = await self._marked_server_ids(context) if may_exist else []
+            found = await self.identity.find(self, context) if may_exist else []
             context.physical_id = found[0] if found else ""
         context.resumed = False  # The search is done, so the base class must not repeat it.
         try:
@@ -127,18 +127,18 @@ class Server(RestResource):
         body |= {
             "name": values["name"],
             "metadata": text_values(values["metadata"]),
-            "tags": self._tags(context),
+            "tags": values.get("tags", []),
         }
-        body["flavorRef"] = await context.cloud.resolve_id(kinds.FLAVOR, values["flavor"])
+        body["flavorRef"] = await context.cloud.resolve_id(apis.FLAVOR, values["flavor"])
         if values.get("image"):
             context.data["image"] = body["imageRef"] = await context.cloud.resolve_id(
-                kinds.IMAGE, values["image"]
+                apis.IMAGE, values["image"]
             )
         if devices := await disks.boot_devices(context):
             body["block_device_mapping_v2"] = devices
         if groups := values["security_groups"]:
             body["security_groups"] = [
-                {"name": await context.cloud.resolve_id(kinds.SECURITY_GROUP, each)} for each in groups
+                {"name": await context.cloud.resolve_id(apis.SECURITY_GROUP, each)} for each in groups
             ]
         if user_data := await self._user_data(context):
             body["user_data"] = user_data
@@ -150,10 +150,7 @@ class Server(RestResource):
             if context.desired.get("scheduler_hints")
             else {}
         )
-        return await context.cloud.create(self.kind, body, **hints)
-
-    def _tags(self, context: StageContext) -> list[str]:
-        return [*context.desired.get("tags", ()), context.token_mark, context.lineage_mark]
+        return await context.cloud.create(self.collection, body, **hints)
 
     def _agent_settings(self, context: StageContext) -> JsonMap:
         """Return the os-collect-config settings, if the server takes software deployments."""
@@ -191,14 +188,17 @@ class Server(RestResource):
         ):
             raise NeedsReplacement  # The server changes to or from a boot volume.
         if context.changed("name"):
-            await context.cloud.update(self.kind, context.physical_id, {"name": self.object_name(context)})
-        for key, value in (
-            ("metadata", text_values(context.desired["metadata"])),
-            ("tags", self._tags(context)),
-        ):
+            await context.cloud.update(
+                self.collection, context.physical_id, {"name": self.object_name(context)}
+            )
+        fields = {"metadata": text_values(context.desired["metadata"]), "tags": context.desired.get("tags")}
+        for key, value in self.identity.mark(context, fields, creating=False).items():
             if context.changed(key):
                 await context.cloud.request(
-                    self.kind, "PUT", self.kind.object_path(context.physical_id, key), {key: value}
+                    self.collection,
+                    "PUT",
+                    self.collection.object_path(context.physical_id, key),
+                    {key: value},
                 )
 
     async def detach_unwanted(self, context: StageContext) -> None:
@@ -224,17 +224,19 @@ class Server(RestResource):
         self.check_ready(actual)
         if actual["status"] == "VERIFY_RESIZE":
             if not context.notes.resize_confirmed:
-                await context.cloud.run_action(self.kind, context.physical_id, "confirmResize")
+                await context.cloud.run_action(self.collection, context.physical_id, "confirmResize")
                 context.notes.resize_confirmed = True
             raise NotReady
-        flavor = await context.cloud.look_up(kinds.FLAVOR, context.desired["flavor"])
+        flavor = await context.cloud.look_up(apis.FLAVOR, context.desired["flavor"])
         if actual["flavor"]["original_name"] == flavor["name"]:
             return
         if context.notes.resize_requested:
             raise ActionFailed(
                 f'Nova could not resize the server to "{flavor["name"]}", and left it as it was.'
             )
-        await context.cloud.run_action(self.kind, context.physical_id, "resize", {"flavorRef": flavor["id"]})
+        await context.cloud.run_action(
+            self.collection, context.physical_id, "resize", {"flavorRef": flavor["id"]}
+        )
         context.notes.resize_requested = True
         raise NotReady
 
@@ -253,7 +255,7 @@ class Server(RestResource):
             raise ActionFailed("A server that boots from a volume cannot be rebuilt with new user data.")
         image = actual["image"]["id"]
         if context.changed("image"):
-            image = await context.cloud.resolve_id(kinds.IMAGE, context.desired["image"])
+            image = await context.cloud.resolve_id(apis.IMAGE, context.desired["image"])
         if context.notes.rebuild_requested or (actual["image"]["id"] == image and not new_user_data):
             if actual["image"]["id"] != image:
                 raise ActionFailed("Nova could not rebuild the server, and left it as it was.")
@@ -263,7 +265,7 @@ class Server(RestResource):
         request: JsonMap = {"imageRef": image, "preserve_ephemeral": preserve_ephemeral}
         request |= {"user_data": await self._user_data(context)} if new_user_data else {}
         request |= {"adminPass": context.desired["admin_pass"]} if context.desired.get("admin_pass") else {}
-        await context.cloud.run_action(self.kind, context.physical_id, "rebuild", request)
+        await context.cloud.run_action(self.collection, context.physical_id, "rebuild", request)
         context.notes.rebuild_requested = True
         raise NotReady
 
@@ -275,7 +277,10 @@ class Server(RestResource):
             and not context.notes.rebuild_requested
         ):
             await context.cloud.run_action(
-                self.kind, context.physical_id, "changePassword", {"adminPass": context.desired["admin_pass"]}
+                self.collection,
+                context.physical_id,
+                "changePassword",
+                {"adminPass": context.desired["admin_pass"]},
             )
 
     async def wait_deleted(self, context: StageContext) -> None:
@@ -298,13 +303,13 @@ class Server(RestResource):
         That is the case when this server is a duplicate of the one that is kept.
         """
         ports = await interfaces.owned_ports(context)
-        if ports and not set(await self._marked_server_ids(context)) - {context.physical_id}:
+        if ports and not set(await self.identity.find(self, context)) - {context.physical_id}:
             for port in ports:
-                await context.cloud.delete(kinds.PORT, port["id"])
+                await context.cloud.delete(apis.PORT, port["id"])
 
     async def release_ports(self, context: StageContext) -> None:
         """Free the ports and addresses that the replacement may need."""
-        actual = await context.cloud.get_or_none(self.kind, context.physical_id)
+        actual = await context.cloud.get_or_none(self.collection, context.physical_id)
         if actual and actual["status"] == "ERROR":  # Nova cannot detach its ports, so delete the server.
             if await interfaces.exclusive_ports(context):
                 await self.delete_object(context)
@@ -327,7 +332,7 @@ class Server(RestResource):
         actual = await self.fetch(context)
         self.check_ready(actual)
         if actual["status"] != status:
-            await context.cloud.run_action(self.kind, context.physical_id, action)
+            await context.cloud.run_action(self.collection, context.physical_id, action)
             raise NotReady
 
     async def suspend_server(self, context: StageContext) -> None:
@@ -344,18 +349,20 @@ class Server(RestResource):
         Its name comes from the action's id, so a repeated stage finds the same one.
         """
         name = f"{physical_name(context.call)[-200:]}-{context.call.action_id[-36:]}"
-        earlier = await context.cloud.list(kinds.IMAGE, name=name)
+        earlier = await context.cloud.list(apis.IMAGE, name=name)
         created = (
             earlier[0]
             if earlier
-            else await context.cloud.run_action(self.kind, context.physical_id, "createImage", {"name": name})
+            else await context.cloud.run_action(
+                self.collection, context.physical_id, "createImage", {"name": name}
+            )
         )
         context.notes.observed = {"image": created.get("image_id") or created["id"]}
 
     async def wait_for_image(self, context: StageContext) -> None:
         """Wait until the image is active, and the server is no longer busy."""
         assert context.notes.observed is not None
-        status = (await context.cloud.get(kinds.IMAGE, context.notes.observed["image"]))["status"]
+        status = (await context.cloud.get(apis.IMAGE, context.notes.observed["image"]))["status"]
         if status in ("killed", "deleted"):
             raise ActionFailed(f"The server's image is in status {status}.")
         if status != "active":
@@ -364,7 +371,7 @@ class Server(RestResource):
 
     async def delete_image(self, context: StageContext) -> None:
         """Delete the image that a snapshot recorded."""
-        await context.cloud.delete(kinds.IMAGE, context.previous["image"])
+        await context.cloud.delete(apis.IMAGE, context.previous["image"])
 
     async def record_adopted(self, context: StageContext) -> None:
         """Fill in the data for an existing server."""
@@ -376,19 +383,19 @@ class Server(RestResource):
 
     async def observe(self, context: StageContext) -> None:
         """Record the actual interfaces, name, metadata, tags, image and flavor."""
-        actual = await self.fetch_healthy(context)
+        actual = self.identity.unmark(context, await self.fetch_healthy(context))
         observed = context.notes.observed = await interfaces.observe_networks(context)
         if context.desired.get("name"):
             observed["name"] = actual["name"]
         if actual["metadata"] != text_values(context.desired["metadata"]):
             observed["metadata"] = actual["metadata"]
-        if "tags" in context.desired and set(_template_tags(actual)) != set(context.desired["tags"]):
-            observed["tags"] = _template_tags(actual)
+        if "tags" in context.desired and set(actual["tags"]) != set(context.desired["tags"]):
+            observed["tags"] = actual["tags"]
         # An image's name often moves to a newer image, so compare the id that was stored at boot.
         if actual["image"] and context.data.get("image", actual["image"]["id"]) != actual["image"]["id"]:
             observed["image"] = actual["image"]["id"]
         try:
-            requested = await context.cloud.look_up(kinds.FLAVOR, context.desired["flavor"])
+            requested = await context.cloud.look_up(apis.FLAVOR, context.desired["flavor"])
         except CloudObjectNotFound:
             return
         if requested["name"] != actual["flavor"]["original_name"]:
@@ -397,13 +404,11 @@ class Server(RestResource):
     async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
         return await address_attributes(context, actual) | {
             "instance_name": actual.get("OS-EXT-SRV-ATTR:instance_name"),
-            "tags": _template_tags(actual),
-            "console_urls": await console_urls(context) if "console_urls" in context.call.asked else None,
+            "console_urls": await console_urls(context) if context.asked("console_urls") else None,
             "os_collect_config": self._agent_settings(context),
-            "show": {key: value for key, value in actual.items() if key != "OS-EXT-SRV-ATTR:user_data"},
+            "show": {
+                key: value
+                for key, value in (await self.fetch(context)).items()
+                if key != "OS-EXT-SRV-ATTR:user_data"
+            },
         }
-
-
-def _template_tags(actual: JsonMap) -> list[str]:
-    """Return the server's tags without Stoker's marks."""
-    return [tag for tag in actual.get("tags", ()) if not tag.startswith(("stoker:", "stoker-of:"))]
