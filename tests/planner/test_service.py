@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import pytest
 
@@ -10,9 +11,9 @@ from stoker_bus.bus import BusUnavailable
 from stoker_bus.memory import MemoryBus
 from stoker_bus.messages import Wake
 from stoker_executor import lease_session
-from stoker_planner import cached_tree, outbox, planner, service, worker
+from stoker_planner import cached_tree, outbox, planner, service
 from stoker_planner.republish import republish
-from stoker_store.planner import inputs
+from stoker_store.planner import inputs, steps
 from stoker_store.planner.quarantine import QUARANTINE_AFTER_LOSSES
 from tests.support.client import template
 from tests.support.servers import sql
@@ -230,7 +231,7 @@ async def test_small_stacks_go_on_while_a_costly_one_finds_its_dependencies(worl
 
     monkeypatch.setattr(cached_tree.CachedTree, "step", paused)
     monkeypatch.setattr(cached_tree, "COSTLY_STEP_WORK", 2**20)
-    monkeypatch.setattr(worker, "STEP_BUDGET", 100)
+    monkeypatch.setattr(service, "PlannerContext", partial(service.PlannerContext, step_budget=100))
     condition = {"yaql": {"expression": "range(100).select($ + 1).sum() > 0", "data": {}}}
     resources = {f"r{n}": {"type": "OS::Heat::None", "condition": condition} for n in range(4)}
     costly = world.api.create({"heat_template_version": "rocky", "resources": resources})
@@ -295,14 +296,14 @@ async def test_a_locked_root_delays_no_other_tree(world, is_loaded):
 
 
 async def test_a_step_that_always_times_out_is_quarantined_and_can_be_deleted(world, monkeypatch):
-    store, stack = worker.steps.store_steps, world.api.create(chain(2))
+    store, stack = steps.store_steps, world.api.create(chain(2))
 
     async def timing_out(connection, lease, batch, **options):
         if any(step.root_id == id_of(stack) and step.parts["added"] for step in batch):
             raise TimeoutError
         return await store(connection, lease, batch, **options)
 
-    monkeypatch.setattr(worker.steps, "store_steps", timing_out)
+    monkeypatch.setattr(steps, "store_steps", timing_out)
     monkeypatch.setattr(planner, "MAX_BACKOFF_SECONDS", 0.05)
     async with world.planner():
         await eventually_async(lambda: "StepTimedOut" in world.api.show(stack)["stack_status_reason"])

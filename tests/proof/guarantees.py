@@ -20,6 +20,7 @@ class Guarantee(StrEnum):
     DELETION_POLICIES = "deletion policies"
     HOOKS = "hooks"
     HIDDEN_VALUES = "hidden values"
+    FAIRNESS = "fairness between tenants"
     NO_INTERNAL_ERROR = "no internal error"
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
+from tests.proof.simulation.store import SimulatedStore
 
 from stoker_converge.model.commands import Command, DeleteStack
 from stoker_converge.model.effects import Effects
@@ -15,7 +16,6 @@ from stoker_store.core import leases
 from stoker_store.core.rows import decrypt_root_state
 from stoker_store.planner import inputs, steps, trees
 from stoker_store.tasks import attempts, orphans
-from tests.proof.simulation.store import SimulatedStore
 from tests.support.work import done, task
 
 LATER = 600

@@ -1,4 +1,3 @@
-import asyncio
 import time
 
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from stoker_store.planner import inputs, outbox, steps, trees
 from stoker_store.planner.quarantine import quarantine
 from stoker_store.tasks import attempts, signals
 from stoker_store.tasks.rows import decrypt_attempts
-from tests.support.waiting import eventually_async
 from tests.support.work import StoredTree, done, task
 
 AWKWARD = "a\0b\ud800" + "\U0001f600" * 3000
@@ -36,7 +34,7 @@ async def add_signal(root, channel, holder=None):
 
 
 async def publish(root):
-    await outbox.mark_published(root.pool, await outbox.read_pages(root.pool, {root.id: None}, 10_000))
+    await outbox.mark_published(root.pool, {root.id: root.state.last_event})
 
 
 async def count(root, table):
@@ -136,7 +134,7 @@ async def test_outcomes_are_read_in_order_until_a_step_has_stored_them(root):
 
 async def test_the_outbox_gives_what_follows_the_acknowledged_mark(root):
     await root.step(events=events(root, 3))
-    await outbox.mark_published(root.pool, await outbox.read_pages(root.pool, {root.id: None}, 2))
+    await outbox.mark_published(root.pool, {root.id: 2})
 
     [page] = await outbox.read_pages(root.pool, {root.id: None}, 10)
 
@@ -238,10 +236,10 @@ async def test_a_root_that_is_locked_delays_only_its_own_mark(database, root):
     other = await StoredTree(database).add()
     for each in (root, other):
         await each.step(events=events(each, 1))
-    pages = await outbox.read_pages(root.pool, {root.id: None, other.id: None}, 10)
+    marks = {root.id: 1, other.id: 1, "purged": 1}
     async with database.transaction() as connection:
         await steps.store_steps(connection, 0, [root.encrypt_step()])
-        marking = asyncio.create_task(outbox.mark_published(root.pool, pages))
-        assert await eventually_async(marked) == [other.id]
-    await marking
+        assert await outbox.mark_published(root.pool, marks) == {other.id, "purged"}
+        assert await marked() == [other.id]
+    assert await outbox.mark_published(root.pool, marks) == marks.keys()
     assert len(await marked()) == 2

@@ -25,6 +25,8 @@ class StepInputs:
     superseded_later: bool = False
     """One of the commands that were not read is an update, a delete or an abandon of the root."""
     has_more_outcomes: bool = False
+    version: int | None = None
+    """The tree's version when the inputs were read, or None if there are no inputs."""
 
 
 class OverdueTree(NamedTuple):
@@ -44,7 +46,10 @@ async def read_inputs(
     """
     rows = await connection.fetch(
         """
-        SELECT g.id AS root_id, i.* FROM unnest($1::text[], $2::bigint[]) g(id, taken), LATERAL (
+        SELECT g.id AS root_id, g.version, i.* FROM (
+            SELECT *, (SELECT version FROM roots WHERE id = given.id)
+            FROM unnest($1::text[], $2::bigint[]) given(id, taken) OFFSET 0
+        ) g, LATERAL (
             (SELECT number AS command, revision, NULL::bigint AS task_id, NULL::int AS attempt,
                     CASE WHEN sum(size) OVER earlier - size < $4 THEN body END AS body,
                     CASE WHEN sum(size) OVER earlier - size < $4 THEN revision_body END AS revision_body,
@@ -70,6 +75,7 @@ async def read_inputs(
     found = {root_id: StepInputs() for root_id in last_commands}
     for row in rows:
         inputs = found[row["root_id"]]
+        inputs.version = row["version"]
         if row["command"] is None:
             if row["body"] is not None:
                 inputs.outcomes[row["task_id"], row["attempt"]] = row["body"]

@@ -1,11 +1,12 @@
 """Reads events for publishing. The events table is the outbox: each root stores how far the bus has got."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from stoker_converge.model.events import Event
 from stoker_store.core.columns import EVENT_COLUMNS, join_by_key
 from stoker_store.core.database import Connection
+from stoker_store.core.row_locks import ROOT_IS_UNLOCKED
 
 
 class EventPage(NamedTuple):
@@ -37,30 +38,27 @@ async def read_pages(connection: Connection, after: Mapping[str, int | None], li
     return list(pages.values())
 
 
-async def mark_published(connection: Connection, pages: Sequence[EventPage]) -> None:
-    """Store how far each root's events have been published.
+async def mark_published(connection: Connection, sequences: Mapping[str, int]) -> set[str]:
+    """Store how far each root's events have been published, and return the roots that were not left out.
 
-    The commit is not flushed, because losing it in a crash only makes some events go out twice. A root whose
-    step is being stored is waited for separately, so that a large step delays no other root.
+    A root whose row is locked is left out, so that it delays no other root. The commit is not flushed,
+    because losing it in a crash only makes some events go out twice.
     """
-
-    async def mark(marks: Mapping[str, int], locking: str) -> set[str]:
-        rows = await connection.fetch(
-            f"""
+    rows = await connection.fetch(
+        f"""
+        WITH marked AS (
             UPDATE roots r SET published = greatest(r.published, g.sequence)
             FROM unnest($1::text[], $2::bigint[]) g(id, sequence)
             WHERE {join_by_key("r", "id")} AND (SELECT set_config('synchronous_commit', 'off', true)) = 'off'
-              AND EXISTS (SELECT FROM roots WHERE id = g.id FOR NO KEY UPDATE {locking})
-            RETURNING r.id
-            """,
-            list(marks),
-            list(marks.values()),
-        )
-        return {row[0] for row in rows}
-
-    marks = {page.root_id: page.events[-1].sequence for page in pages}
-    for root_id in marks.keys() - await mark(marks, "SKIP LOCKED"):
-        await mark({root_id: marks[root_id]}, "")
+                {ROOT_IS_UNLOCKED}
+            RETURNING r.id)
+        SELECT id FROM unnest($1::text[]) g(id)  -- A purged root needs no mark.
+        WHERE id IN (SELECT id FROM marked) OR NOT EXISTS (SELECT FROM roots WHERE id = g.id)
+        """,
+        list(sequences),
+        list(sequences.values()),
+    )
+    return {row[0] for row in rows}
 
 
 async def root_ids(connection: Connection, after: str, limit: int) -> list[str]:

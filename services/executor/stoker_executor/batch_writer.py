@@ -12,11 +12,11 @@ from stoker_executor.heartbeat import Heartbeat
 from stoker_executor.recorder import Fenced
 from stoker_resources.contract import Checkpoint
 from stoker_resources.threads import compute_in_thread
-from stoker_store.core.database import Database, PinnedConnection
 from stoker_store.core.outages import retry_while_unavailable
-from stoker_store.tasks import attempts, orphans
+from stoker_store.tasks import attempts
 from stoker_store.tasks.model import Attempt, AttemptEnd, AttemptKey, KeptObjects
 from stoker_store.tasks.rows import is_large_value
+from stoker_store.tasks.store import ExecutorStore
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class _WriteQueue(Generic[T]):
 
 
 class BatchWriter:
-    """The `AttemptRecorder` on PostgreSQL. Writes that arrive during one commit go into the next commit.
+    """The `AttemptRecorder` of a lease. Writes that arrive during one commit go into the next commit.
 
     `schedule_claim(attempt, seconds)` is called for an attempt that a write made due again soon.
     """
@@ -73,15 +73,13 @@ class BatchWriter:
     def __init__(
         self,
         *,
-        database: Database,
-        pinned_connection: PinnedConnection,
+        store: ExecutorStore,
         bus: Bus,
         heartbeat: Heartbeat,
         schedule_claim: Callable[[Attempt, float], None],
     ) -> None:
-        self._database, self._vault, self._bus = database, database.vault, bus
+        self._store, self._vault, self._bus = store, store.vault, bus
         self._heartbeat, self._lease = heartbeat, heartbeat.lease
-        self._pinned = pinned_connection
         self._schedule_claim = schedule_claim
         self._endings = _WriteQueue(self._write_endings)
         self._checkpoints = _WriteQueue(self._write_checkpoints)
@@ -111,8 +109,7 @@ class BatchWriter:
                 await queue.flush_batch()
 
     def check_lease(self) -> None:
-        if self._heartbeat.lease_lost:
-            raise Fenced
+        self._heartbeat.check_lease()
 
     async def save_checkpoint(self, attempt: Attempt, checkpoint: Checkpoint) -> None:
         if not await self._enqueue(self._checkpoints, attempt.key, (attempt, checkpoint)):
@@ -138,11 +135,9 @@ class BatchWriter:
         await self._enqueue(self._suspects, None, suspect)
 
     async def kept_objects(self, attempt: Attempt) -> KeptObjects:
-        async def read() -> KeptObjects:
-            async with self._database.connection() as connection:
-                return await orphans.kept_objects(connection, self._vault, attempt)
-
-        return await retry_while_unavailable("read a create's outcome", read)
+        return await retry_while_unavailable(
+            "read a create's outcome", lambda: self._store.kept_objects(attempt)
+        )
 
     def _enqueue(self, queue: _WriteQueue[T], key: AttemptKey | None, item: T) -> asyncio.Future[bool]:
         """Queue a write, and return a future that says whether the write passed the fence."""
@@ -152,10 +147,8 @@ class BatchWriter:
         return accepted
 
     async def _write_endings(self, endings: list[AttemptEnd]) -> Collection[AttemptKey]:
-        async with self._pinned.connection() as connection:
-            stored = await attempts.end(connection, self._vault, self._lease, endings)
-            reported = (ending.attempt.key for ending in endings if ending.is_reported)
-            self._bus.publish(*ended_messages(reported))
+        stored = await self._store.end(self._lease, endings)
+        self._bus.publish(*ended_messages(ending.attempt.key for ending in endings if ending.is_reported))
         for ending in endings:
             if ending.next is not None:
                 self._schedule_if_due_soon(ending.attempt, ending.delay)
@@ -164,26 +157,22 @@ class BatchWriter:
     async def _write_checkpoints(
         self, checkpoints: list[tuple[Attempt, Checkpoint]]
     ) -> Collection[AttemptKey]:
-        async with self._pinned.connection() as connection:
-            return await attempts.save(connection, self._vault, self._lease, checkpoints)
+        return await self._store.save(self._lease, checkpoints)
 
     async def _write_parks(self, parks: list[tuple[Attempt, Checkpoint]]) -> Collection[AttemptKey]:
-        async with self._pinned.connection() as connection:
-            seconds_until_due = await attempts.park(connection, self._vault, self._lease, parks)
+        seconds_until_due = await self._store.park(self._lease, parks)
         for attempt, _ in parks:
             if attempt.key in seconds_until_due:
                 self._schedule_if_due_soon(attempt, seconds_until_due[attempt.key])
         return seconds_until_due.keys()
 
     async def _write_orphan_sweeps(self, creates: list[Attempt]) -> Collection[AttemptKey]:
-        async with self._pinned.connection() as connection:
-            await orphans.queue_sweeps(connection, self._vault, creates)
+        await self._store.queue_sweeps(creates)
         return ()
 
     async def _write_suspect(self, suspects: list[AttemptKey | None]) -> Collection[AttemptKey]:
         """Store the latest suspect. A lease names only one."""
-        async with self._pinned.connection() as connection:
-            await attempts.set_suspect(connection, self._lease, suspects[-1])
+        await self._store.set_suspect(self._lease, suspects[-1])
         return ()
 
     def _schedule_if_due_soon(self, attempt: Attempt, seconds: float) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from stoker_bus.bus import Bus, Consumer
 from stoker_executor.backlog import Backlog
-from stoker_executor.watchdog import Watchdog
 from stoker_resources.contract import ResourceType
+from stoker_runtime.clock import Clock
 from stoker_runtime.settings import Settings
-from stoker_store.core.database import Database, PinnedConnection
 from stoker_store.tasks.model import TaskHint
+from stoker_store.tasks.store import ExecutorStore
 
 
 @dataclass(slots=True, kw_only=True)
@@ -18,16 +18,12 @@ class ExecutorContext:
     """The dependencies that all lease sessions of one executor share."""
 
     settings: Settings
-    database: Database
-    claim_connection: PinnedConnection
-    result_connection: PinnedConnection
-    host_database: Database
-    """A separate pool for the queries of resource types, so that they cannot delay claims and results."""
+    store: ExecutorStore
     bus: Bus
     consumer: Consumer
     types: Mapping[str, ResourceType]
     backlog: Backlog
-    watchdog: Watchdog
+    clock: Clock
     claim_requested: asyncio.Event = field(default_factory=asyncio.Event)
     """Wakes the claim loop. It is set when the backlog gains attempts or free capacity."""
 

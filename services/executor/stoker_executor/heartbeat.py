@@ -4,9 +4,9 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
+from stoker_executor.recorder import Fenced
 from stoker_executor.watchdog import Watchdog
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
@@ -18,13 +18,13 @@ from stoker_store.core.vault import Vault
 log = logging.getLogger(__name__)
 
 RENEWALS_PER_LEASE = 6
+_LOSS_CHECK_SECONDS = 0.5
 
 
 class Heartbeat:
     """Renews one lease, runs the watchdog, and listens for PostgreSQL notifications to executors.
 
-    `request_resync` is called in the executor's event loop after a notification, after a reconnection,
-    and when the lease is lost. `opened_at` is the monotonic time just before the lease was opened.
+    `opened_at` is the monotonic time just before the lease was opened.
     """
 
     def __init__(
@@ -35,19 +35,19 @@ class Heartbeat:
         lease: int,
         opened_at: float,
         watchdog: Watchdog,
-        request_resync: Callable[[], None],
     ) -> None:
         self.lease = lease
         self.running_attempts = 0
         """Set by the lease session, and stored on the lease with each renewal."""
         self.connection_count = 0
         """How often the heartbeat has connected. An increase means that there was a database outage."""
+        self.resync_requested = asyncio.Event()
+        """Set after a notification, after a reconnection, and when the lease is lost."""
         self._settings, self._vault = settings, vault
         self._watchdog = watchdog
         self._valid_until = opened_at + settings.lease_seconds
         self._lease_lost = False
         self._executor_loop = asyncio.get_running_loop()
-        self._request_resync = request_resync
         self._heartbeat_loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
         self._thread = threading.Thread(target=self._run_thread, name="heartbeat", daemon=True)
@@ -58,6 +58,15 @@ class Heartbeat:
         if not self._lease_lost and time.monotonic() > self._valid_until:
             self._mark_lease_lost()
         return self._lease_lost
+
+    def check_lease(self) -> None:
+        """Raise `Fenced` if the lease may have expired."""
+        if self.lease_lost:
+            raise Fenced
+
+    async def wait_until_lost(self) -> None:
+        while not self.lease_lost:
+            await asyncio.sleep(_LOSS_CHECK_SECONDS)
 
     def start(self) -> None:
         self._thread.start()
@@ -109,4 +118,4 @@ class Heartbeat:
 
     def _notify_executor(self) -> None:
         with suppress(RuntimeError):  # The executor's loop has closed.
-            self._executor_loop.call_soon_threadsafe(self._request_resync)
+            self._executor_loop.call_soon_threadsafe(self.resync_requested.set)

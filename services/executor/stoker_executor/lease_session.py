@@ -2,9 +2,6 @@
 
 import asyncio
 import logging
-import os
-import socket
-import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -15,17 +12,14 @@ from stoker_executor.attempt_runner import AttemptRunner, RunContext
 from stoker_executor.batch_writer import BatchWriter
 from stoker_executor.context import ExecutorContext
 from stoker_executor.heartbeat import Heartbeat
-from stoker_executor.host import StoreHost
+from stoker_resources.contract import Host
 from stoker_resources.threads import compute_in_thread
 from stoker_runtime import metrics
 from stoker_runtime.logs import log_context
 from stoker_runtime.shutdown import run_until, wait_for
 from stoker_runtime.tracing import span
-from stoker_store.core import leases
 from stoker_store.core.database import UNAVAILABLE
 from stoker_store.core.outages import RETRY_SECONDS, retry_while_unavailable
-from stoker_store.maintenance.reaping import executor_name
-from stoker_store.tasks import attempts, resync
 from stoker_store.tasks.model import Attempt, AttemptKey, RetryPolicy, TaskHint
 from stoker_store.tasks.rows import decrypt_attempts, has_large_task
 
@@ -59,32 +53,20 @@ class _RunningAttempt(NamedTuple):
 class LeaseSession:
     """Claims and runs attempts until the lease is lost or the executor stops. Call `run`, then `drain`."""
 
-    def __init__(self, executor: ExecutorContext, lease: int, opened_at: float) -> None:
+    def __init__(self, executor: ExecutorContext, heartbeat: Heartbeat, host: Host, name: str) -> None:
         settings = executor.settings
-        self._executor, self._lease = executor, lease
-        self._database, self._backlog = executor.database, executor.backlog
-        self._resync_requested = asyncio.Event()
-        self._heartbeat = Heartbeat(
-            settings,
-            vault=executor.database.vault,
-            lease=lease,
-            opened_at=opened_at,
-            watchdog=executor.watchdog,
-            request_resync=self._resync_requested.set,
-        )
+        self._executor, self._heartbeat, self._lease = executor, heartbeat, heartbeat.lease
+        self._store, self._backlog, self._clock = executor.store, executor.backlog, executor.clock
+        self._resync_requested = heartbeat.resync_requested
         self._writer = BatchWriter(
-            database=executor.database,
-            pinned_connection=executor.result_connection,
-            bus=executor.bus,
-            heartbeat=self._heartbeat,
-            schedule_claim=self._schedule_claim,
+            store=executor.store, bus=executor.bus, heartbeat=heartbeat, schedule_claim=self._schedule_claim
         )
         self._run_context = RunContext(
-            executor_name=executor_name(socket.gethostname(), os.getpid(), lease),
+            executor_name=name,
             types=executor.types,
             recorder=self._writer,
-            host=StoreHost(settings, executor.host_database, executor.types, self._writer.check_lease),
-            clock=time.time,
+            host=host,
+            clock=executor.clock.time,
             retry_policy=RetryPolicy(failures=settings.retries, first_delay=settings.retry_seconds),
         )
         self._running: dict[AttemptKey, _RunningAttempt] = {}
@@ -122,28 +104,22 @@ class LeaseSession:
 
         Unlike an expired lease, this does not count as a lost executor against any attempt.
         """
-
-        async def end_lease() -> list[TaskHint]:
-            async with self._database.transaction() as connection:
-                await leases.end_lease(connection, self._lease)
-                await leases.notify_executors(connection)
-                return await attempts.release(connection, self._lease)
-
         await self._writer.flush()
-        hints = await retry_while_unavailable("requeue this executor's attempts", end_lease)
+        hints = await retry_while_unavailable(
+            "requeue this executor's attempts", lambda: self._store.end_lease(self._lease)
+        )
         self._executor.bus.publish(*task_messages(hints))
         metrics.RUNNING_ACTIONS.set(0)
         log.info("ended the lease and requeued %d attempts", len(hints), extra={"lease": self._lease})
 
     async def _wait_for_lease_loss(self) -> None:
-        while not self._heartbeat.lease_lost:
-            await asyncio.sleep(RESYNC_SECONDS / 2)
+        await self._heartbeat.wait_until_lost()
         log.warning("the lease is lost; abandoning its attempts", extra={"lease": self._lease})
 
     async def _wait_for_plugin_calls(self) -> None:
         """Give running plug-in calls a moment to return, because an interrupted call's effect is unknown."""
-        until = time.monotonic() + SHUTDOWN_GRACE_SECONDS
-        while not self._heartbeat.lease_lost and time.monotonic() < until:
+        until = self._clock.monotonic() + SHUTDOWN_GRACE_SECONDS
+        while not self._heartbeat.lease_lost and self._clock.monotonic() < until:
             if all(running.runner.between_polls for running in self._running.values()):
                 return
             await asyncio.sleep(0.01)
@@ -178,11 +154,9 @@ class LeaseSession:
     async def _claim_and_start(self, keys: list[AttemptKey]) -> None:
         """Start a runner for each attempt that the database grants to this lease, and release the rest."""
         self._taken_from_backlog.update(keys)
-        vault = self._database.vault
+        vault = self._store.vault
         try:
-            async with self._executor.claim_connection.connection() as connection:
-                rows = await attempts.claim(connection, self._lease, keys)
-            for row in rows:
+            for row in await self._store.claim(self._lease, keys):
                 if has_large_task(vault, row):
                     key = row["root_id"], row["task_id"]
                     self._decrypting[key] = asyncio.create_task(self._decrypt_and_start(key, row))
@@ -195,7 +169,7 @@ class LeaseSession:
 
     async def _decrypt_and_start(self, key: AttemptKey, row: Record) -> None:
         """Start an attempt with large values, once its project's thread has decrypted them."""
-        vault = self._database.vault
+        vault = self._store.vault
         try:
             self._start(await compute_in_thread(row["project"], lambda: decrypt_attempts(vault, [row])))
         finally:
@@ -217,8 +191,7 @@ class LeaseSession:
         """
         self._may_have_lost_claims = False
         running = self._running.keys() | self._decrypting.keys()
-        async with self._database.connection() as connection:
-            self._backlog.add(await attempts.release(connection, self._lease, keeping=running))
+        self._backlog.add(await self._store.release(self._lease, keeping=running))
 
     async def _run_attempt(self, runner: AttemptRunner) -> None:
         """Run one attempt with its log context, trace span and metrics."""
@@ -268,14 +241,17 @@ class LeaseSession:
 
     async def _resync_loop(self) -> None:
         """Resync regularly and on request. After an outage, also have the claim loop look for lost claims."""
-        claims_checked_at, connection_count = time.monotonic(), 1
+        claims_checked_at, connection_count = self._clock.monotonic(), 1
         while not self._heartbeat.lease_lost:
             self._resync_requested.clear()
             self._heartbeat.running_attempts = len(self._running)
             metrics.RUNNING_ACTIONS.set(len(self._running))
             reconnected = self._heartbeat.connection_count > connection_count
-            if reconnected or time.monotonic() > claims_checked_at + LOST_CLAIM_CHECK_SECONDS:
-                claims_checked_at, connection_count = time.monotonic(), self._heartbeat.connection_count
+            if reconnected or self._clock.monotonic() > claims_checked_at + LOST_CLAIM_CHECK_SECONDS:
+                claims_checked_at, connection_count = (
+                    self._clock.monotonic(),
+                    self._heartbeat.connection_count,
+                )
                 self._may_have_lost_claims = True
                 self._executor.claim_requested.set()
             await retry_while_unavailable("look for work", self._resync)
@@ -285,20 +261,18 @@ class LeaseSession:
 
     async def _resync(self) -> None:
         """Read cancellations, deadlines and overdue attempts from the database, as messages can be lost."""
-        pools, cutoff = self._executor.settings.pools, time.time() - DEADLINE_GRACE_SECONDS
-        async with self._database.connection() as connection:
-            self._backlog.executor_count = max(await leases.count_peers(connection, pools), 1)
-            cancelled_here, cancelled_unclaimed = await resync.cancelled(connection, self._lease, pools)
-            for key in cancelled_here & self._running.keys():
-                self._running[key].runner.stop("cancelled")
-            late = [key for key, running in self._running.items() if running.runner.attempt.deadline < cutoff]
-            if late:
-                self._enforce_deadlines(await resync.deadlines(connection, late), cutoff)
-            overdue = []
-            if self._backlog.free_capacity > 0:
-                saturated = self._backlog.saturated()
-                min_wait = OVERDUE_SECONDS if self._executor.bus.connected else 0
-                overdue = await resync.overdue(connection, pools, min_wait, saturated, MAX_OVERDUE_ROWS)
+        store, pools = self._store, self._executor.settings.pools
+        self._backlog.executor_count = max(await store.count_peers(pools), 1)
+        cancelled_here, cancelled_unclaimed = await store.cancelled(self._lease, pools)
+        for key in sorted(cancelled_here & self._running.keys()):
+            self._running[key].runner.stop("cancelled")
+        cutoff = self._clock.time() - DEADLINE_GRACE_SECONDS
+        if late := [key for key, each in self._running.items() if each.runner.attempt.deadline < cutoff]:
+            self._enforce_deadlines(await store.deadlines(late), cutoff)
+        overdue = []
+        if self._backlog.free_capacity > 0:
+            min_wait = OVERDUE_SECONDS if self._executor.bus.connected else 0
+            overdue = await store.overdue(pools, min_wait, self._backlog.saturated(), MAX_OVERDUE_ROWS)
         self._more_overdue = len(overdue) == MAX_OVERDUE_ROWS
         if overdue or cancelled_unclaimed or self._backlog:
             self._backlog.add_urgent(cancelled_unclaimed)
@@ -309,7 +283,7 @@ class LeaseSession:
 
         The stored deadline decides, because a newer command may have extended it since the claim.
         """
-        for key in stored_deadlines.keys() & self._running.keys():
+        for key in sorted(stored_deadlines.keys() & self._running.keys()):
             runner = self._running[key].runner
             runner.attempt.deadline = stored_deadlines[key]
             if stored_deadlines[key] < cutoff:

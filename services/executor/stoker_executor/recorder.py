@@ -1,6 +1,6 @@
 """The interface through which an attempt runner stores its progress.
 
-`BatchWriter` implements it on PostgreSQL, and the simulator implements it in memory.
+`BatchWriter` implements it.
 """
 
 from typing import Protocol

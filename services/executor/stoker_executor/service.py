@@ -2,15 +2,19 @@
 
 import asyncio
 import logging
+import os
+import socket
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 
 from stoker_bus.bus import Bus
 from stoker_bus.messages import TasksQueued, tasks_topic
 from stoker_executor.backlog import Backlog, ConcurrencyLimits
 from stoker_executor.context import ExecutorContext
+from stoker_executor.heartbeat import Heartbeat
+from stoker_executor.host import StoreHost
 from stoker_executor.lease_session import LeaseSession
 from stoker_executor.watchdog import Watchdog
 from stoker_resources.contract import ResourceType
@@ -19,10 +23,12 @@ from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import cancel, run_until, wait_for
 from stoker_store.core import leases
 from stoker_store.core.connect import connect
-from stoker_store.core.database import PinnedConnection
+from stoker_store.core.database import Database
 from stoker_store.core.outages import RETRY_SECONDS, retry_while_unavailable
 from stoker_store.core.write_format import wait_until_types_can_be_stored
+from stoker_store.maintenance.reaping import executor_name
 from stoker_store.tasks.model import TaskHint
+from stoker_store.tasks.store import ExecutorStore
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +36,8 @@ MAX_BACKLOG_SIZE = 500_000
 DRAIN_TIMEOUT_SECONDS = 3.0
 """How long a stopping executor tries to requeue its attempts. After that it leaves them to the reaper."""
 _DATABASE_CONNECTIONS = 5
+
+SessionOpener = Callable[[], Awaitable[LeaseSession]]
 
 
 async def run(
@@ -54,44 +62,57 @@ async def run(
         group = ".".join(["executor", *sorted(settings.pools)])
         executor = ExecutorContext(
             settings=settings,
-            database=database,
-            claim_connection=PinnedConnection(database),
-            result_connection=PinnedConnection(database),
-            host_database=host_database,
+            store=ExecutorStore(database),
             bus=bus,
             consumer=await cleanup.enter_async_context(bus.consume(topics, group)),
             types=_instantiate(load_types() if types is None else types),
             backlog=Backlog(_concurrency_limits(settings)),
-            watchdog=Watchdog(settings.blocked_seconds),
+            clock=time,
         )
         schemas = [plugin.schema for plugin in executor.types.values()]
         await run_until(stop, wait_until_types_can_be_stored(database, schemas))
-        cleanup.enter_context(executor.watchdog.signal_handler())
-        cleanup.push_async_callback(cancel, asyncio.create_task(_consume_loop(executor)))
+        watchdog = Watchdog(settings.blocked_seconds)
+        cleanup.enter_context(watchdog.signal_handler())
+
+        async def open_session() -> LeaseSession:
+            heartbeat = await _open_lease(settings, database, watchdog)
+            host = StoreHost(settings, host_database, executor.types, heartbeat.check_lease)
+            ready()
+            return LeaseSession(
+                executor, heartbeat, host, executor_name(socket.gethostname(), os.getpid(), heartbeat.lease)
+            )
+
+        await serve(executor, open_session, stop)
+
+
+async def _open_lease(settings: Settings, database: Database, watchdog: Watchdog) -> Heartbeat:
+    """Open a lease, and return its heartbeat, which has not started yet."""
+    async with database.connection() as connection:
+        opened_at = time.monotonic()
+        lease = await leases.open_lease(
+            connection, "executor", settings.lease_seconds, settings.pools, settings.executor_capacity
+        )
+    return Heartbeat(settings, vault=database.vault, lease=lease, opened_at=opened_at, watchdog=watchdog)
+
+
+async def serve(executor: ExecutorContext, open_session: SessionOpener, stop: asyncio.Event) -> None:
+    """Consume the bus, and run one lease session after another, until `stop` is set."""
+    consuming = asyncio.create_task(_consume_loop(executor))
+    try:
         while not stop.is_set():
-            if (session := await _open_session(executor, stop)) is not None:
-                ready()
+            if (session := await _open_unless_stopped(open_session, stop)) is not None:
                 await session.run(stop)
                 await _drain(session, stop)
             await wait_for(stop, RETRY_SECONDS)
+    finally:
+        await cancel(consuming)
 
 
-async def _open_session(executor: ExecutorContext, stop: asyncio.Event) -> LeaseSession | None:
-    """Open a lease once the database is available. Return None if `stop` is set first."""
-    settings = executor.settings
-    session = None
-
-    async def open_lease() -> None:
-        nonlocal session
-        async with executor.database.connection() as connection:
-            opened_at = time.monotonic()
-            lease = await leases.open_lease(
-                connection, "executor", settings.lease_seconds, settings.pools, settings.executor_capacity
-            )
-        session = LeaseSession(executor, lease, opened_at)
-
-    await run_until(stop, retry_while_unavailable("open a lease", open_lease))
-    return session
+async def _open_unless_stopped(open_session: SessionOpener, stop: asyncio.Event) -> LeaseSession | None:
+    """Open a session once the database is available. Return None if `stop` is set first."""
+    opening = asyncio.create_task(retry_while_unavailable("open a lease", open_session))
+    await run_until(stop, opening)
+    return None if opening.cancelled() else opening.result()
 
 
 async def _drain(session: LeaseSession, stop: asyncio.Event) -> None:

@@ -5,9 +5,11 @@ import logging
 import secrets
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from stoker_bus.messages import TasksQueued
 from stoker_bus.tasks import task_messages
@@ -21,6 +23,7 @@ from stoker_hot.diagnostics.limits import Limits
 from stoker_hot.schema import Catalog
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.bundle import Bundle
+from stoker_runtime.clock import Clock
 from stoker_runtime.logs import log_context
 from stoker_runtime.tracing import span
 from stoker_store.core.vault import Vault
@@ -32,6 +35,8 @@ from stoker_store.planner.trees import AcquiredRoot, TreeRows
 
 log = logging.getLogger(__name__)
 
+STEP_BUDGET = 2000
+MAX_THREADS = 32
 LARGE_ROWS = 3000
 LARGE_REVISION_BYTES = 256_000
 """Uncompressed, because megabytes of a repetitive template compress to almost nothing."""
@@ -43,12 +48,17 @@ COSTLY_STEP_WORK = 8 * 2**20
 
 @dataclass(frozen=True, slots=True)
 class PlannerContext:
-    """What all the trees of one planner share."""
+    """What all the trees of one planner share. The simulator replaces the fields that have defaults."""
 
     vault: Vault
     catalog: Catalog
     limits: Limits
     sweep_seconds: float
+    step_budget: int = STEP_BUDGET
+    """The decisions that the trees of one commit share."""
+    clock: Clock = time
+    new_salt: Callable[[], str] = partial(secrets.token_hex, 6)
+    new_threads: Callable[[], Executor] = partial(ThreadPoolExecutor, MAX_THREADS, "step")
 
 
 @dataclass(slots=True)
@@ -124,7 +134,7 @@ class CachedTree:
         self.has_lost_planners = root.planner_losses > 0
         self.caught_up_or_dropped = asyncio.Event()
         """Set once a step that left no work has been stored, or the tree has left the cache."""
-        self.used_at = time.monotonic()
+        self.used_at = context.clock.monotonic()
         self.timer: asyncio.TimerHandle | None = None
         self._context, self._quarantined = context, root.quarantined
         self._templates: dict[int, TemplateSet] = {}
@@ -153,7 +163,7 @@ class CachedTree:
             self.large = self.large or is_large(self._context.vault, self.id, self.rows, inputs.revisions)
 
     def needs_step(self, inputs: StepInputs) -> bool:
-        due = self.wake_at is not None and self.wake_at <= time.time()
+        due = self.wake_at is not None and self.wake_at <= self._context.clock.time()
         return bool(inputs.commands or inputs.outcomes or self.must_step or due)
 
     def step(self, inputs: StepInputs, budget: int) -> Decision:
@@ -169,13 +179,13 @@ class CachedTree:
         tree = self._engine.tree
         tree.writes_format_1 = vault.write_format == 1
         if not (tree.salt or tree.writes_format_1):
-            tree.salt = secrets.token_hex(6)
+            tree.salt = self._context.new_salt()
 
         work_before = self._evaluation_work()
         with log_context(root_id=self.id), span("plan", commands[-1].trace if commands else None):
             # No work starts on a command that an unread one may supersede.
             effects = self._engine.step(
-                time.time(), commands, outcomes, 0 if inputs.has_more_commands else budget
+                self._context.clock.time(), commands, outcomes, 0 if inputs.has_more_commands else budget
             )
             for error in effects.internal_errors:
                 log_planning_error(self.id, error)

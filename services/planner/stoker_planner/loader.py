@@ -6,18 +6,15 @@ a further death counts against one tree, and after more such deaths that tree is
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from stoker_planner.cached_tree import LARGE_ROWS, CachedTree, PlannerContext, is_large
 from stoker_planner.worker import TreeOwner
-from stoker_store.core.database import Connection, Database
 from stoker_store.core.outages import retry_while_unavailable
 from stoker_store.core.rows import decrypt_root_state
-from stoker_store.planner.quarantine import QUARANTINE_AFTER_LOSSES, SUSPECT_AFTER_LOSSES, set_suspect
-from stoker_store.planner.trees import AcquiredRoot, TreeRows, acquire, load_rows, revision_blobs
-
-T = TypeVar("T")
+from stoker_store.planner.quarantine import QUARANTINE_AFTER_LOSSES, SUSPECT_AFTER_LOSSES
+from stoker_store.planner.store import PlannerStore
+from stoker_store.planner.trees import AcquiredRoot
 
 
 class LoadObserver(TreeOwner, Protocol):
@@ -33,8 +30,8 @@ class LoadObserver(TreeOwner, Protocol):
 class TreeLoader:
     """Loads the requested trees, and passes each to the planner."""
 
-    def __init__(self, owner: LoadObserver, database: Database, context: PlannerContext) -> None:
-        self._owner, self._database, self._context = owner, database, context
+    def __init__(self, owner: LoadObserver, store: PlannerStore, context: PlannerContext) -> None:
+        self._owner, self._store, self._context = owner, store, context
         self._requested: dict[str, bool] = {}
         self._has_requests = asyncio.Event()
         self._loading: set[str] = set()
@@ -55,7 +52,7 @@ class TreeLoader:
                 requested, self._requested = self._requested, {}
                 # A tree that is loading needs no second load: its first step reads all its inputs.
                 requested = {id: assigned for id, assigned in requested.items() if id not in self._loading}
-                for root_id in requested.keys() & self._owner.trees.keys():
+                for root_id in [id for id in requested if id in self._owner.trees]:
                     del requested[root_id]
                     self._owner.schedule(self._owner.trees[root_id])
                 acquired = await self._acquire_unlocked(requested) if requested else []
@@ -67,16 +64,14 @@ class TreeLoader:
                     loads.create_task(self._acquire_alone(root_id, assigned))
 
     async def _acquire_unlocked(self, requested: dict[str, bool]) -> list[AcquiredRoot]:
-        async def call() -> list[AcquiredRoot]:
-            async with self._database.connection() as connection:
-                return await acquire(connection, self._owner.lease, requested, skip_locked=True)
-
-        return await retry_while_unavailable("take trees over", call)
+        return await retry_while_unavailable(
+            "take trees over", lambda: self._store.acquire_unlocked(self._owner.lease, requested)
+        )
 
     async def _acquire_alone(self, root_id: str, assigned: bool) -> None:
         """Take over a tree that its batch left out, perhaps because the root's row was locked."""
-        acquired = await self._run_waiting_for_locks(
-            lambda connection: acquire(connection, self._owner.lease, {root_id: assigned})
+        acquired = await retry_while_unavailable(
+            "take a tree over", lambda: self._store.acquire_waiting(self._owner.lease, {root_id: assigned})
         )
         if acquired:
             await self._load_unless_it_kills(acquired[0])
@@ -97,13 +92,8 @@ class TreeLoader:
             self._owner.on_kills_planners(root)
 
     async def _set_suspect(self, root_id: str | None) -> None:
-        await self._run_waiting_for_locks(
-            lambda connection: set_suspect(connection, self._owner.lease, root_id)
-        )
-
-    async def _run_waiting_for_locks(self, statements: Callable[[Connection], Awaitable[T]]) -> T:
-        return await retry_while_unavailable(
-            "take a tree over", lambda: self._owner.lock_waiter.run(statements)
+        await retry_while_unavailable(
+            "name a suspect", lambda: self._store.set_suspect(self._owner.lease, root_id)
         )
 
     async def _load(self, root: AcquiredRoot) -> CachedTree | None:
@@ -119,15 +109,11 @@ class TreeLoader:
     async def _build(self, root: AcquiredRoot) -> CachedTree:
         vault = self._context.vault
         state = decrypt_root_state(vault, root.id, root.project, root.state_blob)
-
-        async def read() -> tuple[TreeRows, dict[int, bytes]]:
-            async with self._database.connection() as connection:
-                rows = await load_rows(connection, vault, state)
-                return rows, await revision_blobs(connection, root.id, root.revisions)
-
         loads = self._large_loads if state.last_id > 10 * LARGE_ROWS else self._small_loads
         async with loads if state.last_id else self._new_loads:
-            rows, revisions = await retry_while_unavailable("load a tree", read)
+            rows, revisions = await retry_while_unavailable(
+                "load a tree", lambda: self._store.load(state, root.revisions)
+            )
             # Even a few rows can be slow to index, because their values may be large.
             if rows.resources or is_large(vault, root.id, 0, revisions):
                 return await asyncio.to_thread(CachedTree, self._context, root, rows, revisions)

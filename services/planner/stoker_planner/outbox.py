@@ -9,9 +9,9 @@ import logging
 from itertools import islice
 
 from stoker_bus.bus import Bus, BusUnavailable
-from stoker_store.core.database import UNAVAILABLE, Database
-from stoker_store.planner import outbox
+from stoker_store.core.database import UNAVAILABLE
 from stoker_store.planner.outbox import EventPage
+from stoker_store.planner.store import PlannerStore
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +25,12 @@ MAX_EVENTS = 2000
 class Outbox:
     """Publishes the events of the roots that have been added."""
 
-    def __init__(self, database: Database, bus: Bus) -> None:
-        self._database, self._bus = database, bus
+    def __init__(self, store: PlannerStore, bus: Bus) -> None:
+        self._store, self._bus = store, bus
         self._roots: dict[str, None] = {}
         self._has_roots = asyncio.Event()
+        self._unmarked: dict[str, int] = {}
+        """By root: the last acknowledged event, where the root's row does not say so yet."""
 
     def add(self, root_id: str) -> None:
         self._roots[root_id] = None
@@ -54,12 +56,13 @@ class Outbox:
         if not self._bus.connected:
             raise BusUnavailable
         limit = max(MAX_EVENTS // len(roots), 100)
-        async with self._database.connection() as connection:
-            pages = await outbox.read_pages(connection, dict.fromkeys(roots), limit)
+        pages = await self._store.read_event_pages({id: self._unmarked.get(id) for id in roots}, limit)
         acknowledged = await asyncio.gather(*map(self._send, pages))
-        if sent := [page for page, done in zip(pages, acknowledged, strict=True) if done]:
-            async with self._database.connection() as connection:
-                await outbox.mark_published(connection, sent)
+        sent = [page for page, done in zip(pages, acknowledged, strict=True) if done]
+        self._unmarked |= {page.root_id: page.events[-1].sequence for page in sent}
+        if self._unmarked:  # A locked root stays unmarked, so the planner's resync adds it again.
+            for root_id in await self._store.mark_published(self._unmarked):
+                del self._unmarked[root_id]
         unfinished = [page.root_id for page in sent if len(page.events) == limit]
         self._roots |= dict.fromkeys(unfinished)
         return bool(unfinished)

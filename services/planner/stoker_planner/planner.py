@@ -7,7 +7,6 @@ goes on while the bus is down, and takes over a dead planner's trees without wai
 import asyncio
 import gc
 import logging
-import time
 from collections import Counter
 from contextlib import suppress
 
@@ -23,19 +22,16 @@ from stoker_planner.loader import TreeLoader
 from stoker_planner.outbox import Outbox
 from stoker_planner.worker import StepWorker
 from stoker_runtime import metrics
-from stoker_store.core import leases
-from stoker_store.core.database import UNAVAILABLE, Database
+from stoker_store.core.database import UNAVAILABLE
 from stoker_store.core.outages import retry_while_unavailable
-from stoker_store.core.row_locks import LockWaiter
-from stoker_store.planner.inputs import overdue_trees
-from stoker_store.planner.quarantine import clear_losses, quarantine
+from stoker_store.planner.store import PlannerStore
 from stoker_store.planner.trees import AcquiredRoot
 
 log = logging.getLogger(__name__)
 
 RESYNC_SECONDS = 0.5
 RESYNC_SECONDS_WITHOUT_BUS = 0.2
-PATIENCE_SECONDS = 0.5
+OVERDUE_SECONDS = 0.5
 """An input's message gets this long to arrive before a resync acts on the row."""
 IDLE_SECONDS = 120.0
 """A tree with no work is evicted after this long."""
@@ -55,14 +51,14 @@ KILLER_RECHECK_SECONDS = 2.0
 class Planner:
     """Owns some trees under one lease, and runs the loader, the two workers and the outbox for them."""
 
-    def __init__(self, database: Database, bus: Bus, context: PlannerContext, lease_seconds: float) -> None:
+    def __init__(self, store: PlannerStore, bus: Bus, context: PlannerContext, lease_seconds: float) -> None:
         self.lease = 0
         self.trees: dict[str, CachedTree] = {}
-        self.lock_waiter = LockWaiter(database)
-        self._database, self._bus, self._lease_seconds = database, bus, lease_seconds
-        self._workers = {large: StepWorker(self, database, large=large) for large in (False, True)}
-        self._loader = TreeLoader(self, database, context)
-        self._outbox = Outbox(database, bus)
+        self._store, self._bus, self._clock = store, bus, context.clock
+        self._lease_seconds = lease_seconds
+        self._workers = {large: StepWorker(self, store, context, large=large) for large in (False, True)}
+        self._loader = TreeLoader(self, store, context)
+        self._outbox = Outbox(store, bus)
         self._errors: Counter[str] = Counter()
         """By tree: the errors since its last stored step."""
         self._backing_off: set[str] = set()
@@ -90,18 +86,14 @@ class Planner:
 
         The lease only tells other planners which trees to leave alone. Each tree's version is the fence.
         """
-        async with self._database.connection() as connection:
-            vault, seconds = self._database.vault, self._lease_seconds
-            if not await leases.renew_lease(connection, vault, self.lease, seconds, len(self.trees)):
-                self.lease = await leases.open_lease(connection, "planner", seconds)
+        self.lease = await self._store.renew_or_open_lease(self.lease, self._lease_seconds, len(self.trees))
 
     async def shut_down(self) -> None:
         """End the lease, so that other planners take the trees over at once."""
         with suppress(*UNAVAILABLE):
-            async with asyncio.timeout(1), self._database.connection() as connection:
-                await leases.end_lease(connection, self.lease)
+            await self._store.end_lease(self.lease)
         for tree in list(self.trees.values()):
-            self._drop(tree.id)
+            self.drop(tree.id)
 
     def enqueue(self, root_id: str, *, assigned: bool = False) -> None:
         """Have the tree stepped. `assigned` means that a message on this planner's partition named it."""
@@ -124,7 +116,7 @@ class Planner:
         """Publish the step's tasks and events, and set the tree's timer."""
         self._bus.publish(*decision.messages)
         tree.version += 1
-        tree.assigned, tree.used_at = False, time.monotonic()
+        tree.assigned, tree.used_at = False, self._clock.monotonic()
         tree.recent_errors = 0
         if not decision.more:
             tree.caught_up_or_dropped.set()
@@ -144,16 +136,16 @@ class Planner:
         if tree.timer is not None:
             tree.timer.cancel()
         if tree.wake_at is not None:
-            delay = max(tree.wake_at - time.time(), 0) + 0.002
+            delay = max(tree.wake_at - self._clock.time(), 0) + 0.002
             tree.timer = asyncio.get_running_loop().call_later(delay, self.schedule, tree)
 
     def reload(self, tree: CachedTree) -> None:
-        self._drop(tree.id)
+        self.drop(tree.id)
         self.enqueue(tree.id, assigned=tree.assigned)
 
     def on_error(self, root_id: str, error: Exception) -> None:
         """Drop the tree, and try it again after a back-off. Repeated errors also quarantine it."""
-        self._drop(root_id)
+        self.drop(root_id)
         self._errors[root_id] += 1
         count = self._errors[root_id]
         log_planning_error(root_id, error)
@@ -186,7 +178,8 @@ class Planner:
         self._backing_off.discard(root_id)
         self.enqueue(root_id)
 
-    def _drop(self, root_id: str) -> None:
+    def drop(self, root_id: str) -> None:
+        """Remove the tree from memory. Its next input loads it again."""
         if (tree := self.trees.pop(root_id, None)) is not None:
             self._rows_freed += tree.peak_weight + _ROWS_IN_AN_EMPTY_TREE
             tree.caught_up_or_dropped.set()
@@ -200,18 +193,16 @@ class Planner:
 
     async def _resync(self) -> None:
         """Find the work that no message has announced, and store the pending quarantines."""
-        patience = PATIENCE_SECONDS if self._bus.connected else 0
-        async with self._database.connection() as connection:
-            while self._to_quarantine:
-                root_id, reason = self._to_quarantine.popitem()
-                await quarantine(connection, self.lease, root_id, reason)
-                if (tree := self.trees.get(root_id)) is not None:
-                    tree.must_step = True  # It may have recovered meanwhile, and only a step clears the mark.
-                    self.schedule(tree)
-            if self._survivors:
-                self._survivors -= await clear_losses(connection, self._survivors)
-            overdue = await overdue_trees(connection, self.lease, patience)
-        for root_id, needs_step, needs_publishing in overdue:
+        patience = OVERDUE_SECONDS if self._bus.connected else 0
+        while self._to_quarantine:
+            root_id, reason = self._to_quarantine.popitem()
+            await self._store.quarantine(self.lease, root_id, reason)
+            if (tree := self.trees.get(root_id)) is not None:
+                tree.must_step = True  # It may have recovered meanwhile, and only a step clears the mark.
+                self.schedule(tree)
+        if self._survivors:
+            self._survivors -= await self._store.clear_losses(self._survivors)
+        for root_id, needs_step, needs_publishing in await self._store.overdue_trees(self.lease, patience):
             if needs_step:
                 if (tree := self.trees.get(root_id)) is not None:
                     tree.must_step = True  # Storing a step shows whether this planner still owns the tree.
@@ -223,7 +214,7 @@ class Planner:
 
     def _evict(self) -> None:
         """Drop long-unused trees, and the least recently used idle trees that are over the limits."""
-        now, trees, rows = time.monotonic(), 0, 0
+        now, trees, rows = self._clock.monotonic(), 0, 0
         for tree in sorted(self.trees.values(), key=lambda tree: -tree.used_at):
             trees, rows = trees + tree.idle, rows + tree.idle * tree.weight
             surplus = tree.idle and (
@@ -231,7 +222,7 @@ class Planner:
             )
             stale = now - tree.used_at > (IDLE_SECONDS if tree.idle else WAITING_SECONDS)
             if (surplus or stale) and not tree.busy and not tree.must_step:
-                self._drop(tree.id)
+                self.drop(tree.id)
         metrics.ACTIVE_TREES.set(len(self.trees))
 
     def _collect_garbage(self) -> None:

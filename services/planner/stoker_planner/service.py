@@ -15,6 +15,7 @@ from stoker_runtime.shutdown import run_until
 from stoker_store.core.connect import connect
 from stoker_store.core.outages import retry_while_unavailable
 from stoker_store.core.write_format import wait_until_types_can_be_stored
+from stoker_store.planner.store import PlannerStore
 
 LEASE_SHARE = 2 / 3
 """A planner's lease as a share of an executor's. Mistaking a planner for dead costs only a reload."""
@@ -35,21 +36,22 @@ async def run(
     context = PlannerContext(
         database.vault, catalog or load_catalog(), settings.template_limits, settings.sweep_seconds
     )
-    planner = Planner(database, bus, context, settings.lease_seconds * LEASE_SHARE)
+    planner = Planner(PlannerStore(database), bus, context, settings.lease_seconds * LEASE_SHARE)
     try:
         await run_until(stop, wait_until_types_can_be_stored(database, context.catalog.values()))
         await run_until(stop, retry_while_unavailable("take a lease", planner.renew_lease))
         async with bus.consume([INBOX], "planner") as consumer:
             ready()
             try:
-                await run_until(stop, planner.serve(), _listen(consumer, planner))
+                await run_until(stop, planner.serve(), listen(consumer, planner))
             finally:
                 await planner.shut_down()
     finally:
         await database.close()
 
 
-async def _listen(consumer: Consumer, planner: Planner) -> None:
+async def listen(consumer: Consumer, planner: Planner) -> None:
+    """Have the planner step each tree that a message names."""
     while True:
         for message in await consumer.poll():
             planner.enqueue(message.root_id, assigned=True)

@@ -7,27 +7,24 @@ step, and the loop goes on with the other trees.
 import asyncio
 import concurrent.futures
 import contextvars
-import time
+import math
 from typing import Protocol
 
-from stoker_planner.cached_tree import CachedTree, Decision
+from stoker_planner.cached_tree import CachedTree, Decision, PlannerContext
 from stoker_planner.fair_queue import FairQueue
 from stoker_runtime import metrics
-from stoker_store.core.database import UNAVAILABLE, Connection, Database, PinnedConnection
+from stoker_store.core.database import UNAVAILABLE
 from stoker_store.core.outages import retry_while_unavailable
-from stoker_store.core.row_locks import LockWaiter
-from stoker_store.planner import steps
-from stoker_store.planner.inputs import StepInputs, read_inputs
+from stoker_store.planner.inputs import StepInputs
+from stoker_store.planner.store import PlannerStore, StepTimedOut
 
-STEP_BUDGET = 2000
-"""The decisions that the trees of one commit share."""
-MIN_BUDGET = 100
+MIN_BUDGET_SHARE = 0.05
+"""The least that one tree gets of a commit's budget."""
 MAX_TREES = 50
 MAX_DECIDING_SECONDS = 0.05
 """After this long, the trees that are left wait for the next commit."""
 SLOW_SMALL_STEP_SECONDS = 0.04
 SLOW_LARGE_STEP_SECONDS = 0.5
-MAX_THREADS = 32
 
 RunningStep = concurrent.futures.Future[Decision]
 
@@ -37,7 +34,6 @@ class TreeOwner(Protocol):
 
     lease: int
     trees: dict[str, CachedTree]
-    lock_waiter: LockWaiter
 
     def enqueue(self, root_id: str) -> None:
         """Have the tree stepped, loading it first if need be."""
@@ -55,20 +51,19 @@ class TreeOwner(Protocol):
         """Handle a tree that could not be loaded, stepped or stored."""
 
 
-class StepTimedOut(TimeoutError):
-    """The statement that stores a step took longer than `database_timeout_seconds`."""
-
-
 class StepWorker:
     """Steps the trees of one size class. A planner has one worker for small trees, and one for large trees.
 
     Every step is decided in a thread, because nothing tells in advance how long a template takes to evaluate.
     """
 
-    def __init__(self, owner: TreeOwner, database: Database, *, large: bool) -> None:
+    def __init__(
+        self, owner: TreeOwner, store: PlannerStore, context: PlannerContext, *, large: bool
+    ) -> None:
         self.queue = FairQueue()
-        self._owner, self._database, self._large = owner, PinnedConnection(database), large
-        self._threads = concurrent.futures.ThreadPoolExecutor(MAX_THREADS, "step")
+        self._owner, self._store, self._large = owner, store.pinned(), large
+        self._budget, self._monotonic = context.step_budget, context.clock.monotonic
+        self._threads = context.new_threads()
         self._separate_steps = asyncio.TaskGroup()
         self._behind_slow_step: dict[str, dict[str, None]] = {}
         """By project with a slow step: the ids of its other trees, which wait for that step."""
@@ -109,14 +104,19 @@ class StepWorker:
 
     async def _step_all(self, trees: list[CachedTree]) -> None:
         """Run one step for each tree, and release each tree once its step is stored."""
-        budget = max(STEP_BUDGET // len(trees), MIN_BUDGET)
-        inputs = await retry_while_unavailable("read the planner's inputs", lambda: self._read(trees, budget))
-        started = time.monotonic()
+        budget = max(self._budget // len(trees), math.ceil(self._budget * MIN_BUDGET_SHARE))
+        last_commands = {tree.id: tree.last_command for tree in trees}
+        inputs = await retry_while_unavailable(
+            "read the planner's inputs", lambda: self._store.read_inputs(last_commands, budget)
+        )
+        started = self._monotonic()
         decisions: dict[CachedTree, Decision] = {}
         for tree in trees:
             tree.update_size_class(inputs[tree.id])
-            is_late = time.monotonic() > started + MAX_DECIDING_SECONDS and tree is not trees[0]
-            if tree.large != self._large or is_late or tree.project in self._behind_slow_step:
+            is_late = self._monotonic() > started + MAX_DECIDING_SECONDS and tree is not trees[0]
+            if inputs[tree.id].version not in (None, tree.version):
+                self._owner.reload(tree)  # Another planner has stepped it, so the inputs fit a later state.
+            elif tree.large != self._large or is_late or tree.project in self._behind_slow_step:
                 self._release(tree, has_more_work=True)
             elif not tree.needs_step(inputs[tree.id]):
                 self._release(tree)
@@ -124,11 +124,7 @@ class StepWorker:
                 decisions[tree] = decision
         if decisions:
             await self._store_together(decisions)
-            metrics.STEP_SECONDS.observe(time.monotonic() - started)
-
-    async def _read(self, trees: list[CachedTree], max_outcomes: int) -> dict[str, StepInputs]:
-        async with self._database.connection() as connection:
-            return await read_inputs(connection, {tree.id: tree.last_command for tree in trees}, max_outcomes)
+            metrics.STEP_SECONDS.observe(self._monotonic() - started)
 
     async def _decide(self, tree: CachedTree, inputs: StepInputs, budget: int) -> Decision | None:
         """Return the tree's decision for the batch, or None if the step failed or has left the batch.
@@ -136,7 +132,7 @@ class StepWorker:
         A tree whose last steps failed gets a smaller budget, and is stored alone, because its statement may
         be the one that times out.
         """
-        tree.must_step, started = False, time.monotonic()
+        tree.must_step, started = False, self._monotonic()
         budget = max(budget >> tree.recent_errors, 1)
         running = self._threads.submit(contextvars.copy_context().run, tree.step, inputs, budget)
         if self._large:
@@ -164,17 +160,13 @@ class StepWorker:
             self.queue.add(tree.project, root_id)
         if decision := self._result(tree, running):
             await self._store_alone(tree, decision)
-            metrics.STEP_SECONDS.observe(time.monotonic() - started)
+            metrics.STEP_SECONDS.observe(self._monotonic() - started)
 
     async def _store_together(self, decisions: dict[CachedTree, Decision]) -> None:
         """Store the steps in one commit. Each step that this commit leaves out is then tried alone."""
         batch = [decision.step for decision in decisions.values()]
-        open_connection = (
-            self._database.transaction if steps.needs_transaction(batch) else self._database.connection
-        )
         try:
-            async with open_connection() as connection:
-                stored = await self._store(connection, batch, skip_locked=True)
+            stored = await self._store.store_unlocked(self._owner.lease, batch)
         except UNAVAILABLE as error:  # The commit may have happened.
             for tree in decisions:
                 self._on_not_stored(tree, error)
@@ -189,9 +181,7 @@ class StepWorker:
 
     async def _store_alone(self, tree: CachedTree, decision: Decision) -> None:
         try:
-            stored = await self._owner.lock_waiter.run(
-                lambda connection: self._store(connection, [decision.step], skip_locked=False)
-            )
+            stored = await self._store.store_waiting(self._owner.lease, decision.step)
         except Exception as error:
             self._on_not_stored(tree, error)
         else:
@@ -199,14 +189,6 @@ class StepWorker:
                 self._on_stored(tree, decision)
             else:
                 self._owner.reload(tree)
-
-    async def _store(
-        self, connection: Connection, batch: list[steps.EncryptedStep], *, skip_locked: bool
-    ) -> set[str]:
-        try:
-            return await steps.store_steps(connection, self._owner.lease, batch, skip_locked=skip_locked)
-        except steps.TIMED_OUT:
-            raise StepTimedOut from None
 
     def _on_stored(self, tree: CachedTree, decision: Decision) -> None:
         self._owner.on_stored(tree, decision)

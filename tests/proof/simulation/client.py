@@ -8,8 +8,10 @@ from stoker_converge.model import commands
 from stoker_converge.model.rows import TEMPLATE_TYPE
 from stoker_converge.plan.preview import preview
 from stoker_hot.stack.template_set import TemplateSet
+from stoker_store.formats.blob_columns import SNAPSHOT
 from tests.proof.guarantees import Guarantee, Violation
 from tests.proof.simulation.cluster import SimulatedCluster
+from tests.proof.simulation.model.tables import VAULT
 from tests.proof.simulation.provider import CATALOG, SimulatedProvider
 from tests.proof.simulation.scenario import LONG_TIMEOUT, Request
 from tests.proof.simulation.tree import SimulatedTree
@@ -67,8 +69,9 @@ def run_scenario(scenario, trace=None):
             frame = traceback.extract_tb(error.__traceback__)[-1]
             cluster.log("{}", traceback.format_exc())
             error = Violation(Guarantee.NO_INTERNAL_ERROR, f"{error!r} in {frame.name}")
-        cluster.abort()
         return RunResult(error, cluster.coverage)
+    finally:
+        cluster.close()
     return RunResult(None, cluster.coverage)
 
 
@@ -101,7 +104,7 @@ class SimulatedClient:
 
     def _start_new_tree(self):
         self._tree = SimulatedTree(self._cluster, self._provider, self._project)
-        self._store, self._checker = self._tree.store, self._tree.checker
+        self._tables, self._checker = self._tree.tables, self._tree.checker
         self._checker.on_pause = self._clear_hook_soon
         self._trees_by_revision = {}
 
@@ -130,13 +133,13 @@ class SimulatedClient:
         if unfinished and self._send(Request("update", self._last_accepted_tree)):
             self._cluster.count("state: the same template finishes the work")
             self._finish_and_check("UPDATE_COMPLETE")
-        if self._store.root_status != "DELETE_COMPLETE":
+        if self._tree.root_status != "DELETE_COMPLETE":
             self._send(Request("delete"))
             self._finish_and_check("DELETE_COMPLETE")
 
     def _as_retried(self, request):
         """Return the request that a retry stands for. A running operation is sent its template again."""
-        if kind := _RETRIED_KINDS.get(self._store.root_status):
+        if kind := _RETRIED_KINDS.get(self._tree.root_status):
             return replace(request, kind=kind, rollback=False)
         return replace(request, kind="update", tree=self._last_accepted_tree)
 
@@ -145,8 +148,8 @@ class SimulatedClient:
         expected = self._checker.expected
         if not self._run_until_quiet() or self._sent_delete or not expected.can_be_exported:
             return
-        self._checker.check_idle_tree()
-        tree, self._export = expected.tree, _export_of(self._store.load_tree(), self._store.root_id)
+        self._tree.check_idle()
+        tree, self._export = expected.tree, _export_of(self._tree.load(), self._tables.root_id)
         self._send(Request("abandon"))
         self._finish_and_check("DELETE_COMPLETE")
         self._start_new_tree()
@@ -155,7 +158,7 @@ class SimulatedClient:
     def _clear_hook_soon(self, resource_id, hook):
         clear = commands.ClearHook(resource_id=resource_id, hook=hook)
         delay = self._cluster.choice((0.05, 2)) * self._cluster.random()
-        self._clock.call_later(delay, self._add_command, Request("clear"), self._store.root_id, clear)
+        self._clock.call_later(delay, self._add_command, Request("clear"), self._tables.root_id, clear)
 
     def count_tree_shape(self):
         size = next((name for limit, name in _SIZE_BUCKETS if self._peak_objects <= limit), "over 100")
@@ -167,11 +170,11 @@ class SimulatedClient:
 
     def _wait(self, seconds):
         """Run the cluster for some seconds or, with None, until the tree is idle."""
-        if seconds is not None and self._store.commands:
+        if seconds is not None and self._tables.commands:
             until = self._clock.now + seconds
             self._clock.run(until)
             self._clock.now = until
-        elif self._store.wake_at is not None or self._store.has_unread_commands:
+        elif self._tables.wake_at is not None or self._tables.has_unread_commands:
             self._tree.interrupt_when_idle = True
             self._clock.run(self._clock.now + _LONGEST_WAIT_SECONDS)
             self._tree.interrupt_when_idle = False
@@ -184,7 +187,7 @@ class SimulatedClient:
     def _finish_and_check(self, root_status=None):
         if not self._run_until_quiet():
             raise Violation(Guarantee.NEVER_STUCK, "the services still have work, hours after the last fault")
-        self._checker.check_idle_tree()
+        self._tree.check_idle()
         if root_status:
             self._checker.check_root_status(root_status)
         self._record_peak_objects()
@@ -197,7 +200,7 @@ class SimulatedClient:
         if request.kind == "nested":
             stack_id, accepted = self._accept_nested_update(request)
         else:
-            stack_id, accepted = self._store.root_id, self._accept_root_request(request)
+            stack_id, accepted = self._tables.root_id, self._accept_root_request(request)
         if accepted is None:
             return False
         if request.kind == "restore":
@@ -207,25 +210,23 @@ class SimulatedClient:
 
     def _add_command(self, request, stack_id, accepted):
         command = commands.Command(
-            number=len(self._store.commands) + 1,
+            number=len(self._tables.commands) + 1,
             stack_id=stack_id,
             request=accepted,
             timeout_seconds=request.timeout,
             rollback_on_failure=request.rollback,
         )
-        cluster, busy = self._cluster, self._store.root_status.endswith("IN_PROGRESS")
+        cluster, busy = self._cluster, self._tree.root_status.endswith("IN_PROGRESS")
         cluster.count(f"request: {request.kind}{' during an operation' * busy}")
         cluster.log(
             "request {} of the {} tenant: {}", command.number, self._project, replace(request, tree=())
         )
         self._checker.on_request_accepted(command, request)
-        self._store.add_command(command)
-        cluster.send_message(self._tree.wake_planner)
-        cluster.resync_within(1)
+        self._tree.add_command(command)
 
     def _accept_root_request(self, request):
         """Return what the command asks for, or None if the API would refuse the request."""
-        kind, status = request.kind, self._store.root_status
+        kind, status = request.kind, self._tree.root_status
         busy = status.endswith("IN_PROGRESS")
         if kind == "delete":
             self._sent_delete = True
@@ -235,11 +236,11 @@ class SimulatedClient:
         if self._checker.expected.is_adopting and not self._continues_adopt(request):
             return None
         if kind == "snapshot":
-            return None if busy else commands.TakeSnapshot(snapshot_id=str(len(self._store.commands)))
+            return None if busy else commands.TakeSnapshot(snapshot_id=str(len(self._tables.commands)))
         if kind == "restore":
             return self._accept_restore(request)
         if kind in ("create", "update", "adopt"):
-            revision = self._store_revision(request, self._store.root_id, bundle_of(request.tree))
+            revision = self._store_revision(request, self._tables.root_id, bundle_of(request.tree))
             if revision:
                 self._last_accepted_tree = self._trees_by_revision[revision] = request.tree
             if kind == "adopt":
@@ -266,13 +267,15 @@ class SimulatedClient:
         return is_retry or request.kind in ("cancel", "rollback", "check", "suspend", "resume")
 
     def _accept_restore(self, request):
-        complete = [snapshot for snapshot in self._store.snapshots if snapshot.status == "COMPLETE"]
+        complete = [snapshot for snapshot in self._tables.snapshots if snapshot.status == "COMPLETE"]
         snapshots = [snapshot for snapshot in complete if snapshot.revision]
         if not snapshots:
             return None
         snapshot = snapshots[request.target_index % len(snapshots)]
         self._last_accepted_tree = self._trees_by_revision[snapshot.revision]
-        return commands.RestoreSnapshot(revision=snapshot.revision, entries=snapshot.entries)
+        return commands.RestoreSnapshot(
+            revision=snapshot.revision, entries=VAULT.decrypt(SNAPSHOT, (), snapshot.body)
+        )
 
     def _pick_resource(self, request, matches):
         """Return the id of a resource that is not deleted and whose last event matches, or None."""
@@ -282,7 +285,7 @@ class SimulatedClient:
 
     def _accept_nested_update(self, request):
         """Return a nested stack's id and its update, as for a PATCH with a new template; or two Nones."""
-        tree = self._store.load_tree()
+        tree = self._tree.load()
         nodes = {node.name: node for node in request.tree if node.kind == "stack"}
         rows = tree.rows.values()
         current_ids = {
@@ -291,7 +294,7 @@ class SimulatedClient:
         stacks = (stack for stack in tree.stacks.values() if stack.path in nodes and stack.id in current_ids)
         stack = next((stack for stack in stacks if stack.action != "DELETE"), None)
         # If the update waited for other work, the ids in its parameters could be stale when it ran.
-        busy = tree.root_state.wake_at or tree.root_state.last_command < len(self._store.commands)
+        busy = tree.root_state.wake_at or tree.root_state.last_command < len(self._tables.commands)
         if self._sent_delete or stack is None or busy or self._checker.expected.tree is None:
             return None, None
         node, root_bundle = nodes[stack.path], bundle_of(request.tree)
@@ -309,18 +312,18 @@ class SimulatedClient:
 
     def _store_revision(self, request, stack_id, bundle):
         """Store a revision and return its number, or None if its clean-up policies cannot be ordered."""
-        template_set, number = TemplateSet(bundle, CATALOG), len(self._store.templates) + 1
+        number = len(self._tables.revisions) + 1
         policies = {node.cleanup for node in walk(request.tree)} - {None}
         self._has_used_delete_first |= "delete_first" in policies
         if self._has_used_delete_first and request.kind not in ("create", "adopt"):
-            tree = self._store.load_tree()
-            tree.templates[number] = template_set
+            tree = self._tree.load()
+            tree.templates[number] = TemplateSet(bundle, CATALOG)
             if preview(tree, stack_id=stack_id, revision=number, now=self._clock.now).cycle:
                 self._cluster.count_and_log("request: refused, for policies that cannot be ordered")
                 return None
         for policy in policies:
             self._cluster.count(f"tree: with cleanup {policy}")
-        self._store.templates[number] = template_set
+        self._tree.add_revision(number, bundle)
         return number
 
 

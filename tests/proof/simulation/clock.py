@@ -30,6 +30,11 @@ class Clock:
         self._timers = []
         self._order = count()
 
+    def time(self):
+        return self.now
+
+    monotonic = time
+
     def call_later(self, seconds, function, *arguments):
         """Schedule a callback that belongs to no process."""
         return self.schedule(self.now + seconds, Handle(function, arguments))
@@ -69,18 +74,39 @@ class Clock:
         finally:
             asyncio._set_running_loop(None)
 
-    def discard_timers(self):
+    def run_ready(self):
+        """Discard the timers, and run the callbacks that need none."""
         self._timers.clear()
+        self.run(until=self.now - 1)
 
 
 class Process(asyncio.AbstractEventLoop):
-    """The event loop of one simulated process, with just the methods that the attempt runner needs."""
+    """The event loop of one simulated process, with just the methods that the services need."""
 
     def __init__(self, clock):
         self.clock = clock
         self.frozen = False
         self.deferred = []
         """The callbacks that became due while the process was frozen."""
+        self.tasks = []
+
+    def start(self, coroutine, on_error):
+        """Run a coroutine, and pass any error that ends it to `on_error`."""
+
+        def report(task):
+            if not task.cancelled() and task.exception():
+                on_error(task.exception())
+
+        self.create_task(coroutine).add_done_callback(report)
+
+    def call_remote(self, delay, function, *arguments):
+        """Return a future for a call that another machine runs after a delay, even if this process has died.
+
+        If the function returns an exception, the future raises it.
+        """
+        response = asyncio.Future(loop=self)
+        self.clock.call_later(delay, _respond, response, function, arguments)
+        return response
 
     def unfreeze(self):
         self.frozen = False
@@ -105,11 +131,28 @@ class Process(asyncio.AbstractEventLoop):
     def create_future(self):
         return asyncio.Future(loop=self)
 
-    def create_task(self, coroutine):
-        return asyncio.Task(coroutine, loop=self)
+    def create_task(self, coroutine, **options):
+        self.tasks.append(task := asyncio.Task(coroutine, loop=self, **options))
+        return task
+
+    def run_in_executor(self, executor, function, *arguments):
+        future = self.create_future()
+        future.set_result(function(*arguments))
+        return future
+
+    call_soon_threadsafe = call_soon
+
+    def is_closed(self):
+        return False
 
     def get_debug(self):
         return False
 
     def call_exception_handler(self, context):
-        """Ignore the error of an abandoned future. The executor reports the errors of its attempts itself."""
+        """Ignore the error of an abandoned future. The services log their errors themselves."""
+
+
+def _respond(response, function, arguments):
+    result = function(*arguments)
+    if not response.done():
+        (response.set_exception if isinstance(result, Exception) else response.set_result)(result)

@@ -1,14 +1,23 @@
-"""Connects the simulated services, and models the message bus, the resync and the reaper's loop."""
+"""Connects the simulated services, draws their faults, and models the reaper's loop."""
 
+import asyncio
+import logging
+import threading
 from collections import Counter
 from random import Random
 
 from stoker_reaper import decisions
+from stoker_store.planner.quarantine import QUARANTINE_AFTER_LOSSES
 from stoker_store.tasks.model import RetryPolicy
+from tests.proof.guarantees import Guarantee, Violation
+from tests.proof.simulation.bus import SimulatedBus
 from tests.proof.simulation.clock import Clock
 from tests.proof.simulation.executor import SimulatedExecutor
-from tests.proof.simulation.planner import PlannerFault
+from tests.proof.simulation.model.executor_store import ModelExecutorStore
+from tests.proof.simulation.model.tables import Tables
+from tests.proof.simulation.planner import PlannerFault, SimulatedPlanner
 from tests.proof.simulation.scenario import FaultProfile
+from tests.proof.simulation.stalls import Stalls
 
 MAX_EXECUTOR_FAULTS = 8
 """Fewer than the number of executors that a task may lose before it fails permanently."""
@@ -18,7 +27,7 @@ _NEVER = float("inf")
 
 
 class SimulatedCluster:
-    """The state of one run: the clock, the executors, the trees and the random numbers."""
+    """The state of one run: the clock, the services, the tables and the random numbers. Call `close`."""
 
     def __init__(self, scenario, trace=None):
         generator = Random(scenario.seed)
@@ -29,13 +38,24 @@ class SimulatedCluster:
         self.clock = Clock()
         self.trees = {}
         """Every tree of every project, by the id of its root stack."""
-        self.all_executors = [SimulatedExecutor(self, f"executor-{number}") for number in (1, 2)]
+        self.tables, self.bus, self.stalls = Tables(self.clock), SimulatedBus(self), Stalls(self)
+        self.planners = [SimulatedPlanner(self)]
+        """Every planner that has started. The last one receives the messages."""
+        self.all_executors = [SimulatedExecutor(self), SimulatedExecutor(self)]
         """Every executor that has started, including those that have died."""
         self.executors = list(self.all_executors)
         """The two executors that receive messages."""
         self._executor_fault_count = self._planner_fault_count = 0
         self._resync_at, self._resync_timer = _NEVER, None
         self._reaper_down_until = 0
+        self._waiting_calls = []
+        """The condition and the future of each call to `wait_until`."""
+        self._error_log = _ErrorLog(self)
+        logging.getLogger().addHandler(self._error_log)
+
+    def fail(self, error):
+        """End the run with an error. Raised inside a service's task, the service would catch it."""
+        self.clock.call_later(0, _raise, error)
 
     def chance(self, probability):
         """Return whether something with this probability happens. Zero draws no random number."""
@@ -80,36 +100,36 @@ class SimulatedCluster:
         """Return the fault that hits the planner's current step, or None."""
         if not self.chance(self.faults.planner_faults) or self._planner_fault_count >= MAX_PLANNER_FAULTS:
             return None
+        if any(tree.planner_losses >= QUARANTINE_AFTER_LOSSES - 2 for tree in self.tables.trees.values()):
+            return None  # Further deaths would count as the tree's fault, and quarantine it.
         self._planner_fault_count += 1
+        self.stalls.last_planner_fault_at = self.clock.now
         fault = self.choice(tuple(PlannerFault))
         self.count_and_log(f"fault: a planner {fault}")
         return fault
 
     def replace_executor(self, executor):
-        successor = SimulatedExecutor(self, f"executor-{len(self.all_executors) + 1}")
+        successor = SimulatedExecutor(self)
         self.all_executors.append(successor)
         self.executors[self.executors.index(executor)] = successor
 
-    # Messages
+    # The services' regular calls, and the reaper
 
-    def send_message(self, receiver, *arguments):
-        """Call the receiver after a short delay. A fault loses, repeats or delays the call."""
-        delay = 0.02 * self.random()
-        if self.chance(self.faults.message_faults):
-            fault = self.choice(("lost", "repeated", "late"))
-            self.count(f"fault: a message is {fault}")
-            if fault != "lost":
-                self.clock.call_later(10 * self.random(), receiver, *arguments)
-            if fault != "repeated":
-                return
-        self.clock.call_later(delay, receiver, *arguments)
+    async def wait_until(self, condition):
+        """Return once the condition holds, which is checked every second while any work is waiting.
 
-    def offer_tasks(self, store, task_ids):
-        """Deliver each task to a random executor."""
-        for task_id in task_ids:
-            self.executors[self.random() < 0.5].claim(store, task_id)
+        A service's regular call to the store waits here, which skips the calls that would find nothing.
+        """
+        if not condition():
+            future = asyncio.get_running_loop().create_future()
+            self._waiting_calls.append((condition, future))
+            await future
 
-    # The resync and the reaper, which need no message
+    def notify_executors(self):
+        for executor in self.executors:
+            if executor.heartbeat is not None:
+                executor.heartbeat.resync_requested.set()
+        self.resync_within(0.02)
 
     def resync_within(self, seconds):
         """Schedule a resync, unless an earlier one is already scheduled."""
@@ -120,74 +140,85 @@ class SimulatedCluster:
             self._resync_timer = self.clock.call_later(seconds, self._resync)
 
     def _resync(self):
-        """Run the reaper, then give the executors and the planner the work that waits in the store.
-
-        The real services resync every second. This model skips the seconds in which they would find nothing.
-        """
+        """Run the reaper, let the calls go on that would now find work, and schedule the next check."""
         now = self.clock.now
         self._resync_at, self._resync_timer = _NEVER, None
         if now >= self._reaper_down_until:
             self._run_reaper(now)
-        due_times = [
-            executor.lease_expires_at
-            for executor in self.all_executors
-            if executor.lease_expires_at and not executor.lease_ended
-        ]
-        for tree in self.trees.values():
-            due_times += self._resync_tree(tree, now)
-        if due_times:
-            self.resync_within(max(min(due_times) - now, 1))
+        waiting, self._waiting_calls = self._waiting_calls, []
+        for condition, future in waiting:
+            if future.done():
+                continue
+            if condition():
+                future.set_result(None)
+            else:
+                self._waiting_calls.append((condition, future))
+        if (due_at := min(self._due_times(now), default=None)) is not None:
+            self.resync_within(max(due_at - now, 1))
 
-    def _resync_tree(self, tree, now):
-        """Deliver one tree's waiting work, and return the times at which the tree needs another resync."""
-        store, planner = tree.store, tree.planner
-        due_times = [store.wake_at] if store.wake_at else []
-        for row in list(store.attempts.values()):
-            if row.executor is None:
-                self.offer_tasks(store, [row.task_id])
-            elif row.cancelled or row.deadline + 2 <= now:
-                row.executor.call_soon(row.executor.resync)
-            due_times.append(row.deadline if row.executor else min(row.due_at, row.deadline))
-        if store.outcomes or store.has_unread_commands or (store.wake_at or _NEVER) <= now:
-            if planner.engine and planner.version != store.version and not planner.busy:
-                planner.engine = None
-            planner.wake()
-            due_times.append(now)
-        return due_times
+    def _due_times(self, now):
+        """Yield the times at which a resync or the reaper may have work."""
+        tables = self.tables
+        for lease in tables.leases.values():
+            if lease.expires_at is not None and not lease.ended:
+                yield lease.expires_at
+        for tree in tables.trees.values():
+            if tree.wake_at is not None:
+                yield tree.wake_at
+            if tree.outcomes or tree.has_unread_commands or tree.published < len(tree.events):
+                yield now
+            if tree.working and not tables.is_live(tree.owner):
+                yield now
+            for row in tree.attempts.values():
+                yield now if row.cancelled else row.deadline if row.lease else min(row.due_at, row.deadline)
 
     def _run_reaper(self, now):
         """End expired leases and overdue attempts, with the real reaper's decisions."""
-        for executor in self.all_executors:
-            expired = executor.lease_expires_at is not None and executor.lease_expires_at < now
-            if expired and not executor.lease_ended:
-                self._end_lease(executor)
-        for store in (tree.store for tree in self.trees.values()):
-            for row in list(store.attempts.values()):
-                cancelled_before_start = row.cancelled and row.executor is None and row.checkpoint is None
-                if cancelled_before_start or row.deadline < now - decisions.OVERDUE_GRACE_SECONDS:
-                    self.count_and_log("state: the reaper ends an overdue or cancelled attempt", row.task_id)
-                    ending = decisions.after_deadline(row.to_attempt(), running=row.executor is not None)
-                    store.end(row.executor, ending)
+        store = ModelExecutorStore(self.tables)
+        for lease in self.tables.leases.values():
+            if lease.has_expired(now) and not lease.ended:
+                self._reap(store, lease)
+        for row in self.tables.attempts():
+            cancelled_before_start = row.cancelled and row.lease is None and row.checkpoint is None
+            if cancelled_before_start or row.deadline < now - decisions.OVERDUE_GRACE_SECONDS:
+                self.count_and_log("state: the reaper ends an overdue or cancelled attempt", row.task_id)
+                ending = decisions.after_deadline(row.to_attempt(), running=row.lease is not None)
+                store.end_attempts(row.lease, [ending])
 
-    def _end_lease(self, executor):
-        executor.lease_ended = True
-        self.log("the reaper ends the lease of {}", executor.name)
-        for tree in self.trees.values():
-            for row in tree.store.claimed_by(executor):
-                attempt = row.to_attempt()
-                if executor.suspect == attempt.key:
-                    tree.checker.failures.on_suspect_killed(attempt.task)
-                ending = decisions.after_executor_loss(
-                    attempt, executor.name, executor.suspect, _RETRY_POLICY
-                )
-                tree.store.end(executor, ending)
+    def _reap(self, store, lease):
+        lease.ended = lease.reaped = True
+        name = f"{lease.service}-{lease.id}"
+        self.log("the reaper ends the lease of {}", name)
+        for attempt in [row.to_attempt() for row in self.tables.attempts() if row.lease == lease.id]:
+            if lease.suspect == attempt.key:
+                self.trees[attempt.root_id].checker.failures.on_suspect_killed(attempt.task)
+            ending = decisions.after_executor_loss(attempt, name, lease.suspect, _RETRY_POLICY)
+            store.end_attempts(lease.id, [ending])
 
-    def abort(self):
-        """Cancel the attempts that are still running after a violation, so that no coroutine is left open."""
-        self.trace, self.faults = None, FaultProfile()
-        for executor in self.all_executors:
-            executor.dead = True
-            executor.unfreeze()
-            executor.abandon_attempts()
-        self.clock.discard_timers()
-        self.clock.run(until=self.clock.now)
+    def close(self):
+        """Cancel the services' tasks, so that no coroutine is left open."""
+        self.trace, self.faults, self.fail = None, FaultProfile(), lambda error: None
+        processes = [*self.planners, *self.all_executors]
+        for process in processes:
+            process.unfreeze()
+        while tasks := [task for process in processes for task in process.tasks if not task.done()]:
+            for task in tasks:
+                task.cancel()
+            self.clock.run_ready()
+        logging.getLogger().removeHandler(self._error_log)
+
+
+class _ErrorLog(logging.Handler):
+    """Ends the run when a simulated service logs an error."""
+
+    def __init__(self, cluster):
+        super().__init__(logging.ERROR)
+        self._cluster, self._thread = cluster, threading.get_ident()
+
+    def emit(self, record):
+        if record.thread == self._thread:
+            self._cluster.fail(Violation(Guarantee.NO_INTERNAL_ERROR, self.format(record)))
+
+
+def _raise(error):
+    raise error

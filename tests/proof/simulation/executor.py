@@ -1,195 +1,184 @@
-"""A simulated executor, which runs the real `AttemptRunner` and can fail around each call and each write."""
+"""A simulated executor process, which runs the real service loops and can fail around each call and write."""
 
 import asyncio
 
-from stoker_executor.attempt_runner import AttemptRunner, RunContext
+from stoker_executor.backlog import Backlog, ConcurrencyLimits
+from stoker_executor.context import ExecutorContext
+from stoker_executor.lease_session import DEADLINE_GRACE_SECONDS, OVERDUE_SECONDS, LeaseSession
 from stoker_executor.recorder import Fenced
+from stoker_executor.service import serve
 from stoker_resources.contract import ActionFailed, Gone, NeedsReplacement
+from stoker_runtime.settings import Settings
+from tests.proof.simulation.bus import SimulatedConsumer
 from tests.proof.simulation.clock import Process
+from tests.proof.simulation.model.executor_store import ModelExecutorStore
 from tests.proof.simulation.provider import RESOURCE_TYPES
 
 LEASE_SECONDS = 5
 SLOWEST_REQUEST_SECONDS = 30
 """Less than the delay of the orphan sweep, which misses a duplicate that a slower request makes."""
 _FAULTS = ("is killed",) * 3 + ("freezes",) * 2 + ("is stopped",)
+_SETTINGS = Settings()
 
 
 class SimulatedExecutor(Process):
-    """An executor under one lease. It is also its runners' `AttemptRecorder` and its types' `Host`."""
+    """One executor process."""
 
-    def __init__(self, cluster, name):
+    def __init__(self, cluster):
         super().__init__(cluster.clock)
-        self.cluster, self.name = cluster, name
-        self.lease_expires_at = None
-        """None while the executor renews its lease."""
-        self.lease_ended = False
-        self.dead = False
-        self.suspect = None
-        """The key of the attempt that is running in isolation."""
-        self._knows_lease_is_lost = False
-        self._running = {}
-        """The runner and the asyncio task of each claimed attempt, by the attempt's key."""
-        self._context = RunContext(
-            executor_name=name, types=RESOURCE_TYPES, recorder=self, host=self, clock=self.time
+        self.cluster, self.consumer = cluster, SimulatedConsumer()
+        self.heartbeat = None
+        """The heartbeat of the current lease."""
+        self._stop = asyncio.Event()
+        self._context = ExecutorContext(
+            settings=_SETTINGS,
+            store=_FaultyStore(self),
+            bus=cluster.bus,
+            consumer=self.consumer,
+            types=RESOURCE_TYPES,
+            backlog=Backlog(ConcurrencyLimits(_SETTINGS.executor_capacity, _SETTINGS.project_limit)),
+            clock=cluster.clock,
         )
+        self.start(serve(self._context, self._open_session, self._stop), on_error=cluster.fail)
 
-    def claim(self, store, task_id):
-        """Start the task's attempt, if this executor is healthy and the attempt is free and due."""
-        if self.lease_expires_at is None and (attempt := store.claim(self, task_id)):
-            runner = AttemptRunner(self._context, attempt)
-            self._running[attempt.key] = runner, self.create_task(self._run_attempt(runner))
+    async def _open_session(self):
+        self.heartbeat = heartbeat = _Heartbeat(self.cluster.tables.open_lease("executor"))
+        return LeaseSession(self._context, heartbeat, _Host(self, heartbeat), f"executor-{heartbeat.lease}")
 
-    async def _run_attempt(self, runner):
-        key = runner.attempt.key
-        try:
-            await self._fault_window("after a claim")
-            await runner.run()
-        except Exception as error:
-            self.clock.call_later(0, _raise, error)  # Outside the asyncio task, the error ends the run.
-        finally:
-            if key in self._running and self._running[key][0] is runner:
-                del self._running[key]
-
-    def resync(self):
-        """Stop the attempts that are cancelled or overdue.
-
-        Call this on the executor's own event loop, because stopping an attempt moves an asyncio timer.
-        """
-        for (root_id, task_id), (runner, _) in self._running.items():
-            row = self.cluster.trees[root_id].store.attempts.get(task_id)
-            if row is not None and row.executor is self:
-                runner.attempt.deadline = row.deadline
-                if row.cancelled or row.deadline + 2 <= self.clock.now:
-                    runner.stop("cancelled" if row.cancelled else "timed out")
-
-    # Faults
-
-    async def _fault_window(self, window):
+    async def fault_window(self, window):
         """Maybe inject a fault here, and then yield so that a kill or a freeze takes effect at once."""
-        if self._maybe_inject_fault(window):
+        if self.maybe_inject_fault(window):
             await asyncio.sleep(0)
 
-    def _maybe_inject_fault(self, window):
+    def maybe_inject_fault(self, window):
         """Kill, freeze or stop the executor if the seed says so, and return whether that happened."""
-        cluster = self.cluster
-        if self.lease_expires_at is not None or not cluster.draw_executor_fault():
+        cluster, lease = self.cluster, self.heartbeat.row
+        if lease.expires_at is not None or not cluster.draw_executor_fault():
             return False
         fault = cluster.choice(_FAULTS)
-        cluster.count_and_log(f"fault: an executor {fault}", self.name, window)
+        cluster.count_and_log(f"fault: an executor {fault}", f"executor-{lease.id}", window)
         cluster.count(f"window: {window}")
-        self.lease_expires_at = self.clock.now + LEASE_SECONDS - cluster.random()
-        if fault == "freezes":
+        lease.expires_at = self.clock.now + LEASE_SECONDS - cluster.random()
+        if fault == "is stopped":
+            self._stop.set()
+        else:
             self.frozen = True
+        if fault == "freezes":
             seconds = cluster.choice((3, 8, 15, 150)) * (0.5 + cluster.random())
             self.clock.call_later(seconds, self._end_freeze)
-        elif fault == "is stopped":
-            self.clock.call_later(0.03 * cluster.random(), self._drain)
         else:
-            self.dead = True
-            self.abandon_attempts()
             cluster.replace_executor(self)
         cluster.resync_within(1)
         return True
 
     def _end_freeze(self):
-        """Continue after a freeze: renew the lease, or drain soon if the lease has expired."""
+        """Continue after a freeze: renew the lease, or notice soon that it has expired."""
         self.unfreeze()
-        if self.clock.now < self.lease_expires_at:
-            self.lease_expires_at = None
+        heartbeat = self.heartbeat
+        if heartbeat.row.has_expired(self.clock.now):
+            self.cluster.count_and_log("state: an executor wakes after its lease", heartbeat.lease)
+            heartbeat.lease_lost = True
+            self.call_later(0.5 * self.cluster.random(), heartbeat.loss_noticed.set)
         else:
-            self.cluster.count_and_log("state: an executor wakes after its lease", self.name)
-            self._knows_lease_is_lost = True
-            self.clock.call_later(0.5 * self.cluster.random(), self._drain)
+            heartbeat.row.expires_at = None
         self.cluster.resync_within(1)
 
-    def _drain(self):
-        """End the lease, and release this executor's attempts to other executors."""
-        self.abandon_attempts()
-        self.lease_ended = True
-        for tree in self.cluster.trees.values():
-            tree.store.release(tree.store.claimed_by(self))
-        self.cluster.replace_executor(self)
-        self.cluster.resync_within(0.02)
 
-    def abandon_attempts(self):
-        for _, task in self._running.values():
-            task.cancel()
+class _Heartbeat:
+    """Stands for `stoker_executor.heartbeat.Heartbeat`, which runs in a thread."""
 
-    # Host
+    connection_count = 1
+
+    def __init__(self, row):
+        self.row, self.lease = row, row.id
+        self.lease_lost = False
+        self.resync_requested, self.loss_noticed = asyncio.Event(), asyncio.Event()
+        self.wait_until_lost = self.loss_noticed.wait
+
+    def check_lease(self):
+        if self.lease_lost:
+            raise Fenced
+
+    def start(self):
+        """Do nothing: the model's lease stays valid until a fault sets its expiry."""
+
+    def stop(self):
+        """Do nothing: only a fault ends a session, and that fault has set the expiry."""
+
+
+class _Host:
+    """The types' `Host`, through which they reach the simulated provider."""
+
+    def __init__(self, executor, heartbeat):
+        self.cluster, self._executor, self._heartbeat = executor.cluster, executor, heartbeat
 
     def signal_url(self, call):
         return f"signal/{call.resource_id}"
 
     async def call_provider(self, method, kind, call):
         """Send a request over a network that may be slow. The request arrives even if the executor dies."""
-        cluster = self.cluster
+        cluster, executor = self.cluster, self._executor
         if cluster.faults.executor_faults:
-            await self._fault_window("before an outside call")
-        slow = not self._knows_lease_is_lost and cluster.chance(cluster.faults.slow_requests)
+            await executor.fault_window("before an outside call")
+        slow = not self._heartbeat.lease_lost and cluster.chance(cluster.faults.slow_requests)
         if slow:
             cluster.count_and_log("provider: a request is held up", method, call.physical_id or call.name)
-        response = self.create_future()
         delay = cluster.random() * (SLOWEST_REQUEST_SECONDS if slow else 0.05)
-        self.clock.call_later(delay, self._deliver_request, response, method, kind, call, slow)
+        response = executor.call_remote(delay, self._handle_request, method, kind, call, slow)
         if slow:
-            self._maybe_inject_fault("with a request on its way")
+            executor.maybe_inject_fault("with a request on its way")
         return await response
 
-    def _deliver_request(self, response, method, kind, call, slow):
-        late = slow or self.lease_expires_at is not None
+    def _handle_request(self, method, kind, call, slow):
+        late = slow or self._heartbeat.row.expires_at is not None
         try:
             result = self.cluster.trees[call.root_id].provider.handle_request(method, kind, call, late)
         except (ActionFailed, Gone, NeedsReplacement) as error:
-            if not response.done():
-                response.set_exception(error)
-        else:
-            if not response.done():
-                response.set_result(result)
-        self._maybe_inject_fault("after an outside call")
-
-    # AttemptRecorder
-
-    def _store_of(self, attempt):
-        return self.cluster.trees[attempt.root_id].store
-
-    def check_lease(self):
-        if self._knows_lease_is_lost:
-            raise Fenced
-
-    async def _fenced_write(self, write, *arguments):
-        """Call one of the store's fenced writes, and raise `Fenced` if the store refuses the write."""
-        if self.cluster.faults.executor_faults:
-            await self._fault_window("before a write")
-        if not write(self, *arguments):
-            self.cluster.count_and_log("state: an executor's write is fenced", self.name)
-            raise Fenced
-        self.cluster.resync_within(1)
-        if self.cluster.faults.executor_faults:
-            await self._fault_window("after a commit, before its message")
-
-    async def save_checkpoint(self, attempt, checkpoint):
-        await self._fenced_write(self._store_of(attempt).save_checkpoint, attempt, checkpoint)
-
-    async def park(self, attempt, checkpoint):
-        await self._fenced_write(self._store_of(attempt).park, attempt, checkpoint)
-
-    async def end(self, ending):
-        await self._fenced_write(self._store_of(ending.attempt).end, ending)
-        self.cluster.send_message(self.cluster.trees[ending.attempt.root_id].wake_planner)
-
-    def queue_orphan_sweep(self, attempt):
-        if not self.dead:
-            self.cluster.count_and_log("state: a dropped create queues its own sweep", attempt.task.path)
-            self._store_of(attempt).queue_orphan_sweep(attempt)
-            self.cluster.resync_within(1)
-
-    async def kept_objects(self, attempt):
-        return self._store_of(attempt).kept_objects(attempt)
-
-    async def set_suspect(self, suspect):
-        self.cluster.count("state: a suspect runs in isolation")
-        self.suspect = suspect
+            result = error
+        self._executor.maybe_inject_fault("after an outside call")
+        return result
 
 
-def _raise(error):
-    raise error
+class _FaultyStore(ModelExecutorStore):
+    """Adds delays and faults to the model, and lets a resync wait until it would find something."""
+
+    def __init__(self, executor):
+        super().__init__(executor.cluster.tables)
+        self._executor, self._cluster = executor, executor.cluster
+
+    async def count_peers(self, pools):
+        """Begin a resync, of which this is the first call."""
+        await self._cluster.wait_until(self._resync_matters)
+        return await super().count_peers(pools)
+
+    def _resync_matters(self):
+        lease, cutoff = self._executor.heartbeat.lease, self._clock.now - DEADLINE_GRACE_SECONDS
+        return any(
+            row.cancelled or row.deadline < cutoff
+            if row.lease == lease
+            else self.is_overdue(row, OVERDUE_SECONDS)
+            for row in self.tables.attempts()
+        )
+
+    async def commit(self, write, *arguments):
+        cluster = self._cluster
+        if cluster.faults.executor_faults:
+            await self._executor.fault_window("before a claim" if write == self._claim else "before a write")
+        return await self._executor.call_remote(0.02 * cluster.random(), self._commit, write, arguments)
+
+    def _commit(self, write, arguments):
+        cluster, result = self._cluster, write(*arguments)
+        cluster.resync_within(1)
+        if write in (self._save, self._park, self.end_attempts) and len(result) < len(arguments[1]):
+            cluster.count_and_log("state: an executor's write is fenced", arguments[0])
+        elif write == self._queue_sweeps:
+            cluster.count_and_log("state: a dropped create queues its own sweep")
+        elif write == self._end_lease:
+            cluster.notify_executors()
+        elif write is setattr:
+            cluster.count("state: a suspect runs in isolation")
+        self._executor.maybe_inject_fault("after a claim" if write == self._claim else "after a commit")
+        if cluster.chance(cluster.faults.lost_replies):
+            cluster.count_and_log("fault: an executor loses the answer to its commit", write.__name__)
+            return ConnectionResetError()
+        return result

@@ -1,16 +1,25 @@
-"""A simulated planner, which runs the real engine and can fail before or after each commit."""
+"""A simulated planner process, which runs the real `Planner` and can fail before or after each commit."""
 
+import asyncio
+import concurrent.futures
 from enum import StrEnum
 
-from stoker_converge.engine import Engine
-from tests.proof.guarantees import Guarantee, Violation
+from stoker_hot.diagnostics.limits import DEFAULT_LIMITS
+from stoker_planner.cached_tree import PlannerContext
+from stoker_planner.planner import Planner
+from stoker_planner.service import listen
+from tests.proof.simulation.bus import SimulatedConsumer
+from tests.proof.simulation.clock import Process
+from tests.proof.simulation.model.planner_store import ModelPlannerStore
+from tests.proof.simulation.model.tables import VAULT
+from tests.proof.simulation.provider import CATALOG
 
-_MAX_STEPS_WITHOUT_INPUT = 20_000
-"""Detects an endless loop of steps. A loop that runs actions takes time, and so ends in a timeout instead."""
+LEASE_SECONDS = 4
+SWEEP_SECONDS = 60
 
 
 class PlannerFault(StrEnum):
-    """What can go wrong with one step. The value completes the sentence "a planner ..."."""
+    """What can go wrong with one commit. The value completes the sentence "a planner ..."."""
 
     CRASH_BEFORE_COMMIT = "crashes before its commit"
     CRASH_BEFORE_PUBLISH = "crashes before it publishes"
@@ -18,103 +27,118 @@ class PlannerFault(StrEnum):
     LOSE_COMMIT_REPLY = "loses the answer to its commit"
 
 
-class SimulatedPlanner:
-    """Loads the tree, runs one step at a time, commits the step and publishes the step's tasks."""
+class SimulatedPlanner(Process):
+    """One planner process."""
 
-    def __init__(self, cluster, tree):
-        self._cluster, self._tree, self._store = cluster, tree, tree.store
-        self.engine = None
-        """None if the tree must be loaded before the next step."""
-        self.version = None
-        """The tree's version as this planner last saw it, which fences the planner's commits."""
-        self.busy = False
-        """Whether the planner cannot step now: it has not started, is committing, or has crashed."""
-        self._woken_while_busy = False
-        self._steps_without_input = 0
+    def __init__(self, cluster, start_delay=0):
+        super().__init__(cluster.clock)
+        self.cluster, self.consumer = cluster, SimulatedConsumer()
+        context = PlannerContext(
+            VAULT,
+            CATALOG,
+            DEFAULT_LIMITS,
+            SWEEP_SECONDS,
+            step_budget=cluster.faults.step_budget,
+            clock=cluster.clock,
+            new_salt=lambda: f"{int(cluster.random() * 2**48):012x}",
+            new_threads=lambda: _StepThreads(cluster),
+        )
+        self.planner = Planner(_FaultyStore(self), cluster.bus, context, LEASE_SECONDS)
+        self.start(self._serve(start_delay), on_error=cluster.fail)
 
-    def wake(self):
-        """Run a step if there is anything to do, and schedule the step's commit."""
-        if self.busy:
-            self._woken_while_busy = True
-            return
-        cluster, store = self._cluster, self._store
-        now, budget = cluster.clock.now, cluster.faults.step_budget
-        just_loaded = self.engine is None
-        if just_loaded:
-            self._acquire_tree()
-        commands, outcome_keys, outcomes = store.read_inputs(self._last_command, budget)
-        timer_is_due = self._wake_at is not None and self._wake_at <= now
-        if not (just_loaded or commands or outcomes or timer_is_due):
-            return
-        self._templates.update((c.revision, store.templates[c.revision]) for c in commands if c.revision)
-        effects = self.engine.step(now, commands, outcomes, budget)
-        for error in effects.internal_errors:
-            raise error
-        self._steps_without_input = 0 if commands or outcomes else self._steps_without_input + 1
-        if self._steps_without_input > _MAX_STEPS_WITHOUT_INPUT:
-            raise Violation(Guarantee.NEVER_STUCK, "the planner takes step after step, with no end")
-        was_idle, self._idle = self._idle, self.engine.idle and not effects.more
-        revisions = self.engine.revisions_in_use() if commands or (self._idle and not was_idle) else None
-        for number in () if revisions is None else self._templates.keys() - revisions:
-            del self._templates[number]
-        self.busy = True
-        self._last_command, self._wake_at = effects.root_state.last_command, effects.root_state.wake_at
-        self._schedule_commit(effects, outcome_keys, revisions)
+    async def _serve(self, start_delay):
+        await asyncio.sleep(start_delay)
+        await self.planner.renew_lease()
+        self.start(listen(self.consumer, self.planner), on_error=self.cluster.fail)
+        await self.planner.serve()
 
-    def _acquire_tree(self):
-        """Load the tree, and raise its version so that the previous owner can no longer commit."""
-        self._store.version += 1
-        self.version = self._store.version
-        tree = self._store.load_tree()
-        tree.salt = f"{self.version * 40503 % 2**16:04x}{self.version:08x}"  # Unique, and in no order.
-        self.engine, self._templates = Engine(tree), tree.templates
-        self._last_command, self._wake_at = tree.root_state.last_command, tree.root_state.wake_at
-        self._idle = self.engine.idle
+    def freeze(self, seconds=None):
+        """Stop the process for some seconds or for ever. A new planner takes its partitions over."""
+        cluster = self.cluster
+        self.frozen = True
+        lease = cluster.tables.leases[self.planner.lease]
+        if lease.expires_at is None:
+            lease.expires_at = self.clock.now + LEASE_SECONDS - cluster.random()
+        if seconds is not None:
+            self.clock.call_later(seconds, self.unfreeze)
+        if self is cluster.planners[-1]:
+            cluster.planners.append(SimulatedPlanner(cluster, start_delay=6 * cluster.random()))
+        cluster.resync_within(1)
 
-    def _schedule_commit(self, effects, outcome_keys, revisions):
-        cluster = self._cluster
+    def evict(self, root_id):
+        """Drop a tree from memory, if the planner's own eviction could."""
+        tree = self.planner.trees.get(root_id)
+        if tree is not None and not tree.busy and not tree.must_step:
+            self.cluster.count("fault: a planner reloads its tree")
+            self.planner.drop(root_id)
+
+
+class _StepThreads(concurrent.futures.Executor):
+    """Decides each step at once. A stall holds the result back, as if the step were slow."""
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+
+    def submit(self, run, step, *arguments):
+        future = concurrent.futures.Future()
+        try:
+            decision = run(step, *arguments)
+        except Exception as error:
+            self._cluster.fail(error)
+            future.set_exception(error)
+            return future
+        future.set_running_or_notify_cancel()
+        if not self._cluster.stalls.maybe_begin(
+            step.__self__.project, "a slow step", future.set_result, decision
+        ):
+            future.set_result(decision)
+        return future
+
+
+class _FaultyStore(ModelPlannerStore):
+    """Adds delays and faults to the model, and lets the planner's regular calls wait until they matter."""
+
+    def __init__(self, process):
+        super().__init__(process.cluster.tables)
+        self._process, self._cluster = process, process.cluster
+
+    async def renew_or_open_lease(self, lease, seconds, tree_count):
+        if row := self.tables.leases.get(lease):
+            await self._cluster.wait_until(lambda: row.expires_at is not None)
+        return await super().renew_or_open_lease(lease, seconds, tree_count)
+
+    async def overdue_trees(self, lease, patience):
+        def matters():
+            has_losses = any(tree.planner_losses and tree.owner == lease for tree in self._trees.values())
+            return has_losses or self.tables.leases[lease].ended or self.find_overdue_trees(lease, patience)
+
+        await self._cluster.wait_until(matters)
+        return self.find_overdue_trees(lease, patience)
+
+    async def wait_for_lock(self, root_id):
+        while self._trees[root_id].locked:
+            await self._cluster.wait_until(lambda: not self._trees[root_id].locked)
+
+    async def commit(self, lease, batch):
+        cluster, process = self._cluster, self._process
         fault = cluster.draw_planner_fault()
-        if fault is PlannerFault.CRASH_BEFORE_COMMIT:
-            self._crash()
-            return
-        longest_delay = 0.02
-        if fault is PlannerFault.FREEZE_BEFORE_COMMIT:
-            self._tree.replace_planner(self)
-            longest_delay = 20
-        delay = longest_delay * cluster.random()
-        cluster.clock.call_later(delay, self._commit, effects, outcome_keys, revisions, fault)
+        if fault in (PlannerFault.CRASH_BEFORE_COMMIT, PlannerFault.FREEZE_BEFORE_COMMIT):
+            process.freeze(20 * cluster.random() if fault is PlannerFault.FREEZE_BEFORE_COMMIT else None)
+            await asyncio.sleep(0)
+        return await process.call_remote(0.02 * cluster.random(), self._commit, lease, batch, fault)
 
-    def _commit(self, effects, outcome_keys, revisions, fault):
-        cluster = self._cluster
-        stored = self._store.commit_step(self.version, effects, outcome_keys, revisions)
-        self.busy = False
-        if stored:
-            self.version += 1
-            self._tree.on_step_committed(effects)
-        else:
-            cluster.count_and_log("state: a planner's commit is refused")
+    def _commit(self, lease, batch, fault):
+        cluster, stored = self._cluster, set()
+        for step in batch:
+            if not self.store_step(lease, step):
+                cluster.count_and_log("state: a planner's commit is refused")
+                continue
+            stored.add(step.root_id)
+            cluster.trees[step.root_id].on_step_stored(step)
+            if cluster.chance(cluster.faults.reloads):
+                self._process.call_later(1e-6, self._process.evict, step.root_id)
+        if len(stored) > 1:
+            cluster.count("state: one commit stores two trees")
         if fault is PlannerFault.CRASH_BEFORE_PUBLISH:
-            self._crash()
-        elif not stored or fault is PlannerFault.LOSE_COMMIT_REPLY:
-            self.engine = None
-            self._tree.wake_planner()
-        else:
-            self._publish(effects)
-
-    def _publish(self, effects):
-        """Send the step's tasks to the executors, and start the next step if one is needed."""
-        cluster = self._cluster
-        if effects.tasks:
-            task_ids = [task.id for task in effects.tasks if task.not_before is None]
-            cluster.send_message(cluster.offer_tasks, self._store, task_ids)
-        # A reload restarts the traversal, so a reload after every partial step would never let it finish.
-        if not effects.more and cluster.chance(cluster.faults.reloads):
-            cluster.count("fault: a planner reloads its tree")
-            self.engine = None
-        if effects.more or self._woken_while_busy:
-            self._woken_while_busy = False
-            self._tree.wake_planner()
-
-    def _crash(self):
-        self.engine, self.busy = None, True
-        self._tree.replace_planner(self)
+            self._process.freeze()
+        return ConnectionResetError() if fault is PlannerFault.LOSE_COMMIT_REPLY else stored

@@ -269,7 +269,7 @@ def _flatten(value):
 
 
 class SimulatedType(ResourceType):
-    """A resource type that reaches the provider through its host, which is a simulated executor."""
+    """A resource type that reaches the provider through its host."""
 
     def __init__(self, kind):
         self.kind = kind

@@ -49,6 +49,10 @@ class FaultProfile(CompactRepr):
     reloads: float = 0
     """The rate at which a planner drops its cached tree after a step."""
     message_faults: float = 0
+    lost_replies: float = 0
+    """The rate at which an executor's commit succeeds, but the connection breaks before the answer."""
+    stalls: float = 0
+    """The rate at which a step of the second tenant is slow, or leaves its root's row locked."""
     transient_errors: float = 0
     permanent_errors: float = 0
     hangs: float = 0
@@ -75,7 +79,7 @@ class Scenario(CompactRepr):
     faults: FaultProfile = FaultProfile()
     seed: int = 0
     second_tenant: tuple = ()
-    """The requests of another project, whose tree shares the executors. Each has a delay."""
+    """The requests of another project, whose tree shares the services. Each has a delay."""
 
 
 _FEATURES = ("hooks", "snapshots", "adoption", "secrets", "deletion policies", "one-way changes")
@@ -123,6 +127,8 @@ def _generate_fault_profile(random, generator):
         planner_faults=sometimes(0.5, 0.02, 0.05, 0.15),
         reloads=sometimes(0.2, 0.1, 0.3, 1 if node_count < 8 else 0.1) / rarity,
         message_faults=sometimes(0.5, 0.1, 0.4),
+        lost_replies=sometimes(0.2, 0.02, 0.1),
+        stalls=sometimes(0.6, 0.05, 0.2),
         transient_errors=sometimes(0.3, 0.03, 0.15),
         permanent_errors=sometimes(0.45, 0.03, 0.1, 0.2) / rarity,
         hangs=random.choice((0.05, 0.3)) / rarity if generator.has_hangs else 0,
