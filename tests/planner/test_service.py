@@ -63,7 +63,7 @@ class World:
 @pytest.fixture
 def world(make_stoker, monkeypatch):
     for module, name, value in (
-        (planner, "RESYNC_SECONDS", 0.02), (planner, "PATIENCE_SECONDS", 0), (outbox, "RETRY_SECONDS", 0.02),
+        (planner, "RESYNC_SECONDS", 0.02), (planner, "OVERDUE_SECONDS", 0), (outbox, "RETRY_SECONDS", 0.02),
         (lease_session, "RESYNC_SECONDS", 0.02), (lease_session, "OVERDUE_SECONDS", 0),
     ):  # fmt: skip
         monkeypatch.setattr(module, name, value)

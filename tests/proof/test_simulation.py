@@ -31,6 +31,8 @@ def test_every_guarantee_holds_in_a_hundred_seeds_that_reach_the_rare_states():
         "state: an object is retained",
         "state: a rollback is compared with the objects before it",
         "tree: beside another tenant's tree",
+        "fault: another tenant has a slow step",
+        "fault: an executor loses the answer to its commit",
         "tree: over 100 objects at once",
     }
 

@@ -1,21 +1,25 @@
 """Runs the same cases on the simulator's model of the store and on PostgreSQL, so that the two stay equal."""
 
 import time
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
-from tests.proof.simulation.store import SimulatedStore
 
 from stoker_converge.model.commands import Command, DeleteStack
 from stoker_converge.model.effects import Effects
+from stoker_converge.model.events import Event
 from stoker_converge.model.rows import InFlight, Resource, RootState, Stack
 from stoker_resources.contract import Checkpoint
-from stoker_store.core import leases
 from stoker_store.core.rows import decrypt_root_state
-from stoker_store.planner import inputs, steps, trees
-from stoker_store.tasks import attempts, orphans
+from stoker_store.planner import steps
+from stoker_store.planner.store import PlannerStore
+from stoker_store.tasks.rows import decrypt_attempts
+from stoker_store.tasks.store import ExecutorStore
+from tests.proof.simulation.model.executor_store import ModelExecutorStore
+from tests.proof.simulation.model.planner_store import ModelPlannerStore
+from tests.proof.simulation.model.tables import Tables
 from tests.support.work import done, task
 
 LATER = 600
@@ -28,118 +32,113 @@ class _WallClock:
         return time.time()
 
 
-class ModelStore:
-    """The calls of the contract, on the simulator's model."""
+class Store:
+    """The calls that the cases make, for one tree, on a planner's store and an executor's store."""
 
-    def __init__(self):
-        self.state = RootState(root_id="root", project="project")
-        self._store = SimulatedStore(_WallClock(), "root", "project")
+    def __init__(self, state, planner, executor):
+        self.state, self.id, self.planner, self.executor = state, state.root_id, planner, executor
+        self.vault = executor.vault
 
-    async def accept_operation(self, number):
-        self._store.add_command(Command(number=number, stack_id="root", request=DeleteStack()))
+    async def acquire(self, lease, assigned=False):
+        return next(iter(await self.planner.acquire_waiting(lease, {self.id: assigned})), None)
 
     async def take_over(self):
-        self._store.version += 1
-        return self._store.version
+        return (await self.acquire(1, assigned=True)).version
 
-    async def commit(self, version, read=(), **effects):
-        return self._store.commit_step(version, Effects(self.state, **effects), read, None)
+    def encrypt_step(self, version, read=(), working=True, revisions=None, **effects):
+        effects = Effects(self.state, **effects)
+        options = {"working": working, "read_outcomes": read, "revisions": revisions}
+        return steps.encrypt_step(self.vault, effects, version=version, **options)
+
+    async def commit(self, version, lease=1, **effects):
+        return await self.planner.store_waiting(lease, self.encrypt_step(version, **effects))
 
     async def load(self):
-        tree = self._store.load_tree()
-        return tree.root_state, list(tree.stacks.values()), list(tree.rows.values())
+        root = await self.acquire(1, assigned=True)
+        state = decrypt_root_state(self.vault, self.id, root.project, root.state_blob)
+        return tuple((await self.planner.load(state, []))[0])
+
+    async def inputs(self, limit=10, after=0):
+        return (await self.planner.read_inputs({self.id: after}, limit))[self.id]
 
     async def outcome_keys(self, limit):
-        return self._store.read_inputs(0, limit)[1]
-
-    async def open_lease(self):
-        return SimpleNamespace(lease_ended=False)
-
-    async def end_lease(self, lease):
-        lease.lease_ended = True
+        return list((await self.inputs(limit)).outcomes)
 
     async def claim(self, lease, task_id):
-        return self._store.claim(lease, task_id)
+        rows = await self.executor.claim(lease, [(self.id, task_id)])
+        return next(iter(decrypt_attempts(self.vault, rows)), None)
 
     async def save(self, lease, attempt, checkpoint):
-        return self._store.save_checkpoint(lease, attempt, checkpoint)
+        return bool(await self.executor.save(lease, [(attempt, checkpoint)]))
 
     async def park(self, lease, attempt, checkpoint):
-        return self._store.park(lease, attempt, checkpoint)
+        return bool(await self.executor.park(lease, [(attempt, checkpoint)]))
 
     async def end(self, lease, ending):
-        return self._store.end(lease, ending)
+        return bool(await self.executor.end(lease, [ending]))
 
-    async def release(self, lease):
-        self._store.release(self._store.claimed_by(lease))
+    async def overdue_ids(self, patience, saturated=([], [])):
+        return {hint.task_id for hint in await self.executor.overdue(["default"], patience, saturated, 10)}
 
-    async def queue_sweep(self, create):
-        self._store.queue_orphan_sweep(create)
 
-    async def kept_objects(self, sweep):
-        return self._store.kept_objects(sweep)
+class ModelStore(Store):
+    """Adds what the API and the reaper would do, on the simulator's model."""
+
+    def __init__(self):
+        self._tables = Tables(_WallClock())
+        self._tree = self._tables.add_tree("root", "project")
+        state = RootState(root_id="root", project="project")
+        super().__init__(state, ModelPlannerStore(self._tables), ModelExecutorStore(self._tables))
+
+    async def accept_operation(self, number):
+        self._tree.add_command(Command(number=number, stack_id="root", request=DeleteStack()), time.time())
+
+    async def open_lease(self, service="executor"):
+        return self._tables.open_lease(service).id
+
+    async def expire(self, lease):
+        self._tables.leases[lease].expires_at = 0
 
     async def schedule(self):
-        return {id: (row.due_at, row.deadline, row.detached) for id, row in self._store.attempts.items()}
+        return {id: (row.due_at, row.deadline, row.detached) for id, row in self._tree.attempts.items()}
+
+    @asynccontextmanager
+    async def locked(self):
+        self._tree.locked = True
+        yield
+        self._tree.locked = False
 
 
-class PostgresStore:
-    """The calls of the contract, on `stoker_store`."""
+class PostgresStore(Store):
+    """Adds what the API and the reaper would do, on PostgreSQL."""
 
     def __init__(self, root):
-        self.state, self._root, self._pool, self._vault = root.state, root, root.pool, root.vault
+        self._root, self._pool = root, root.pool
+        super().__init__(root.state, PlannerStore(root.database), ExecutorStore(root.database))
 
     async def accept_operation(self, number):
         await self._pool.execute("UPDATE roots SET accepted = $1, last_operation = $1", number)
+        await self._pool.execute(
+            "INSERT INTO commands (root_id, number, stack_id, kind, body) VALUES ($1, $2, $1, 'delete', 'x')",
+            self.id,
+            number,
+        )
 
-    async def take_over(self):
-        [acquired] = await trees.acquire(self._pool, 1, {self._root.id: True})
-        return acquired.version
+    async def open_lease(self, service="executor"):
+        return await self._root.lease(service=service)
 
-    async def commit(self, version, read=(), **effects):
-        effects = Effects(self.state, **effects)
-        step = steps.encrypt_step(self._vault, effects, version=version, working=True, read_outcomes=read)
-        async with self._root.database.transaction() as connection:
-            return bool(await steps.store_steps(connection, 1, [step]))
-
-    async def load(self):
-        [acquired] = await trees.acquire(self._pool, 1, {self._root.id: True})
-        state = decrypt_root_state(self._vault, self._root.id, acquired.project, acquired.state_blob)
-        return tuple(await trees.load_rows(self._pool, self._vault, state))
-
-    async def outcome_keys(self, limit):
-        return list((await inputs.read_inputs(self._pool, {self._root.id: 0}, limit))[self._root.id].outcomes)
-
-    async def open_lease(self):
-        return await self._root.lease()
-
-    async def end_lease(self, lease):
-        await leases.end_lease(self._pool, lease)
-
-    async def claim(self, lease, task_id):
-        return next(iter(await self._root.claim(lease, task_id)), None)
-
-    async def save(self, lease, attempt, checkpoint):
-        return bool(await attempts.save(self._pool, self._vault, lease, [(attempt, checkpoint)]))
-
-    async def park(self, lease, attempt, checkpoint):
-        return bool(await attempts.park(self._pool, self._vault, lease, [(attempt, checkpoint)]))
-
-    async def end(self, lease, ending):
-        return bool(await attempts.end(self._pool, self._vault, lease, [ending]))
-
-    async def release(self, lease):
-        await attempts.release(self._pool, lease)
-
-    async def queue_sweep(self, create):
-        await orphans.queue_sweeps(self._pool, self._vault, [create])
-
-    async def kept_objects(self, sweep):
-        return await orphans.kept_objects(self._pool, self._vault, sweep)
+    async def expire(self, lease):
+        await self._pool.execute("UPDATE leases SET expires_at = 0 WHERE id = $1", lease)
 
     async def schedule(self):
         rows = await self._root.rows()
         return {row["task_id"]: (row["due_at"], row["deadline"], row["detached"]) for row in rows}
+
+    @asynccontextmanager
+    async def locked(self):
+        async with self._root.database.transaction() as connection:
+            await connection.execute("SELECT FROM roots FOR NO KEY UPDATE")
+            yield
 
 
 @pytest.fixture(params=["model", "PostgreSQL"])
@@ -212,7 +211,7 @@ async def test_an_attempt_is_claimed_once_when_it_is_due_and_by_an_open_lease(st
     queued = task(1)
     await step(store, tasks=[queued, task(2, not_before=time.time() + LATER)])
     ended, first, second = [await store.open_lease() for _ in range(3)]
-    await store.end_lease(ended)
+    await store.executor.end_lease(ended)
 
     assert await store.claim(ended, 1) is None
     attempt = await store.claim(first, 1)
@@ -222,7 +221,7 @@ async def test_an_attempt_is_claimed_once_when_it_is_due_and_by_an_open_lease(st
 
 async def test_a_write_needs_the_lease_and_the_number_of_the_attempt(store):
     lease, old = await running(store, task())
-    await store.release(lease)
+    await store.executor.release(lease, ())
     new, other = await store.claim(lease, 1), await store.open_lease()
 
     for writer, attempt in ((lease, old), (other, new), (None, new)):
@@ -259,7 +258,7 @@ async def test_a_released_attempt_is_uncertain_only_without_a_checkpoint(store):
     lease, first, second = await running(store, task(1), task(2))
     await store.save(lease, first, checkpoint := Checkpoint({"job": 7}, "disk"))
 
-    await store.release(lease)
+    await store.executor.release(lease, ())
 
     assert await store.claim(lease, 1) == replace(first, number=2, checkpoint=checkpoint)
     assert await store.claim(lease, 2) == replace(second, number=2, uncertain=True)
@@ -312,7 +311,7 @@ async def test_an_orphan_sweep_is_queued_once_for_each_attempt(store):
     _, create = await running(store, task())
 
     for attempt in (create, create, replace(create, number=2)):
-        await store.queue_sweep(attempt)
+        await store.executor.queue_sweeps([attempt])
 
     sweeps = [row for id, row in (await store.schedule()).items() if id != 1]
     assert sweeps == [(soon(2), create.deadline + 86_400, True)] * 2
@@ -320,18 +319,156 @@ async def test_an_orphan_sweep_is_queued_once_for_each_attempt(store):
 
 async def test_an_orphan_sweep_keeps_the_result_of_an_uncertain_create_and_the_current_object(store):
     lease, certain, uncertain = await running(store, task(1), task(2))
-    assert await store.kept_objects(uncertain) == "create is running"
+    assert await store.executor.kept_objects(uncertain) == "create is running"
 
     await store.end(lease, done(certain, physical_id="a"))
     await store.end(lease, done(uncertain, physical_id="b", uncertain=True))
-    assert (await store.kept_objects(certain), await store.kept_objects(uncertain)) == (
+    assert (await store.executor.kept_objects(certain), await store.executor.kept_objects(uncertain)) == (
         "create was certain",
         ["b"],
     )
 
     await step(store, added=[resource(store, 2, physical_id="c")])
-    assert await store.kept_objects(uncertain) == ["b", "c"]
+    assert await store.executor.kept_objects(uncertain) == ["b", "c"]
 
     again = InFlight(task_id=3, verb="create", action="CREATE", traversal=2)
     await step(store, changed=[resource(store, 2, in_flight=again)])
-    assert await store.kept_objects(uncertain) == "create is running"
+    assert await store.executor.kept_objects(uncertain) == "create is running"
+
+
+async def test_a_live_planner_keeps_its_tree_unless_a_message_assigns_it_elsewhere(store):
+    first, second = [await store.open_lease("planner") for _ in range(2)]
+
+    assert await store.acquire(first) and await store.acquire(first)
+    assert await store.acquire(second) is None
+    assert (await store.acquire(second, assigned=True)).planner_losses == 0
+    await store.planner.end_lease(second)
+    assert (await store.acquire(first)).planner_losses == 0
+
+
+async def test_after_two_losses_a_death_counts_only_against_the_suspect(store):
+    losses = []
+    for names_suspect in (False, False, False, True, False):
+        lease = await store.open_lease("planner")
+        losses.append((await store.acquire(lease)).planner_losses)
+        await store.planner.set_suspect(lease, store.id if names_suspect else None)
+        await store.expire(lease)
+
+    assert losses == [0, 1, 2, 2, 3]
+    assert await store.planner.clear_losses([store.id]) == {store.id}
+    assert (await store.acquire(lease)).planner_losses == 0
+
+
+async def test_a_planners_lease_is_renewed_until_it_has_ended(store):
+    lease = await store.planner.renew_or_open_lease(0, LATER, 0)
+    await store.expire(lease)
+
+    assert await store.planner.renew_or_open_lease(lease, LATER, 0) == lease
+    await store.planner.end_lease(lease)
+    assert await store.planner.renew_or_open_lease(lease, LATER, 0) not in (0, lease)
+
+
+async def test_inputs_come_with_the_version_that_they_belong_to(store):
+    version = await store.take_over()
+    assert (await store.inputs()).version is None
+
+    for number in (1, 2):
+        await store.accept_operation(number)
+
+    inputs = await store.inputs(after=1)
+    assert (list(inputs.commands), inputs.version) == ([2], version)
+
+
+async def test_a_load_is_told_the_revisions_of_the_last_step_that_named_any(store):
+    await step(store, revisions={3, 12})
+    await step(store)
+
+    assert (await store.acquire(1, assigned=True)).revisions == [3, 12]
+
+
+@pytest.mark.parametrize("waiting", ["command", "outcome", "timer"])
+async def test_a_tree_is_overdue_for_its_owner_once_an_input_has_waited(store, waiting):
+    owner, other = [await store.open_lease("planner") for _ in range(2)]
+    lease, attempt = await running(store, task())
+    await store.acquire(owner, assigned=True)
+    assert await store.planner.overdue_trees(owner, 0) == []
+
+    if waiting == "command":
+        await store.accept_operation(1)
+    elif waiting == "outcome":
+        await store.end(lease, done(attempt))
+    else:
+        store.state.wake_at = time.time()
+        await step(store, lease=owner)
+
+    assert await store.planner.overdue_trees(owner, 0) == [(store.id, True, False)]
+    assert await store.planner.overdue_trees(owner, LATER) == []
+    assert await store.planner.overdue_trees(other, 0) == []
+
+
+@pytest.mark.parametrize("working", [False, True])
+async def test_a_dead_planners_tree_is_overdue_if_it_was_at_work(store, working):
+    owner, other = [await store.open_lease("planner") for _ in range(2)]
+    await step(store, lease=owner, working=working)
+
+    await store.expire(owner)
+
+    assert await store.planner.overdue_trees(other, LATER) == [(store.id, True, False)] * working
+
+
+async def test_events_are_read_from_the_published_mark_or_a_given_one(store):
+    async def sequences(after, limit):
+        pages = await store.planner.read_event_pages({store.id: after}, limit)
+        return [event.sequence for page in pages for event in page.events]
+
+    store.state.last_event = 3
+    events = [Event(n, 1.0, "stack", store.id, "s", "s", "", "CREATE", "COMPLETE", "") for n in (1, 2, 3)]
+    await step(store, events=events, working=False)
+
+    for mark in (2, 1):
+        assert await store.planner.mark_published({store.id: mark}) == {store.id}
+
+    assert [await sequences(None, 9), await sequences(0, 2), await sequences(3, 9)] == [[3], [1, 2], []]
+    assert await store.planner.overdue_trees(1, LATER) == [(store.id, False, True)]
+
+
+async def test_batches_leave_a_locked_root_out(store):
+    batch, planner = [store.encrypt_step(await store.take_over())], store.planner
+
+    async with store.locked():
+        assert not await planner.acquire_unlocked(1, {store.id: True})
+        assert not await planner.store_unlocked(1, batch)
+        assert not await planner.mark_published({store.id: 0})
+        assert not await planner.clear_losses([store.id])
+
+    assert await planner.store_unlocked(1, batch) == {store.id}
+
+
+async def test_an_attempt_is_overdue_at_once_unless_it_expects_a_message(store):
+    lease, parked, _ = await running(store, task(1), task(2))
+    await store.park(lease, parked, Checkpoint(channel="door", delay=0))
+    await step(store, tasks=[task(3), task(4, not_before=1.0), task(5, not_before=time.time() + LATER)])
+
+    assert (await store.overdue_ids(LATER), await store.overdue_ids(0)) == ({1, 4}, {1, 3, 4})
+    assert await store.overdue_ids(0, (["project"], [])) == set()
+    assert await store.overdue_ids(0, ([], ["Test::Thing"])) == set()
+
+
+async def test_a_resync_finds_the_cancels_and_deadlines_of_its_lease_and_the_live_peers(store):
+    lease, mine = await running(store, task(1))
+    other, _ = await running(store, task(2))
+    await step(store, tasks=[task(3)], cancels=[1, 2, 3])
+    await store.expire(other)
+
+    here, waiting = await store.executor.cancelled(lease, ["default"])
+
+    assert (here, [hint.task_id for hint in waiting]) == ({mine.key}, [3])
+    assert await store.executor.deadlines([mine.key, (store.id, 9)]) == {mine.key: soon(steps.CANCEL_SECONDS)}
+    assert await store.executor.count_peers(["default"]) == 1
+
+
+async def test_a_lease_releases_all_but_the_kept_attempts_and_ends_with_the_rest(store):
+    lease, kept, _ = await running(store, task(1), task(2))
+
+    assert [hint.task_id for hint in await store.executor.release(lease, [kept.key])] == [2]
+    assert [hint.task_id for hint in await store.executor.end_lease(lease)] == [1]

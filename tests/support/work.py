@@ -104,7 +104,7 @@ class StoredTree:
 @asynccontextmanager
 async def open_test_database(settings):
     """Yield a connection pool, opened as the services open theirs."""
-    database = await connect(settings, "test", 4, asyncio.Event())
+    database = await connect(settings, "test", 6, asyncio.Event())
     try:
         yield database
     finally:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from stoker_bus.messages import TasksQueued
 from stoker_bus.tasks import task_messages
@@ -46,6 +45,14 @@ COSTLY_STEP_WORK = 8 * 2**20
 """A small tree whose templates take this much evaluation in one step counts as large from then on."""
 
 
+def _random_salt() -> str:
+    return secrets.token_hex(6)
+
+
+def _step_threads() -> Executor:
+    return ThreadPoolExecutor(MAX_THREADS, "step")
+
+
 @dataclass(frozen=True, slots=True)
 class PlannerContext:
     """What all the trees of one planner share. The simulator replaces the fields that have defaults."""
@@ -57,8 +64,8 @@ class PlannerContext:
     step_budget: int = STEP_BUDGET
     """The decisions that the trees of one commit share."""
     clock: Clock = time
-    new_salt: Callable[[], str] = partial(secrets.token_hex, 6)
-    new_threads: Callable[[], Executor] = partial(ThreadPoolExecutor, MAX_THREADS, "step")
+    new_salt: Callable[[], str] = _random_salt
+    new_threads: Callable[[], Executor] = _step_threads
 
 
 @dataclass(slots=True)

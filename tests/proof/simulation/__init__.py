@@ -1,4 +1,4 @@
-"""A deterministic simulator that runs the real planner and executor, and the reaper's decisions, under faults.
+"""A deterministic simulator that runs the real planner and executor and the reaper's decisions under faults.
 
 `scenario` turns a seed into requests and fault rates. Each tenant's `client` sends the requests to a `tree`,
 and each tenant has a `provider`. The trees of a `cluster` share its `planner` and `executor` processes, a
