@@ -14,11 +14,9 @@ from stoker_converge.model.terms import PropertyPath
 from stoker_converge.state.defaults import defaulted_paths, without_defaults
 from stoker_hot.marks import renamed
 from stoker_hot.schema import Property, StoredPart, TypeSchema
+from stoker_hot.stack.upgrade_hook import SchemaUpgradeError as SchemaUpgradeError
+from stoker_hot.stack.upgrade_hook import run_upgrade_hook
 from stoker_hot.values import Json, JsonMap
-
-
-class SchemaUpgradeError(Exception):
-    """Stored values cannot be brought to the installed schema. The message quotes no value."""
 
 
 class SchemaUpgrade:
@@ -33,19 +31,7 @@ class SchemaUpgrade:
         self._schema, self._stored_version = schema, stored_version
 
     def part(self, part: StoredPart, values: JsonMap) -> JsonMap:
-        """Run the type's hook on a map that is not empty, once for each version that the map is behind."""
-        schema = self._schema
-        if schema.upgrade is None or not values:
-            return values
-        for version in range(self._stored_version, schema.version):
-            try:
-                values = dict(schema.upgrade(version, part, dict(values)))
-            except Exception as error:
-                raise SchemaUpgradeError(
-                    f"the upgrade hook of {schema.name} raised {type(error).__name__} at version {version},"
-                    f" for the {part}{_place_of(error)}"
-                ) from error
-        return values
+        return run_upgrade_hook(self._schema, self._stored_version, part, values)
 
     def some_properties(self, values: JsonMap) -> JsonMap:
         """Upgrade a map that holds only some properties, such as those that have drifted."""
@@ -63,14 +49,6 @@ class SchemaUpgrade:
             return paths
         given = self.some_properties(without_defaults(stored, set(paths)))
         return defaulted_paths(given, upgraded, self._schema.properties)
-
-
-def _place_of(error: Exception) -> str:
-    """Return the function and the line that raised the error."""
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    return f", in {frame.tb_frame.f_code.co_name} at line {frame.tb_lineno}" if frame else ""
 
 
 def _normalize(values: JsonMap, fields: Mapping[str, Property], *, add_defaults: bool) -> JsonMap:

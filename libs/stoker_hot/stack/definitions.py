@@ -21,6 +21,7 @@ from stoker_hot.schema import TypeSchema
 from stoker_hot.stack.evaluation import Evaluation, SketchResolver
 from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks, field_marks
 from stoker_hot.stack.properties import CLEANUP_POLICY, SchemaChecker
+from stoker_hot.stack.upgrade_hook import SchemaUpgradeError, run_upgrade_hook
 from stoker_hot.template.registry import NO_NAMES, RegistryEntry, ResourceRegistry, TypeTarget
 from stoker_hot.template.template import ResourceDeclaration
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
@@ -205,16 +206,14 @@ def _upgraded_properties(
 
     A rollback, a retry and a scaling all evaluate stored templates.
     """
-    for version in range(evaluation.scope.template_set.written_for(schema), schema.version):
-        try:
-            if schema.upgrade and given:
-                given = dict(schema.upgrade(version, "properties", dict(given)))
-        except Exception as error:
-            if has_unknown(given) or isinstance(evaluation.resolver, SketchResolver):
-                return UNKNOWN
-            message = f"the upgrade hook of {schema.name} raised {type(error).__name__} at version {version}"
-            return evaluation.report(Fault(message, definition.declaration.path))
-    return given
+    try:
+        return run_upgrade_hook(
+            schema, evaluation.scope.template_set.written_for(schema), "properties", given
+        )
+    except SchemaUpgradeError as error:
+        if has_unknown(given) or isinstance(evaluation.resolver, SketchResolver):
+            return UNKNOWN
+        return evaluation.report(Fault(str(error), definition.declaration.path))
 
 
 def _demote_faults(evaluation: Evaluation, start: int) -> None:
