@@ -84,7 +84,8 @@ class Chain:
         self.value = self.random.choice([attr(name, "value"), _item(attr(name), "value")])
 
     def _structure(self):
-        name = self.add(thing(value={"list": [{"secret": self.value, "plain": 1}]}))
+        type = self.random.choice(["Thing", "OS::Heat::Value"])
+        name = self.add(thing(type, value={"list": [{"secret": self.value, "plain": 1}]}))
         self.value = attr(name, "value", "list", 0, "secret")
 
     def _child_template(self, source):

@@ -123,6 +123,15 @@ def test_only_the_sensitive_parts_of_a_value_are_masked(world):
     assert shown_properties(world, "app.web") == {"uses": world.id("app.db")}
 
 
+def test_a_value_resource_keeps_the_marks_of_its_input(world):
+    login = thing("OS::Heat::Value", value={"user": "app", "password": param("secret")})
+    copies = {key: attr("login", "value", key) for key in ("user", "password")}
+    apply_with_secret(world, "hunter2", login=login, db=thing(value=copies, uses=attr("login", "value")))
+
+    shown = {"user": "app", "password": MASK}
+    assert shown_properties(world, "app.db") == {"value": shown, "uses": shown}
+
+
 def test_a_write_only_property_leaves_the_attributes_visible(world):
     properties = PROPERTIES | {"image": dataclasses.replace(PROPERTIES["image"], write_only=True)}
     world.install(TypeSchema("Server", "", properties, {"value": Attribute()}))

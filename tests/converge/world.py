@@ -31,6 +31,7 @@ ATTRIBUTES = {"value": Attribute(), "uses": Attribute()}
 POLICY = ("auto_scaling_group_id", "scaling_adjustment", "adjustment_type", "cooldown")
 SCHEMAS = [
     TypeSchema("Thing", "", PROPERTIES, ATTRIBUTES),
+    TypeSchema("OS::Heat::Value", "", PROPERTIES, {"value": Attribute()}),
     TypeSchema("Wait", "", PROPERTIES, ATTRIBUTES, pure_wait=True),
     TypeSchema("Disk", "", PROPERTIES, ATTRIBUTES, repairs=True),
     TypeSchema("Port", "", PROPERTIES, ATTRIBUTES, prepares_replacement=True),

@@ -4,6 +4,8 @@ While an update runs, the marks of the properties cover both the old and the new
 resource's attributes only grow, because an attribute may still hold an old value after the update.
 """
 
+from typing import Final
+
 from msgspec.structs import replace
 
 from stoker_converge.container_types import schemas
@@ -13,7 +15,10 @@ from stoker_converge.state.tree import Tree
 from stoker_hot.marks import Marks, map_marks, marks_at, merged
 from stoker_hot.masking import Masker
 from stoker_hot.schema import TypeSchema
-from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks
+from stoker_hot.stack.field_marks import MEMBER_PROPERTIES, NO_FIELD_MARKS, FieldMarks
+
+_VALUE_TYPE: Final = "OS::Heat::Value"
+"""Its attribute `value` has the shape of its property `value`, and so takes the same marks."""
 
 
 def add_marks(tree: Tree, row: Resource, fields: FieldMarks, schema: TypeSchema | None) -> None:
@@ -55,6 +60,8 @@ def _attribute_marks(schema: TypeSchema, fields: FieldMarks) -> Marks:
     """Return the marks of a resource's attributes. Its type may have derived any of them from a secret."""
     if fields.properties is True or fields.metadata or fields.external_id:
         return True
+    if schema.name == _VALUE_TYPE and not marks_at(fields.properties, ["type"]):
+        return fields.properties
     for name in fields.properties or ():
         if name not in schema.properties or not schema.properties[name].write_only:
             return True
@@ -68,7 +75,7 @@ def inherited_marks(tree: Tree, stack_id: str) -> FieldMarks:
     if group is None or not marks:
         return NO_FIELD_MARKS
     if group.resolved_type in (schemas.RESOURCE_GROUP, schemas.SCALING_GROUP):
-        member = merged(marks_at(marks, ["resource_def"]), marks_at(marks, ["resource"]))
+        member = merged(*(marks_at(marks, [name]) for name in MEMBER_PROPERTIES))
         return FieldMarks(marks_at(member, ["properties"]), marks_at(member, ["metadata"]))
     if group.resolved_type == schemas.CHAIN:
         return FieldMarks(marks_at(marks, ["resource_properties"]))
