@@ -15,10 +15,11 @@ from stoker_store.formats.blob_columns import BLOB_COLUMNS, RESOURCE
 from tests.compatibility import views
 from tests.compatibility.blobs import Blobs
 from tests.compatibility.fixture import FINISHING_FLAGS, RELEASES, read_json, restored
-from tests.compatibility.installation import DATA_FOLDER
+from tests.compatibility.installation import DATA_FOLDER, WORK_FOLDER
 from tests.compatibility.scenarios import GUEST_TOKEN
 from tests.compatibility.templates import HIDDEN_PASSWORD, one_thing
 from tests.support.commands import STOKER
+from tests.support.leaks import ReaderView, database_texts, leaks, pieces_of
 from tests.support.waiting import eventually
 
 
@@ -137,12 +138,32 @@ def test_the_marks_of_every_old_tree_are_derived_in_the_background(finished):
 
     eventually(lambda: not unmarked(), unmarked)
 
+
+def test_nothing_that_is_shown_has_a_piece_of_an_old_secret(finished):
+    """The embedded mode has no Kafka, but the event stream has the same CloudEvents."""
+    installation, secrets = finished.installation, {HIDDEN_PASSWORD}
+    with_secrets = [finished.stacks[name] for name in ("everything", "queued")]
+    for stack in with_secrets:
+        rows = finished.api.request_json("GET", f"{stack}/resources", nested_depth=5, with_detail=True)
+        generated = (row for row in rows["resources"] if row["resource_type"] == "OS::Heat::RandomString")
+        secrets.update(row["attributes"]["value"] for row in generated)
+    assert len(secrets) == 4
+    pieces = set().union(*(pieces_of(secret, 10) for secret in secrets))
+
     with installation.client(finished.tokens["reader"]) as reader:
-        stack = finished.stacks["everything"]
-        random = finished.api.outputs(stack)["random"]
-        for part in ("", "/resources?nested_depth=5&with_detail=true", "/template", "/environment", "/graph"):
-            shown = reader.get(stack + part).raise_for_status().text
-            assert random not in shown and HIDDEN_PASSWORD not in shown, part
+        view = ReaderView(reader)
+        view.read_project(finished.api)
+        for stack in with_secrets:
+            view.read_stack(stack)
+    seen = view.seen | database_texts(installation.sql)
+    seen |= {log.name: log.read_text() for log in WORK_FOLDER.glob("*.log")}
+    for stack in with_secrets:
+        seen[f"{stack}/preview"] = str(
+            finished.api.request_json("PATCH", f"{stack}/preview", {}, show_nested=True)
+        )
+
+    assert not (found := leaks(seen, pieces)), "\n".join(found[:30])
+    assert leaks({"export": finished.api.get(f"{with_secrets[0]}/export").text}, pieces)
 
 
 def test_resumed_actions_give_the_right_values(finished):
