@@ -42,8 +42,6 @@ def configure(parser):
 
 def run(options):
     """Run the command, and return its exit code."""
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
     if options.replay is not None:
         scenario = generate_scenario(options.replay)
         failed = run_scenario(scenario).violation is not None
@@ -52,7 +50,8 @@ def run(options):
     started, seeds = time.monotonic(), range(options.first, options.first + options.seeds)
     chunks = [seeds[start : start + _CHUNK_SEEDS] for start in range(0, len(seeds), _CHUNK_SEEDS)]
     total = Summary()
-    with ProcessPoolExecutor(options.jobs) as pool:
+    # Nearly all garbage arises when a seed ends, so a worker collects only then.
+    with ProcessPoolExecutor(options.jobs, initializer=gc.disable) as pool:
         for summary in pool.map(run_seeds, chunks):
             total.merge(summary)
             for seed, violation in summary.violations.items():
@@ -75,6 +74,7 @@ def run_seeds(seeds):
         summary.seeds_by_case.update(coverage.keys())
         if violation:
             summary.violations[seed] = str(violation)
+        gc.collect(0)
     return summary
 
 
