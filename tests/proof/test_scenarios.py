@@ -105,6 +105,12 @@ SCENARIOS = {
         ),
         update(Node("relay", image=1, cleanup="delete_first"), Node("dependent", uses=("relay*",))),
     ),
+    "a Retain covers the members of a group that an unfinished update puts in its place": (
+        FaultProfile(action_seconds=8),
+        create(Node("pool", deletion_policy="Retain")),
+        update(SCALING_GROUP),
+        Request("delete", delay=2),
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""Break each guarantee's mechanism in turn, and show that the simulator or the chaos run catches it."""
+"""Break each guarantee's mechanism in turn, and show that the simulator, the chaos run or a test catches it."""
 
 import os
 import shutil
@@ -17,7 +17,9 @@ def configure(parser):
         "--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names)
     )
     parser.add_argument(
-        "--by", choices=("simulate", "chaos"), help="only the mutations that this command must catch"
+        "--by",
+        choices=("simulate", "chaos", "pytest"),
+        help="only the mutations that this command must catch",
     )
 
 
@@ -65,12 +67,13 @@ def first_violation(mutation):
     with tempfile.TemporaryDirectory(prefix="stoker-mutant-") as folder:
         os.chmod(folder, 0o755)
         apply_mutation(mutation, Path(folder))
+        module = () if mutation.command[0] == "pytest" else ("tests.proof",)
         process = subprocess.run(
-            [sys.executable, "-m", "tests.proof", *mutation.command],
+            [sys.executable, "-m", *module, *mutation.command],
             cwd=REPOSITORY,
             env=os.environ | {"PYTHONPATH": folder, "TMPDIR": folder},
             stdout=subprocess.PIPE,
             text=True,
         )
-    violations = (line for line in process.stdout.splitlines() if line.startswith("BROKEN"))
+    violations = (line for line in process.stdout.splitlines() if line.startswith(("BROKEN", "FAILED")))
     return next((line.removeprefix("BROKEN").strip(", ")[:140] for line in violations), None)

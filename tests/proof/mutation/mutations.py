@@ -6,6 +6,7 @@ _ENGINE = "libs/stoker_converge"
 _STORE = "libs/stoker_store"
 _RUNNER = "services/executor/stoker_executor/attempt_runner.py"
 _DECISIONS = "services/reaper/stoker_reaper/decisions.py"
+_WORKER = "services/planner/stoker_planner/worker.py"
 _SIMULATE = ("simulate", "--seeds=20000", "--stop")
 
 
@@ -18,7 +19,7 @@ class Edit(NamedTuple):
 
 
 class Mutation(NamedTuple):
-    """A deliberate bug, and the arguments of `python -m tests.proof` that must report a violation for it."""
+    """A deliberate bug, and the command that must notice it: `pytest`, or one of `python -m tests.proof`."""
 
     name: str
     description: str
@@ -33,6 +34,11 @@ def _edit(name, description, path, old, new, command=_SIMULATE):
 def _chaos(count, *kinds):
     """Return the arguments for a short chaos run that injects `count` faults of these kinds."""
     return ("chaos", f"--faults={count}", "--patience=20", "--overlap=1", "--only", *kinds)
+
+
+def _tests(*arguments):
+    """Return the arguments for the tests of a mechanism that neither the seeds nor the chaos run reach."""
+    return ("pytest", "--exitfirst", "--quiet", "--tb=no", "-rf", *arguments)
 
 
 MUTATIONS = [
@@ -104,6 +110,32 @@ MUTATIONS = [
           "unfinished.note_failed_action(tree, stack)", "pass  # Nothing is noted."),
     _edit("hooks", "A create does not wait at its hook", f"{_ENGINE}/apply/reconcile.py",
           'await pause_at(traversal, cancel_scope, row, "pre-create")', "pass  # No pause."),
+    _edit("slow-step", "The planner waits for a slow step before it steps other trees", _WORKER,
+          "self._separate_steps.create_task(self._finish_alone(tree, running, started))",
+          "await self._finish_alone(tree, running, started)"),
+    _edit("locked-row", "The planner waits for a locked row before it steps other trees", _WORKER,
+          "self._separate_steps.create_task(self._store_alone(tree, decision))",
+          "await self._store_alone(tree, decision)"),
+    _edit("stale-planner", "A planner steps a tree that another planner has moved on", _WORKER,
+          "if inputs[tree.id].version not in (None, tree.version):", "if False:"),
+    _edit("tree-bytes", "The planner does not limit a tree's memory", f"{_ENGINE}/apply/stack_rows.py",
+          "if tree.memory.exceeds(limits.max_tree_bytes) and", "if False and",
+          _tests("tests/converge/test_tree_bytes.py")),
+    _edit("quarantine", "A tree that kills planners is not quarantined",
+          "services/planner/stoker_planner/planner.py", "if not root.quarantined:", "if False:",
+          _tests("tests/planner/test_service.py", "-k", "kills_planners")),
+    _edit("body-budget", "A project may have any number of bodies in flight",
+          "services/api/stoker_api/body_budget.py",
+          "if bodies.reserved_bytes and bodies.reserved_bytes + size > self._max_bytes:", "if False:",
+          _tests("tests/api/test_body_budget.py")),
+    _edit("admin", "The admin of any project is Stoker's admin", "libs/stoker_openstack/keystone.py",
+          'and not token_info.get("is_admin_project", True):', "and False:",
+          _tests("tests/openstack/test_roles.py")),
+    _edit("local-types", "The local types are on under Keystone", "cli/stoker_cli/local/supervisor.py",
+          "if not (uses_keystone and pool == LOCAL_POOL)", "if pool", _tests("tests/local/test_pools.py")),
+    _edit("warnings", "The commands drop the server's warnings", "cli/stoker_cli/client/session.py",
+          "format_diagnostics(warnings or [])", "format_diagnostics([])",
+          _tests("tests/client/test_operations.py", "-k", "warnings")),
     _edit("executor-fence", "Any executor's write to an attempt is accepted", f"{_STORE}/tasks/attempts.py",
           " AND a.attempt = g.attempt AND a.lease IS NOT DISTINCT FROM $1",
           " AND $1::bigint IS NOT DISTINCT FROM $1",

@@ -77,5 +77,6 @@ class DeletionPolicyChecker:
 
     def check_may_be_retained(self, obj):
         self._cluster.count("state: an object is retained")
-        if not self._history.ever([obj.label], lambda node: node.deletion_policy == "Retain"):
+        names = self._history.name_and_containers(obj.label)
+        if not self._history.ever(names, lambda node: node.deletion_policy == "Retain"):
             raise Violation(Guarantee.DELETION_POLICIES, f"{obj} is left behind, though no policy retains it")
