@@ -4,6 +4,7 @@ openstacksdk reads `clouds.yaml`, and keystoneauth finds endpoints and renews th
 """
 
 import asyncio
+import contextvars
 import os
 import re
 import threading
@@ -22,6 +23,7 @@ from stoker_resources.contract import ActionFailed, Call
 
 if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
+    from openstack.connection import Connection as SdkConnection
 
 _MAX_CACHED_CONNECTIONS = 256
 
@@ -39,7 +41,7 @@ async def run_in_thread(work: Callable[[], Result], *, finish_before_cancel: boo
     With `finish_before_cancel`, a cancellation waits until work that has started is over, so that a later
     `find` sees the effect.
     """
-    queued = _thread_pool().submit(work)
+    queued = _thread_pool().submit(contextvars.copy_context().run, work)
     future = asyncio.wrap_future(queued)
     try:
         return await asyncio.shield(future)
@@ -155,6 +157,13 @@ def _send(request: Request, region: "CloudRegion") -> Response:
     except ValueError:
         body = response.text
     return Response(response.status_code, {key.lower(): text for key, text in response.headers.items()}, body)
+
+
+def sdk_connection(region: "CloudRegion") -> "SdkConnection":
+    """Return an openstacksdk connection that uses the region's session."""
+    from openstack.connection import Connection as SdkConnection
+
+    return SdkConnection(config=region)
 
 
 @lru_cache(_MAX_CACHED_CONNECTIONS)

@@ -1,86 +1,13 @@
 """Runs a resource type's actions as an executor would, without a database or a planner."""
 
 import asyncio
-import copy
 import time
 import uuid
-from collections import defaultdict
 from dataclasses import replace
 
-from stoker_hot.stack.identity import StackIdentity
-from stoker_hot.stack.scope import Scope
-from stoker_hot.stack.template_set import TemplateSet
-from stoker_hot.template.bundle import Bundle
 from stoker_resources.contract import Call, Checkpoint
-from stoker_resources.registry import load_catalog, load_types
-
-
-class SimulatedCrash(BaseException):
-    """Raised by `MemoryHost` in place of a write, as if the executor had died there."""
-
-
-class MemoryHost:
-    """A `Host` that keeps records and signals in memory.
-
-    Set `writes_left` to crash after that many writes.
-    """
-
-    def __init__(self):
-        self.records = {}
-        self.channels = defaultdict(list)
-        self.writes_left = None
-        self.gone_objects, self.retained_tokens = set(), set()
-
-    def signal_url(self, call):
-        return f"http://127.0.0.1:1/signal/{call.token}"
-
-    def metadata_url(self, call, server):
-        return f"http://127.0.0.1:1/metadata/{server}"
-
-    async def signals(self, call, channel):
-        return list(self.channels[channel])
-
-    async def put_record(self, call, kind, id, body, key=""):
-        self._count_write()
-        self.records[kind, id] = copy.deepcopy(body)
-
-    async def get_record(self, call, kind, id):
-        return copy.deepcopy(self.records.get((kind, id)))
-
-    async def update_record(self, call, kind, id, change, key=""):
-        body = change(copy.deepcopy(self.records.get((kind, id))))
-        await self.put_record(call, kind, id, body, key)
-        return body
-
-    async def object_is_gone(self, call, physical_id):
-        return physical_id in self.gone_objects
-
-    async def forgotten_tokens(self, call, physical_id, tokens):
-        return self.retained_tokens & set(tokens)
-
-    async def delete_record(self, call, kind, id):
-        self._count_write()
-        self.records.pop((kind, id), None)
-
-    async def credentials(self, call):
-        return None
-
-    def _count_write(self):
-        if self.writes_left == 0:
-            self.writes_left = None
-            raise SimulatedCrash
-        if self.writes_left:
-            self.writes_left -= 1
-
-
-def resolve_properties(type, properties):
-    """Return properties as a type receives them: checked, coerced and with defaults."""
-    snippet = {"type": type, "properties": properties}
-    template = {"heat_template_version": "wallaby", "resources": {"it": snippet}}
-    scope = Scope.for_root(
-        TemplateSet(Bundle(template), load_catalog()), StackIdentity("id", "shop", "project")
-    )
-    return scope.resolve(scope.resources["it"], None).properties
+from stoker_resources.registry import load_types
+from stoker_resources.testing import MemoryHost, resolve_properties
 
 
 class StackDriver:

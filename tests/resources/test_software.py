@@ -9,7 +9,7 @@ import yaml
 
 from stoker_resources.contract import ActionFailed, Checkpoint, Done, NeedsReplacement
 from stoker_resources.registry import load_catalog
-from tests.resources.driver import SimulatedCrash
+from stoker_resources.testing import SimulatedCrash
 
 DEPLOYMENT = "OS::Heat::SoftwareDeployment"
 INPUTS = [{"name": "size", "default": 1}, {"name": "disk", "replace_on_change": True}]

@@ -1,0 +1,65 @@
+"""Examples of Nova's types."""
+
+from stoker_openstack.conformance import Example
+from tests.cloud.examples.shared import (
+    NET,
+    OTHER_SERVER,
+    OTHER_SUBNET,
+    SERVER,
+    SUBNET,
+    associated_addresses,
+    new_floating_ip,
+)
+
+TESTED_ON = "Nova with its fake hypervisor"
+
+_POLICIES = {
+    "flavor_update_policy": "REPLACE",
+    "image_update_policy": "REPLACE",
+    "user_data_update_policy": "IGNORE",
+    "software_config_transport": "POLL_TEMP_URL",
+}
+
+EXAMPLES = [
+    Example(
+        "OS::Nova::Server",
+        {
+            "flavor": "m1.tiny",
+            "image": "cirros",
+            "networks": [{"subnet": SUBNET, "fixed_ip": "10.0.0.220"}],
+            "user_data_update_policy": "REBUILD",
+        },
+        updates={
+            "name": "other",
+            "metadata": {"a": "1"},
+            "tags": ["a"],
+            "networks": [{"network": NET}, {"subnet": OTHER_SUBNET}],
+            "flavor": "m1.small",
+            "admin_pass": "another",
+        },
+        joint_updates=[{"image": "cirros-next", "user_data": "#!/bin/sh\n"}, _POLICIES],
+        local=[*_POLICIES],
+        unobserved=["image"],  # Its id is compared with the one that the server was given.
+    ),
+    Example(
+        "OS::Nova::KeyPair",
+        {"name": "key-{unique}", "save_private_key": True},
+        listed=lambda cloud, _: [each.name for each in cloud.compute.keypairs()],
+    ),
+    Example("OS::Nova::ServerGroup", {"name": "apart"}),
+    Example(
+        "OS::Nova::Flavor",
+        {"ram": 64, "vcpus": 1, "is_public": False, "extra_specs": {"a": "1"}},
+        updates={"extra_specs": {"b": 2}, "tenants": ["demo"]},
+        unobserved=["tenants"],
+        admin=True,
+    ),
+    Example("OS::Nova::FloatingIP", {"pool": "public"}),
+    Example(
+        "OS::Nova::FloatingIPAssociation",
+        {"floating_ip": new_floating_ip(), "server_id": SERVER},
+        updates={"floating_ip": new_floating_ip(), "server_id": OTHER_SERVER},
+        unobserved=["floating_ip"],
+        listed=associated_addresses,
+    ),
+]
