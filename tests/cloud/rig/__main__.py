@@ -5,8 +5,19 @@ import argparse
 from tests.cloud.rig import cloud
 
 parser = argparse.ArgumentParser(prog="python -m tests.cloud.rig", description=cloud.__doc__)
-parser.add_argument("verb", choices=["up", "down"])
-if parser.parse_args().verb == "up":
+verbs = parser.add_subparsers(dest="verb", required=True)
+verbs.add_parser("up", help="start an empty cloud with the core services")
+verbs.add_parser("down", help="stop the cloud")
+for verb, summary in (
+    ("add", "start more services"),
+    ("stop", "stop some services, and keep their data"),
+    ("restart", "restart services, and keep their data"),
+):
+    verbs.add_parser(verb, help=summary).add_argument("names", nargs="+", choices=cloud.PORTS)
+arguments = parser.parse_args()
+if arguments.verb == "up":
     print(f"export OS_CLIENT_CONFIG_FILE={cloud.up()} OS_CLOUD=demo")
-else:
+elif arguments.verb == "down":
     cloud.down()
+else:
+    getattr(cloud, arguments.verb)(*arguments.names)

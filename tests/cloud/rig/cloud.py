@@ -1,6 +1,7 @@
 """Installs, starts and stops the test cloud. Its virtual environment and migrated databases are cached."""
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
@@ -14,12 +15,13 @@ from pathlib import Path
 import psutil
 import yaml
 
-from tests.cloud.rig import config, seed
+from tests.cloud.rig import config, optional, seed
 
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 HOME = Path(os.environ.get("STOKER_TEST_CLOUD", CACHE / "stoker-cloud"))
 ENV, ETC, LOGS, STATE, SEEDED = (HOME / name for name in ("env", "etc", "logs", "state", "seeded"))
+OPTIONAL_ENV = HOME / "optional-env"
 PIDS = HOME / "pids.json"
 START_SECONDS = 900
 
@@ -30,12 +32,14 @@ VARIABLES = {
     "OS_NOVA_DISABLE_EVENTLET_PATCHING": "1",
     "OS_CINDER_DISABLE_EVENTLET_PATCHING": "1",
     "PATH": f"{ENV}/bin:/usr/sbin:{os.environ['PATH']}",
-    "PYTHONDONTWRITEBYTECODE": "",  # Compiling modules as they are imported is quicker than compiling them all.
+    "PYTHONDONTWRITEBYTECODE": "",  # Each module is compiled once, when it is first imported.
     "PYTHONWARNINGS": "ignore",
 }
 MARIADB = ("--no-defaults", f"--datadir={STATE}/db", "--innodb-log-file-size=8M")
 MARIADB += ("--user=root",) if os.geteuid() == 0 else ()
 SERVICE = (ENV / "bin/python", "-P", HERE / "service.py")
+OPTIONAL_SERVICE = (OPTIONAL_ENV / "bin/python", *SERVICE[1:])
+PORTS = config.PORTS | {name: service.port for name, service in optional.SERVICES.items()}
 
 
 def _run(*command) -> None:
@@ -76,8 +80,8 @@ def _spawn(name: str, *command) -> None:
 def _wait_for(name: str) -> None:
     """Wait until the named process accepts connections."""
     deadline = time.monotonic() + START_SECONDS
-    family = socket.AF_INET if name in config.PORTS else socket.AF_UNIX
-    address = ("127.0.0.1", config.PORTS[name]) if name in config.PORTS else f"{STATE}/db.sock"
+    family = socket.AF_INET if name in PORTS else socket.AF_UNIX
+    address = ("127.0.0.1", PORTS[name]) if name in PORTS else f"{STATE}/db.sock"
     while name in _processes() and time.monotonic() < deadline:
         with socket.socket(family) as probe:
             if probe.connect_ex(address) == 0:
@@ -115,9 +119,20 @@ def _build_if_changed(stamp: Path, inputs: list[Path], build) -> None:
         stamp.write_text(digest)
 
 
-def _install() -> None:
-    _run("uv", "venv", "--allow-existing", "--python", sys.executable, ENV)
-    _run("uv", "pip", "install", "--python", ENV, "-r", HERE / "requirements.txt")
+def _install(env: Path, requirements: Path) -> None:
+    """Install the packages of a requirements file in a virtual environment, unless they are there."""
+
+    def install():
+        _run("uv", "venv", "--allow-existing", "--python", sys.executable, env)
+        _run("uv", "pip", "install", "--python", env, "-r", requirements)
+
+    _build_if_changed(env.with_suffix(".stamp"), [requirements], install)
+
+
+def _create_databases(*names: str) -> None:
+    connect = f"import pymysql; db = pymysql.connect(unix_socket='{STATE}/db.sock', user='root')"
+    queries = "".join(f"; db.query('CREATE OR REPLACE DATABASE {name}')" for name in names)
+    _run(SERVICE[0], "-c", connect + queries)
 
 
 def _migrate() -> None:
@@ -126,8 +141,7 @@ def _migrate() -> None:
     (STATE / "locks").mkdir(parents=True)
     _run("mariadb-install-db", *MARIADB, "--auth-root-authentication-method=normal", "--skip-name-resolve")
     _start_database()
-    connect = f"import pymysql; db = pymysql.connect(unix_socket='{STATE}/db.sock', user='root')"
-    _run(SERVICE[0], "-c", connect + "".join(f"; db.query('CREATE DATABASE {n}')" for n in config.DATABASES))
+    _create_databases(*config.DATABASES)
     _run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test-cloud",
          "-keyout", STATE / "ca.key", "-out", STATE / "ca.pem")  # fmt: skip
     _manage("keystone-manage", "db_sync")
@@ -166,7 +180,7 @@ def up() -> Path:
         raise RuntimeError("the cloud needs MariaDB: apt-get install mariadb-server-core mariadb-client-core")
     down()
     LOGS.mkdir(parents=True, exist_ok=True)
-    _build_if_changed(HOME / "env.stamp", [HERE / "requirements.txt"], _install)
+    _install(ENV, HERE / "requirements.txt")
     config.write(ETC, STATE, ENV)
     _build_if_changed(HOME / "seeded.stamp", [HERE / "requirements.txt"], _migrate)
     shutil.rmtree(STATE, ignore_errors=True)
@@ -181,13 +195,61 @@ def up() -> Path:
     return clouds
 
 
-def down() -> None:
-    """Stop the processes that `up` started."""
-    for name, process in reversed(_processes().items()):
+def add(*names: str) -> None:
+    """Start these services, and those that they need, in the running cloud. Running ones are left alone."""
+    with (HOME / "add.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for name in names:
+            if name in config.PORTS:
+                _start(name)
+                continue
+            for each in (*optional.SERVICES[name].needs, name):
+                if each not in _processes():
+                    _add_optional(each)
+
+
+def _add_optional(name: str) -> None:
+    """Install, configure and start an optional service, and put it in the catalog."""
+    service, home, migrated = optional.SERVICES[name], ETC / name, STATE / f"{name}.migrated"
+    _install(OPTIONAL_ENV, HERE / "optional-requirements.txt")
+    optional.write(name, home, STATE, OPTIONAL_ENV)
+    python = ("env", f"HOME={home}", *OPTIONAL_SERVICE)
+    if not migrated.exists():
+        _create_databases(name)
+        if service.migrate:
+            script, *arguments = service.migrate.split()
+            _run(*python, "run", script, "--config-file", home / f"{name}.conf", *arguments)
+        seed.register(service.kind, service.url)
+        migrated.touch()
+    _spawn(name, *python, "serve-optional", name, service.port)
+    _wait_for(name)
+
+
+def stop(*names: str) -> None:
+    """Stop those of the named processes that are running. Their data is kept."""
+    for name in names:
+        _stop(name)
+
+
+def _stop(name: str) -> None:
+    if process := _processes().get(name):
         with contextlib.suppress(psutil.NoSuchProcess):
             if name == "mariadb":
                 process.terminate()
             else:
                 process.kill()
-        while name in _processes():
-            time.sleep(0.05)
+    while name in _processes():
+        time.sleep(0.05)
+
+
+def restart(*names: str) -> None:
+    """Start services again with today's configuration. Their data is kept."""
+    config.write(ETC, STATE, ENV)
+    for name in names:
+        stop(name)
+        add(name)
+
+
+def down() -> None:
+    """Stop all of the cloud's processes."""
+    stop(*reversed(_processes()))

@@ -125,6 +125,7 @@ service_down_time = 86400
 scheduler_driver_init_wait_time = 1
 scheduler_default_filters = AvailabilityZoneFilter
 osapi_max_limit = 5
+backup_driver = cinder.tests.unit.backup.fake_service.FakeBackupService
 [fake]
 volume_driver = cinder.tests.fake_driver.FakeLoggingVolumeDriver
 target_helper = fake

@@ -1,5 +1,7 @@
 """Runs one OpenStack process in the cloud's virtual environment: `serve NAME PORT`, or `run SCRIPT ARG...`.
 
+`serve-optional NAME PORT` serves one of the services of `optional.py`.
+
 A service's API and its workers share the process, so their RPC needs no broker. The projects' own launchers
 are not used, because they signal their whole process group as they exit.
 """
@@ -8,6 +10,7 @@ import importlib
 import importlib.metadata
 import os
 import sys
+import traceback
 
 LOOPBACK = {"127.0.0.1", "::1", "localhost", None}
 
@@ -72,18 +75,25 @@ def nova():
 
 
 def cinder():
-    """Start Cinder's scheduler and volume service, and return its application."""
+    """Start Cinder's scheduler, volume and backup services, and return its application."""
     from cinder import monkey_patch
 
     monkey_patch.patch()
     api = application("cinder")
     from cinder import service
+    from cinder.backup.manager import BackupManager
     from cinder.tests.fake_driver import FakeLoggingVolumeDriver
+    from cinder.volume import volume_utils
 
     # The fake driver inherits LVM's way to copy an image, which needs a real device.
     FakeLoggingVolumeDriver.clone_image = lambda *_: (None, True)
     service.Service.create(binary="cinder-scheduler").start()
     service.Service.create(host="cloud@fake", service_name="fake", binary="cinder-volume").start()
+    # A backup copies no data, so it attaches no device.
+    volume_utils.brick_get_connector_properties = lambda *_, **__: {}
+    BackupManager._attach_device = lambda *_, **__: {"device": {"path": None}}
+    BackupManager._detach_device = lambda *_, **__: None
+    service.Service.create(binary="cinder-backup").start()
     return api
 
 
@@ -107,6 +117,15 @@ def serve(name, port):
     waitress.serve(api, host="127.0.0.1", port=int(port), threads=8)
 
 
+def serve_optional(name, port):
+    sys.path.append(os.path.dirname(__file__))
+    try:
+        importlib.import_module("optional_apps").serve(name, int(port))
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)  # Workers that have started would keep the process alive.
+
+
 def run(script, *arguments):
     """Run an installed console script in this process."""
     sys.argv[:] = [script, *arguments]
@@ -116,4 +135,4 @@ def run(script, *arguments):
 
 if __name__ == "__main__":
     stay_on_loopback()
-    {"serve": serve, "run": run}[sys.argv[1]](*sys.argv[2:])
+    {"serve": serve, "serve-optional": serve_optional, "run": run}[sys.argv[1]](*sys.argv[2:])
