@@ -128,3 +128,19 @@ def test_a_dependent_that_cannot_be_updated_stops_the_group(world):
     world.failing.add(("update", "balancer"))
 
     assert (world.do(RollBack()), values(world)) == ("ROLLBACK_FAILED", ["new"] * 4)
+
+
+def test_a_dependent_that_a_withdrawal_replaced_is_restored_if_its_delete_is_deferred(world):
+    def resources(value):
+        group = {
+            "type": "OS::Heat::ResourceGroup",
+            "properties": {"count": 1, "resource_def": {"type": "Thing", "properties": {"value": value}}},
+            "update_policy": {"rolling_update": {"max_batch_size": 1}, "cleanup": "deferred"},
+        }
+        return {"web": group, "proxy": thing(image=attr("web", "refs"))}
+
+    world.apply(resources(1))
+    proxy = world.id("proxy")
+
+    assert world.apply(resources(2)) == "UPDATE_COMPLETE"
+    assert (world.id("proxy"), world.count("Thing")) == (proxy, 2)

@@ -111,6 +111,26 @@ SCENARIOS = {
         update(SCALING_GROUP),
         Request("delete", delay=2),
     ),
+    "a scaling keeps the data of a restored disk that depends on the group": (
+        NO_FAULTS,
+        create(SCALING_GROUP, Node("disk", "disk", uses=("pool",)), Node("copy", "disk", base=("pool",))),
+        Request("snapshot"),
+        Request("restore"),
+        Request("down"),
+    ),
+    "a refresh skips a dependent of a resource that was deleted first and has another type now": (
+        FaultProfile(action_seconds=0.5),
+        create(
+            stack(cleanup="delete_first"),
+            group(Node("server"), batch=1),
+            Node("dependent", uses=("stack",), depends_on=("group",)),
+        ),
+        update(
+            Node("stack", "disk", cleanup="delete_first"),
+            group(Node("server", value=1), batch=1),
+            Node("dependent", uses=("stack",), depends_on=("group",)),
+        ),
+    ),
 }
 
 

@@ -12,10 +12,12 @@ from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.runtime import dispatch
 from stoker_converge.runtime.traversal import Inherited, StackContext, Traversal
 from stoker_converge.state import bindings
+from stoker_converge.state.diff import resolved_type_of
 from stoker_converge.state.publish import is_healthy, is_readable, republish
 from stoker_converge.state.resolver import RowResolver
 from stoker_converge.state.tree import Tree
 from stoker_hot.diagnostics.errors import TemplateError
+from stoker_hot.stack.definitions import ResourceDefinition
 
 
 def _direct_dependents(tree: Tree, row: Resource) -> list[Resource]:
@@ -115,11 +117,13 @@ class DependentRefresh:
         if skip_broken and not is_healthy(row) and not traversal.acted_on(row):
             return False
         context = StackContext.stored(tree, stack, bindings.key_of(tree, row), self._inherited)
-        definition = (await definitions_of(traversal, context.scope)).get(row.name)
+        definitions = await definitions_of(traversal, context.scope)
         if _is_going(tree, row):  # Checked again, because other coroutines ran during the wait.
             return False
-        resolver = _stored_resolver(tree, row)
-        if definition is None or not all(is_readable(resolver.find(name)) for name in definition.requires):
+        definition, resolver = definitions.get(row.name), _stored_resolver(tree, row)
+        if definition is None or not all(
+            _can_stand_for(resolver.find(name), definitions.get(name)) for name in definition.requires
+        ):
             return False
         if skip_broken:
             try:
@@ -128,6 +132,13 @@ class DependentRefresh:
                 return False
         await self._visit(traversal, context, definition, resolver)
         return True
+
+
+def _can_stand_for(row: Resource | None, definition: ResourceDefinition | None) -> bool:
+    """Return whether a row has the values of a stored definition. A later template may change its type."""
+    if row is None or not is_readable(row):
+        return False
+    return definition is None or row.resolved_type == resolved_type_of(definition)
 
 
 def _is_going(tree: Tree, row: Resource) -> bool:

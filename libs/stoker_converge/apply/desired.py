@@ -13,6 +13,7 @@ from stoker_hot.schema import TypeSchema
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition
 from stoker_hot.stack.field_marks import NO_FIELD_MARKS
 from stoker_hot.stack.scope import Scope
+from stoker_hot.values import same
 
 
 async def definitions_of(traversal: Traversal, scope: Scope) -> Mapping[str, ResourceDefinition]:
@@ -34,13 +35,9 @@ def desired_state(
     inherited = (
         inherited_marks(traversal.tree, context.stack.id) if context.scope.is_group else NO_FIELD_MARKS
     )
-    resolved, goal = context.scope.resolve(definition, resolver, inherited), traversal.operation.goal
-    root = traversal.tree.root
-    pending = root.restored if traversal.operation.action == "ROLLBACK" else root.to_restore
-    if isinstance(goal, Converge) and (to_restore := goal.restore or pending):
-        path = f"{context.stack.path}.{definition.name}" if context.stack.path else definition.name
-        if entry := to_restore.get(path):
-            resolved = _from_snapshot(resolved, entry, definition.schema)
+    resolved = context.scope.resolve(definition, resolver, inherited)
+    if entry := _snapshot_entry(traversal, context, definition.name):
+        resolved = _from_snapshot(resolved, entry, definition.schema)
     dependencies = map(resolver.find, (*definition.requires, *after))
     return DesiredState(
         definition=definition,
@@ -49,6 +46,31 @@ def desired_state(
         cleanup=resolved.update_policy.get("cleanup") or context.inherited.cleanup,
         reads_from=resolver.names_read,
     )
+
+
+def _snapshot_entry(traversal: Traversal, context: StackContext, name: str) -> SnapshotEntry | None:
+    """Return the entry of the snapshot that the resource is to come from, if there is one.
+
+    A scaling or a refresh applies stored definitions, so an object that came from a snapshot keeps it.
+    """
+    root, operation = traversal.tree.root, traversal.operation
+    goal = operation.goal
+    pending = root.restored if operation.action == "ROLLBACK" else root.to_restore
+    wanted = (goal.restore or pending) if isinstance(goal, Converge) else None
+    if not (wanted or root.restored or root.to_restore):
+        return None
+    path = f"{context.stack.path}.{name}" if context.stack.path else name
+    if wanted and path in wanted:
+        return wanted[path]
+    if isinstance(goal, Converge) and not context.inherited.refreshing:
+        return None
+    started = (row for row in traversal.tree.generations(context.stack.id, name) if row.started)
+    row = max(started, key=lambda row: (not row.retired, row.id), default=None)
+    for entries in (root.to_restore, root.restored):
+        entry = entries.get(path) if entries else None
+        if entry and row and all(same(row.properties.get(k), v) for k, v in entry.restore_properties.items()):
+            return entry
+    return None
 
 
 def _from_snapshot(

@@ -10,10 +10,9 @@ from stoker_converge.apply.desired import definitions_of, desired_state
 from stoker_converge.apply.groups.update import update_group
 from stoker_converge.apply.reconcile import reconcile
 from stoker_converge.container_types.group_spec import MembersUnknown, is_group
-from stoker_converge.destroy.cleanup import EARLY_POLICIES
 from stoker_converge.destroy.eager import delete_eagerly
 from stoker_converge.model.rows import Resource
-from stoker_converge.model.terms import Action
+from stoker_converge.model.terms import EARLY_POLICIES, Action
 from stoker_converge.primitives.scheduler import Halted
 from stoker_converge.runtime import containers
 from stoker_converge.runtime.traversal import Failure, StackContext, Traversal

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from stoker_converge.destroy import cleanup
 from stoker_converge.destroy.eager import delete_eagerly
 from stoker_converge.model.rows import Resource
+from stoker_converge.model.terms import EARLY_POLICIES
 from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state import bindings
 from stoker_converge.state.diff import DesiredState, resolved_type_of
@@ -86,7 +87,7 @@ def begin_removals(traversal: Traversal, context: StackContext, wanted: Containe
             row.cleanup = inherited.cleanup
         if not row.started:
             cleanup.retire(traversal, row)
-        elif row.cleanup in cleanup.EARLY_POLICIES and not is_in_batch:
+        elif row.cleanup in EARLY_POLICIES and not is_in_batch:
             cleanup.retire(traversal, row)
             delete_eagerly(traversal, row)
 

@@ -5,16 +5,12 @@ from collections.abc import Collection, Iterable
 from stoker_converge.destroy import order
 from stoker_converge.destroy.order import DeleteGraph, DeleteNode
 from stoker_converge.model.rows import Resource
-from stoker_converge.model.terms import CleanupPolicy
 from stoker_converge.model.transitions import ResourceTrigger
 from stoker_converge.primitives.graphs import Barrier
 from stoker_converge.runtime import containers, dispatch
 from stoker_converge.runtime.hooks import pause_at
 from stoker_converge.runtime.traversal import CancelScope, Traversal
 from stoker_converge.state.tree import Tree
-
-EARLY_POLICIES: tuple[CleanupPolicy, ...] = ("eager", "delete_first")
-"""The policies that delete a retired row before the whole update has succeeded."""
 
 ABANDONED_REASON = "Abandoned; its object is left as it is"
 

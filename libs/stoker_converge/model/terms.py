@@ -22,6 +22,8 @@ may have made after its executor had lost the attempt.
 
 CleanupPolicy: TypeAlias = Literal["deferred", "background", "eager", "delete_first"]
 """When a replaced or removed resource is deleted; see docs/cleanup.md."""
+EARLY_POLICIES: tuple[CleanupPolicy, ...] = ("eager", "delete_first")
+"""The policies that delete a retired row before the whole update has succeeded."""
 
 Values: TypeAlias = dict[Any, Any]
 """A JSON map from a template or a plug-in. Its keys are not checked when a stored record is decoded,

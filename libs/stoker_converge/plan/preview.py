@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from stoker_converge.destroy import delete_first
-from stoker_converge.destroy.cleanup import EARLY_POLICIES
 from stoker_converge.model.operations import Converge, Operation
 from stoker_converge.model.rows import Resource
+from stoker_converge.model.terms import EARLY_POLICIES
 from stoker_converge.plan.dry_run import DryRun, PlannedChange, Prediction
 from stoker_converge.runtime import reasons
 from stoker_converge.state.masking import declared_row_marks

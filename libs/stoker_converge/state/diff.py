@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.model.rows import TEMPLATE_TYPE, Resource
-from stoker_converge.model.terms import CleanupPolicy, PropertyPath
+from stoker_converge.model.terms import EARLY_POLICIES, CleanupPolicy, PropertyPath
 from stoker_converge.state.defaults import StoredDefaults, defaulted_paths
 from stoker_hot.schema import OnChange, TypeSchema
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition
@@ -203,6 +203,15 @@ def compare(row: Resource, desired: DesiredState, mode: DiffMode) -> Diff:
     return Diff(ChangeAction.UPDATE, changed) if changed else NO_CHANGE
 
 
+def _can_be_restored(row: Resource, mode: DiffMode) -> bool:
+    """Return whether a retired row may become current again.
+
+    The traversal that retired a row restores it only if a refresh retired it and no early delete follows.
+    """
+    is_kept = row.retired_by_refresh and row.cleanup not in EARLY_POLICIES
+    return not row.in_flight and (row.retired_in != mode.traversal or is_kept)
+
+
 def choose_generation(
     generations: Iterable[Resource], desired: DesiredState, mode: DiffMode
 ) -> tuple[Resource | None, Diff, DesiredState]:
@@ -214,7 +223,7 @@ def choose_generation(
     best: Resource | None = None
     best_diff, best_desired = NEW_RESOURCE, desired
     for row in generations:
-        if not row.started or (row.retired and (row.in_flight or row.retired_in == mode.traversal)):
+        if not row.started or (row.retired and not _can_be_restored(row, mode)):
             continue
         adjusted = desired.for_generation(row)
         diff = compare(row, adjusted, mode)

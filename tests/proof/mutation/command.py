@@ -1,4 +1,4 @@
-"""Break each guarantee's mechanism in turn, and show that the simulator, the chaos run or a test catches it."""
+"""Break each mechanism in turn, and show that the simulator, the chaos run or a test catches it."""
 
 import os
 import shutil

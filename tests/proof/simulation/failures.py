@@ -34,6 +34,7 @@ class _Operation:
     started: int
     deadline: float
     timeout: float
+    timed_out: bool = False
 
 
 class FailureChecker:
@@ -84,7 +85,8 @@ class FailureChecker:
 
     def on_preparation_started(self, task, sequence):
         """Record a task that prepares a replacement, or undoes that. It has an event only if it fails."""
-        self._actions[task.resource_id] = _Action(sequence, self._last_operation)
+        operation = self._last_operation  # It may have timed out in the step that queued the task.
+        self._actions[task.resource_id] = _Action(sequence, operation, timed_out=operation.timed_out)
         if task.verb == "prepare_replace":
             self._prepared_resources.add(task.resource_id)
         else:
@@ -144,6 +146,7 @@ class FailureChecker:
         requests, operation = self._history.requests, self._operations.get(event.operation)
         later_kinds = {request.kind for number, request in requests.items() if number > event.operation}
         if operation and operation.deadline <= event.at and self._may_time_out(operation, event):
+            operation.timed_out = True
             for action in self._actions.values():
                 action.timed_out = True
             return "times out"

@@ -18,6 +18,7 @@ from stoker_converge.destroy import cleanup, order
 from stoker_converge.model.group_state import BatchPause, Withdrawal
 from stoker_converge.model.operations import Scale
 from stoker_converge.model.rows import Resource
+from stoker_converge.model.terms import EARLY_POLICIES
 from stoker_converge.primitives.scheduler import Halted
 from stoker_converge.runtime import containers
 from stoker_converge.runtime.traversal import CancelScope, Inherited, StackContext, Traversal
@@ -178,7 +179,7 @@ class GroupMembers:
         batch = self._batch_settings()
         for_dependents = Inherited(
             cancel_scope=CancelScope(),
-            cleanup="eager" if batch.cleanup in cleanup.EARLY_POLICIES else batch.cleanup,
+            cleanup="eager" if batch.cleanup in EARLY_POLICIES else batch.cleanup,
             batch_group_id=self.group.id,
             refreshing=True,
         )
@@ -210,7 +211,7 @@ class GroupMembers:
             dependents = tree.existing(order.transitive_dependents(tree, self.group))
             retired += [row for row in dependents if row.retired and row.retired_by_refresh]
         deletion = cleanup.Deletion(
-            tree, [row for row in retired if scaling or row.cleanup in cleanup.EARLY_POLICIES]
+            tree, [row for row in retired if scaling or row.cleanup in EARLY_POLICIES]
         )
         deletion.keep_what_is_in_use(not_refreshed)
         return deletion
