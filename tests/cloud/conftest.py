@@ -8,7 +8,7 @@ import yaml
 from stoker_openstack.connection import shared_connection
 from tests.cloud.project import TIMEOUT_SECONDS, Project
 from tests.cloud.proxy import CloudProxy
-from tests.cloud.rig import cloud, seed
+from tests.cloud.rig import cloud, config, seed
 from tests.resources.driver import StackDriver
 from tests.support.client import Client
 from tests.support.servers import unique_name
@@ -26,6 +26,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def _cloud():
     if cloud.is_up():
+        cloud.add(*config.PORTS)
         yield
         return
     try:

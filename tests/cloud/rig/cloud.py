@@ -170,8 +170,8 @@ def _migrate() -> None:
 
 
 def is_up() -> bool:
-    """Return whether the core services are running."""
-    return _processes().keys() >= {"mariadb", *config.PORTS}
+    """Return whether a cloud has been started. One of its services may be restarting."""
+    return "mariadb" in _processes()
 
 
 def up() -> Path:
