@@ -4,7 +4,7 @@ A workflow decides everything from the stored rows, so running it again does onl
 That is how a new planner resumes an operation, and how a dry run predicts one.
 """
 
-from stoker_converge.apply import deletion_policies, forward, lifecycle
+from stoker_converge.apply import deletion_policies, draining, forward, lifecycle
 from stoker_converge.apply.dependents import DependentRefresh
 from stoker_converge.apply.groups import scaling
 from stoker_converge.container_types.group_spec import is_group
@@ -89,6 +89,7 @@ async def _converge(traversal: Traversal, stack: Stack, goal: Converge) -> None:
         if traversal.operation.action == "ROLLBACK" and not traversal.cancel_scope.cancelled:
             await _clean_up_what_was_rolled_back(traversal, stack)
         raise
+    await draining.undrain_leftovers(traversal, traversal.cancel_scope, tree.members(stack.id))
     not_refreshed: set[int] = set()
     if owner:  # The update was sent to a nested stack, so its parents must take up the new outputs.
         containers.complete(traversal, owner, forward.CONTAINER_COMPLETE_REASON)

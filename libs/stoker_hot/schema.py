@@ -11,6 +11,9 @@ from stoker_hot.values import Json, JsonMap
 
 Kind: TypeAlias = Literal["string", "integer", "number", "boolean", "list", "map", "any"]
 OnChange: TypeAlias = Literal["in_place", "replace", "refuse"]
+Effect: TypeAlias = Literal["restart", "rebuild", "one_way", "replace"]
+"""What a change in place does besides setting a value: it restarts the object, erases and rebuilds its
+contents, cannot be undone, or makes `update` ask for a replacement."""
 StoredPart: TypeAlias = Literal["properties", "attributes", "data"]
 
 
@@ -126,6 +129,12 @@ class TypeSchema:
     shares_properties: bool = False
     """Other resources read this one's properties through its id, as a deployment reads a config. If those
     properties are sensitive, `get_resource` counts as sensitive too."""
+    effects: Callable[[JsonMap, JsonMap], Mapping[str, Effect]] | None = None
+    """A pure function `effects(old, new)` that gives, by property, what an update in place does to the
+    object. Entries for unchanged properties are ignored. Any new value may be UNKNOWN."""
+    drains: bool = False
+    """The object sends traffic to a member of a group, so Stoker calls `drain` before it changes or removes
+    that member, and `undrain` afterwards."""
 
 
 class Sample(NamedTuple):

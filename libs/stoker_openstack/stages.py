@@ -218,3 +218,9 @@ class StagedResource(ResourceType):
 
     async def undo_prepare(self, call: Call) -> Step:
         return await self._run_plan("undo_prepare", call) if call.physical_id else Done()
+
+    async def drain(self, call: Call) -> Step:
+        return await self._run_plan("drain", call)
+
+    async def undrain(self, call: Call) -> Step:
+        return await self._run_plan("undrain", call)

@@ -268,3 +268,17 @@ class ResourceType:
     async def undo_prepare(self, call: Call) -> Step:
         """Take back what `prepare_replace` released, because the replacement is rolled back."""
         return Done()
+
+    async def drain(self, call: Call) -> Step:
+        """Stop sending traffic to the member of a group that this resource is a part of.
+
+        Stoker calls this before it changes or removes that member, if the schema sets `drains`.
+        """
+        return Done()
+
+    async def undrain(self, call: Call) -> Step:
+        """Send traffic to the member again, and finish only when the member is healthy.
+
+        A rolling update also calls this for a new object, which was never drained.
+        """
+        return Done()

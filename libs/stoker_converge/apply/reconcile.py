@@ -7,7 +7,7 @@ policy says so; see the `destroy` package.
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeAlias
 
-from stoker_converge.apply import old_defaults
+from stoker_converge.apply import old_defaults, one_way
 from stoker_converge.apply.desired import diff_mode
 from stoker_converge.destroy import cleanup
 from stoker_converge.destroy.delete_first import delete_old_generations
@@ -44,7 +44,12 @@ async def reconcile(
     if current and current.started:
         await _prepare_to_compare(traversal, context, current, desired, mode.repair_drift)
     cancel_scope.check()
+    in_template = desired
     row, diff, desired = choose_generation(tree.generations(context.stack.id, name), desired, mode)
+    if row is not None and diff.action == ChangeAction.UPDATE and traversal.operation.action == "ROLLBACK":
+        one_way.keep_changes(tree, row, desired)
+        desired = in_template.for_generation(row)
+        diff = compare(row, desired, mode)
     if row is not None:
         _check_allowed(traversal, context, row, desired, diff)
         if traversal.on_diff:
@@ -64,6 +69,8 @@ async def reconcile(
                 _check_allowed(traversal, context, row, desired, diff)
     if row is None or diff.action == ChangeAction.REPLACE:
         row = await _create(traversal, context, desired, diff, replaces=row, apply_container=apply_container)
+    if row.not_rolled_back:
+        one_way.forget_changed_values(tree, row, in_template)
     narrow_marks(tree, row, desired.resolved.marks)
     if row.hooks and not context.inherited.refreshing:
         created = traversal.acted_on(row) and row.action in ("CREATE", "ADOPT")
@@ -306,7 +313,8 @@ async def _row_to_create(
     context.cancel_scope.check()
     if row is None:
         row = tree.add(context.stack, name, desired.definition.type, desired.resolved_type)
-        row.replaces = replaces.id if replaces else None
+        if replaces:
+            row.replaces, row.not_rolled_back = replaces.id, replaces.not_rolled_back
     if desired.cleanup == "delete_first" and any(old.retired for old in tree.generations(row.stack_id, name)):
         if context.inherited.refreshing:
             # A refresh finds dependents by their edges, so the new row needs its edges before the old row

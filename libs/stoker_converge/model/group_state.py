@@ -35,7 +35,7 @@ class BatchPause(Struct, frozen=True, kw_only=True):
 
 
 class Withdrawal(Struct, frozen=True, kw_only=True):
-    """Records that the group's dependents have already stopped using the members of a batch."""
+    """Records that the group's dependents have stopped using a batch's members, which are drained."""
 
     traversal: int = field(name="traversal")
     names: list[str] = field(name="names")

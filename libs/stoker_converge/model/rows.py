@@ -128,6 +128,8 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
     failed_update: Values | None = field(name="failed_update", default=None)
     """The properties that a failed update tried to set, for a type that is updated again, not replaced."""
     declined_update: DeclinedUpdate | None = field(name="declined_update", default=None)
+    not_rolled_back: Values | None = field(name="not_rolled_back", default=None)
+    """The values that a rollback could not return to. While the template has one, the property is kept."""
     restore_properties: Values | None = field(name="restore_properties", default=None)
     """The properties that would restore the object from its latest snapshot."""
     group: GroupState | None = field(name="group", default=None)
@@ -169,6 +171,10 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
     """The traversal that last read its object in order to repair drift."""
     live_read_traversal: int = field(name="live_read_traversal", default=0)
     """The traversal that last read its live attributes."""
+    drain_traversal: int = field(name="drain_traversal", default=0)
+    """The traversal that last began to drain it. 0 once it has been undrained."""
+    undrain_traversal: int = field(name="undrain_traversal", default=0)
+    """The traversal that began to undrain it, since it was last drained."""
     hooks: dict[str, int] = field(name="hooks", default_factory=dict)
     """Its hooks, each with the traversal in which a user last cleared it."""
     paused_at: str | None = field(name="paused_at", default=None)

@@ -50,8 +50,8 @@ class Task(Struct, kw_only=True, omit_defaults=True):
 OutcomeKind: TypeAlias = Literal["done", "failed", "cancelled", "replace", "gone", "lost", "retry"]
 """How an attempt ended.
 
-`replace`: the update needs a replacement. `gone`: a read found no object. `lost` (the executor died) and
-`retry` (a transient error) do not end the task: its next attempt is already queued.
+`replace`: the update needs a replacement. `gone`: a read or a drain found no object. `lost` (the executor
+died) and `retry` (a transient error) do not end the task: its next attempt is already queued.
 """
 
 

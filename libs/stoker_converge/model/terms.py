@@ -12,7 +12,7 @@ Action: TypeAlias = Literal[
 
 Verb: TypeAlias = Literal[
     "create", "update", "delete", "adopt", "read", "suspend", "resume", "snapshot", "delete_snapshot",
-    "prepare_replace", "undo_prepare", "sweep", "sweep_orphans",
+    "prepare_replace", "undo_prepare", "drain", "undrain", "sweep", "sweep_orphans",
 ]  # fmt: skip
 """What a task asks of an executor. All but the two sweeps are methods of a resource type.
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from stoker_converge.apply import draining, one_way
 from stoker_converge.apply.groups import scaling
 from stoker_converge.model.effects import SnapshotResult
 from stoker_converge.model.operations import (
@@ -71,6 +72,7 @@ class OperationManager:
         self.traversals.remove(traversal)
         if not traversal.finished:
             unfinished.keep_template(self.tree, traversal.operation)
+            draining.cancel_waits(traversal)
         if not self.traversals:
             hooks.forget_pauses(self.tree)
         self._store_operations()
@@ -276,6 +278,8 @@ class OperationManager:
         trigger = StackTrigger.SUCCEEDED
         if stack and operation.changes_definition:
             unfinished.forget(self.tree, stack)
+            if operation.action == "ROLLBACK":
+                reason = one_way.with_kept_changes(reason, self.tree, stack)
         elif stack and stack.unfinished and isinstance(operation.goal, ActOnEach):
             note = f"The stack's last {stack.unfinished} did not finish; retry it"
             if operation.action == "CHECK":

@@ -9,11 +9,12 @@ from stoker_converge.model.rows import Resource
 from stoker_converge.model.tasks import Outcome
 from stoker_converge.runtime.outcomes import apply_outcome
 from stoker_converge.runtime.traversal import StackContext, Traversal
-from stoker_converge.state.diff import ChangeAction, DesiredState, Diff, changed_keys, compare
+from stoker_converge.state.diff import ChangeAction, DesiredState, Diff, changed_keys, compare, effects_of
 from stoker_converge.state.resolver import UnknownAttributes
 from stoker_converge.state.tree import Tree
 from stoker_converge.workflows import run_operation
-from stoker_hot.values import UNKNOWN, has_unknown
+from stoker_hot.schema import TypeSchema
+from stoker_hot.values import UNKNOWN, JsonMap, has_unknown
 
 Prediction: TypeAlias = Literal["unchanged", "updated", "may_replace", "replaced", "added", "deleted"]
 _BY_SEVERITY: tuple[Prediction, ...] = ("unchanged", "updated", "may_replace", "replaced", "added")
@@ -31,13 +32,22 @@ class PlannedChange:
     prediction: Prediction
 
 
-def _predict(desired: DesiredState, diff: Diff) -> Prediction:
+def _predict_update(schema: TypeSchema | None, old: JsonMap, new: JsonMap) -> Prediction:
+    """Predict the type's answer to an update. A known effect settles a property that `may_replace`."""
+    effects = effects_of(schema, old, new)
+    if "replace" in effects.values():
+        return "replaced"
+    unsettled = {key for key in schema.may_replace if key not in effects} if schema else set()
+    return "may_replace" if unsettled and unsettled.intersection(changed_keys(old, new)) else "updated"
+
+
+def _predict(before: Resource, desired: DesiredState, diff: Diff) -> Prediction:
     """Convert a diff into a prediction. A replacement that rests on an unknown value is only possible."""
     schema, resolved = desired.definition.schema, desired.resolved
     if diff.action == ChangeAction.NONE:
         return "unchanged"
     if diff.action == ChangeAction.UPDATE:
-        return "may_replace" if schema and set(schema.may_replace) & set(diff.changed) else "updated"
+        return _predict_update(schema, before.properties, resolved.properties)
     if not diff.forcing:
         causes = [resolved.external_id, resolved.metadata if diff.metadata_changed else None]
         return "may_replace" if has_unknown(causes) else "replaced"
@@ -103,8 +113,8 @@ class DryRun:
         if task.verb in ("create", "adopt", "update"):
             outcome.attributes = UnknownAttributes()
             schema = self.after.catalog.get(row.resolved_type)
-            changed = changed_keys(row.properties, task.update.properties) if task.update else ()
-            if task.verb == "create" or (schema and set(schema.may_replace) & set(changed)):
+            new = task.update.properties if task.update else row.properties
+            if task.verb == "create" or _predict_update(schema, row.properties, new) != "updated":
                 outcome.physical_id = cast(str, UNKNOWN)
         apply_outcome(self.after, outcome, 0)
 
@@ -122,7 +132,7 @@ class DryRun:
         else:
             if key in self.changes:
                 diff = compare(before, desired, diff_mode(self.traversal, context))
-            prediction = _predict(desired, diff)
+            prediction = _predict(before, desired, diff)
         if earlier := self.changes.get(key):
             prediction = max(prediction, earlier.prediction, key=_BY_SEVERITY.index)
         self.changes[key] = PlannedChange(

@@ -8,11 +8,13 @@ from stoker_converge.model.rows import Resource
 from stoker_converge.model.terms import EARLY_POLICIES
 from stoker_converge.plan.dry_run import DryRun, PlannedChange, Prediction
 from stoker_converge.runtime import reasons
+from stoker_converge.state.diff import ChangeAction, effects_of
 from stoker_converge.state.masking import declared_row_marks
 from stoker_converge.state.resolver import has_unknown_attributes
 from stoker_converge.state.tree import Tree
 from stoker_hot.marks import Marks, marks_at, masked, masked_items, merged
 from stoker_hot.masking import Masker
+from stoker_hot.schema import Effect
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 
 
@@ -26,6 +28,8 @@ class PropertyChange:
     """Each part that is known only later is null."""
     unknown: bool
     replaces: bool
+    effect: Effect | None = None
+    """What changing it in place does to the object."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -154,13 +158,16 @@ class _PreviewBuilder:
         )
         if before:
             old_marks = merged(self._stored_marks(before), new_marks)
+            is_in_place = diff.action == ChangeAction.UPDATE
+            effects = effects_of(desired.definition.schema, before.properties, new) if is_in_place else {}
             change.differences = [
                 PropertyChange(
                     property=key,
                     old=self._masked(before.properties.get(key), marks_at(old_marks, [key])),
                     new=self._masked(new.get(key), marks_at(new_marks, [key])),
                     unknown=has_unknown(new.get(key)),
-                    replaces=key in diff.forcing,
+                    replaces=key in diff.forcing or effects.get(key) == "replace",
+                    effect=None if change.verdict == "replaced" else effects.get(key),
                 )
                 for key in diff.changed
             ]

@@ -135,6 +135,8 @@ def _apply_success(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
         tree.set_requires(row, update.requires)
     elif task.verb in ("prepare_replace", "undo_prepare"):
         row.prepared_for_replace = task.verb == "prepare_replace"
+    elif task.verb == "undrain":
+        row.drain_traversal = 0
     elif task.verb == "snapshot":
         row.restore_properties = outcome.observed
     elif task.verb == "read":

@@ -8,7 +8,7 @@ from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.model.rows import TEMPLATE_TYPE, Resource
 from stoker_converge.model.terms import EARLY_POLICIES, CleanupPolicy, PropertyPath
 from stoker_converge.state.defaults import StoredDefaults, defaulted_paths
-from stoker_hot.schema import OnChange, TypeSchema
+from stoker_hot.schema import Effect, OnChange, TypeSchema
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition
 from stoker_hot.values import UNKNOWN, JsonMap, has_unknown, same
 
@@ -38,17 +38,18 @@ class DesiredState(NamedTuple):
         return defaulted_paths(resolved.given, resolved.properties, schema.properties) if schema else []
 
     def for_generation(self, row: Resource) -> "DesiredState":
-        """Return this state with the default values that the row has stored; see `defaults`."""
+        """Return this state with the values that the row keeps; see `defaults` and `one_way`."""
         properties = self.resolved.properties
-        if (
-            not row.defaulted
-            or row.resolved_type != self.resolved_type
-            or _has_stored_defaults(row, properties)
-        ):
+        if not (row.defaulted or row.not_rolled_back) or row.resolved_type != self.resolved_type:
             return self
-        properties = StoredDefaults(set(row.defaulted), set(self.defaulted())).apply(
-            row.properties, properties
-        )
+        if row.defaulted and not _has_stored_defaults(row, properties):
+            defaults = StoredDefaults(set(row.defaulted), set(self.defaulted()))
+            properties = defaults.apply(row.properties, properties)
+        for key, value in row.not_rolled_back.items() if row.not_rolled_back else ():
+            if key in row.properties and same(properties.get(key), value):
+                properties = properties | {key: row.properties[key]}
+        if properties is self.resolved.properties:
+            return self
         return self._replace(resolved=self.resolved._replace(properties=properties))
 
 
@@ -117,6 +118,14 @@ def changed_keys(old: JsonMap, new: JsonMap) -> tuple[str, ...]:
     if old.keys() == new.keys():
         return tuple(changed)
     return (*changed, *(key for key, value in old.items() if key not in new and value is not None))
+
+
+def effects_of(schema: TypeSchema | None, old: JsonMap, new: JsonMap) -> dict[str, Effect]:
+    """Return, by changed property, what an update in place from `old` to `new` does to the object."""
+    if schema is None or schema.effects is None:
+        return {}
+    changed = changed_keys(old, new)
+    return {key: effect for key, effect in schema.effects(old, new).items() if key in changed}
 
 
 def _on_change(schema: TypeSchema, key: str) -> OnChange:

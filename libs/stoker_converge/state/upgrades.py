@@ -89,6 +89,7 @@ def upgrade_row(row: Resource, schema: TypeSchema | None) -> Resource:
     row.defaulted = upgrade.defaulted(stored, row.defaulted, row.properties)
     row.drift = row.drift and upgrade.some_properties(row.drift)
     row.failed_update = row.failed_update and upgrade.properties(row.failed_update)
+    row.not_rolled_back = row.not_rolled_back and upgrade.some_properties(row.not_rolled_back)
     row.restore_properties = row.restore_properties and upgrade.some_properties(row.restore_properties)
     if declined := row.declined_update:
         row.declined_update = replace(declined, properties=upgrade.properties(declined.properties))

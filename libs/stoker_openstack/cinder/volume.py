@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import ClassVar
 
-from stoker_hot.schema import Attribute
+from stoker_hot.schema import Attribute, Effect
 from stoker_hot.values import JsonMap
 from stoker_openstack import apis
 from stoker_openstack.errors import TransientCloudError
@@ -46,6 +46,11 @@ _TEXT_ATTRIBUTES = {
 def _problems(values: JsonMap) -> Iterator[str]:
     yield from at_most_one(values, *_SOURCES)
     yield from at_least_one(values, "size", "snapshot_id", "source_volid", "backup_id")
+
+
+def _effects(old: JsonMap, new: JsonMap) -> dict[str, Effect]:
+    size = new.get("size")
+    return {"size": "one_way"} if isinstance(size, int) and size > old.get("size", size) else {}
 
 
 _BUSY_STATUSES = (
@@ -109,6 +114,7 @@ class Volume(RestResource):
             "multiattach": Attribute("boolean", "Whether several servers may attach it."),
         },
         check=_problems,
+        effects=_effects,
     )
 
     def _metadata(self, context: StageContext) -> JsonMap:

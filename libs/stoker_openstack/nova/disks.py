@@ -80,6 +80,12 @@ def problems(values: JsonMap) -> Iterator[str]:
         yield 'the server needs an "image", or a volume to boot from'
 
 
+def may_boot_from_volume(values: JsonMap) -> bool:
+    """Return whether a server that has an image may still have a volume as its root disk."""
+    names = (str(disk.get("device_name")) for disk in map_items(values, "block_device_mapping"))
+    return any(name.removeprefix("/dev/") == "vda" for name in names)
+
+
 async def boot_devices(context: StageContext) -> list[JsonMap]:
     """Return the block devices for the request that creates a server."""
     old = [

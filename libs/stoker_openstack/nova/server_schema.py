@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from stoker_hot.schema import Attribute, ReplaceRule
-from stoker_hot.values import JsonMap
+from stoker_hot.schema import Attribute, Effect, ReplaceRule
+from stoker_hot.values import UNKNOWN, JsonMap
 from stoker_openstack import ordering
 from stoker_openstack.neutron.ports import PORT_OPTIONS
 from stoker_openstack.nova import disks
@@ -49,6 +49,17 @@ def _problems(values: JsonMap) -> Iterator[str]:
         yield from (f"networks: {text}" for text in found)
     if set_properties(values, "security_groups") and any(nic.get("port") for nic in nics):
         yield '"security_groups" does not apply to an existing port: set them on the port'
+
+
+def _effects(old: JsonMap, new: JsonMap) -> dict[str, Effect]:
+    effects: dict[str, Effect] = {"flavor": "restart"}
+    if new.get("user_data_update_policy") == "REBUILD":
+        effects["user_data"] = "rebuild"
+    if not old.get("image") or not (new.get("image") is UNKNOWN or new.get("image")):
+        effects["image"] = "replace"  # The server changes to or from a boot volume.
+    elif not disks.may_boot_from_volume(old):
+        effects["image"] = "rebuild"
+    return effects
 
 
 SERVER = schema(
@@ -124,6 +135,7 @@ SERVER = schema(
         ReplaceRule({f"{key}_update_policy": "REPLACE"}, (key,)) for key in ("flavor", "image", "user_data")
     ],
     may_replace=("image",),
+    effects=_effects,
     prepares_replacement=True,
     after=ordering.server_dependencies,
 )

@@ -21,7 +21,7 @@ DESCRIPTION = mutable("string", "What it is for.", default="")
 OWNER = immutable("string", ANY_OWNER.description, field="project_id", refers_to=apis.PROJECT)
 
 
-async def _wait_if_immutable(change: Awaitable[None]) -> None:
+async def wait_if_immutable(change: Awaitable[None]) -> None:
     """Await a change, and raise `NotReady` if the load balancer is busy with another."""
     try:
         await change
@@ -44,10 +44,10 @@ class OctaviaResource(RestResource):
     )
 
     async def create_object(self, context: StageContext) -> None:
-        await _wait_if_immutable(super().create_object(context))
+        await wait_if_immutable(super().create_object(context))
 
     async def update_object(self, context: StageContext) -> None:
-        await _wait_if_immutable(super().update_object(context))
+        await wait_if_immutable(super().update_object(context))
 
     async def delete_object(self, context: StageContext) -> None:
-        await _wait_if_immutable(super().delete_object(context))
+        await wait_if_immutable(super().delete_object(context))

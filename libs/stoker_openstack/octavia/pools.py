@@ -1,11 +1,20 @@
 """Pools, with their members and health monitors."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import UNKNOWN, JsonMap
 from stoker_openstack import apis
-from stoker_openstack.octavia.base import DESCRIPTION, OWNER, PORT_NUMBER, PROTOCOLS, OctaviaResource
+from stoker_openstack.octavia.base import (
+    DESCRIPTION,
+    OWNER,
+    PORT_NUMBER,
+    PROTOCOLS,
+    OctaviaResource,
+    wait_if_immutable,
+)
+from stoker_openstack.rest_resource import WAIT_READY
 from stoker_openstack.schema_helpers import (
     ENABLED,
     IP,
@@ -20,6 +29,7 @@ from stoker_openstack.schema_helpers import (
     reference,
     schema,
 )
+from stoker_openstack.stages import NotReady, Plans, Stage, StageContext
 
 _POOL = reference(apis.POOL, "Its pool", "pool_id", required=True)
 
@@ -82,9 +92,14 @@ class Pool(OctaviaResource):
 
 
 class PoolMember(OctaviaResource):
-    """One back end of a pool."""
+    """One back end of a pool. Its data has `drained` while a change to its group keeps it disabled."""
 
     collection = apis.OCTAVIA.collection("lbaas/pools/{pool}/members", "pool member")
+    plans: ClassVar[Plans] = {
+        **OctaviaResource.plans,
+        "drain": (Stage("disable", stored_as="disable"), WAIT_READY),
+        "undrain": (Stage("enable", stored_as="enable"), Stage("wait_healthy", stored_as="wait_healthy")),
+    }
     schema = schema(
         "OS::Octavia::PoolMember",
         "An address and port that take a share of a pool's traffic.",
@@ -101,7 +116,34 @@ class PoolMember(OctaviaResource):
             "admin_state_up": ENABLED,
             "tags": TAGS,
         },
+        drains=True,
     )
+
+    async def _set_enabled(self, context: StageContext, enabled: bool) -> None:
+        if (await self.fetch(context))["admin_state_up"] != enabled:
+            await wait_if_immutable(self.send_update(context, {"admin_state_up": enabled}))
+
+    async def disable(self, context: StageContext) -> None:
+        """Disable the member, so that it gets no new connections."""
+        await self._set_enabled(context, False)
+        context.data["drained"] = True
+
+    async def enable(self, context: StageContext) -> None:
+        """Give the member the state that its template asks for."""
+        await self._set_enabled(context, context.desired["admin_state_up"])
+        context.data.pop("drained", None)
+
+    async def wait_healthy(self, context: StageContext) -> None:
+        """Wait until the pool's health monitor has seen the member working, if the monitor is checking it."""
+        actual = await self.fetch(context)
+        self.check_ready(actual)
+        if actual["admin_state_up"] and actual["operating_status"] in ("OFFLINE", "ERROR"):
+            pool = await context.cloud.get(apis.POOL, context.data["pool"])
+            if pool["healthmonitor_id"] and pool["listeners"] and pool["operating_status"] != "OFFLINE":
+                raise NotReady
+
+    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        return {"admin_state_up": context.desired["admin_state_up"]} if context.data.get("drained") else {}
 
 
 class HealthMonitor(OctaviaResource):

@@ -315,7 +315,8 @@ class AttemptRunner:
         if isinstance(error, Gone):
             if verb in ("delete", "delete_snapshot"):
                 return self._ending("done")
-            return self._ending("gone" if verb == "read" else "failed", str(error) or "the object is gone")
+            is_reported = verb in ("read", "drain", "undrain")
+            return self._ending("gone" if is_reported else "failed", str(error) or "the object is gone")
         if isinstance(error, NeedsReplacement):
             return self._ending("replace" if verb == "update" else "failed", str(error))
         if isinstance(error.physical_id, str):

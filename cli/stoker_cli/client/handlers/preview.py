@@ -21,6 +21,11 @@ _VERDICT_STYLES = {
     "may_replace": ("?", "magenta", "may be replaced"),
     "deleted": ("-", "red", "to delete"),
 }
+_EFFECT_NOTES: dict[str | None, Span] = {
+    "restart": ("  (restarts it)", "yellow"),
+    "rebuild": ("  (rebuilt: its root disk is erased)", "bold red"),
+    "one_way": ("  (cannot be undone: a rollback keeps the new value)", "bold red"),
+}
 
 
 def preview(session: CommandSession) -> int:
@@ -84,6 +89,7 @@ def _difference_lines(difference: JsonMap) -> Iterator[list[Span]]:
     name, old, new = difference["property"], difference["old"], difference["new"]
     replacement_note = "may force a replacement" if difference["unknown"] else "forces a replacement"
     note: Span = (f"  ({replacement_note})" if difference["replaces"] else "", "magenta")
+    note = _EFFECT_NOTES.get(difference.get("effect"), note)
     if difference["unknown"]:
         yield [f"    {name}: ", (_as_json(old), "red"), " -> ", ("(known later)", "yellow"), note]
     elif isinstance(old, str) and isinstance(new, str) and "\n" in (old + new).strip("\n"):

@@ -1,7 +1,8 @@
 """Changes a group's members while the group is in use.
 
-A batch withdraws its members from what the group publishes, refreshes the group's dependents, changes the
-members, publishes them, refreshes the dependents again, and then deletes the old generations.
+A batch withdraws its members from what the group publishes, refreshes the group's dependents, drains,
+changes and undrains the members, publishes them, refreshes the dependents again, and then deletes the old
+generations.
 """
 
 from collections.abc import Awaitable, Collection, Iterator, Sequence
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from stoker_converge.apply import rollback, stack_rows
+from stoker_converge.apply import draining, rollback, stack_rows
 from stoker_converge.apply.dependents import DependentRefresh
 from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types import schemas
@@ -105,8 +106,8 @@ class GroupMembers:
         if pause.batch == batch:
             await self.traversal.sleep_until(pause.until)
 
-    async def apply_batch(self, names: Sequence[str], *, withdraw: bool) -> None:
-        """Create or update one batch of members.
+    async def apply_batch(self, names: Sequence[str], *, withdraw: bool, drain: bool = False) -> None:
+        """Create or update one batch of members. With `drain`, each has no traffic until it is done.
 
         The batch runs to its end even if a member fails, so that dependents are left with the true members.
         Then it halts, except in a rollback.
@@ -116,7 +117,11 @@ class GroupMembers:
         async def apply_member(name: str) -> None:
             context = replace(self.context, inherited=self._batch_settings())
             try:
+                if drain:
+                    draining.halt_if_failed(self.traversal, context.cancel_scope, self._drainable([name]))
                 await self._visit(self.traversal, context, self.definition(name), self._resolver)
+                if drain:
+                    await draining.undrain(self.traversal, context.cancel_scope, self._drainable([name]))
             except Halted:
                 failed.append(name)
                 context.cancel_scope.cancelled = True
@@ -126,8 +131,10 @@ class GroupMembers:
 
         with self._open_batch():
             withdrawal = Withdrawal(traversal=self.traversal.number, names=list(names))
-            if withdraw and self.state.withdrawal != withdrawal:
-                await self._publish(withdrawn=set(names))
+            if (withdraw or drain) and self.state.withdrawal != withdrawal:
+                if withdraw:
+                    await self._publish(withdrawn=set(names))
+                await draining.drain(self.traversal, self._drainable(names) if drain else [])
                 self.state.withdrawal = withdrawal
                 self.save()
             await self.traversal.scheduler.visit_all(names, apply_member)
@@ -141,7 +148,12 @@ class GroupMembers:
         with self._open_batch():
             self.state.names = [name for name in self.state.names or () if name not in leaving]
             self.save()
+            await draining.drain(self.traversal, self._drainable(names))
             await self._publish(clean_up=names, retire=True)
+
+    def _drainable(self, names: Sequence[str]) -> list[Resource]:
+        members = (row for name in names for row in self.tree.generations(self.context.stack.id, name))
+        return draining.drainable_rows(self.tree, members)
 
     def _record_or_halt(self, failed: Sequence[str]) -> None:
         """Record the failed members if a rollback can go on, and halt otherwise."""

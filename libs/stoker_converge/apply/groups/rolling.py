@@ -115,7 +115,7 @@ async def run(members: GroupMembers, rolling: RollingPlan) -> None:
         if rolling.failed_names and index >= adding and not _fit_batch(members, rolling):
             break
         await members.pause_before(index, rolling.pause_seconds)
-        await members.apply_batch(rolling.batches[index], withdraw=index >= adding)
+        await members.apply_batch(rolling.batches[index], withdraw=index >= adding, drain=True)
         rolling.batches_done, rolling.failed_names = index + 1, sorted(members.failed)
         members.save()
     if surplus := _surplus(members, rolling):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from stoker_converge.apply import draining
 from stoker_converge.apply.groups.batches import GroupMembers
 from stoker_converge.apply.groups.membership import member_has_failed, resize
 from stoker_converge.apply.stored_spec import stored_spec
@@ -143,6 +144,7 @@ async def scale(traversal: Traversal, goal: Scale, visit: Visit) -> None:
         await members.apply_batch(missing, withdraw=False)
     if removal_failed:
         raise Halted
+    await draining.undrain_leftovers(traversal, context.cancel_scope, [group])
     members.state.cooldown_until = tree.now + goal.cooldown_seconds
     members.save()
     containers.complete(traversal, group, f"Scaled to {len(names)}", "scaling")

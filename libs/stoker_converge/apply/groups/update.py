@@ -115,6 +115,8 @@ async def _would_change(traversal: Traversal, context: StackContext, definition:
     row = tree.current(context.stack.id, definition.name)
     if row is None or not is_healthy(row) or row.in_flight or row.status == "IN_PROGRESS":
         return True
+    if row.drain_traversal:
+        return True
     try:
         record_resource_defaults(tree, row)
         resolver = RowResolver.of_current(tree, context.stack.id)

@@ -74,6 +74,8 @@ def upgrade_resource(old: JsonMap, _: RowKey) -> JsonMap:
 def downgrade_resource(new: JsonMap) -> JsonMap:
     remove_new_fields(new)
     del new["defaulted"], new["marks"]  # Both are derived again when they are needed.
+    # Nothing is drained while the cluster writes format 1, and a one-way change is noticed again.
+    del new["drain_traversal"], new["undrain_traversal"], new["not_rolled_back"]
     if declined := new["declined_update"]:
         new["declined_update"] = _DECLINED_UPDATE.downgrade(declined)
     if in_flight := new["in_flight"]:
