@@ -22,6 +22,7 @@ from stoker_hot.stack.evaluation import Evaluation, SketchResolver
 from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks, field_marks
 from stoker_hot.stack.properties import CLEANUP_POLICY, SchemaChecker
 from stoker_hot.stack.upgrade_hook import SchemaUpgradeError, run_upgrade_hook
+from stoker_hot.template.heat_types import WORKING_TYPES
 from stoker_hot.template.registry import NO_NAMES, RegistryEntry, ResourceRegistry, TypeTarget
 from stoker_hot.template.template import ResourceDeclaration
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
@@ -116,7 +117,12 @@ def _unknown_type_fault(resource: str, type_name: str, registry: ResourceRegistr
     hint: str | UnknownName = UnknownName(
         missing, [name for name in registry.type_names() if name != missing]
     )
-    if missing.lower().endswith((".yml", ".json", ".yaml", ".template")):
+    if missing in WORKING_TYPES:
+        message = f"{quoted(missing)} is a Heat type that Stoker lacks"
+        if mapped is not None:
+            message += f"; the environment maps {quoted(type_name)} to it"
+        hint = "Install a plug-in that has it, or map it to a template in the resource_registry."
+    elif missing.lower().endswith((".yml", ".json", ".yaml", ".template")):
         hint = "The name of a template must end in .yaml or .template, in lower case."
     is_cloud_type = missing.startswith(("OS::", "AWS::")) and not missing.startswith("OS::Heat::")
     kind = TYPE_UNAVAILABLE if is_cloud_type else VALIDATION_FAILED

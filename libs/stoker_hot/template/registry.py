@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 
 from stoker_hot.diagnostics.errors import Fault, quoted
 from stoker_hot.schema import Catalog, TypeSchema
+from stoker_hot.template.heat_types import DEFAULT_ALIASES, NO_OP_TYPE, PLACEHOLDER_TYPES
 from stoker_hot.values import JsonMap
 
 RESOURCE_OPTIONS: Final = {
@@ -16,7 +17,6 @@ RESOURCE_OPTIONS: Final = {
 NO_NAMES: Final[frozenset[str]] = frozenset()
 STACK_LAYER: Final = 0
 """The index of the stack's own environment among the layers. The global environment follows it."""
-_BUILT_IN_MAPPINGS: Final = {"OS::Quantum*": "OS::Neutron*"}
 _MAX_MAPPING_STEPS: Final = 100
 
 
@@ -48,6 +48,8 @@ class TypeTarget(NamedTuple):
     file: str | None = None
     entry: RegistryEntry | None = None
     """The mapping that names the file."""
+    placeholder: str | None = None
+    """The placeholder of Heat's for which `schema`, the type that does nothing, stands."""
 
 
 class _Candidate(NamedTuple):
@@ -89,7 +91,7 @@ class ResourceRegistry:
     def from_environment(cls, environment: JsonMap, catalog: Catalog) -> "ResourceRegistry":
         """Return the registry of a root stack, given the environment of its bundle."""
         global_layer = environment.get("global", {}).get("resource_registry", {})
-        return cls([environment.get("resource_registry") or {}, _BUILT_IN_MAPPINGS | global_layer], catalog)
+        return cls([environment.get("resource_registry") or {}, DEFAULT_ALIASES | global_layer], catalog)
 
     def type_names(self) -> list[str]:
         """Return the names of all installed and mapped types, without wildcards."""
@@ -122,6 +124,8 @@ class ResourceRegistry:
             else:
                 if item.name in self._catalog:
                     pending.append(TypeTarget(schema=self._catalog[item.name]))
+                elif item.name in PLACEHOLDER_TYPES and NO_OP_TYPE in self._catalog:
+                    pending.append(TypeTarget(schema=self._catalog[NO_OP_TYPE], placeholder=item.name))
                 mapped = [
                     _Candidate(mapping.target, (*item.chain, mapping.entry))
                     for mapping in self.mappings(item.name, resource)

@@ -92,10 +92,13 @@ def compatibility_faults(scope: Scope, definition: ResourceDefinition) -> Iterat
 
 
 def type_warnings(scope: Scope, definition: ResourceDefinition) -> Iterator[Fault]:
-    """Yield a warning for a deprecated type, and for a mapping of the type that has no effect."""
+    """Yield a warning for a deprecated or placeholder type, and for a mapping of it that has no effect."""
     type_name, schema, registry = definition.type, definition.schema, scope.registry
     if schema is not None and schema.deprecated:
         yield Fault(f"the type {schema.name} is deprecated", warning=True)
+    if (target := registry.find(type_name, definition.name)) and target.placeholder:
+        message = f"the type {target.placeholder} is a placeholder, as in Heat: it creates nothing"
+        yield Fault(message, hint="Any property is accepted, and every attribute is null.", warning=True)
     mappings = [
         mapping for mapping in registry.mappings(type_name, None) if mapping.entry.layer == STACK_LAYER
     ]
