@@ -86,7 +86,8 @@ config_file = {env}/etc/glance/glance-api-paste.ini
 my_ipv6 = ::1
 api_paste_config = {env}/etc/neutron/api-paste.ini
 core_plugin = ml2
-service_plugins = router,qos,trunk,segments,metering,port_forwarding,vpnaas,flow_classifier,sfc,taas
+service_plugins = router,qos,trunk,segments,metering,port_forwarding,vpnaas,flow_classifier,sfc,taas,l2gw
+agent_down_time = 2000000
 dns_domain = cloud.test.
 rpc_workers = 0
 periodic_interval = 3600
@@ -104,6 +105,7 @@ extension_drivers = port_security,qos,dns_domain_ports,uplink_status_propagation
 [service_providers]
 service_provider = VPN:dummy:neutron_vpnaas.tests.unit.dummy_ipsec.DummyIPsecVPNDriver:default
 service_provider = TAAS:rpc:neutron_taas.services.taas.service_drivers.taas_rpc.TaasRpcDriver:default
+service_provider = L2GW:none:networking_l2gw.services.l2gateway.service_drivers.L2gwDriver:default
 [ml2_type_vlan]
 network_vlan_ranges = physnet1,physnet2
 [ml2_type_vxlan]

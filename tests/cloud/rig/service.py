@@ -47,16 +47,14 @@ def use_threads():
 
 
 def neutron():
-    """Return Neutron's application, with a driver that binds every port."""
+    """Return Neutron's application, with stand-ins for its agents."""
     use_threads()
-    from neutron.tests.unit.plugins.ml2.drivers.mechanism_logger import LoggerMechanismDriver
-
-    def bind_anywhere(_, port):
-        """Nova boots no server on a port that is not bound, and there is no agent to bind it."""
-        port.set_binding(port.segments_to_bind[0]["id"], "ovs", {}, status="ACTIVE")
-
-    LoggerMechanismDriver.bind_port = bind_anywhere
-    return application("neutron")
+    sys.path.append(os.path.dirname(__file__))
+    agents = importlib.import_module("neutron_agents")
+    agents.install()
+    api = application("neutron")
+    agents.register()
+    return api
 
 
 def nova():
