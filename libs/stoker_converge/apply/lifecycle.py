@@ -99,13 +99,7 @@ async def read_live_attributes(traversal: Traversal, stack: Stack) -> None:
     A later resource may have changed such an attribute, as a floating IP changes its server's addresses.
     """
     tree = traversal.tree
-    live_types = {
-        name for name, schema in tree.catalog.items() if any(one.live for one in schema.attributes.values())
-    }
-    rows = [row for row in tree.subtree(tree.members(stack.id)) if row.resolved_type in live_types]
-    rows = [
-        row for row in rows if is_healthy(row) and not any(one.retired for one in (row, *tree.ancestors(row)))
-    ]
+    rows = _rows_to_read_again(traversal, stack)
 
     async def read(id: int) -> None:
         row = tree.rows[id]
@@ -118,3 +112,28 @@ async def read_live_attributes(traversal: Traversal, stack: Stack) -> None:
     stack_ids = dict.fromkeys(one.stack_id for row in rows for one in (row, *tree.ancestors(row)))
     for id in sorted(stack_ids, key=lambda id: -tree.stacks[id].depth):
         republish(tree, tree.stacks[id])
+
+
+def _rows_to_read_again(traversal: Traversal, stack: Stack) -> list[Resource]:
+    """Return the rows with a live attribute that a template reads, or that the operation may have changed.
+
+    An operation may have changed the resources that it acted on, and those that they depend on.
+    """
+    tree = traversal.tree
+    live_attributes = {
+        name: [key for key, attribute in schema.attributes.items() if attribute.live]
+        for name, schema in tree.catalog.items()
+    }
+    everything = list(tree.subtree(tree.members(stack.id)))
+    touched = {id for row in everything if traversal.acted_on(row) for id in (row.id, *row.requires)}
+    found = []
+    for row in everything:
+        if not (live := live_attributes.get(row.resolved_type)) or not is_healthy(row):
+            continue
+        chain = (row, *tree.ancestors(row))
+        names = [one.name for one in chain]
+        if not any(one.retired for one in chain) and (
+            row.id in touched or any(each.may_read_from(names, live) for each in tree.templates.values())
+        ):
+            found.append(row)
+    return found

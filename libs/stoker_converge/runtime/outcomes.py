@@ -154,6 +154,8 @@ def _apply_success(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
             return
     if task.action:
         reason = _SUCCESS_REASONS.get(task.verb, "")
+        if task.verb == "read" and outcome.attributes is None and outcome.observed is None:
+            reason = "Not checked: its type reports nothing about its object"
         tree.set_status(
             row, ResourceTrigger.SUCCEEDED, task.action, "COMPLETE", reason, attempt=outcome.attempt
         )

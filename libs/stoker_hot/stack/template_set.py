@@ -1,6 +1,6 @@
 """The compiled templates of one revision, which all the stacks of a tree share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
@@ -12,7 +12,7 @@ from stoker_hot.template.bundle import Bundle
 from stoker_hot.template.locations import display_name, find_file_key
 from stoker_hot.template.registry import ResourceRegistry
 from stoker_hot.template.template import Template, compile_template
-from stoker_hot.template.usage import may_use_cleanup_policy, readable_attribute_names
+from stoker_hot.template.usage import AttributeUsage, attribute_usage, may_use_cleanup_policy
 from stoker_hot.values import UNKNOWN, JsonMap
 
 
@@ -87,11 +87,22 @@ class TemplateSet:
 
     def may_read_attribute(self, name: str) -> bool:
         """Return whether a `get_attr` anywhere in the revision may read an attribute with this name."""
-        return name in self._attribute_names
+        return name in self._attribute_usage.attributes
+
+    def may_read_from(self, path: Sequence[str], attributes: Sequence[str]) -> bool:
+        """Return whether a `get_attr` may read any of these attributes from one resource.
+
+        `path` has the names of the resource and of the stacks and groups that contain it.
+        """
+        usage = self._attribute_usage
+        if usage.whole_resources is None or not usage.whole_resources.isdisjoint(path):
+            return True
+        is_named = usage.resources is None or not usage.resources.isdisjoint(path)
+        return is_named and not usage.attributes.isdisjoint(attributes)
 
     @cached_property
-    def _attribute_names(self) -> frozenset[str]:
-        return readable_attribute_names(self.template(None), self.bundle, self.limits)
+    def _attribute_usage(self) -> AttributeUsage:
+        return attribute_usage(self.template(None), self.bundle, self.limits)
 
     def stored_bundle(self) -> Bundle:
         """Return the bundle to store, with the schema versions that its templates were written for."""

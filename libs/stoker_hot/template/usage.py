@@ -5,7 +5,7 @@ The answers err towards "may": a function could compute any name or value.
 
 import re
 from collections.abc import Iterator
-from typing import Final
+from typing import Final, NamedTuple
 
 from stoker_hot.diagnostics.limits import Limits
 from stoker_hot.expressions.versions import VERSIONS
@@ -18,30 +18,47 @@ _UPDATE_POLICY_KEYS: Final = ("update_policy", "UpdatePolicy")
 _FUNCTION_NAMES: Final = frozenset(name for version in VERSIONS for name in version.functions)
 
 
-def readable_attribute_names(root: Template, bundle: Bundle, limits: Limits) -> frozenset[str]:
-    """Return every name that a `get_attr` call in the bundle may use as an attribute.
+class AttributeUsage(NamedTuple):
+    """What the `get_attr` calls of a bundle may read. Names of different templates are not told apart."""
 
-    The planner asks for an `on_request` attribute only if it is among these names.
+    attributes: frozenset[str]
+    resources: frozenset[str] | None
+    """The resources that a call names; None if a function computes such a name."""
+    whole_resources: frozenset[str] | None
+    """The same, for the calls that name no attribute and so read them all."""
 
-    All the arguments after the resource count, because a group forwards them to its members, as in
-    `[group, attributes, NAME]` and `[group, resource.0.NAME]`. If a function computes such an argument,
+
+def attribute_usage(root: Template, bundle: Bundle, limits: Limits) -> AttributeUsage:
+    """Return the names that the `get_attr` calls in the bundle may use.
+
+    All the arguments after the resource count as attributes, because a group forwards them to its members, as
+    in `[group, attributes, NAME]` and `[group, resource.0.NAME]`. If a function computes such an argument,
     a parameter could supply the name, so each word in the bundle's values counts as well.
     """
     names: set[str] = set()
     strings: set[str] = set()
+    calls: list[list[Json]] = []
     has_computed_name = False
     for value in _maps_and_strings(root, bundle, limits):
         if isinstance(value, str):
             strings.add(value)
             continue
         strings.update(value)
-        for argument in _attribute_arguments(value):
+        if arguments := _get_attr_arguments(value):
+            calls.append(arguments)
+        for argument in arguments[1:]:
             if isinstance(argument, str):
                 names.update((argument, *argument.split(".", 2), *argument.split(".")))
             has_computed_name |= isinstance(argument, dict)
     if has_computed_name:
         names.update(strings, *(re.findall(r"[\w-]+", string) for string in strings))
-    return frozenset(names)
+    whole = [arguments for arguments in calls if len(arguments) == 1]
+    return AttributeUsage(frozenset(names), _resource_names(calls), _resource_names(whole))
+
+
+def _resource_names(calls: list[list[Json]]) -> frozenset[str] | None:
+    names = [arguments[0] for arguments in calls]
+    return None if any(isinstance(name, dict) for name in names) else frozenset(map(str, names))
 
 
 def may_use_cleanup_policy(root: Template, bundle: Bundle, limits: Limits, name: str) -> bool:
@@ -75,9 +92,9 @@ def _maps_and_strings(root: Template, bundle: Bundle, limits: Limits) -> Iterato
                 pending.append(compile_template(value, limits).document.value)
 
 
-def _attribute_arguments(mapping: dict[str, Json]) -> list[Json]:
-    """Return the arguments after the resource's name if `mapping` is a `get_attr` call, or else none."""
+def _get_attr_arguments(mapping: dict[str, Json]) -> list[Json]:
+    """Return the arguments if `mapping` is a `get_attr` call, or else none."""
     for function in _GET_ATTR_FUNCTIONS:
         if isinstance(arguments := mapping.get(function), list):
-            return arguments[1:]
+            return arguments
     return []
