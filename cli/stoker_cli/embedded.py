@@ -99,7 +99,7 @@ class EngineProcess:
         if self._start_count == _MAX_STARTS:
             raise CommandError(f"the embedded engine has died {_MAX_STARTS} times. See {self._log}")
         self._start_count += 1
-        if not (self._folder.path / "postgres").exists():
+        if not self._folder.has_database:
             from stoker_cli.local.postgres import find_or_download_binaries
 
             find_or_download_binaries()  # In this process, so that the user sees a download.

@@ -18,8 +18,12 @@ _SCOPE_KEYS = ("project_", "tenant_", "domain_", "system_scope")
 class CloudNotConfigured(ActionFailed):
     """Stoker has no credentials for a cloud, or the `openstack` extra is not installed."""
 
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause} {advice}".rstrip())
+        self.cause = cause
 
-def load_region(name: str | None) -> "CloudRegion":
+
+def load_region(name: str | None, timeout_seconds: float = _CALL_TIMEOUT_SECONDS) -> "CloudRegion":
     """Return the named entry of `clouds.yaml`, or with no name the one that the `openstack` command uses."""
     try:
         from keystoneauth1.exceptions import ClientException
@@ -33,10 +37,11 @@ def load_region(name: str | None) -> "CloudRegion":
         region = OpenStackConfig(app_name="stoker").get_one(name)
     except (SDKException, ClientException) as error:
         raise CloudNotConfigured(
-            f"There are no usable OpenStack credentials ({error}). Start Stoker with OS_CLOUD set to an "
-            f"entry of clouds.yaml, or with {SERVICE_CLOUD_VARIABLE} to act for Keystone's users."
+            f"There are no usable OpenStack credentials ({error}).",
+            "Start Stoker with OS_CLOUD set to an entry of clouds.yaml, or with "
+            f"{SERVICE_CLOUD_VARIABLE} to act for Keystone's users.",
         ) from None
-    region.config["api_timeout"] = region.config.get("api_timeout") or _CALL_TIMEOUT_SECONDS
+    region.config["api_timeout"] = region.config.get("api_timeout") or timeout_seconds
     return region
 
 
@@ -48,7 +53,7 @@ def region_for_stack(options: Mapping[str, str], trust_id: str | None) -> "Cloud
     """
     service = options.get(SERVICE_CLOUD_VARIABLE)
     if trust_id and service:
-        return _as_trustee(load_region(service), trust_id)
+        return as_trustee(load_region(service), trust_id)
     if trust_id:
         raise CloudNotConfigured(
             f"This stack belongs to a Keystone user: set {SERVICE_CLOUD_VARIABLE} for the executors too."
@@ -58,7 +63,7 @@ def region_for_stack(options: Mapping[str, str], trust_id: str | None) -> "Cloud
     return load_region(None)
 
 
-def _as_trustee(service: "CloudRegion", trust_id: str) -> "CloudRegion":
+def as_trustee(service: "CloudRegion", trust_id: str) -> "CloudRegion":
     """Return a region that logs in as Stoker's user, scoped to a trust."""
     from keystoneauth1.loading import get_plugin_loader
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
     from openstack.connection import Connection as SdkConnection
 
-_MAX_CACHED_CONNECTIONS = 256
+_MAX_CACHED_CONNECTIONS = int(os.environ.get("STOKER_OPENSTACK_SESSIONS", "2000"))
 
 Result = TypeVar("Result")
 

@@ -1,4 +1,4 @@
-"""The `stoker.authenticators` entry point: validates Keystone tokens, and creates trusts.
+"""The `stoker.authenticators` entry point: validates and issues Keystone tokens, and manages trusts.
 
 A trust lets executors act for a user after the user's token has expired.
 """
@@ -10,6 +10,7 @@ from stoker_hot.values import JsonMap
 from stoker_openstack import auth
 from stoker_openstack.apis import KEYSTONE
 from stoker_openstack.connection import endpoint, run_in_thread
+from stoker_openstack.trusts import DELEGATED_ROLES_OPTION, Trusts
 
 ROLES_OPTION = "STOKER_KEYSTONE_ROLES"
 _DEFAULT_ROLES = "admin=admin,member=member,_member_=member,reader=reader"
@@ -19,14 +20,16 @@ _LONGEST_TOKEN = 8192
 
 def authenticator(options: Mapping[str, str]) -> "KeystoneAuthenticator | None":
     """Return the authenticator if the environment names Stoker's Keystone user, and otherwise None."""
-    name = options.get(auth.SERVICE_CLOUD_VARIABLE)
-    return KeystoneAuthenticator(name, options.get(ROLES_OPTION) or _DEFAULT_ROLES) if name else None
+    if not (name := options.get(auth.SERVICE_CLOUD_VARIABLE)):
+        return None
+    roles = options.get(ROLES_OPTION) or _DEFAULT_ROLES
+    return KeystoneAuthenticator(name, roles, options.get(DELEGATED_ROLES_OPTION, ""))
 
 
 class KeystoneAuthenticator:
     """Authenticates API requests with Keystone, logged in as the `clouds.yaml` entry `entry`."""
 
-    def __init__(self, entry: str, roles: str = _DEFAULT_ROLES) -> None:
+    def __init__(self, entry: str, roles: str = _DEFAULT_ROLES, delegated_roles: str = "") -> None:
         pairs = (pair.partition("=") for pair in roles.split(","))
         self._roles = {
             keystone_role.strip().lower(): stoker_role.strip() for keystone_role, _, stoker_role in pairs
@@ -37,6 +40,8 @@ class KeystoneAuthenticator:
             )
         self.region = auth.load_region(entry)
         self._session: Any = self.region.get_session()
+        delegated = {name.strip().lower() for name in delegated_roles.split(",")} - {""}
+        self._trusts = Trusts(self.region, self._request, delegated)
 
     def _request(self, method: str, path: str, token: str | None = None, **options: Any) -> Any:
         """Send a request as Stoker's own user, or with `token`.
@@ -47,7 +52,7 @@ class KeystoneAuthenticator:
 
         try:
             url = endpoint(self.region, KEYSTONE) + path
-            options["authenticated"] = not token
+            options.setdefault("authenticated", not token)
             if token:
                 options["headers"] = {"X-Auth-Token": token}
             response = self._session.request(url, method, raise_exc=False, log=False, **options)
@@ -86,41 +91,43 @@ class KeystoneAuthenticator:
 
         They are always the caller's own, so that no template runs with another user's rights.
         """
-        found = {"version": 1, "trust_id": await run_in_thread(lambda: self._find_or_create_trust(token))}
+
+        def find_trust() -> str:
+            if (token_info := self.validate_token(token)) is None:
+                raise ValueError("The token has expired.")
+            return self._trusts.find_or_create(token, token_info, (stored or {}).get("trust_id"))
+
+        found = {"version": 1, "trust_id": await run_in_thread(find_trust)}
         return None if found == stored else found
 
-    def _find_or_create_trust(self, token: str) -> str:
-        """Return the id of a trust that delegates the token's roles to Stoker's user.
+    async def release(self, credentials: JsonMap) -> None:
+        """Delete the trust, which no stack uses any longer."""
+        if trust_id := credentials.get("trust_id"):
+            await run_in_thread(lambda: self._trusts.delete(trust_id))
 
-        One trust serves all of a user's stacks in a project, so deleted stacks leave none behind.
-        """
-        if (token_info := self.validate_token(token)) is None:
-            raise ValueError("The token has expired.")
-        trust_fields = {
-            "trustor_user_id": token_info["user"]["id"],
-            "trustee_user_id": self._session.get_user_id(),
-            "project_id": token_info["project"]["id"],
-            "impersonation": True,
-        }
-        roles = {role["id"] for role in token_info["roles"]}
-        listed = self._request(
-            "GET", "/OS-TRUST/trusts", token, params={"trustor_user_id": trust_fields["trustor_user_id"]}
+    async def sign_in(self, fields: Mapping[str, str]) -> str:
+        """Return a token for a password or an application credential, or raise `ValueError`."""
+        body = {"auth": _login(fields)}
+        response = await run_in_thread(
+            lambda: self._request("POST", "/auth/tokens?nocatalog", json=body, authenticated=False)
         )
-        for trust in listed.json().get("trusts", ()):
-            is_permanent = not trust["expires_at"] and trust["remaining_uses"] is None
-            if (
-                is_permanent
-                and trust_fields.items() <= trust.items()
-                and self._trust_role_ids(trust) == roles
-            ):
-                return str(trust["id"])
-        request = {"trust": trust_fields | {"roles": [{"id": role} for role in roles]}}
-        response = self._request("POST", "/OS-TRUST/trusts", token, json=request)
         if response.status_code != 201:
-            cause = response.json().get("error", {}).get("message")
-            raise ValueError(f"Keystone would not let this token delegate its roles to Stoker: {cause}")
-        return str(response.json()["trust"]["id"])
+            raise ValueError("Keystone did not accept these credentials for this project.")
+        if "project" not in response.json()["token"]:
+            raise ValueError("This user has no default project. Name a project.")
+        return str(response.headers["X-Subject-Token"])
 
-    def _trust_role_ids(self, trust: JsonMap) -> set[str]:
-        body = self._request("GET", f"/OS-TRUST/trusts/{trust['id']}").json()
-        return {role["id"] for role in body.get("trust", {}).get("roles", ())}
+
+def _login(fields: Mapping[str, str]) -> JsonMap:
+    """Return the `auth` of Keystone's request for a token."""
+    if credential_id := fields.get("credential_id"):
+        credential = {"id": credential_id, "secret": fields["secret"]}
+        return {"identity": {"methods": ["application_credential"], "application_credential": credential}}
+    domain = fields.get("domain") or "Default"
+    user = {"name": fields["user"], "domain": {"name": domain}, "password": fields["secret"]}
+    login: JsonMap = {"identity": {"methods": ["password"], "password": {"user": user}}}
+    if project := fields.get("project"):
+        login["scope"] = {
+            "project": {"name": project, "domain": {"name": fields.get("project_domain") or domain}}
+        }
+    return login

@@ -7,7 +7,7 @@ from stoker_resources.basic.simulated import SimulatedResource
 from stoker_resources.basic.value import Value
 from stoker_resources.contract import ResourceType
 from stoker_resources.local import resource_types as local
-from stoker_resources.software import configs, deployments, server
+from stoker_resources.software import access, configs, deployments, server
 from stoker_resources.waits import conditions, delay
 
 TYPES: tuple[type[ResourceType], ...] = (
@@ -22,6 +22,9 @@ TYPES: tuple[type[ResourceType], ...] = (
     scaling.AwsScalingPolicy,
     scaling.LaunchConfiguration,
     scaling.ScalingPolicy,
+    access.AccessKey,
+    access.AccessPolicy,
+    access.User,
     configs.CloudConfig,
     configs.MultipartMime,
     configs.SoftwareComponent,
@@ -30,6 +33,8 @@ TYPES: tuple[type[ResourceType], ...] = (
     deployments.SoftwareDeployment,
     deployments.StructuredDeployment,
     server.DeployedServer,
+    conditions.AwsWaitCondition,
+    conditions.AwsWaitConditionHandle,
     conditions.UpdateWaitConditionHandle,
     conditions.WaitCondition,
     conditions.WaitConditionHandle,

@@ -101,7 +101,9 @@ class Settings:
     max_yaql_items: int = setting(10_000, "Most items of one collection in yaql.", minimum=1)
     max_yaql_bytes: int = setting(2**20, "Largest value in yaql.", minimum=1024)
     default_timeout_minutes: int = setting(60, "Time limit of an operation that sets none.", minimum=1)
-    template_sources: tuple[str, ...] = setting((), "URL prefixes from which `template_url` may be fetched.")
+    template_sources: tuple[str, ...] = setting(
+        (), "URL prefixes from which `template_url` and `TemplateURL` may be fetched."
+    )
     global_environment: tuple[str, ...] = setting((), "Environment files applied before every stack's own.")
     validators: int = setting(
         4, "Most worker processes that validate templates; one project may use half.", minimum=2
@@ -133,6 +135,11 @@ class Settings:
     keep_deleted_days: float = setting(30.0, "How long a deleted stack can still be read.", minimum=0)
     keep_history_days: float = setting(90.0, "How long events and unused revisions are kept.", minimum=0)
     keep_events: int = setting(1_000_000, "Most events that are kept for one root stack.", minimum=100)
+    keep_credentials_seconds: float = setting(
+        3600.0,
+        "Time between two checks of whether a trust is still used; an unused one is deleted.",
+        minimum=1,
+    )
     retention_seconds: float = setting(300.0, "Time between two purges.", minimum=0.1)
 
     # Upgrades

@@ -99,10 +99,11 @@ def in_signed_url(url):
 def call_discovery_routes(call):
     for operation_id in (
         "list_versions", "show_version", "show_caller", "show_build", "list_running_services",
-        "check_health",
+        "check_health", "show_sign_in_offer",
         "list_resource_types", "list_template_versions",
     ):  # fmt: skip
         call(operation_id)
+    call("sign_in", {"user": "ada", "secret": "any"}, status=400)
     call("list_resource_types", with_description=True)
     for type_name in ("OS::Heat::ResourceGroup", "OS::Heat::SoftwareConfig"):
         call("show_resource_type", type_name=type_name, with_description=True)
@@ -260,7 +261,7 @@ def test_real_responses_of_every_route_match_the_document(stoker, document):
         call_software_routes(call)
         call_routes_with_errors(call)
 
-    assert call.succeeded == set(operations_by_id(document))
+    assert call.succeeded == set(operations_by_id(document)) - {"sign_in"}  # It needs Keystone.
 
 
 @pytest.fixture

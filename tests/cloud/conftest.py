@@ -14,6 +14,7 @@ from tests.support.client import Client
 from tests.support.servers import unique_name
 
 CLUSTER_SETTINGS = {"lease_seconds": 4.0, "sweep_seconds": 5.0, "retry_seconds": 0.2}
+CLUSTER_SETTINGS |= {"retention_seconds": 2.0, "keep_credentials_seconds": 5.0}
 
 
 def pytest_collection_modifyitems(items):

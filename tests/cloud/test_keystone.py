@@ -1,10 +1,16 @@
 """Keystone tokens, trusts and parameter constraints, through Stoker's API."""
 
 import pytest
+from playwright.sync_api import expect
 
+from stoker_openstack.keystone import KeystoneAuthenticator
 from tests.cloud.project import Project
 from tests.cloud.rig import seed
+from tests.cloud.rig.config import PASSWORD
+from tests.support.browser import chromium
 from tests.support.client import Client, template
+from tests.support.commands import run_stoker
+from tests.support.waiting import eventually
 
 NET = {"type": "OS::Neutron::Net"}
 
@@ -41,10 +47,96 @@ def test_work_outlives_the_users_token_and_the_executor(keystone_cluster, api, p
     assert project.counts() == {"networks": 1}
 
 
-def test_one_trust_serves_all_of_a_users_stacks(api, project):
-    for _ in range(2):
-        api.wait(api.create(template()))
-    assert len(list(project.sdk.identity.trusts(trustor_user_id=project.sdk.current_user_id))) == 1
+def trusts(project):
+    return [trust.id for trust in project.sdk.identity.trusts(trustor_user_id=project.sdk.current_user_id)]
+
+
+def test_one_trust_serves_all_of_a_users_stacks_and_goes_with_the_last(
+    keystone_cluster, api, project, tmp_path
+):
+    kept, deleted = api.create(template({"net": NET})), api.create(template())
+    other = Project(tmp_path)
+    others = client(keystone_cluster, other, other.sdk.auth_token)
+    last = others.create(template())
+    (trust,) = trusts(project)
+    for owner, stack in ((api, deleted), (others, last)):
+        owner.delete_stack(stack)
+
+    eventually(lambda: not trusts(other))  # It was issued later, so the first trust has been examined too.
+    assert trusts(project) == [trust]
+    api.delete_stack(kept)
+    eventually(lambda: not trusts(project))
+    assert project.counts() == {}
+    api.wait(api.create(template({"net": NET})))
+
+
+async def test_a_trust_carries_only_the_delegated_roles(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", Project(tmp_path, "service").environ["OS_CLIENT_CONFIG_FILE"])
+    token = project.sdk.auth_token
+
+    stored = await KeystoneAuthenticator("mine", delegated_roles="Reader").credentials(token, None)
+    assert [role["name"] for role in project.sdk.identity.get_trust(stored["trust_id"]).roles] == ["reader"]
+    with pytest.raises(ValueError, match="none of the roles"):
+        await KeystoneAuthenticator("mine", delegated_roles="admin").credentials(token, None)
+
+
+def application_credential(project):
+    created = project.sdk.identity.create_application_credential(project.sdk.current_user_id, "pipeline")
+    return {"credential_id": created.id, "secret": created.secret}
+
+
+def test_an_application_credential_works_through_its_users_trust(keystone_cluster, api, project):
+    signed_in = api.post(f"{keystone_cluster.root_url}/sign-in", json=application_credential(project))
+    pipeline = client(keystone_cluster, project, signed_in.json()["token"])
+    refused = pipeline.post("/stacks", json={"stack_name": "one", "template": template()})
+    assert (refused.status_code, "with a password first" in refused.text) == (400, True)
+
+    api.wait(stack := api.create(template()))
+    pipeline.update(stack, template({"net": NET}))
+    pipeline.wait(pipeline.create(template({"net": NET})))
+    pipeline.wait(stack)
+    assert project.counts() == {"networks": 2}
+    pipeline.delete_stack(stack)
+    pipeline.wait(stack)
+    assert project.counts() == {"networks": 1}
+
+
+def test_people_sign_in_to_the_dashboard(keystone_cluster, api, project):
+    api.wait(api.create(template(), name="shop"))
+    credential = application_credential(project)
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{keystone_cluster.root_url}/dashboard/")
+
+        def submit(**fields):
+            for label, value in fields.items():
+                page.get_by_label(label, exact=True).fill(value)
+            page.get_by_role("button", name="Sign in").click()
+
+        submit(**{"User name": project.name}, Password="wrong", Project=project.name)
+        expect(page.locator(".error")).to_contain_text("did not accept", timeout=60_000)
+        submit(Password=PASSWORD)
+        page.get_by_role("link", name="shop").wait_for()
+
+        page.get_by_role("button", name="Sign out").click()
+        page.get_by_role("combobox").select_option("Application credential")
+        submit(**{"Credential id": credential["credential_id"]}, Secret=credential["secret"])
+        page.get_by_role("link", name="shop").wait_for()
+    assert PASSWORD not in keystone_cluster.logs()
+
+
+def test_the_command_uses_the_catalog_unless_a_data_folder_is_named_or_holds_a_stack(api, project, tmp_path):
+    api.wait(api.create(template(), name="in-the-cloud"))
+    env = project.environ | {"XDG_DATA_HOME": str(tmp_path)}
+    (empty := tmp_path / "empty.yaml").write_text("heat_template_version: wallaby")
+
+    listed = run_stoker("stack", "list", env=env)
+    assert ("in-the-cloud" in listed.stdout, api.url in listed.stderr) == (True, True)
+
+    run_stoker("stack", "create", "private", "-t", empty, "--data-dir", tmp_path / "stoker", env=env)
+    assert "private" in run_stoker("stack", "list", env=env).stdout
+    assert "in-the-cloud" in run_stoker("stack", "list", "--os-cloud", "mine", env=env).stdout
+    assert "nonesuch" in run_stoker("stack", "list", "--os-cloud", "nonesuch", env=env, status=1).stderr
 
 
 def test_a_stack_made_with_stokers_own_token_never_borrows_stokers_credentials(keystone_cluster):

@@ -1,6 +1,7 @@
 """The user data that a server's guest receives, in each format."""
 
 import json
+import os
 import subprocess
 from email import message_from_string
 from email.mime.multipart import MIMEMultipart
@@ -17,10 +18,19 @@ def parts(text):
 
 
 def boot(text, root):
-    """Run the scripts in cloud-init's order, with `root` in place of `/var/lib`, and return their output."""
-    scripts = [body for kind, body in parts(text) if kind in ("cloud-boothook", "x-shellscript")]
-    runs = (["sh", "-c", script.replace("/var/lib", str(root))] for script in scripts)
-    return "".join(subprocess.run(run, check=True, capture_output=True, text=True).stdout for run in runs)
+    """Handle the parts as cloud-init does, with all paths below `root`, and return the scripts' output."""
+    handler, output = {}, ""
+    environ = {"PATH": f"{root}/bin:{os.defpath}"}
+    for part in message_from_string(text).get_payload():
+        kind, body = part.get_content_subtype(), part.get_payload(decode=True).decode()
+        script = body.replace("/var/lib", str(root)).replace("/opt", str(root))
+        if kind == "part-handler":
+            exec(script, handler)
+        elif kind in ("cloud-boothook", "x-shellscript"):
+            output += subprocess.check_output(["sh", "-c", script], text=True, env=environ)
+        elif part.get_content_type() in handler["list_types"]():
+            handler["handle_part"](None, part.get_content_type(), part.get_filename(), body)
+    return output
 
 
 def test_raw_user_data_is_untouched():
@@ -32,6 +42,22 @@ def test_a_cfntools_script_runs_as_written_beside_its_metadata(tmp_path):
     metadata = {"note": "it's $(here)\nEOF"}
     assert boot(build_user_data("HEAT_CFNTOOLS", script, metadata), tmp_path) == "$HOME `id` é\n"
     assert json.loads((tmp_path / "heat-cfntools/cfn-init-data").read_text()) == metadata
+
+
+def test_a_cfntools_script_is_sent_once_in_the_part_that_cloudbase_init_runs():
+    built = build_user_data("HEAT_CFNTOOLS", "#ps1_sysnative\nWrite-Host hello", {})
+    (part,) = (each for each in message_from_string(built).walk() if each.get_filename() == "cfn-userdata")
+    assert (part.get_content_type(), built.count("Write-Host")) == ("text/x-cfninitdata", 1)
+
+
+def test_the_guests_tools_are_linked_and_learn_where_the_api_is(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/cfn-signal").touch(0o755)
+    boot(build_user_data("HEAT_CFNTOOLS", "#!/bin/sh", {}, api_url="https://api.example/signed/x"), tmp_path)
+
+    assert [link.readlink() for link in (tmp_path / "aws/bin").iterdir()] == [tmp_path / "bin/cfn-signal"]
+    assert (tmp_path / "heat-cfntools/cfn-metadata-server").read_text() == "https://api.example:443\n"
+    assert "cfn_region_endpoint = api.example\n" in (tmp_path / "heat-cfntools/cfn-boto-cfg").read_text()
 
 
 def test_a_software_configs_own_parts_are_kept_in_order():

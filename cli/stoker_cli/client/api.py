@@ -2,8 +2,9 @@
 
 import json
 import re
+import ssl
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from urllib.parse import quote, unquote
 
 import httpx
@@ -28,6 +29,19 @@ class StackRef(NamedTuple):
         return f"/stacks/{quote_segment(self.name)}/{quote_segment(self.id)}"
 
 
+class SignedInEndpoint(Protocol):
+    """An endpoint from a cloud's catalog, as an entry point of the group `stoker.endpoints` returns it."""
+
+    url: str
+    verify: bool | str
+    """Whether to verify the server's certificate, or the file of the authorities to trust."""
+    cert: str | tuple[str, str] | None
+    """The client's certificate, or that and its key."""
+
+    def token(self) -> str:
+        """Return a token that is valid now, or raise `OSError`."""
+
+
 def quote_segment(text: str) -> str:
     """Percent-encode text as one path segment. `.` and `..` are encoded too, or httpx would resolve them."""
     encoded = quote(text, safe="", errors="backslashreplace")
@@ -42,23 +56,26 @@ class ApiClient:
     """
 
     def __init__(
-        self, url: str, token: str, restart_engine: Callable[[], tuple[str, str]] | None = None
+        self,
+        url: str,
+        token: str | SignedInEndpoint,
+        restart_engine: Callable[[], tuple[str, str]] | None = None,
     ) -> None:
         self._restart_engine = restart_engine
         self._connect(url, token)
 
-    def _connect(self, url: str, token: str) -> None:
+    def _connect(self, url: str, token: str | SignedInEndpoint) -> None:
         self.url = url.rstrip("/")
         if not re.fullmatch(r"https?://[^/\s]+/\S+", self.url):
             raise ClientError(f"STOKER_URL is {url!r}, but must look like http://HOST:PORT/v1/PROJECT")
-        if not re.fullmatch(r"[!-~]+", token):
+        self._token = token
+        if isinstance(token, str) and not re.fullmatch(r"[!-~]+", token):
             raise ClientError(
                 "STOKER_TOKEN is empty, or contains a space or a character that is not printable ASCII"
             )
         # Verification is off for plain HTTP, because loading the system's certificates is slow.
-        secure = self.url.startswith("https:")
+        secure = self.url.startswith("https:") and (isinstance(token, str) or _tls_context(token))
         self._http = httpx.Client(
-            headers={"X-Auth-Token": token},
             timeout=_TIMEOUT,
             verify=secure,
             # Proxy variables are ignored for a server on loopback.
@@ -95,12 +112,15 @@ class ApiClient:
         params = {key: value for key, value in (query or {}).items() if value is not None}
         content = None if body is None else json.dumps(body)
         headers = {} if body is None else {"Content-Type": "application/json"}
+        headers["X-Auth-Token"] = self._current_token()
         try:
             with defer_interrupt():
                 response = self._http.request(method, url, params=params, content=content, headers=headers)
         except (httpx.TransportError, httpx.InvalidURL) as error:
             hint = "Start a server with `stoker up`, or unset STOKER_URL to run the engine in the command."
-            if self._restart_engine is not None:
+            if not isinstance(self._token, str):
+                hint = "That is the orchestration endpoint in the cloud's catalog."
+            elif self._restart_engine is not None:
                 hint = "The engine has stopped. See what it accepted: stoker stack list"
             raise ServerUnreachable(
                 f"no answer from {self.url}: {error or type(error).__name__}", hint
@@ -110,6 +130,12 @@ class ApiClient:
         if response.is_error:
             raise _error_from_response(response)
         return response
+
+    def _current_token(self) -> str:
+        try:
+            return self._token if isinstance(self._token, str) else self._token.token()
+        except OSError as error:
+            raise ServerUnreachable(f"the token could not be renewed: {error}") from None
 
     def find_stack(self, name_or_id: str) -> StackRef:
         """Resolve a stack's name or id, from the redirect to its canonical path."""
@@ -133,6 +159,19 @@ class ApiClient:
         """Return a stack's details, with its outputs."""
         fields: JsonMap = self.get(stack.url)["stack"]
         return fields
+
+
+def _tls_context(endpoint: SignedInEndpoint) -> ssl.SSLContext:
+    verify, cert = endpoint.verify, endpoint.cert
+    try:
+        context = ssl.create_default_context(cafile=verify if isinstance(verify, str) else None)
+        if cert:
+            context.load_cert_chain(*([cert] if isinstance(cert, str) else cert))
+    except OSError as error:
+        raise ClientError(f"the cloud's cacert, cert or key cannot be read: {error}") from None
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 def response_json(response: httpx.Response) -> Json:

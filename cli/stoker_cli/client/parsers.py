@@ -67,9 +67,11 @@ def _bind_handler(
     parser.add_argument(
         "-f", "--format", choices=[*formats, "json"], default=formats[0], help="what to print"
     )
-    parser.add_argument(
+    server = parser.add_mutually_exclusive_group()
+    server.add_argument(
         "--data-dir", type=Path, metavar="DIR", help="the engine's folder, when STOKER_URL is not set"
     )
+    server.add_argument("--os-cloud", metavar="NAME", help="use the Stoker of this entry of clouds.yaml")
     return parser
 
 

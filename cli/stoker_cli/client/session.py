@@ -1,9 +1,9 @@
 """The state that every client command shares: its arguments, its output streams and the API."""
 
 import argparse
-import os
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -14,19 +14,10 @@ from stoker_cli.client.api import ApiClient, StackRef, quote_segment, response_j
 from stoker_cli.client.diagnostics import format_diagnostics
 from stoker_cli.client.errors import ClientError
 from stoker_cli.client.screen import Screen, escape_controls
+from stoker_cli.client.server_choice import configured_client, default_cloud_client
 
 if TYPE_CHECKING:
     from stoker_cli.embedded import EngineProcess
-
-
-def configured_endpoint() -> tuple[str, str] | None:
-    """Return `STOKER_URL` and `STOKER_TOKEN`, or None if no URL is set."""
-    if not (url := os.environ.get("STOKER_URL")):
-        return None
-    if not (token := os.environ.get("STOKER_TOKEN")):
-        hint = "Load both from the server's data folder: . DIR/env"
-        raise ClientError("STOKER_URL is set, but STOKER_TOKEN is not", hint)
-    return url, token
 
 
 class CommandSession:
@@ -48,15 +39,34 @@ class CommandSession:
     @cached_property
     def api(self) -> ApiClient:
         """The client of the configured server, or else of the data folder's engine."""
-        if configured := configured_endpoint():
-            api = ApiClient(*configured)
-        else:
-            from stoker_cli.embedded import engine_in_use
-
-            engine = self._cleanup.enter_context(engine_in_use(self.args.data_dir))
-            api = ApiClient(*self._ensure_running(engine), partial(self._ensure_running, engine))
+        api = self.remote_client(self._folder_has_stacks)
+        if api is None:
+            return self._engine_api
+        self.uses_embedded_engine = False
         self._cleanup.callback(api.close)
         return api
+
+    def remote_client(self, folder_has_stacks: Callable[[], bool]) -> ApiClient | None:
+        """Return a new client of the server to use, or None if that is the data folder's."""
+        return configured_client(self.args.os_cloud) or default_cloud_client(
+            self.args.data_dir, folder_has_stacks, self.err.line
+        )
+
+    @cached_property
+    def _engine_api(self) -> ApiClient:
+        from stoker_cli.embedded import engine_in_use
+
+        engine = self._cleanup.enter_context(engine_in_use(self.args.data_dir))
+        api = ApiClient(*self._ensure_running(engine), partial(self._ensure_running, engine))
+        self._cleanup.callback(api.close)
+        return api
+
+    def _folder_has_stacks(self) -> bool:
+        from stoker_cli.local.data_folder import DataFolder
+
+        if not DataFolder().has_database:
+            return False
+        return bool(self._engine_api.get("/stacks", limit=1, global_tenant=True)["stacks"])
 
     def _ensure_running(self, engine: "EngineProcess") -> tuple[str, str]:
         """Start the data folder's engine unless it runs, and return its URL and token."""
@@ -82,7 +92,8 @@ class CommandSession:
     def suggested_command(self, *words: object) -> str:
         """Return a `stoker stack` command that the user can paste into a shell."""
         folder = ["--data-dir", str(self.args.data_dir)] if self.args.data_dir else []
-        return shlex.join(["stoker", "stack", *map(str, words), *folder])
+        cloud = ["--os-cloud", self.args.os_cloud] if self.args.os_cloud else []
+        return shlex.join(["stoker", "stack", *map(str, words), *folder, *cloud])
 
     def print_warnings(self, response: httpx.Response) -> None:
         """Print the server's warnings about a request's templates and environments, on standard error."""

@@ -94,6 +94,11 @@ class DataFolder:
             )
 
     @property
+    def has_database(self) -> bool:
+        """Whether an engine has ever run in the folder."""
+        return (self.path / "postgres").exists()
+
+    @property
     def has_owner(self) -> bool:
         """Whether a `stoker up` holds the folder, even one that is still starting or already stopping."""
         return is_locked(self._owner_lock)

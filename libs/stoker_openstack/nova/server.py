@@ -178,7 +178,8 @@ class Server(RestResource):
                 "deployments": [],
                 "os-collect-config": metadata.get("os-collect-config", {}) | settings,
             }
-        user_data = build_user_data(user_data_format, text, metadata, context.desired.get("admin_user"))
+        admin_user, api_url = context.desired.get("admin_user"), context.call.host.signal_url(context.call)
+        user_data = build_user_data(user_data_format, text, metadata, admin_user, api_url)
         return b64encode(user_data.encode()).decode() or None
 
     async def update_object(self, context: StageContext) -> None:

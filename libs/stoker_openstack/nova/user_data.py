@@ -9,7 +9,7 @@ from email.message import Message
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 from hashlib import sha256
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from stoker_hot.values import JsonMap
 
@@ -18,12 +18,38 @@ _RUN_USER_DATA = f"""#!/bin/sh
 chmod 700 {AGENT_FOLDERS[0]}/cfn-userdata
 exec {AGENT_FOLDERS[0]}/cfn-userdata
 """
+_STORE_USER_DATA = f"""#part-handler
+import io, os
+
+def list_types():
+    return ["text/x-cfninitdata"]
+
+def handle_part(data, content_type, name, payload):
+    if name == "cfn-userdata":
+        for folder in {list(AGENT_FOLDERS)}:
+            if not os.path.isdir(folder):
+                os.makedirs(folder, 0o700)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+            with io.open(os.open(folder + "/" + name, flags, 0o600), "wb") as file:
+                file.write(payload if isinstance(payload, bytes) else payload.encode("utf-8"))
+"""
+"""Makes cloud-init store the script. Cloudbase-Init knows that kind of part, and runs the script itself."""
+_LINK_TOOLS = """#!/bin/sh
+mkdir -p /opt/aws/bin
+for tool in cfn-init cfn-signal cfn-hup cfn-get-metadata cfn-push-stats; do
+    path=$(command -v $tool) && [ ! -e /opt/aws/bin/$tool ] && ln -s "$path" /opt/aws/bin/$tool
+done
+exit 0
+"""
 
 
 def build_user_data(
-    user_data_format: str, text: str, metadata: JsonMap, admin_user: str | None = None
+    user_data_format: str, text: str, metadata: JsonMap, admin_user: str | None = None, api_url: str = ""
 ) -> str:
-    """Return the user data for `text`, with the files that carry `metadata` to the guest's agents."""
+    """Return the user data for `text`, with the files that carry `metadata` to the guest's agents.
+
+    `api_url` is any URL of Stoker's API, from which `cfn-init` and `cfn-hup` then read newer metadata.
+    """
     if user_data_format == "RAW":
         return text
     if user_data_format == "SOFTWARE_CONFIG" and (ignition := _parse_ignition(text)):
@@ -31,13 +57,28 @@ def build_user_data(
     files = {"cfn-init-data": json.dumps(metadata)} if metadata else {}
     parts = [_part(f"user: {json.dumps(admin_user)}\n", "cloud-config", "admin-user")] if admin_user else []
     if text and user_data_format == "HEAT_CFNTOOLS":
-        files["cfn-userdata"] = text
+        files |= _metadata_server_files(api_url) if api_url else {}
+        parts.append(_part(_LINK_TOOLS, "cloud-boothook", "link-tools.sh"))
+        parts.append(_part(_STORE_USER_DATA, "part-handler", "store-user-data.py"))
+        parts.append(_part(text, "x-cfninitdata", "cfn-userdata"))
         parts.append(_part(_RUN_USER_DATA, "x-shellscript", "run-user-data.sh"))
     elif text:
         parts += _template_parts(text)
     if files:
         parts.insert(0, _part(_write_files_script(files), "cloud-boothook", "agent-files.sh"))
     return MIMEMultipart(_subparts=parts).as_string() if parts else ""
+
+
+def _metadata_server_files(api_url: str) -> dict[str, str]:
+    """Return the files that tell heat-cfntools where the API is."""
+    url = urlsplit(api_url)
+    is_secure = url.scheme == "https"
+    host = url.netloc.removesuffix(f":{url.port}")
+    boto = ["[Boto]", f"is_secure = {is_secure}", "cfn_region_name = stoker", f"cfn_region_endpoint = {host}"]
+    return {
+        "cfn-metadata-server": f"{url.scheme}://{host}:{url.port or (443 if is_secure else 80)}",
+        "cfn-boto-cfg": "\n".join(boto),
+    }
 
 
 def _part(text: str, subtype: str, name: str) -> Message:

@@ -57,7 +57,7 @@ def _standard_inputs(call: Call, config_id: str) -> JsonMap:
     if transport != "NO_SIGNAL":
         url = call.host.signal_url(call)
         inputs["deploy_signal_id"] = f"{url}{'&' if '?' in url else '?'}action={config_id}"
-        inputs["deploy_signal_verb"] = "POST"
+        inputs["deploy_signal_verb"] = "PUT"  # The agent repeats a PUT after a 5xx, but not a POST.
     return inputs
 
 

@@ -16,7 +16,12 @@ def collector_settings(call: Call, server: str) -> JsonMap:
     `server` is the value that deployments have in their `server` property, normally the physical id. The
     settings name one collector, so the agent polls only Stoker.
     """
-    return {"collectors": ["request"], "request": {"metadata_url": call.host.metadata_url(call, server)}}
+    return settings_for_url(call.host.metadata_url(call, server))
+
+
+def settings_for_url(metadata_url: str) -> JsonMap:
+    """Return the os-collect-config settings that poll one URL."""
+    return {"collectors": ["request"], "request": {"metadata_url": metadata_url}}
 
 
 class DeployedServer(ResourceType):

@@ -5,6 +5,7 @@ keyed by the handle's `get_resource` value, so that a condition in any stack of 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import Json, JsonMap
@@ -76,7 +77,7 @@ class WaitConditionHandle(ResourceType):
 
         headers = "-H 'Content-Type: application/json' -H 'Accept: application/json'"
         return {
-            "curl_cli": f"curl -i -X POST {headers} {shlex.quote(url)}",
+            "curl_cli": f"curl -i --retry 10 -X POST {headers} {shlex.quote(url)}",
             "endpoint": url,
             "token": "signed-url",
             "signal": json.dumps({"alarm_url": url}),
@@ -147,13 +148,20 @@ class WaitCondition(ResourceType):
         pure_wait=True,
     )
 
+    def spell(self, name: str) -> str:
+        """Return the type's name for a property or an attribute."""
+        return name
+
     async def create(self, call: Call) -> Step:
         from stoker_resources.checkpoints import WaitConditionCheckpoint
 
-        channel = await _handle_channel(call, call.properties["handle"])
+        channel = await _handle_channel(call, call.properties[self.spell("handle")])
         if channel is None:
-            raise ActionFailed('"handle" is not a wait condition handle; give it one with get_resource')
-        state = WaitConditionCheckpoint(deadline=call.now + call.properties["timeout"], channel=channel)
+            raise ActionFailed(
+                f'"{self.spell("handle")}" is not a wait condition handle; give it one with get_resource'
+            )
+        deadline = call.now + call.properties[self.spell("timeout")]
+        state = WaitConditionCheckpoint(deadline=deadline, channel=channel)
         return await self.poll(call, Checkpoint(state.to_state()))
 
     update = create
@@ -164,24 +172,52 @@ class WaitCondition(ResourceType):
         state = WaitConditionCheckpoint.from_checkpoint(at)
         channel, deadline = state.channel, state.deadline
         bodies = await call.host.signals(call, channel)
-        signals, needed = _signals_by_id(bodies), call.properties["count"]
+        signals, needed = _signals_by_id(bodies), call.properties[self.spell("count")]
         if failures := [str(each["reason"]) for each in signals.values() if each["status"] == "FAILURE"]:
             raise ActionFailed(f"WaitConditionFailure: {'; '.join(failures)[:1000]}")
         if len(signals) >= needed:
-            return Done(call.physical_id or call.token, _attributes(signals))
+            return Done(call.physical_id or call.token, self._attributes(signals))
         if call.now >= deadline:
             raise ActionFailed(f"WaitConditionTimeout: {len(signals)} of {needed} received")
         return Checkpoint(at.state, delay=deadline - call.now, channel=channel, seen=len(bodies))
 
     async def read(self, call: Call) -> Step:
         if call.data.get("data"):  # The condition was imported from Heat, which received the signals.
-            return Done(attributes={"data": call.data["data"]}, data=call.data)
-        channel = await _handle_channel(call, call.properties["handle"])
-        return Done(
-            attributes=_attributes(_signals_by_id(await call.host.signals(call, channel)))
-            if channel
-            else None
-        )
+            return Done(attributes={self.spell("data"): call.data["data"]}, data=call.data)
+        if (channel := await _handle_channel(call, call.properties[self.spell("handle")])) is None:
+            return Done()
+        return Done(attributes=self._attributes(_signals_by_id(await call.host.signals(call, channel))))
+
+    def _attributes(self, signals: dict[str, JsonMap]) -> JsonMap:
+        import json
+
+        return {self.spell("data"): json.dumps({key: signal["data"] for key, signal in signals.items()})}
+
+
+class AwsWaitConditionHandle(UpdateWaitConditionHandle):
+    """A handle whose reference is its URL, for `cfn-signal`."""
+
+    schema = replace(
+        UpdateWaitConditionHandle.schema,
+        name="AWS::CloudFormation::WaitConditionHandle",
+        description="A handle for `cfn-signal`. `Ref` and `get_resource` give its signed URL.",
+        replace_always=False,
+    )
+
+
+class AwsWaitCondition(WaitCondition):
+    """A wait condition with CloudFormation's property names."""
+
+    schema = replace(
+        WaitCondition.schema,
+        name="AWS::CloudFormation::WaitCondition",
+        properties={name.title(): each for name, each in WaitCondition.schema.properties.items()}
+        | {"Timeout": replace(WaitCondition.schema.properties["timeout"], kind="integer")},
+        attributes={"Data": WaitCondition.schema.attributes["data"]},
+    )
+
+    def spell(self, name: str) -> str:
+        return name.title()
 
 
 async def _handle_channel(call: Call, reference: str) -> str | None:
@@ -203,9 +239,3 @@ def _signals_by_id(bodies: list[Json]) -> dict[str, JsonMap]:
             signal = {"status": "SUCCESS", "reason": f"signal {number}", "data": None, "id": number, **given}
             signals[str(signal["id"])] = signal
     return signals
-
-
-def _attributes(signals: dict[str, JsonMap]) -> JsonMap:
-    import json
-
-    return {"data": json.dumps({key: signal["data"] for key, signal in signals.items()})}

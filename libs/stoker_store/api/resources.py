@@ -94,6 +94,16 @@ async def by_physical_id(connection: Connection, vault: Vault, stack_id: str, id
     return [decrypt_resource(vault, row) for row in rows]
 
 
+async def anywhere_by_physical_id(connection: Connection, vault: Vault, id: str) -> list[Resource]:
+    """Return up to ten generations with this physical id, from any project."""
+    rows = await connection.fetch(
+        f"SELECT {_BLOB} FROM resources x WHERE hashtext(physical_id) = hashtext($1) AND physical_id = $1"
+        " LIMIT 10",
+        text(id),
+    )
+    return [decrypt_resource(vault, row) for row in rows]
+
+
 async def row_with_physical_id(
     connection: Connection, vault: Vault, root_id: str, physical_id: str
 ) -> Resource | None:

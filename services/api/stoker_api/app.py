@@ -12,12 +12,14 @@ from stoker_api.http.responses import error_response, json_response
 from stoker_api.routes import (
     actions,
     catalog,
+    cloudformation,
     definitions,
     discovery,
     events,
     lookup,
     previews,
     resources,
+    sign_in,
     signals,
     snapshots,
     software,
@@ -31,7 +33,7 @@ from stoker_api.services.context import ApiContext
 # Routes are tried in order: the busiest come first, and `lookup` follows the fixed names that it would hide.
 _ROUTE_MODULES = (
     stacks, events, resources, stack_list, previews, lookup, actions, signals, definitions, snapshots,
-    software, catalog, discovery, views,
+    software, catalog, cloudformation, discovery, sign_in, views,
 )  # fmt: skip
 
 

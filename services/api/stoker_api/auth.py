@@ -1,14 +1,14 @@
 """Identifies the caller from one of Stoker's own tokens, or from a plug-in's, such as Keystone's.
 
-The `Authenticator` protocol is public: plug-ins import it from this module.
+The protocols are public: plug-ins import them from this module.
 """
 
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Final, Protocol
+from typing import Final, Protocol, runtime_checkable
 
 from stoker_api.errors import BadRequest, Forbidden, Unauthorized, Unavailable, quoted
 from stoker_hot.values import JsonMap
@@ -40,6 +40,25 @@ class Authenticator(Protocol):
         """Return the credentials that a stack's tasks use in place of the token, or None to keep `stored`.
 
         Raise `ValueError` if the token cannot be delegated; the client then gets a 400.
+        """
+
+
+@runtime_checkable
+class ReleasesCredentials(Protocol):
+    """An authenticator that revokes credentials which no stack uses any longer."""
+
+    async def release(self, credentials: JsonMap) -> None:
+        """Revoke a result of `credentials`, unless it is another plug-in's. An `OSError` repeats it."""
+
+
+@runtime_checkable
+class SignsIn(Protocol):
+    """An authenticator that issues tokens, so that people can sign in to the dashboard."""
+
+    async def sign_in(self, fields: Mapping[str, str]) -> str:
+        """Return a token for the given fields of a `SignInRequest`.
+
+        Raise `ValueError` if they are refused, and `OSError` if the identity service is unreachable.
         """
 
 
@@ -84,7 +103,7 @@ class Caller:
         except ValueError as error:
             raise BadRequest(str(error), "MissingCredentialError") from None
         except OSError as error:
-            raise _identity_service_unavailable(error) from None
+            raise identity_service_unavailable(error) from None
 
 
 class TokenVerifier:
@@ -96,7 +115,7 @@ class TokenVerifier:
 
     def __init__(self, database: Database, authenticators: Sequence[Authenticator]) -> None:
         self._database = database
-        self._authenticators = authenticators
+        self.authenticators = authenticators
         self._cache: dict[str, tuple[float, Caller]] = {}
 
     async def verify(self, token: str | None) -> Caller:
@@ -116,11 +135,11 @@ class TokenVerifier:
         expires_at, caller = self._cache.get(token, (0.0, None))
         if expires_at > time.monotonic():
             return caller
-        for authenticator in self._authenticators:
+        for authenticator in self.authenticators:
             try:
                 identity = await authenticator.authenticate(token)
             except OSError as error:
-                raise _identity_service_unavailable(error) from None
+                raise identity_service_unavailable(error) from None
             if identity is not None:
                 caller = Caller(
                     project=identity["project"],
@@ -150,6 +169,7 @@ def _highest_role(roles: Sequence[str]) -> str:
     raise Forbidden(f"The token has none of the roles {', '.join(tokens.ROLES)} in its project.")
 
 
-def _identity_service_unavailable(error: OSError) -> Unavailable:
-    log.warning("The identity service did not answer: %s", type(error).__name__)
+def identity_service_unavailable(error: OSError) -> Unavailable:
+    """Log why the identity service cannot be used, and return the error for the client."""
+    log.warning("The identity service did not answer: %s", str(error) or type(error).__name__)
     return Unavailable("The identity service did not answer. Try again shortly.")

@@ -13,6 +13,7 @@ from stoker_api.auth import TokenVerifier, load_authenticators
 from stoker_api.body_budget import BodyBudget
 from stoker_api.services.context import ApiContext
 from stoker_api.services.event_watcher import EventWatcher
+from stoker_api.services.identity import release_unused
 from stoker_api.workers.context import load_worker_config
 from stoker_api.workers.pool import WorkerPool
 from stoker_bus.bus import Bus
@@ -118,7 +119,8 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
         )
         lease_renewal = asyncio.create_task(keep_listed(database, "api", stop))
         event_watching = asyncio.create_task(context.event_watcher.run())
-        closing.push_async_callback(cancel, lease_renewal, event_watching)
+        releasing = asyncio.create_task(release_unused(context))
+        closing.push_async_callback(cancel, lease_renewal, event_watching, releasing)
         await _Server(context, stop, ready).serve([listener])
         await lease_renewal
 

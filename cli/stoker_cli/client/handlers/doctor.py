@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from stoker_cli.client.api import ApiClient, response_json
 from stoker_cli.client.errors import ClientError
 from stoker_cli.client.screen import Span
-from stoker_cli.client.session import CommandSession, configured_endpoint
+from stoker_cli.client.session import CommandSession
 from stoker_cli.errors import EXIT_FAILED, EXIT_OK
 from stoker_cli.local import kafka, postgres
 from stoker_cli.local.data_folder import DataFolder
@@ -36,7 +36,7 @@ class Finding(NamedTuple):
 
 def doctor(session: CommandSession) -> int:
     """Print all findings, and fail if one is a problem."""
-    findings = list(_run_checks(DataFolder(session.args.data_dir)))
+    findings = list(_run_checks(session))
     if session.wants_json:
         session.out.json([finding._asdict() for finding in findings])
     else:
@@ -52,20 +52,21 @@ def doctor(session: CommandSession) -> int:
     return EXIT_FAILED if any(finding.result == "problem" for finding in findings) else EXIT_OK
 
 
-def _run_checks(folder: DataFolder) -> Iterator[Finding]:
+def _run_checks(session: CommandSession) -> Iterator[Finding]:
     """Check the plug-ins, this machine if no server is configured, and the server if there is one."""
     yield _check_types()
     try:
-        endpoint = configured_endpoint()
-        if endpoint is None:
+        folder = DataFolder(session.args.data_dir)
+        # Only a running engine could tell whether a database holds a stack.
+        if (api := session.remote_client(lambda: folder.has_database)) is None:
             yield from _check_machine(folder)
-            endpoint = instance.endpoint if (instance := folder.running_instance()) else None
-        if endpoint is None:
+            api = ApiClient(*instance.endpoint) if (instance := folder.running_instance()) else None
+        if api is None:
             yield Finding(
                 "server", "ok", "None is configured or running, so each command runs the engine itself"
             )
             return
-        with closing(ApiClient(*endpoint)) as api:
+        with closing(api):
             yield from _check_server(api)
     except ClientError as error:
         fix = " ".join(hint for hint in error.hints if "stoker doctor" not in hint)

@@ -1,6 +1,6 @@
 """Reads request bodies, within a size limit, a time limit and the project's budget.
 
-Routes read the body themselves, after authentication, so that an anonymous client's body is never buffered.
+Routes read the body themselves, after authentication, so that an anonymous client's body is never large.
 """
 
 import asyncio
@@ -30,6 +30,11 @@ async def read_json_body(request: Request, project: str | None = None) -> Json:
     max_bytes = context_of(request).settings.max_signal_bytes
     body = await _read(request, project or request.state.caller.project, max_bytes)
     return _parse(body) if len(body) <= SMALL_BODY_BYTES else await asyncio.to_thread(_parse, body)
+
+
+async def read_anonymous_body(request: Request) -> Json:
+    """Read and parse the body of a request that has no token. It must be small."""
+    return _parse(await _read(request, "", SMALL_BODY_BYTES))
 
 
 def _parse(body: bytes) -> Json:

@@ -88,8 +88,8 @@ def _as_api_error(error: Exception, request_id: str) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, UNAVAILABLE):
-        log.warning("The database did not response: %s", type(error).__name__)
-        return Unavailable("The database did not response. Try again shortly.")
+        log.warning("The database did not answer: %s", type(error).__name__)
+        return Unavailable("The database did not answer. Try again shortly.")
     if isinstance(error, StorageError):
         log.error("The database cannot be read: %s", error)
         return Unavailable(f"The server cannot read its database: {error}.")

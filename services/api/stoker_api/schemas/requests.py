@@ -136,12 +136,24 @@ class DeploymentRequest(Struct):
     status_reason: Reason | None = None
 
 
+class SignInRequest(Struct, forbid_unknown_fields=True):
+    """A `user` with a password, or a `credential_id` with its secret. `domain` is the user's."""
+
+    secret: Annotated[str, Meta(min_length=1, max_length=4096)]
+    user: Name = ""
+    domain: Name = ""
+    project: Name = ""
+    project_domain: Name = ""
+    credential_id: Name = ""
+
+
 BODY_TYPES: Final = (
     ActionRequest,
     ConfigRequest,
     DeploymentRequest,
     DeploymentUpdateRequest,
     MarkRequest,
+    SignInRequest,
     SnapshotRequest,
     StackRequest,
 )

@@ -19,6 +19,7 @@ from stoker_api.schemas.responses.previews import (
     ValidationResponse,
 )
 from stoker_api.services.context import ApiContext
+from stoker_api.services.identity import credentials_to_store
 from stoker_api.services.lookup import (
     load_revision,
     load_served_pools,
@@ -93,7 +94,7 @@ async def create(context: ApiContext, caller: Caller, body: bytes) -> AcceptedRe
     if caller.authenticator is not None:
         # The identity service issues the credentials, so a rollback of the transaction cannot undo them.
         await _require_free_name(context, caller.project, new.name)
-    credentials = await caller.credentials(None)
+    credentials = await credentials_to_store(context, caller, None)
     root = Stack(
         id=stack_id,
         name=new.name,

@@ -1,5 +1,6 @@
 """The state that all requests of one API process share."""
 
+import asyncio
 from dataclasses import dataclass, field
 
 from stoker_api.auth import TokenVerifier
@@ -29,3 +30,5 @@ class ApiContext:
     """By stack id. An update is validated against the previous one, so concurrent updates would retry."""
     root_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)
     """By root id. Requests for one row lock queue here, so that they do not use up the connection pool."""
+    sign_ins: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    """Anyone can ask to sign in, so few may at once: they share threads with the checking of tokens."""

@@ -22,6 +22,7 @@ from stoker_converge.model.commands import ApplyScalingPolicy, ClearHook, Record
 from stoker_converge.model.identifiers import generation_tag
 from stoker_converge.model.rows import Resource
 from stoker_hot.values import Json
+from stoker_resources.software.server import settings_for_url
 from stoker_runtime import signing
 from stoker_store.api import resources
 from stoker_store.api.software import DEPLOYMENT
@@ -30,6 +31,7 @@ from stoker_store.core.database import Connection
 from stoker_store.tasks.records import get_record
 from stoker_store.tasks.signals import add_signal, channel_usage, count_arrival
 
+_AGENT_KEY = "os-collect-config"
 _ACTION_ID = re.compile(r"[\w-]{0,64}", re.ASCII)
 
 
@@ -96,7 +98,14 @@ async def signal_by_url(context: ApiContext, target: SignalTarget, body: Json, *
 async def metadata_by_url(context: ApiContext, url: SignedUrl) -> ServerMetadataResponse:
     """Verify a metadata URL, and return the document that the server's agent polls."""
     project, row = await _verify(context, "metadata", url)
-    return await metadata_with_deployments(context, project, row.metadata, url.subject or row.physical_id)
+    # The stock agent rewrites its own settings from the document, so they must be in it.
+    grant = signing.Grant("metadata", url.root_id, url.resource_id, url.subject)
+    tag = generation_tag(url.root_id, row.id, row.token(url.root_id))
+    metadata = dict(row.metadata) if isinstance(row.metadata, dict) else {}
+    own = metadata.get(_AGENT_KEY)
+    settings = settings_for_url(signing.signed_url(context.settings, grant, tag))
+    metadata[_AGENT_KEY] = (own if isinstance(own, dict) else {}) | settings
+    return await metadata_with_deployments(context, project, metadata, url.subject or row.physical_id)
 
 
 async def _verify(context: ApiContext, purpose: signing.Purpose, url: SignedUrl) -> tuple[str, Resource]:

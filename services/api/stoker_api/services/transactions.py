@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from stoker_api.auth import Caller
 from stoker_api.errors import Conflict, NotSupported, quoted
 from stoker_api.services.context import ApiContext
+from stoker_api.services.identity import credentials_to_store
 from stoker_api.services.lookup import stack_not_found
 from stoker_bus.messages import CommandAccepted
 from stoker_converge.model.commands import Command, CommandRequest, RollBack
@@ -173,7 +174,7 @@ async def operation_transaction(
     if caller.authenticator is not None:
         async with context.db.connection() as connection:
             stored = await load_credentials(connection, context.db.vault, stack.root_id)
-        credentials = await caller.credentials(stored)
+        credentials = await credentials_to_store(context, caller, stored)
     async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
         await transaction.store_credentials(credentials)
         yield transaction

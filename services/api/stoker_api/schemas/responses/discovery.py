@@ -33,6 +33,18 @@ class CallerResponse(TypedDict):
     name: str
 
 
+class SignInOfferResponse(TypedDict):
+    """Whether the server exchanges passwords and application credentials for tokens."""
+
+    offered: bool
+
+
+class SignInResponse(TypedDict):
+    """A token of the identity service."""
+
+    token: str
+
+
 class ComponentRelease(TypedDict):
     """A release of Stoker. Heat's key for the release is `revision`."""
 

@@ -23,6 +23,14 @@ export const session = {
     this.caller = await (await send(new URL("whoami", ROOT), { token })).json();
     sessionStorage.setItem("stoker-token", token);
   },
+  /** Resolves to whether the server takes passwords and application credentials. */
+  async isSignInOffered() {
+    return (await (await send(new URL("sign-in", ROOT), { token: null })).json()).offered;
+  },
+  /** Resolves to a token for a password or an application credential. */
+  async exchange(body) {
+    return (await (await send(new URL("sign-in", ROOT), { method: "POST", body, token: null })).json()).token;
+  },
   close() {
     sessionStorage.removeItem("stoker-token");
     this.caller = null;
@@ -30,7 +38,7 @@ export const session = {
 };
 
 async function send(url, { method = "GET", body, signal, token = session.token }) {
-  const headers = { "X-Auth-Token": token, ...(body && { "Content-Type": "application/json" }) };
+  const headers = { ...(token && { "X-Auth-Token": token }), ...(body && { "Content-Type": "application/json" }) };
   const response = await fetch(url, { method, headers, signal, body: body && JSON.stringify(body), cache: "no-store" });
   if (response.ok) return response;
   const errorBody = await response.json().catch(() => null);

@@ -5,6 +5,7 @@ import { showCluster } from "./cluster.js";
 import { button, fill, h } from "./dom.js";
 import { showList } from "./list.js";
 import { report } from "./live.js";
+import { describe, showSignIn } from "./sign-in.js";
 import { showStack } from "./stack.js";
 
 const byId = (id) => document.getElementById(id);
@@ -49,8 +50,12 @@ async function signIn(token) {
   try {
     await session.open(token);
   } catch (error) {
-    return askForToken(error.status ? error.message : "No response from the server.");
+    return askForToken(describe(error));
   }
+  enter();
+}
+
+function enter() {
   const { project, role } = session.caller;
   fill(
     byId("caller"),
@@ -62,34 +67,11 @@ async function signIn(token) {
 }
 
 function askForToken(problem) {
-  leave();
+  const signal = leave();
   session.close();
   fill(byId("sections"));
   fill(byId("caller"));
-  document.title = "Sign in · Stoker";
-  const input = h("input", { type: "password", required: true, autocomplete: "off" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    signIn(input.value.trim());
-  };
-  view.append(
-    h(
-      "form",
-      { class: "card sign-in", onsubmit },
-      h("h1", {}, "Sign in"),
-      h(
-        "p",
-        { class: "muted" },
-        "Use STOKER_TOKEN from the server's env file, or make one with ",
-        h("code", {}, "stoker token create"),
-        ".",
-      ),
-      h("label", {}, "Token", input),
-      h("p", { class: "error", role: "alert" }, problem),
-      h("button", { class: "primary" }, "Sign in"),
-    ),
-  );
-  input.focus();
+  showSignIn(view, problem, signal, enter);
 }
 
 /** `stoker up` prints an address with the token after `#`, which a browser never sends. */
