@@ -83,6 +83,8 @@ async def _converge(traversal: Traversal, stack: Stack, goal: Converge) -> None:
     context = StackContext.bind(tree, stack, scope, revision, inherited)
     if owner:
         containers.begin(traversal, owner, "UPDATE", "Its nested stack was sent an update")
+        inside = {row.id for row in tree.subtree([*tree.members(stack.id), *tree.retired.values()])}
+        traversal.wanted_total = len(tree.rows) - len(inside)
     try:
         await forward.apply_stack(traversal, context)
     except Halted:

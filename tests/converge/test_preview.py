@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from stoker_converge.model.commands import SuspendStack
 from tests.converge.world import World, attr, param, ref, template, thing
 
 
@@ -105,3 +106,23 @@ def test_a_nested_stack_is_updated_only_if_something_inside_it_changes(world):
     for value, verdict in ((1, "unchanged"), (2, "updated")):
         changes = world.preview({"outer": thing("outer.yaml")}, files=files(value)).changes
         assert [change.verdict for change in changes] == [verdict] * 3
+
+
+def test_a_preview_says_that_an_update_resumes_suspended_resources(world):
+    def definition(value):
+        resources = {"same": thing(), "changed": thing(value=value), "child": thing("child.yaml")}
+        return resources, None, {"child.yaml": template({"a": thing()})}
+
+    world.apply(*definition(1))
+    world.do(SuspendStack())
+
+    changes = world.preview(*definition(2)).changes
+
+    assert {change.path: (change.verdict, change.reason) for change in changes} == {
+        "same": ("updated", "it is suspended, and is resumed"),
+        "changed": ("updated", "value changed; it is suspended, and is resumed"),
+        "child": ("updated", "something inside it changes"),
+        "child.a": ("updated", "it is suspended, and is resumed"),
+    }
+    world.apply(*definition(2))
+    assert {change.verdict for change in world.preview(*definition(2)).changes} == {"unchanged"}

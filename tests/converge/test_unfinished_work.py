@@ -329,3 +329,133 @@ def test_a_second_delete_does_not_cancel_the_snapshot_of_a_deletion_policy(world
     world.command(DeleteStack())
 
     assert (world.do(DeleteStack()), world.cancelled) == ("DELETE_COMPLETE", set())
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+def test_the_dependents_of_a_failed_update_are_rolled_back_though_the_next_update_will_replace_it(
+    world, in_child
+):
+    def definition(value):
+        inner = {
+            "a": thing(value=value),
+            "waits": thing(value=value, after=["a"]),
+            "uses": thing(value=value, uses=ref("a")),
+            "indirect": thing(value=value, uses=ref("uses")),
+        }
+        resources = {"child": thing("child.yaml")} if in_child else inner
+        last = {"last": thing(fail=True, after=resources)} if value == 2 else {}
+        return resources | last, None, {"child.yaml": template(inner)}
+
+    prefix = "child." * in_child
+    world.apply(*definition(1))
+    world.apply(*definition(2))
+    world.failing.add(("update", f"{prefix}a"))
+
+    assert world.do(RollBack()) == "ROLLBACK_FAILED"
+
+    values = {one["path"].removeprefix(prefix): one["value"] for one in world.objects.values()}
+    assert values == {"a": 2, "waits": 1, "uses": 1, "indirect": 1}
+    world.failing.clear()
+    assert (world.do(RollBack()), world.deleted_in_use) == ("ROLLBACK_COMPLETE", [])
+
+
+def test_the_dependents_of_an_object_that_has_vanished_are_not_rolled_back(world):
+    def resources(value):
+        return {"a": thing(value=value), "b": thing(value=value, uses=ref("a"))}
+
+    world.apply(resources(1))
+    world.apply(resources(2) | {"last": thing(fail=True, after=["b"])})
+    world.command(RollBack())
+    outcome = world.act(world.tasks.pop())
+    outcome.kind = "gone"
+
+    world.step(outcomes=[outcome])
+
+    assert (world.settle(), world.objects[world.id("b")]["value"]) == ("ROLLBACK_FAILED", 2)
+
+
+def replacing(image, policy, **more):
+    """Return a template with this image and policy in the root, a nested stack and a group."""
+    leaf = thing(image=image) | {"deletion_policy": policy}
+    resources = {
+        "plain": leaf,
+        "child": thing("child.yaml"),
+        "whole": thing("whole.yaml") | {"deletion_policy": policy},
+        "group": thing("OS::Heat::ResourceGroup", count=1, resource_def={"type": "child.yaml"}),
+    }
+    last = {name: each | {"depends_on": list(resources)} for name, each in more.items()}
+    files = {"child.yaml": template({"a": leaf}), "whole.yaml": template({"a": thing(image=image)})}
+    return resources | last, None, files
+
+
+@pytest.mark.parametrize("removal", ["delete", "update"])
+@pytest.mark.parametrize("policies", [("Delete", "Retain"), ("Retain", "Delete")], ids=str)
+def test_the_safer_policy_holds_for_both_objects_of_an_unfinished_replacement(world, policies, removal):
+    world.apply(*replacing(1, policies[0]))
+    assert world.apply(*replacing(2, policies[1], last=thing(fail=True))) == "UPDATE_FAILED"
+
+    world.do(DeleteStack()) if removal == "delete" else world.apply({})
+
+    assert sorted(one["image"] for one in world.objects.values()) == [1] * 4 + [2] * 4
+
+
+def test_the_old_object_of_an_unfinished_replacement_gets_the_snapshot_that_the_update_asked_for(world):
+    world.apply({"a": thing(image=1)})
+    world.apply({"a": thing(image=2) | {"deletion_policy": "Snapshot"}, "b": thing(fail=True, after=["a"])})
+
+    assert (world.do(DeleteStack()), world.take_log().count("snapshot a")) == ("DELETE_COMPLETE", 2)
+
+
+def test_an_update_that_succeeds_deletes_the_old_object_by_the_old_policy(world):
+    world.apply({"a": thing(image=1)})
+
+    world.apply({"a": thing(image=2) | {"deletion_policy": "Retain"}})
+
+    assert [one["image"] for one in world.objects.values()] == [2]
+
+
+OTHER_OPERATIONS = [CheckStack(), SuspendStack(), TakeSnapshot(snapshot_id="s")]
+
+
+@pytest.mark.parametrize("other", OTHER_OPERATIONS, ids=repr)
+def test_a_failed_update_is_rolled_back_after_another_operation(world, other):
+    world.apply({"a": thing(value=1)})
+    world.apply({"a": thing(value=2), "b": thing(fail=True, after=["a"])})
+    world.do(other)
+
+    assert world.do(RollBack()) == "ROLLBACK_COMPLETE"
+
+    assert [one["value"] for one in world.objects.values()] == [1]
+    assert world.do(CheckStack()) == "CHECK_COMPLETE" and world.stacks[ROOT].rolled_back
+
+
+@pytest.mark.parametrize("other", OTHER_OPERATIONS, ids=repr)
+def test_the_failed_rollback_of_a_create_is_finished_after_another_operation(world, other):
+    world.failing.add(("delete", "a"))
+    world.apply({"a": thing(), "b": thing(fail=True, after=["a"])}, rollback=True)
+    world.failing.clear()
+    world.do(other)
+
+    assert (world.do(RollBack()), world.objects) == ("ROLLBACK_COMPLETE", {})
+
+
+def test_a_check_fails_after_the_rollback_of_a_create(world):
+    assert world.apply({"a": thing(fail=True)}, rollback=True) == "ROLLBACK_COMPLETE"
+
+    assert world.do(CheckStack()) == "CHECK_FAILED" and "last CREATE did not finish" in world.reason
+
+    world.apply({"a": thing()})
+    assert world.do(CheckStack()) == "CHECK_COMPLETE" and not world.stacks[ROOT].rolled_back
+
+
+def test_a_check_of_the_root_does_not_hide_the_failed_update_of_a_nested_stack(world):
+    definition = {"child": thing("child.yaml")}, None, {"child.yaml": template({"a": thing()})}
+    world.apply(*definition)
+    child = world.row("child").nested_id
+    world.apply({"a": thing(), "b": thing(fail=True)}, stack=child)
+
+    world.do(CheckStack())
+
+    assert world.stacks[child].unfinished == "UPDATE"
+    world.apply(*definition)
+    assert world.stacks[child].unfinished is None

@@ -47,6 +47,8 @@ class OperationResult:
     reason: str
     superseded: bool = False
     """True if a later operation replaced this one before it finished."""
+    started_as: str | None = None
+    """The action of the operation's first event. A failure may have turned it into a rollback since."""
 
 
 def watch_operation(
@@ -59,6 +61,7 @@ def watch_operation(
     one's.
     """
     own_result: OperationResult | None = None
+    started_as: str | None = None
     with progress_display(screen, stack.name) as show:
         for page in poll_progress(api, stack, after):
             with defer_interrupt():
@@ -67,12 +70,13 @@ def watch_operation(
                 if operation is None or event["kind"] != "stack" or event["stack_id"] != stack.id:
                     continue
                 if event["operation"] == operation:
-                    running = event["status"] == "IN_PROGRESS"
-                    own_result = None if running else OperationResult(event_status(event), event["reason"])
+                    started_as = started_as or event["action"]
+                    result = OperationResult(event_status(event), event["reason"], started_as=started_as)
+                    own_result = None if event["status"] == "IN_PROGRESS" else result
                 elif event["operation"] > operation:
                     return own_result or OperationResult(
                         event_status(event), "A later request superseded this one", superseded=True
                     )
             if not page["more"] and not page["status"].endswith("IN_PROGRESS"):
                 break
-    return OperationResult(page["status"], page["reason"])
+    return OperationResult(page["status"], page["reason"], started_as=started_as)

@@ -1,7 +1,8 @@
 """Gives each row the safest deletion policy that an unfinished update asked for, or that it had before.
 
 A failed update stores new policies only in the rows that it reached. Without this pass, a delete that
-follows would destroy an object that the user had just asked to retain.
+follows would destroy an object that the user had just asked to retain. That includes an object that the
+update has replaced, because the old object is the one with the data.
 """
 
 from contextlib import suppress
@@ -54,15 +55,15 @@ async def _visit(traversal: Traversal, stack_id: str, scope: Scope, definition: 
     tree = traversal.tree
     await traversal.scheduler.spend(1)
     for row in list(tree.generations(stack_id, definition.name)) if stack_id in tree.stacks else ():
-        if row.id not in tree.rows or not row.started:
+        if row.id not in tree.rows or not row.started or (row.retired and row.action == "DELETE"):
             continue
         evaluation = Evaluation(scope, RowResolver.of_current(tree, stack_id))
         with suppress(*_CANNOT_EVALUATE):
             policy = resolve_deletion_policy(definition, evaluation)
-            if _SAFETY[policy] > _SAFETY[row.deletion_policy] and not row.retired:
+            if _SAFETY[policy] > _SAFETY[row.deletion_policy]:
                 row.deletion_policy = policy
                 tree.save(row)
-            if row.nested_id and not row.retired:
+            if row.nested_id:
                 await _visit_inside(traversal, row, scope, definition, evaluation)
         scope.template_set.work += evaluation.meter.spent
 

@@ -31,6 +31,7 @@ async def apply_stack(traversal: Traversal, context: StackContext) -> None:
     definitions = await definitions_of(traversal, context.scope)
     resolver = RowResolver.of_current(traversal.tree, context.stack.id)
     context.cancel_scope.check()
+    stack_rows.count_wanted(traversal, context, len(definitions))
     stack_rows.begin_removals(traversal, context, definitions)
     await stack_rows.add_new_rows(traversal, context, map(stack_rows.WantedRow.of, definitions.values()))
     dependencies = {name: definition.requires for name, definition in definitions.items()}

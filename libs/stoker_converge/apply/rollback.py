@@ -3,7 +3,9 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
+from stoker_converge.model.rows import Resource
 from stoker_converge.primitives.scheduler import Halted
+from stoker_converge.runtime.outcomes import GONE_REASON
 from stoker_converge.runtime.traversal import CancelScope, StackContext, Traversal
 from stoker_converge.state.publish import is_readable
 
@@ -35,9 +37,15 @@ async def roll_back_each(
             await visit(replace(context, inherited=inherited), name)
         except Halted:
             failed.append(name)
-            row = traversal.tree.current(context.stack.id, name)
-            if row is None or row.nested_id or row.tainted or row.in_flight or not is_readable(row):
+            if not _still_has_object(traversal.tree.current(context.stack.id, name)):
                 unreadable.add(name)
 
     await traversal.scheduler.visit_in_order(dependencies, roll_back)
     return failed
+
+
+def _still_has_object(row: Resource | None) -> bool:
+    """Return whether dependents can use a failed resource. A row that is only tainted keeps its object."""
+    if row is None or row.nested_id or row.in_flight or not is_readable(row):
+        return False
+    return row.action != "DELETE" and not row.reason.startswith(GONE_REASON)

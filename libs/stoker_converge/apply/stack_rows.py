@@ -11,7 +11,7 @@ from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state import bindings
 from stoker_converge.state.diff import DesiredState, resolved_type_of
 from stoker_hot.diagnostics.errors import TemplateError
-from stoker_hot.diagnostics.limits import definition_bytes, tree_too_large
+from stoker_hot.diagnostics.limits import definition_bytes, too_many_resources, tree_too_large
 from stoker_hot.stack.definitions import ResourceDefinition
 
 ROW_COST = 0.25
@@ -45,17 +45,34 @@ def check_byte_limit(traversal: Traversal, context: StackContext, desired: Desir
             raise TemplateError(tree_too_large(limits).message)
 
 
-def check_resource_limit(traversal: Traversal, context: StackContext, added: int) -> None:
-    """Raise `TemplateError` if the tree has no room for `added` more resources.
+def count_wanted(traversal: Traversal, context: StackContext, count: int) -> None:
+    """Add the resources that a stack is to have to the operation's total, and check `max_resources`.
 
     Validation checks the limit too, but it cannot count a group whose size comes from a resource.
+    A tree that was once complete may stay above the limit if no stack grows, and a rollback is never refused.
+    """
+    tree, operation, stack_id = traversal.tree, traversal.operation, context.stack.id
+    if context.inherited.refreshing or operation.is_background or operation.action == "ROLLBACK":
+        return
+    traversal.wanted_total += count - traversal.wanted_counts.get(stack_id, 0)
+    traversal.wanted_counts[stack_id] = count
+    traversal.grows |= count > len(tree.names[stack_id]) or not tree.root_state.good_revision
+    limits = tree.templates[context.revision].limits
+    if traversal.grows and traversal.wanted_total > limits.max_resources:
+        raise TemplateError(too_many_resources(limits).message)
+
+
+def check_resource_limit(traversal: Traversal, context: StackContext, added: int) -> None:
+    """Raise `TemplateError` if the tree has no room for `added` more rows.
+
     During an update, the tree still has the rows that the update is going to remove, so here the tree may
     have up to twice the limit.
     """
     tree = traversal.tree
-    limit = tree.templates[context.revision].limits.max_resources
+    limits = tree.templates[context.revision].limits
+    limit = limits.max_resources
     if added > limit or (added > 0 and len(tree.rows) - len(tree.retired) + added > 2 * limit):
-        raise TemplateError(f"{added} more resources would pass the limit of {limit} in one tree")
+        raise TemplateError(too_many_resources(limits).message)
 
 
 def unwanted_rows(traversal: Traversal, context: StackContext, wanted: Container[str]) -> list[Resource]:

@@ -250,7 +250,11 @@ class Stack(Struct, kw_only=True):
     """The key of the last binding that all its resources reached, or 0."""
     unfinished: Action | None = field(name="unfinished", default=None)
     """The action that had failed on it when a check, suspend, resume or snapshot replaced its status.
-    Also CREATE, from the start of the rollback of a create until that rollback completes."""
+    Also CREATE once a create has been rolled back, because the stack then lacks its resources."""
+    undoes_create: bool = field(name="undoes_create", default=False)
+    """The last operation that changed its definition, finished or not, is the rollback of a create."""
+    rolled_back: bool = field(name="rolled_back", default=False)
+    """The last operation that changed its definition is a rollback that has completed."""
     to_adopt: Values | None = field(name="to_adopt", default=None)
     """For a root: the resources of an export, until an adopt or a later update has taken them all over."""
     to_restore: SnapshotEntries | None = field(name="to_restore", default=None)

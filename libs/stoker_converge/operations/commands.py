@@ -69,8 +69,9 @@ def _cancel(manager: OperationManager, command: Command) -> None:
     stack = manager.tree.stacks.get(running.operation.stack_id if running else command.stack_id)
     if stack is None:
         return
-    # With nothing running, the rollback undoes the stack's last operation, which has failed.
-    undone = running.operation if running else _operation(command, Converge(revision=None), stack.action)
+    # With nothing running, the rollback undoes the stack's last change, which has failed.
+    failed_action = stack.unfinished or stack.action
+    undone = running.operation if running else _operation(command, Converge(revision=None), failed_action)
     manager.fail_queued(_CANCELLED_REASON)
     if running:
         manager.fail(running, _CANCELLED_REASON)

@@ -188,7 +188,7 @@ class OperationManager:
         """
         tree, stack = self.tree, self.tree.stacks[failed.stack_id]
         undoes_create = failed.action in ("CREATE", "ADOPT") or (
-            failed.action == "ROLLBACK" and stack.unfinished == "CREATE"
+            failed.action == "ROLLBACK" and stack.undoes_create
         )
         goal: Converge | UndoCreate
         if stack.depth:

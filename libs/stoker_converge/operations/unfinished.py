@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from stoker_converge.model.operations import Converge, Operation, UndoCreate
-from stoker_converge.model.rows import Stack
+from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.model.terms import Action, Values
 from stoker_converge.state import bindings
 from stoker_converge.state.tree import Tree
@@ -16,16 +16,23 @@ _DEFINING_ACTIONS: tuple[Action, ...] = ("CREATE", "ADOPT", "UPDATE", "RESTORE",
 
 
 def note_failed_action(tree: Tree, stack: Stack) -> None:
-    """Record the stack's failed action, before another operation's status takes its place."""
-    if stack.status == "FAILED" and stack.action in _DEFINING_ACTIONS:
-        stack.unfinished = stack.action
-        tree.recorder.save_stack(stack)
+    """Record the failed actions of the stack and its nested stacks, before another status replaces them."""
+    inside = (row.nested_id for row in tree.failed.values() if row.nested_id and _is_inside(row, tree, stack))
+    for each in (stack, *(tree.stacks[id] for id in inside)):
+        if each.status == "FAILED" and each.action in _DEFINING_ACTIONS:
+            each.unfinished = each.action
+            tree.recorder.save_stack(each)
+
+
+def _is_inside(row: Resource, tree: Tree, stack: Stack) -> bool:
+    return stack is tree.root or row.path.startswith(f"{stack.path}.")
 
 
 def note_start(stack: Stack, operation: Operation) -> None:
     """Record whether an operation that changes the definition undoes a create, so that a retry does too."""
     if operation.changes_definition:
-        stack.unfinished = "CREATE" if isinstance(operation.goal, UndoCreate) else None
+        stack.unfinished, stack.rolled_back = None, False
+        stack.undoes_create = isinstance(operation.goal, UndoCreate)
 
 
 def keep_template(tree: Tree, stopped: Operation) -> None:
@@ -73,7 +80,8 @@ def _not_yet_adopted(tree: Tree, stack_id: str, exported: Values) -> Values:
 
 def forget(tree: Tree, stack: Stack) -> None:
     """Drop all that was remembered about the stack and its groups, once it has reached its definition."""
-    stack.unfinished = None
+    stack.unfinished = "CREATE" if stack.undoes_create else None
+    stack.rolled_back = stack.action == "ROLLBACK"
     if stack is tree.root:
         if stack.action != "ROLLBACK":
             stack.restored = stack.to_restore
@@ -85,7 +93,6 @@ def forget(tree: Tree, stack: Stack) -> None:
         tree.recorder.save_stack(tree.root)
     tree.recorder.save_stack(stack)
     for row in tree.owners.values():
-        is_inside = stack is tree.root or row.path.startswith(f"{stack.path}.")
-        if is_inside and row.group and row.group.earlier:
+        if row.group and row.group.earlier and _is_inside(row, tree, stack):
             row.group.earlier = None
             tree.save(row)

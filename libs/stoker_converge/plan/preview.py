@@ -89,6 +89,7 @@ class _PreviewBuilder:
         self._planned, self._before, self._after = dry_run.changes, dry_run.before, dry_run.after
         stacks = (*self._before.stacks.values(), *self._after.stacks.values())
         self._masker = Masker(text for stack in stacks for text in stack.secrets)
+        self._copies = dry_run.copies
         self._deletions = dry_run.planned_deletions()
         self._deleted_early: set[int] = set()
         for id in self._deletions:
@@ -173,8 +174,14 @@ class _PreviewBuilder:
             ]
             if diff.changed or diff.cause:
                 change.reason = diff.reason
+            if change.verdict in ("unchanged", "updated") and self._is_resumed(before):
+                change.verdict = "updated"
+                change.reason = "; ".join(filter(None, (change.reason, "it is suspended, and is resumed")))
             change.deleted_early = before.id in self._deleted_early
         return change
+
+    def _is_resumed(self, row: Resource) -> bool:
+        return row.action == "SUSPEND" and not row.nested_id and self._copies[row.id].action != "SUSPEND"
 
     def _unvisited(self, row: Resource, prediction: Prediction, reason: str) -> ResourceChange:
         """Describe a resource that is deleted, or that is inside a container whose members are unknown."""

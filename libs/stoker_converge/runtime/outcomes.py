@@ -16,6 +16,7 @@ from stoker_hot.diagnostics.limits import memory_bytes, tree_too_large
 from stoker_hot.values import same
 
 SWEEP_TIMEOUT_SECONDS = 3600
+GONE_REASON = "Its object no longer exists"
 _ALLOWED_GROWTH_BYTES = 4096
 """Attributes of an ordinary size never fail an action that has succeeded."""
 _SUCCESS_REASONS: dict[Verb, str] = {
@@ -180,7 +181,7 @@ def _apply_failure(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
     if outcome.kind == "cancelled":
         reason = f"Cancelled: {task.cancel_reason or reason}"
     elif gone:
-        reason = f"Its object no longer exists: {reason}" if reason else "Its object no longer exists"
+        reason = f"{GONE_REASON}: {reason}" if reason else GONE_REASON
     if task.part_of_update and gone:  # The update continues, and replaces the resource.
         row.tainted = True
         tree.set_status(row, ResourceTrigger.REJECTED, "CHECK", "FAILED", reason)

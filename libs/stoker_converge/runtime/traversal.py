@@ -119,6 +119,12 @@ class Traversal:
     """The failures that no row's status shows."""
     visited: dict[str, set[str]] = field(default_factory=dict)
     """By stack id: the names that the forward pass has reached."""
+    wanted_counts: dict[str, int] = field(default_factory=dict)
+    """By stack id: how many resources each stack that the forward pass has entered is to have."""
+    wanted_total: int = 0
+    """The sum of `wanted_counts`, plus the resources outside the operation's stack."""
+    grows: bool = False
+    """Whether one of those stacks gains resources."""
     released: set[int] = field(default_factory=set)
     """The rows that no longer hold up an eager delete: each has converged, or is being deleted too."""
     unwanted: set[int] = field(default_factory=set)

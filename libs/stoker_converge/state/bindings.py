@@ -49,7 +49,7 @@ def settle(tree: Tree, stack: Stack, key: int) -> None:
     """Record that all the stack's resources have reached this binding, and drop the other bindings."""
     stack.settled_binding = key
     if stack.depth:  # An update of its parent finishes what an operation on this stack left.
-        stack.unfinished = None
+        stack.unfinished, stack.rolled_back = None, False
     tree.set_bindings(stack, {key: stack.bindings[key]})
     if stack.secrets:  # A password that was rotated must not be kept for good.
         stack.secrets = list(stored_scope(tree, stack, key).secrets)

@@ -127,6 +127,11 @@ def definition_bytes(properties: Json, metadata: Json) -> int:
     return 2 * memory_bytes(properties, metadata)
 
 
+def too_many_resources(limits: Limits) -> LimitExceeded:
+    """Return the fault for a tree that exceeds `max_resources`."""
+    return LimitExceeded("the tree has too many resources", "max_resources", limits)
+
+
 def tree_too_large(limits: Limits) -> LimitExceeded:
     return LimitExceeded("the tree's values are too large", "max_tree_bytes", limits)
 

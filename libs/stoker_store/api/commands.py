@@ -97,10 +97,12 @@ async def add_revision(
         """
         WITH counted AS (UPDATE roots SET last_revision = $3 WHERE id = $1),
         kept AS (UPDATE stacks SET tags = $8, timeout_minutes = $9, rollback = $10 WHERE id = $2)
-        INSERT INTO revisions (root_id, stack_id, number, kind, username, reorders, body, earlier_options)
+        INSERT INTO revisions (
+            root_id, stack_id, number, kind, username, reorders, body, earlier_options, options
+        )
         VALUES ($1, $2, $3, $4, $5, $6, $7, (
             SELECT to_jsonb(s) FROM (SELECT tags, timeout_minutes, rollback FROM stacks WHERE id = $2) s
-        ))
+        ), jsonb_build_object('tags', $8::text[], 'timeout_minutes', $9::int, 'rollback', $10::bool))
         """,
         root_id,
         stack_id,

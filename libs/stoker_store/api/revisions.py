@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Final, NamedTuple
 
 from stoker_hot.template.bundle import Bundle
+from stoker_store.api.commands import StackOptions
 from stoker_store.api.paging import Where, pages
 from stoker_store.core.database import Connection, Database
 from stoker_store.core.vault import Vault
@@ -51,11 +52,23 @@ async def find_revision(connection: Connection, root_id: str, number: int) -> En
     return None if row is None else EncryptedRevision(root_id, RevisionInfo(*tuple(row)[:-1]), row["body"])
 
 
-async def last_sent(connection: Connection, root_id: str, stack_id: str) -> int | None:
-    number: int | None = await connection.fetchval(
-        "SELECT max(number) FROM revisions WHERE root_id = $1 AND stack_id = $2", root_id, stack_id
+async def last_sent(
+    connection: Connection, root_id: str, stack_id: str
+) -> tuple[int | None, StackOptions | None]:
+    """Return the number of the last revision sent to the stack, and its options if they were stored."""
+    row = await connection.fetchrow(
+        """
+        SELECT number, o.tags, o.timeout_minutes, o.rollback
+        FROM revisions,
+            jsonb_to_record(coalesce(options, '{}')) o(tags text[], timeout_minutes int, rollback bool)
+        WHERE root_id = $1 AND stack_id = $2 ORDER BY number DESC LIMIT 1
+        """,
+        root_id,
+        stack_id,
     )
-    return number
+    if row is None:
+        return None, None
+    return row["number"], None if row["rollback"] is None else StackOptions(*tuple(row)[1:])
 
 
 async def may_delete_first(connection: Connection, root_id: str) -> bool:

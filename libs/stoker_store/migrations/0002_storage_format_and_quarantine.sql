@@ -26,6 +26,8 @@ CREATE TRIGGER leases_format BEFORE INSERT ON leases FOR EACH ROW EXECUTE FUNCTI
 
 -- The stack's tags, timeout_minutes and rollback before this revision was sent, for a rollback to return to.
 ALTER TABLE revisions ADD COLUMN earlier_options jsonb;
+-- The same three as this revision set them, for a retry after a rollback.
+ALTER TABLE revisions ADD COLUMN options jsonb;
 
 -- Why planners cannot load or step the tree. The next step that is stored clears it.
 ALTER TABLE roots ADD COLUMN quarantine_reason text;

@@ -139,9 +139,17 @@ class SimulatedClient:
 
     def _as_retried(self, request):
         """Return the request that a retry stands for. A running operation is sent its template again."""
-        if kind := _RETRIED_KINDS.get(self._tree.root_status):
+        if kind := _RETRIED_KINDS.get(self._tree.root_status) or _RETRIED_KINDS.get(self._earlier_failure()):
             return replace(request, kind=kind, rollback=False)
         return replace(request, kind="update", tree=self._last_accepted_tree)
+
+    def _earlier_failure(self):
+        """Return the failed status that a check, suspend, resume or snapshot has replaced, or None."""
+        action, _, status = self._tree.root_status.partition("_")
+        if action not in ("CHECK", "SUSPEND", "RESUME", "SNAPSHOT") or status == "IN_PROGRESS":
+            return None
+        unfinished = self._tree.load().root.unfinished
+        return unfinished and f"{unfinished}_FAILED"
 
     def _abandon_and_adopt(self, request):
         """If the stack is complete once all work has ended, abandon it, and adopt its export as a new one."""
@@ -255,6 +263,8 @@ class SimulatedClient:
         if kind == "mark":
             resource = None if busy else self._pick_resource(request, lambda event: True)
             return resource and commands.MarkHealth(resource_id=resource, unhealthy=True)
+        if kind == "rollback":
+            status = self._earlier_failure() or status
         allowed = status in _ALLOWED_STATUSES[kind] if kind in _ALLOWED_STATUSES else not busy
         return _REQUESTS_WITHOUT_ARGUMENTS[kind]() if allowed else None
 

@@ -22,7 +22,9 @@ class ExpectedObjects:
         self.tree = None
         """The tree that is in place now according to the events, or None if the events do not say."""
         self.is_unfinished = False
-        """Whether the last operation that changes the definition has failed."""
+        """Whether the last change of the definition has failed, or has undone the stack's create."""
+        self._resource_ids = set()
+        """The resources on which an action has started, and that have not been deleted."""
         self.is_adopting = False
         """Whether an adopt was accepted that no operation has finished or undone."""
         self._action = None
@@ -99,7 +101,8 @@ class ExpectedObjects:
 
     def _on_change_completed(self, event, request):
         was_adopting = self.is_adopting
-        self.is_unfinished = self.is_adopting = False
+        was_never_complete = event.action == "ROLLBACK" and self._last_completed_tree is None
+        self.is_unfinished, self.is_adopting = was_never_complete and not self._resource_ids, False
         if event.action != "ROLLBACK":
             self._restored_entries, self._snapshot_entries = self._snapshot_entries, {}
         if event.action == "DELETE" or self._undoes_create:
@@ -145,6 +148,10 @@ class ExpectedObjects:
             self.tree, self._sizes_are_known = None, False
 
     def on_resource_event(self, event):
+        if event.status == "IN_PROGRESS":
+            self._resource_ids.add(event.resource_id)
+        elif (event.action, event.status) == ("DELETE", "COMPLETE"):
+            self._resource_ids.discard(event.resource_id)
         obj = self._provider.objects.get(event.physical_id)
         self._rollback.on_resource_event(event)
         self._policies.on_resource_event(event)

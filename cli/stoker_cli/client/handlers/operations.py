@@ -12,8 +12,6 @@ from stoker_cli.client.session import CommandSession
 from stoker_cli.errors import EXIT_INTERRUPTED, EXIT_OK
 from stoker_hot.values import JsonMap
 
-_RETRY_ACTIONS = ("UPDATE", "DELETE", "SUSPEND", "RESUME")
-"""The actions that a retry can run as. A failed create is retried as an update."""
 _STATUSES_WITH_OUTPUTS = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "ROLLBACK_COMPLETE")
 
 
@@ -64,9 +62,8 @@ def delete(session: CommandSession) -> int:
 
 
 def retry(session: CommandSession) -> int:
-    if session.api.get_stack(session.stack)["stack_status"] == "ROLLBACK_FAILED":
-        return _run_action(session, {"retry": None}, "ROLLBACK_COMPLETE")
-    return _run_action(session, {"retry": None}, *(f"{action}_COMPLETE" for action in _RETRY_ACTIONS))
+    """Retry the failed operation. The server chooses the action: an update, a rollback, a delete..."""
+    return _run_action(session, {"retry": None})
 
 
 def rollback(session: CommandSession) -> int:
@@ -109,12 +106,16 @@ def _run_action(session: CommandSession, action: JsonMap, *success_statuses: str
 
 
 def _wait_and_report(session: CommandSession, response: httpx.Response, *success_statuses: str) -> int:
-    """Wait for the operation that `response` accepted, unless `--no-wait` is given, and report its result."""
+    """Wait for the operation that `response` accepted, unless `--no-wait` is given, and report its result.
+
+    Without `success_statuses`, success is the completion of the action with which the operation started.
+    """
     if session.args.no_wait:
         return _report_without_waiting(session)
     result = _watch(
         session, int(response.headers["Stoker-Sequence"]), int(response.headers["Stoker-Operation"])
     )
+    success_statuses = success_statuses or (f"{result.started_as}_COMPLETE",)
     return _report(session, result, succeeded=result.status in success_statuses and not result.superseded)
 
 

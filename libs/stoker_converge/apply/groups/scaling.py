@@ -21,6 +21,7 @@ from stoker_converge.state import bindings
 from stoker_converge.state.publish import in_service
 from stoker_converge.state.resolver import reference_of
 from stoker_converge.state.tree import Tree
+from stoker_hot.diagnostics.limits import too_many_resources
 from stoker_hot.values import Json, JsonMap
 
 
@@ -112,9 +113,9 @@ def decide(tree: Tree, policy: Resource, resizing: Iterable[Resource]) -> Resize
     size = rule.size_after(len(names), bounds)
     if size == len(names) and group.status != "FAILED" and names == state.names:
         raise SignalDropped(f"{group.path} already has {size} members")
-    limit = tree.templates[tree.stacks[group.nested_id].revision].limits.max_resources
-    if size > len(names) and len(tree.rows) + size - len(names) > limit:
-        raise SignalDropped(f"{size} members would pass the limit of {limit} resources in one tree")
+    limits = tree.templates[tree.stacks[group.nested_id].revision].limits
+    if size > len(names) and len(tree.rows) + size - len(names) > limits.max_resources:
+        raise SignalDropped(f"with {size} members, {too_many_resources(limits).message}")
     return ResizeDecision(
         group=group,
         names=resize(tree, group.nested_id, names, size),

@@ -47,6 +47,7 @@ async def update_group(
         names, removed_names = choose_members(
             tree, group, spec, refreshing=refreshing, rolling_back=rolling_back, exported=exported
         )
+        stack_rows.count_wanted(traversal, context, len(names))
         if state.earlier is None and state.names is not None and not traversal.operation.is_background:
             state.earlier = EarlierMembers(
                 names=state.names, removed_names=state.removed_names, capacity=state.capacity
@@ -56,6 +57,8 @@ async def update_group(
         members.save()
         if spec.rolling and state.published is not None and (outdated := await _outdated(members, names)):
             plan = rolling.plan(members, spec.rolling, names, outdated)
+    else:
+        stack_rows.count_wanted(traversal, context, len(plan.final_names))
     context.cancel_scope.check()
     if plan:
         await rolling.run(members, plan)

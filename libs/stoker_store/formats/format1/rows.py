@@ -49,6 +49,8 @@ def upgrade_stack(old: JsonMap, _: RowKey) -> JsonMap:
 def downgrade_stack(new: JsonMap) -> JsonMap:
     del (
         new["unfinished"],
+        new["undoes_create"],
+        new["rolled_back"],
         new["to_adopt"],
         new["to_restore"],
         new["restored"],

@@ -1,5 +1,6 @@
 """Runs the actions on a stack: Heat's check, suspend, resume and cancels, and Stoker's retry and rollback."""
 
+from dataclasses import replace
 from typing import Final, NamedTuple
 
 from stoker_api.auth import Caller
@@ -10,6 +11,8 @@ from stoker_api.services import changes, snapshots
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_revision
 from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
+from stoker_api.workers.prepare import PreparedRevision, Requester
+from stoker_api.workers.stored import StackRevision
 from stoker_converge.model.commands import (
     AbandonStack,
     CancelOperation,
@@ -22,6 +25,7 @@ from stoker_converge.model.commands import (
 )
 from stoker_hot.values import Json
 from stoker_store.api import commands, revisions
+from stoker_store.api.commands import StackOptions
 from stoker_store.api.stacks import StackView
 
 
@@ -91,12 +95,21 @@ async def run_action(
     return transaction.receipt
 
 
+def _earlier_failure(context: ApiContext, stack: StackView) -> str | None:
+    """Return the state, such as UPDATE_FAILED, that a finished check, suspend, resume or snapshot hides."""
+    if stack.status == "IN_PROGRESS" or (unfinished := stack.decrypt(context.db.vault).unfinished) is None:
+        return None
+    return f"{unfinished}_FAILED"
+
+
 async def _cancel(
     context: ApiContext, caller: Caller, stack: StackView, action: str
 ) -> CommandReceipt | None:
     async with operation_transaction(context, caller, stack) as transaction:
         require_not_deleting(transaction.stack, "cancelled")
-        if (state := transaction.stack.state) not in _CANCEL_ACTIONS[action].allowed_states:
+        state = transaction.stack.state
+        earlier = _earlier_failure(context, transaction.stack) if action == "cancel_update" else None
+        if _CANCEL_ACTIONS[action].allowed_states.isdisjoint((state, earlier)):
             raise NotSupported(
                 f"The stack {quoted(stack.name)} is {state}, so {action} has nothing to cancel."
             )
@@ -107,31 +120,40 @@ async def _cancel(
 async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> CommandReceipt | None:
     """Repeat the operation that failed.
 
-    After a rollback, apply the revision that was rolled back. After a failed check, repair the drift.
+    After a rollback, send the undone revision and its options again. After a failed check, repair the drift.
     An update finishes a failed create, adopt or restore, because the planner remembers what those have left.
     """
-    is_unfinished = stack.status == "COMPLETE" and stack.decrypt(context.db.vault).unfinished is not None
-    if stack.status != "FAILED" and stack.state != "ROLLBACK_COMPLETE" and not is_unfinished:
+    earlier, stored = _earlier_failure(context, stack), stack.decrypt(context.db.vault)
+    # Storage format 1 does not record `rolled_back`.
+    rolled_back = stack.state == "ROLLBACK_COMPLETE" or (stored.rolled_back and stack.status == "COMPLETE")
+    if stack.status != "FAILED" and not (rolled_back or earlier):
         raise NotSupported(f"The stack {quoted(stack.name)} is {stack.state}, so there is nothing to retry.")
-    if stack.state == "SNAPSHOT_FAILED" and stack.decrypt(context.db.vault).unfinished is None:
+    if stack.state == "SNAPSHOT_FAILED" and earlier is None:
         _, receipt = await snapshots.take(context, caller, stack, None)
         return receipt
-    if stack.state in _RETRY_COMMANDS:
+    if command := _RETRY_COMMANDS.get(stack.state) or _RETRY_COMMANDS.get(earlier or ""):
         async with operation_transaction(context, caller, stack) as transaction:
             if transaction.stack.state != stack.state:
                 raise NotSupported(
                     f"The stack {quoted(stack.name)} has meanwhile become {transaction.stack.state}."
                 )
             abandoned = await commands.was_abandoned(transaction.connection, stack.root_id, stack.id)
-            await transaction.add_command(AbandonStack() if abandoned else _RETRY_COMMANDS[stack.state])
+            await transaction.add_command(AbandonStack() if abandoned else command)
         return transaction.receipt
-    number = None
-    if stack.action == "ROLLBACK":
+    number = options = None
+    if rolled_back or stored.undoes_create:
         async with context.db.connection() as connection:
-            number = await revisions.last_sent(connection, stack.root_id, stack.id)
+            number, options = await revisions.last_sent(connection, stack.root_id, stack.id)
     source = await load_revision(context, stack, number)
-    build = changes.from_revision(context, source, "retry", repair_drift=stack.action == "CHECK")
-    return await changes.update(context, caller, stack, build)
+    build = changes.from_revision(context, source, "retry", repair_drift=stack.state == "CHECK_FAILED")
+    return await changes.update(context, caller, stack, _with_options(build, options) if options else build)
+
+
+def _with_options(build: changes.RevisionBuilder, options: StackOptions) -> changes.RevisionBuilder:
+    async def build_with_options(current: StackRevision, requester: Requester) -> PreparedRevision:
+        return replace(await build(current, requester), options=options)
+
+    return build_with_options
 
 
 async def _roll_back(
