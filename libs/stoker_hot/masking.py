@@ -40,6 +40,17 @@ def secret_texts(value: Json) -> Iterator[str]:
         yield str(value)
 
 
+def scalar_texts(value: Json, *, booleans: bool = False) -> Iterator[str]:
+    """Like `secret_texts`, for a value as a file wrote it, in which the numbers at any depth count too."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from scalar_texts(item, booleans=booleans)
+    elif booleans and isinstance(value, bool):
+        yield str(value)
+    else:
+        yield from secret_texts(value)
+
+
 def marked_texts(value: Json, marks: Marks) -> Iterator[str]:
     """Yield the strings to search for, given a value and its marks."""
     for part in marked_parts(value, marks):

@@ -147,3 +147,24 @@ def test_a_diff_says_that_a_hidden_value_has_changed(api, reader):
 
     assert [part["name"] for part in parts] == ["environment", "file env.yaml"]
     assert all("a hidden value has changed" in str(part) and "planted" not in str(part) for part in parts)
+
+
+def test_a_reader_sees_no_hidden_value_that_yaml_reads_as_a_number(api, reader):
+    typed = {"octal": "0712345", "hex": "0xDEADBEEF", "grouped": "12_34_56", "sixty": "12:34:56"}
+    parameters = dict.fromkeys([*typed, "over", "twice"], HIDDEN) | {"map": {"type": "json", "hidden": True}}
+    version = "heat_template_version: 2021-04-16\n"
+    files = {f"{name}.env": f"parameters: {{{name}: {text}}}" for name, text in typed.items()} | {
+        "early.env": "parameters: {over: 98765432}",
+        "late.env": "parameters: {over: winner-value, map: {pin: 55443322}}",
+        "twice.env": "parameters:\n  twice: 0611611\n  twice: second-value",
+        "default.yaml": version + "parameters: {q: {type: string, hidden: true, default: 0654321}}",
+        "passes.yaml": version + "resources: {n: {type: default.yaml, properties: {q: 0x7E57AB}}}",
+    }
+    definition = template({"n": {"type": "passes.yaml"}}, parameters=parameters)
+    environments = [key for key in files if key.endswith(".env")]
+    stack = create_and_wait(api, definition, files=files, environment_files=environments)
+
+    others = ["98765432", "55443322", "0611611", "0654321", "0x7E57AB", "234725", str(0o654321)]
+    for part in ("files", "revisions/1", "revisions/1/diff"):
+        shown = reader.get(f"{stack}/{part}").raise_for_status().text
+        assert [text for text in (*typed.values(), *others) if text in shown] == []

@@ -129,3 +129,38 @@ def test_an_error_in_a_file_that_a_client_sent_as_one_line_of_json_shows_a_path(
     nested = json.dumps(hot_template(resources={"v": value_resource({"get_param": "nope"})}))
     error = only_error(hot_template(resources={"n": {"type": "n.yaml"}}), files={"n.yaml": nested})
     assert str(error).startswith("n.yaml: resources.v.properties.value.get_param: ")
+
+
+HIDDEN = VERSION + "parameters: {p: {type: string, hidden: true}}"
+
+
+@pytest.mark.parametrize(
+    "typed", ["0712345", "0xDEADBEEF", "12_34_56", "12:34:56", "31415.9260", "007", "off"]
+)
+def test_an_unquoted_hidden_value_warns_without_the_value(typed):
+    def with_default(kind, default):
+        return VERSION + f"parameters: {{p: {{type: {kind}, hidden: true, default: {default}}}}}"
+
+    nested = VERSION + "resources: {n: {type: n.yaml}}"
+    found = [
+        warnings(with_default("string", typed)),
+        warnings(with_default("comma_delimited_list", f"[a, {typed}]")),
+        warnings(HIDDEN, **with_environments(f"parameters: {{p: {typed}}}")),
+        warnings(nested, files={"n.yaml": with_default("string", typed)}),
+        warnings(
+            nested + "\nparameters: {p: {type: string}}",
+            files={"n.yaml": HIDDEN, "e": f"parameter_defaults: {{p: {typed}}}"},
+            environment_files=["e"],
+        ),
+    ]
+    for (warning,) in found:
+        assert warning.message.endswith("is read as a number or a boolean, which changes its text")
+        assert warning.line and typed not in str(warning.to_json())
+
+
+def test_another_diagnostic_on_the_line_does_not_show_an_unquoted_hidden_value():
+    error = only_error(
+        VERSION
+        + "parameters:\n  p: {type: string, hidden: true, default: 0712345, constraints: [length: {max: 2}]}"
+    )
+    assert "default: *******," in error.excerpt

@@ -125,6 +125,7 @@ class Fault(Exception):
         warning: bool = False,
         once_per_tree: bool = False,
         refused_when_sent: bool = False,
+        hides_source: bool = False,
         kind: str = VALIDATION_FAILED,
         phrase: HeatPhrase | None = None,
     ) -> None:
@@ -141,6 +142,8 @@ class Fault(Exception):
         """Whether validation reports this message once, however many places it occurs in."""
         self.refused_when_sent = refused_when_sent
         """Whether this warning is an error in a file that a request sends. A stored file still works."""
+        self.hides_source = hides_source
+        """Whether the value at `path` is sensitive, so that its source line must not be shown."""
         self.kind = kind
         self.phrase = phrase
         self.environment_path: DocumentPath | None = None

@@ -109,9 +109,9 @@ class Evaluation:
             recorded.append(fault.with_traceback(None))
         return UNKNOWN
 
-    def warn_if_unquoted(self, path: DocumentPath, text: str) -> None:
+    def warn_if_unquoted(self, path: DocumentPath, text: str, *, hidden: bool = False) -> None:
         """Warn if the YAML scalar at `path` has become a string that differs from what the user typed."""
-        if warning := self.scope.template.document.unquoted_scalar_warning(path, text):
+        if warning := self.scope.template.document.unquoted_scalar_warning(path, text, hidden=hidden):
             self.report(warning)
 
     def evaluate_value(self, expression: Expression, path: DocumentPath) -> Json:

@@ -102,8 +102,9 @@ class ParameterBinder:
                 fault.message = f"from parameter_defaults, {fault.message}"
                 fault.environment_path = ("parameter_defaults", name)
             self.default_faults.append(fault.at(parameter.path if from_environment else default_path))
-        if parameter.type in TEXT_TYPES and not from_environment and not parameter.hidden:
-            self.default_faults += self._template.document.unquoted_scalar_warnings(default_path)
+        if parameter.type in TEXT_TYPES and not from_environment:
+            document = self._template.document
+            self.default_faults += document.unquoted_scalar_warnings(default_path, hidden=parameter.hidden)
         return value
 
     def _convert_and_check(self, parameter: Parameter, raw: Json) -> tuple[Json, list[Fault]]:

@@ -134,7 +134,7 @@ class SchemaChecker:
         """Convert a value to the field's kind, checking nested maps and lists, or raise `Fault`."""
         kind = field.kind
         if kind == "string":
-            return value if type(value) is str else self._to_string(value, path)
+            return value if type(value) is str else self._to_string(value, path, hidden=field.sensitive)
         if kind == "integer" or kind == "number":
             return to_integer(value) if kind == "integer" else to_number(value)
         if kind == "boolean":
@@ -149,10 +149,10 @@ class SchemaChecker:
             return [self._check_value(item, field.item, (*path, index)) for index, item in enumerate(value)]
         return value
 
-    def _to_string(self, value: Json, path: DocumentPath) -> str:
+    def _to_string(self, value: Json, path: DocumentPath, *, hidden: bool) -> str:
         """Convert an integer or a boolean. A float is refused, because its spelling is already lost."""
         if not isinstance(value, int):
             hint = "Put it in quotes." if isinstance(value, float) else ""
             raise Fault(f"it must be a string, not {quoted(value)}", hint=hint)
-        self._evaluation.warn_if_unquoted(path, str(value))
+        self._evaluation.warn_if_unquoted(path, str(value), hidden=hidden)
         return str(value)

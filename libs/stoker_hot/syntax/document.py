@@ -6,7 +6,7 @@ PyYAML is imported only when it is needed, to keep start-up fast.
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
@@ -172,7 +172,7 @@ class Document:
         message = f"the key {quoted(path[-1])} is given twice, and only the last counts"
         return Fault(message, path, at_key=True, warning=True, hint=RepeatedKey("Remove one."))
 
-    def unquoted_scalar_warnings(self, path: DocumentPath) -> Iterator[Fault]:
+    def unquoted_scalar_warnings(self, path: DocumentPath, *, hidden: bool = False) -> Iterator[Fault]:
         """Yield a warning for the scalar at `path`, or each list item there, that was typed differently.
 
         Call this for a value that is converted to text.
@@ -187,17 +187,33 @@ class Document:
         )
         for item_path, item in items:
             if isinstance(item, int | float) and (
-                warning := self.unquoted_scalar_warning(item_path, str(item))
+                warning := self.unquoted_scalar_warning(item_path, str(item), hidden=hidden)
             ):
                 yield warning
 
-    def unquoted_scalar_warning(self, path: DocumentPath, text: str) -> Fault | None:
+    def unquoted_scalar_warning(self, path: DocumentPath, text: str, *, hidden: bool = False) -> Fault | None:
         """Return a warning if the scalar at `path` has become `text` but was typed differently."""
         if path not in self.typed_spellings:
             return None
+        if hidden:
+            message = "the unquoted value is read as a number or a boolean, which changes its text"
+            hint = "Put it in quotes to keep it as typed."
+            return Fault(message, path, hint=hint, warning=True, hides_source=True)
         typed = self.typed_spellings[path]
         hint = f"Write {quoted(typed)}, in quotes, to keep it as typed."
         return Fault(f"the unquoted {typed} is read as {quoted(text)}", path, hint=hint, warning=True)
+
+    def spellings_of(self, texts: Iterable[str]) -> list[str]:
+        """Return how the file spells those of its unquoted scalars that were read as one of `texts`."""
+        by_text = self._spellings_by_text
+        return [typed for text in texts for typed in by_text.get(text, ())] if by_text else []
+
+    @cached_property
+    def _spellings_by_text(self) -> dict[str, set[str]]:
+        by_text: dict[str, set[str]] = {}
+        for path, typed in self.typed_spellings.items():
+            by_text.setdefault(str(_value_at(self.value, path)), set()).add(typed)
+        return by_text
 
     def find(self, path: DocumentPath, *, at_key: bool = False) -> SourceSpan | None:
         """Return the position of the value at `path`, or of its key.

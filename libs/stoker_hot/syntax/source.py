@@ -47,7 +47,7 @@ class SourceFile(NamedTuple):
 
         `member` names the group member that the fault is about.
         """
-        path, masker = fault.path or (), Masker(secrets)
+        path, masker = fault.path or (), Masker([*secrets, *self.document.spellings_of(secrets)])
         span = self.document.find(path, at_key=fault.at_key) if path else None
         failure = self.document.failure
         line, column, width = span or (None, None, 1)
@@ -58,6 +58,9 @@ class SourceFile(NamedTuple):
         suggestion = self._suggestion(fault.hint, path)
         if not suggestion and line and "\xa0" in self.document.line(line):
             suggestion = "There is a no-break space on this line, which YAML does not read as a space."
+        excerpt = ""
+        if line and column and not fault.hides_source:
+            excerpt = self._excerpt(SourceSpan(line, column, width), masker)
         return Diagnostic(
             severity="warning" if fault.warning else "error",
             message=_printable(message[:_MAX_MESSAGE_LENGTH]),
@@ -65,7 +68,7 @@ class SourceFile(NamedTuple):
             path=_printable(".".join(map(str, path))[:_MAX_MESSAGE_LENGTH]),
             line=line,
             column=column,
-            excerpt=self._excerpt(SourceSpan(line, column, width), masker) if line and column else "",
+            excerpt=excerpt,
             suggestion=_printable(masker.text(suggestion)[:_MAX_MESSAGE_LENGTH]),
             included_from=tuple(map(_printable, self._inclusion_chain())),
             kind=fault.kind,

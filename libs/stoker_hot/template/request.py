@@ -17,7 +17,7 @@ from stoker_hot.diagnostics.errors import (
     raise_errors,
 )
 from stoker_hot.diagnostics.limits import DEFAULT_LIMITS, Limits
-from stoker_hot.masking import secret_texts
+from stoker_hot.masking import scalar_texts
 from stoker_hot.syntax.document import Document
 from stoker_hot.syntax.source import SourceFile
 from stoker_hot.template.bundle import Bundle
@@ -176,11 +176,20 @@ class _EnvironmentMerger:
         return compile_template(self._bundle.template, self._limits)
 
     @cached_property
+    def _templates(self) -> list[Template]:
+        """Every template in the request, with the root last."""
+        texts = [text for key, text in self._bundle.files.items() if is_template_file(key)]
+        return [*(compile_template(text, self._limits) for text in texts), self.root]
+
+    @cached_property
     def _declared(self) -> dict[str, Parameter]:
         """The parameters of every template in the request. The root's declarations take precedence."""
-        texts = [text for key, text in self._bundle.files.items() if is_template_file(key)]
-        templates = [*(compile_template(text, self._limits) for text in texts), self.root]
-        return {name: parameter for template in templates for name, parameter in template.parameters.items()}
+        return {name: parameter for each in self._templates for name, parameter in each.parameters.items()}
+
+    @cached_property
+    def _hidden_names(self) -> set[str]:
+        """The parameters that any template in the request declares as hidden."""
+        return {name for each in self._templates for name, one in each.parameters.items() if one.hidden}
 
     def _type_of(self, name: str) -> str | None:
         declared = self.root.parameters.get(name) or self._declared.get(name)
@@ -274,8 +283,8 @@ class _EnvironmentMerger:
         for path in dict.fromkeys(path[:2] for path in document.typed_spellings):
             if len(path) != 2 or path[0] not in _PARAMETER_SECTIONS:
                 continue
-            if self._type_of(name := str(path[1])) in TEXT_TYPES and not self._declared[name].hidden:
-                yield from document.unquoted_scalar_warnings(path)
+            if self._type_of(name := str(path[1])) in TEXT_TYPES:
+                yield from document.unquoted_scalar_warnings(path, hidden=name in self._hidden_names)
         for name, strategy in (body.get("parameter_merge_strategies") or {}).items():
             if strategy not in STRATEGIES:
                 message = f"{quoted(strategy)} is not a merge strategy, so it is ignored"
@@ -330,13 +339,13 @@ class _EnvironmentMerger:
         """
         if not self._faults:
             return []
-        hidden = [name for name, parameter in self._declared.items() if parameter.hidden]
         tables = [
             table
             for body in self._environments
             for section in _PARAMETER_SECTIONS
             if isinstance(table := body.get(section), dict)
         ]
-        secrets = [text for table in tables for name in hidden for text in secret_texts(table.get(name))]
+        values = [table.get(name) for table in tables for name in self._hidden_names]
+        secrets = list(scalar_texts(values))
         found = sorted(self._faults, key=lambda found: found.fault.warning)[:_MAX_DIAGNOSTICS]
         return raise_errors([source.diagnose(fault, secrets) for source, fault in found])

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import cast
+from typing import Final, cast
 
 from stoker_api.encoding import Encoded, encode_body
 from stoker_api.masking import marks_of_row, masked_fields
@@ -15,14 +15,16 @@ from stoker_api.schemas.responses.definitions import (
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.stored import DecryptedTree, StackRevision, group_template
 from stoker_converge.container_types.group_spec import is_group, sample_members
-from stoker_hot.masking import Masker, secret_texts
+from stoker_hot.masking import Masker, scalar_texts
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.syntax.document import Document
 from stoker_hot.template.registry import is_template_file
 from stoker_hot.validation import heat_views
 from stoker_hot.validation.validate import NO_IDENTITY, TreeValidator
-from stoker_hot.values import MASK, Json, JsonMap
+from stoker_hot.values import MASK, JsonMap
 from stoker_store.api.trees import EncryptedTree
+
+_VALUE_SECTIONS: Final = ("parameters", "parameter_defaults")
 
 
 def show_template(
@@ -87,12 +89,14 @@ class _MaskedView:
             if parameter.hidden
         ]
         self._hidden_names = {parameter.name for parameter in self._hidden_parameters}
-        self._parsed_files: dict[str, Json] = {
-            key: Document(text, template_set.limits).value
+        self._documents = {
+            key: template_set.template(key).document
+            if is_template_file(key)
+            else Document(text, template_set.limits)
             for key, text in template_set.bundle.files.items()
-            if any(name in text for name in self._hidden_names)
+            if is_template_file(key) or any(name in text for name in self._hidden_names)
         }
-        """The files that mention a hidden parameter, and so may give it a value."""
+        """The files that may have a secret: templates, and others that mention a hidden parameter."""
         # Validation finds the literals that a template passes to a hidden parameter or a sensitive property.
         validator = TreeValidator(template_set, sample_members)
         validator.run(NO_IDENTITY, partial=True)
@@ -106,13 +110,21 @@ class _MaskedView:
     def _written_secrets(self) -> Iterator[str]:
         """Yield every value that the revision gives a hidden parameter, even one that is overridden."""
         for parameter in self._hidden_parameters:
-            yield from secret_texts(parameter.default)
-        for document in (self._template_set.bundle.environment, *self._parsed_files.values()):
-            if not isinstance(document, dict) or "heat_template_version" in document:
-                continue  # Only an environment gives values to parameters.
-            for section in ("parameters", "parameter_defaults"):
-                if isinstance(values := document.get(section), dict):
-                    yield from secret_texts([values[name] for name in self._hidden_names & values.keys()])
+            yield from scalar_texts(parameter.default)
+        environments = [self._template_set.bundle.environment]
+        for document in self._documents.values():
+            if not isinstance(document.value, dict):
+                continue
+            if not (is_template := "heat_template_version" in document.value):
+                environments.append(document.value)
+            for path, overridden, _ in document.duplicates:
+                is_hidden = len(path) > 1 and path[0] in _VALUE_SECTIONS and path[1] in self._hidden_names
+                if is_hidden and (not is_template or "default" in path[2:3]):
+                    yield from scalar_texts(overridden)
+        for environment in environments:
+            for section in _VALUE_SECTIONS:
+                if isinstance(values := environment.get(section), dict):
+                    yield from scalar_texts([values[name] for name in self._hidden_names & values.keys()])
 
     def template(self) -> JsonMap:
         template: JsonMap = self.masker.value(heat_views.template_as_json(self._template_set))
@@ -139,11 +151,14 @@ class _MaskedView:
     def _masked_file(self, key: str, text: str) -> str:
         """Mask a file's text, or return the file as masked JSON if a search of the text would miss a secret.
 
-        YAML can fold or escape a value, so that the text does not contain the value literally.
+        YAML can fold or escape a string, and spell a number or a boolean in many ways, so that the text does
+        not contain the value literally.
         """
-        parsed = self._parsed_files.get(key)
-        masked = self.masker.value(text)
-        secrets_in_file = set(secret_texts(parsed)).intersection(self._secrets)
-        if any(secret not in text or secret in masked for secret in secrets_in_file):
-            return json.dumps(self.masker.value(parsed), indent=2)
-        return str(masked)
+        masked = self.masker.text(text)
+        if (document := self._documents.get(key)) is None:
+            return masked
+        written = [document.value, *(overridden for _, overridden, _ in document.duplicates)]
+        secrets = self._secrets.intersection(scalar_texts(written, booleans=True))
+        if document.spellings_of(secrets) or any(each not in text or each in masked for each in secrets):
+            return json.dumps(self.masker.value(document.value), indent=2)
+        return masked
