@@ -52,23 +52,25 @@ async def find_revision(connection: Connection, root_id: str, number: int) -> En
     return None if row is None else EncryptedRevision(root_id, RevisionInfo(*tuple(row)[:-1]), row["body"])
 
 
-async def last_sent(
-    connection: Connection, root_id: str, stack_id: str
-) -> tuple[int | None, StackOptions | None]:
-    """Return the number of the last revision sent to the stack, and its options if they were stored."""
+async def last_sent(connection: Connection, root_id: str, stack_id: str) -> int | None:
+    number: int | None = await connection.fetchval(
+        "SELECT max(number) FROM revisions WHERE root_id = $1 AND stack_id = $2", root_id, stack_id
+    )
+    return number
+
+
+async def options_of(connection: Connection, root_id: str, number: int) -> StackOptions | None:
+    """Return the options that were sent with a revision, or None if an older release stored it."""
     row = await connection.fetchrow(
         """
-        SELECT number, o.tags, o.timeout_minutes, o.rollback
-        FROM revisions,
-            jsonb_to_record(coalesce(options, '{}')) o(tags text[], timeout_minutes int, rollback bool)
-        WHERE root_id = $1 AND stack_id = $2 ORDER BY number DESC LIMIT 1
+        SELECT o.tags, o.timeout_minutes, o.rollback
+        FROM revisions, jsonb_to_record(options) o(tags text[], timeout_minutes int, rollback bool)
+        WHERE root_id = $1 AND number = $2 AND options IS NOT NULL
         """,
         root_id,
-        stack_id,
+        number,
     )
-    if row is None:
-        return None, None
-    return row["number"], None if row["rollback"] is None else StackOptions(*tuple(row)[1:])
+    return None if row is None else StackOptions(*row)
 
 
 async def may_delete_first(connection: Connection, root_id: str) -> bool:

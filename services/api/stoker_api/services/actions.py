@@ -143,7 +143,8 @@ async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> Comma
     number = options = None
     if rolled_back or stored.undoes_create:
         async with context.db.connection() as connection:
-            number, options = await revisions.last_sent(connection, stack.root_id, stack.id)
+            if number := await revisions.last_sent(connection, stack.root_id, stack.id):
+                options = await revisions.options_of(connection, stack.root_id, number)
     source = await load_revision(context, stack, number)
     build = changes.from_revision(context, source, "retry", repair_drift=stack.state == "CHECK_FAILED")
     return await changes.update(context, caller, stack, _with_options(build, options) if options else build)
