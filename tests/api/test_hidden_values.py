@@ -157,14 +157,16 @@ def test_a_reader_sees_no_hidden_value_that_yaml_reads_as_a_number(api, reader):
         "early.env": "parameters: {over: 98765432}",
         "late.env": "parameters: {over: winner-value, map: {pin: 55443322}}",
         "twice.env": "parameters:\n  twice: 0611611\n  twice: second-value",
-        "default.yaml": version + "parameters: {q: {type: string, hidden: true, default: 0654321}}",
-        "passes.yaml": version + "resources: {n: {type: default.yaml, properties: {q: 0x7E57AB}}}",
+        "default.yaml": version + "parameters:\n  q: {type: string, hidden: true, default: 0654321}\n"
+        "  j: {type: json, hidden: true}",
+        "passes.yaml": version
+        + "resources: {n: {type: default.yaml, properties: {q: 0x7E57AB, j: [77665544]}}}",
     }
     definition = template({"n": {"type": "passes.yaml"}}, parameters=parameters)
     environments = [key for key in files if key.endswith(".env")]
     stack = create_and_wait(api, definition, files=files, environment_files=environments)
 
-    others = ["98765432", "55443322", "0611611", "0654321", "0x7E57AB", "234725", str(0o654321)]
+    others = ["98765432", "77665544", "55443322", "0611611", "0654321", "0x7E57AB", "234725", str(0o654321)]
     for part in ("files", "revisions/1", "revisions/1/diff"):
         shown = reader.get(f"{stack}/{part}").raise_for_status().text
         assert [text for text in (*typed.values(), *others) if text in shown] == []

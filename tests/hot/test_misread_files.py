@@ -147,6 +147,7 @@ def test_an_unquoted_hidden_value_warns_without_the_value(typed):
         warnings(with_default("comma_delimited_list", f"[a, {typed}]")),
         warnings(HIDDEN, **with_environments(f"parameters: {{p: {typed}}}")),
         warnings(nested, files={"n.yaml": with_default("string", typed)}),
+        warnings(nested.replace("}}", f", properties: {{p: {typed}}}}}}}"), files={"n.yaml": HIDDEN}),
         warnings(
             nested + "\nparameters: {p: {type: string}}",
             files={"n.yaml": HIDDEN, "e": f"parameter_defaults: {{p: {typed}}}"},

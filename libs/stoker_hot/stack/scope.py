@@ -353,8 +353,9 @@ class Scope:
         if declared is None or type(value) is str:
             return value
         marks = declared.hidden or marks_at(self.input_marks, ["parameters", name])
-        if declared.type in TEXT_TYPES and not marks:
-            warnings = source.scope.template.document.unquoted_scalar_warnings((*source.path, name))
+        if declared.type in TEXT_TYPES:
+            document = source.scope.template.document
+            warnings = document.unquoted_scalar_warnings((*source.path, name), hidden=bool(marks))
             self.parameter_faults += [ParameterFault(source.scope, warning) for warning in warnings]
         try:
             return from_property(declared.type, value)

@@ -18,8 +18,15 @@ from stoker_hot.diagnostics.errors import (
     TemplateError,
     UnknownName,
 )
-from stoker_hot.diagnostics.limits import LimitExceeded, definition_bytes, gc_paused, tree_too_large
-from stoker_hot.masking import marked_texts
+from stoker_hot.diagnostics.limits import (
+    LimitExceeded,
+    definition_bytes,
+    gc_paused,
+    too_many_resources,
+    tree_too_large,
+)
+from stoker_hot.marks import marked_parts
+from stoker_hot.masking import scalar_texts
 from stoker_hot.schema import Members, Sample
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition, resolve_resource
 from stoker_hot.stack.dependencies import DependencyAnalysis
@@ -206,7 +213,7 @@ class TreeValidator:
         self._resource_count += resources
         self._value_bytes += value_bytes
         if self._resource_count > limits.max_resources:
-            exceeded = LimitExceeded("the tree has too many resources", "max_resources", limits)
+            exceeded = too_many_resources(limits)
         elif max(self._work, self._value_bytes) > limits.max_tree_bytes:
             exceeded = tree_too_large(limits)
         else:
@@ -301,7 +308,7 @@ class TreeValidator:
         schema, member = definition.schema, _member_name(scope, definition)
         resolved = resolve_resource(definition, evaluation)
         if resolved.marks.properties:
-            self.secrets.update(marked_texts(resolved.given, resolved.marks.properties))
+            self.secrets.update(scalar_texts([*marked_parts(resolved.given, resolved.marks.properties)]))
         if evaluation.faults or evaluation.warnings:
             self._record(scope, evaluation.faults + evaluation.warnings, member)
         value_bytes = (
