@@ -44,3 +44,39 @@ LOAD_BALANCER = OCTAVIA.collection("lbaas/loadbalancers", "load balancer")
 LISTENER = OCTAVIA.collection("lbaas/listeners")
 POOL = OCTAVIA.collection("lbaas/pools")
 BALANCER_FLAVOR = OCTAVIA.collection("lbaas/flavors", "load balancer flavor")
+
+BARBICAN = Service("key-manager", "v1", enveloped=False, page_keys=("offset", "limit"))
+SECRET = BARBICAN.collection(
+    "secrets", id_field="secret_ref", ids_are_urls=True, free_form_ids=True, name_filter="none"
+)
+SECRET_CONTAINER = BARBICAN.collection(
+    "containers", id_field="container_ref", ids_are_urls=True, free_form_ids=True, name_filter="none"
+)
+
+DESIGNATE = Service("dns", "v2", enveloped=False, update="PATCH", conflict_is_transient=False)
+DNS_ZONE = DESIGNATE.collection("zones")
+
+MANILA = Service("shared-file-system", "v2", headers={"X-OpenStack-Manila-API-Version": "2.45"})
+SHARE_NETWORK = MANILA.collection("share-networks", list_suffix="/detail")
+SHARE_SNAPSHOT = MANILA.collection("snapshots", "share snapshot")
+SHARE_TYPE = MANILA.collection(
+    "types", plural_key="share_types", name_filter="none", list_query={"is_public": "all"}
+)
+
+MISTRAL = Service("workflow", "v2", enveloped=False, conflict_is_transient=False)
+WORKFLOW = MISTRAL.collection("workflows", id_field="name")
+
+IRONIC = Service(
+    "baremetal", "v1", headers={"X-OpenStack-Ironic-API-Version": "1.53"},
+    enveloped=False, update="JSON_PATCH", id_field="uuid",
+)  # fmt: skip
+NODE = IRONIC.collection("nodes", free_form_ids=True, name_filter="none")
+PORT_GROUP = IRONIC.collection("portgroups", "port group", free_form_ids=True, name_filter="none")
+
+MAGNUM = Service(
+    "container-infrastructure-management", "v1", enveloped=False, update="JSON_PATCH", id_field="uuid"
+)
+CLUSTER_TEMPLATE = MAGNUM.collection("clustertemplates", "cluster template", name_filter="none")
+
+BLAZAR = Service("reservation", "v1", conflict_is_transient=False)
+LEASE = BLAZAR.collection("leases", name_filter="none")

@@ -11,6 +11,12 @@ def _defined_in(module: str, family: str, *names: str, **classes_by_name: str) -
 
 
 TYPES = {
+    # Aodh
+    **_defined_in("aodh", "OS::Aodh", "Alarm", "CompositeAlarm", "EventAlarm", "LBMemberHealthAlarm"),
+    **_defined_in(
+        "aodh", "OS::Aodh", "GnocchiAggregationByMetricsAlarm", "GnocchiAggregationByResourcesAlarm"
+    ),
+    **_defined_in("aodh", "OS::Aodh", "GnocchiResourcesAlarm", "PrometheusAlarm"),
     # Cinder
     **_defined_in("cinder.attachment", "OS::Cinder", "VolumeAttachment"),
     **_defined_in("cinder.volume", "OS::Cinder", "Volume"),
