@@ -28,6 +28,5 @@ resources:
     type: OS::Octavia::PoolMember
     properties:
       pool: {get_param: pool}
-      subnet: {get_param: subnet}
       address: {get_attr: [server, first_address]}
       protocol_port: 80

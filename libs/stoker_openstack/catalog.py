@@ -17,9 +17,14 @@ TYPES = {
         "aodh", "OS::Aodh", "GnocchiAggregationByMetricsAlarm", "GnocchiAggregationByResourcesAlarm"
     ),
     **_defined_in("aodh", "OS::Aodh", "GnocchiResourcesAlarm", "PrometheusAlarm"),
+    # Barbican
+    **_defined_in("barbican", "OS::Barbican", "CertificateContainer", "GenericContainer", "RSAContainer"),
+    **_defined_in("barbican", "OS::Barbican", "Order", "Secret"),
     # Cinder
     **_defined_in("cinder.attachment", "OS::Cinder", "VolumeAttachment"),
     **_defined_in("cinder.volume", "OS::Cinder", "Volume"),
+    # Designate
+    **_defined_in("designate", "OS::Designate", "RecordSet", "Zone"),
     # Neutron
     **_defined_in("neutron.floating", "OS::Neutron", "FloatingIP", "FloatingIPAssociation"),
     **_defined_in("neutron.networks", "OS::Neutron", "Net", "Subnet"),
@@ -36,4 +41,8 @@ TYPES = {
     # Octavia
     **_defined_in("octavia.balancers", "OS::Octavia", "Listener", "LoadBalancer"),
     **_defined_in("octavia.pools", "OS::Octavia", "HealthMonitor", "Pool", "PoolMember"),
+    # Swift
+    **_defined_in("swift.containers", "AWS::S3", "Bucket"),
+    **_defined_in("swift.containers", "OS::Swift", "Container"),
+    **_defined_in("swift.signals", "OS::Heat", "SwiftSignal", "SwiftSignalHandle"),
 }

@@ -156,7 +156,8 @@ def _send(request: Request, region: "CloudRegion") -> Response:
         body = response.json()
     except ValueError:
         body = response.text
-    return Response(response.status_code, {key.lower(): text for key, text in response.headers.items()}, body)
+    headers = {key.lower(): text for key, text in response.headers.items()}
+    return Response(response.status_code, headers, body, response.content)
 
 
 def sdk_connection(region: "CloudRegion") -> "SdkConnection":

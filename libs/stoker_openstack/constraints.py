@@ -1,22 +1,28 @@
 """The `stoker.constraints` entry point: checks that a parameter names an object in the caller's project."""
 
-import os
 from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from functools import partial
 
 from stoker_hot.values import Json
 from stoker_openstack import apis, auth
+from stoker_openstack.caller import cloud_for_caller
 from stoker_openstack.errors import TransientCloudError
 from stoker_openstack.service import Collection
-from stoker_resources.caller import TOKEN
 from stoker_resources.contract import ActionFailed
 
-if TYPE_CHECKING:
-    from stoker_openstack.connection import Connection
-    from stoker_openstack.keystone import KeystoneAuthenticator
-
 _COLLECTIONS = {
+    "barbican.container": apis.SECRET_CONTAINER,
+    "barbican.secret": apis.SECRET,
+    "blazar.reservation": apis.LEASE,
+    "designate.zone": apis.DNS_ZONE,
+    "ironic.node": apis.NODE,
+    "ironic.portgroup": apis.PORT_GROUP,
+    "magnum.cluster_template": apis.CLUSTER_TEMPLATE,
+    "manila.share_network": apis.SHARE_NETWORK,
+    "manila.share_snapshot": apis.SHARE_SNAPSHOT,
+    "manila.share_type": apis.SHARE_TYPE,
+    "mistral.workflow": apis.WORKFLOW,
+    "trove.flavor": apis.FLAVOR,
     "nova.flavor": apis.FLAVOR,
     "nova.keypair": apis.KEY_PAIR,
     "nova.server": apis.SERVER,
@@ -43,49 +49,17 @@ _COLLECTIONS = {
 }
 
 
-@lru_cache(1)
-def _keystone(entry: str) -> "KeystoneAuthenticator":
-    from stoker_openstack.keystone import KeystoneAuthenticator
-
-    return KeystoneAuthenticator(entry)
-
-
-@lru_cache(16)
-def _connection_for_token(token: str, entry: str | None) -> "Connection | None":
-    """Return a connection that acts with the caller's token, or None if the token is invalid.
-
-    `entry` names Stoker's Keystone user. Without one, the connection uses the server's own credentials.
-    """
-    from stoker_openstack.connection import Connection, shared_connection
-
-    if not entry:
-        return shared_connection(None)
-    from keystoneauth1 import access
-    from keystoneauth1.identity.access import AccessInfoPlugin
-
-    keystone = _keystone(entry)
-    if (token_info := keystone.validate_token(token, catalog=True)) is None:
-        return None
-    plugin = AccessInfoPlugin(access.create(body={"token": token_info}, auth_token=token))
-    return Connection(partial(auth.with_plugin, keystone.region, plugin))
-
-
 def _check_exists(collection: Collection, value: Json) -> str | None:
     """Return why the value names no object of the collection, or None if it does.
 
     With no caller or no cloud the value passes, and the action that uses the value reports any error.
     """
-    if (token := TOKEN.get()) is None:
-        return None
-    import asyncio
-
-    from stoker_openstack.client import CloudClient
-
     try:
-        connection = _connection_for_token(token, os.environ.get(auth.SERVICE_CLOUD_VARIABLE))
-        for reference in value if isinstance(value, list) else [value]:
-            if connection and reference:
-                asyncio.run(CloudClient(connection).look_up(collection, str(reference)))
+        if cloud := cloud_for_caller():
+            import asyncio
+
+            for reference in filter(None, value if isinstance(value, list) else [value]):
+                asyncio.run(cloud.look_up(collection, str(reference)))
     except auth.CloudNotConfigured:
         return None
     except TransientCloudError as error:
@@ -95,6 +69,13 @@ def _check_exists(collection: Collection, value: Json) -> str | None:
     return None
 
 
+def _check_queue_name(value: Json) -> str | None:
+    """Return why the value is no name for a Zaqar queue. Zaqar creates a queue when it is first used."""
+    return (
+        None if isinstance(value, str) and 0 < len(value) <= 64 else "A queue's name has 1 to 64 characters."
+    )
+
+
 CONSTRAINTS: dict[str, Callable[[Json], str | None]] = {
     name: partial(_check_exists, collection) for name, collection in _COLLECTIONS.items()
-}
+} | {"zaqar.queue": _check_queue_name}

@@ -22,6 +22,8 @@ class Response(NamedTuple):
     """Its keys are in lower case."""
     body: Json
     """The decoded JSON, or else the text."""
+    content: bytes = b""
+    """The body as it was sent."""
 
 
 class CloudError(ActionFailed):

@@ -22,6 +22,9 @@ class Trusts:
 
     `request` sends a request to Keystone, as Stoker's user unless it is given a token. `delegated_roles` are
     the names of the roles that a trust may carry; with none, it carries all roles of the user's token.
+
+    A trust allows redelegation, because Aodh, Magnum and other services create their own trusts from the
+    token of a request.
     """
 
     def __init__(
@@ -41,14 +44,16 @@ class Trusts:
 
         def first_usable(trust_ids: Iterable[str | None], must_have: set[str]) -> str | None:
             for trust_id in filter(None, trust_ids):
-                roles = self._role_ids(trust_id, parties)
+                roles = self._role_ids(trust_id, parties, redelegable=bool(must_have))
                 if roles and must_have <= roles <= (wanted if must_have else held):
                     return trust_id
             return None
 
         if found := first_usable([stored_id], wanted) or first_usable(self._listed(parties, token), wanted):
             return found
-        request = {"trust": parties | {"roles": [{"id": role} for role in wanted]}}
+        request = {
+            "trust": parties | {"roles": [{"id": role} for role in wanted], "allow_redelegation": True}
+        }
         response = self._request("POST", _PATH, token, json=request)
         if response.status_code == 201:
             return str(response.json()["trust"]["id"])
@@ -62,17 +67,24 @@ class Trusts:
         )
 
     def delete(self, trust_id: str) -> None:
-        """Delete a trust, as its trustor. One that can no longer be used to log in is left."""
+        """Delete a trust, as its trustor.
+
+        One that can no longer be used to log in is left. So is one from which a service has made its own
+        trust, since Keystone would delete that trust too.
+        """
         from keystoneauth1 import exceptions
 
         try:
-            token = auth.as_trustee(self._region, trust_id).get_session().get_token()
+            session = auth.as_trustee(self._region, trust_id).get_session()
+            token, trustor = session.get_token(), session.get_user_id()
         except (exceptions.Unauthorized, exceptions.Forbidden, exceptions.NotFound):
             self._request("GET", f"{_PATH}/{quoted(trust_id)}")  # Raises if Stoker itself cannot log in.
             return
         except exceptions.ClientException as error:
             raise OSError(f"Keystone cannot be used: {error}") from None
-        self._request("DELETE", f"{_PATH}/{quoted(trust_id)}", token)
+        listed = self._request("GET", _PATH, token, params={"trustor_user_id": trustor}).json()
+        if all(trust.get("redelegated_trust_id") != trust_id for trust in listed.get("trusts", ())):
+            self._request("DELETE", f"{_PATH}/{quoted(trust_id)}", token)
 
     def _roles_to_delegate(self, token_info: JsonMap) -> set[str]:
         allowed = self._delegated_roles
@@ -89,9 +101,11 @@ class Trusts:
         trusts = self._request("GET", _PATH, token, params={party: parties[party]}).json().get("trusts", ())
         return [trust["id"] for trust in trusts if parties.items() <= trust.items()]
 
-    def _role_ids(self, trust_id: str, parties: JsonMap) -> set[str]:
+    def _role_ids(self, trust_id: str, parties: JsonMap, *, redelegable: bool) -> set[str]:
         """Return the roles of a trust, or none unless it is between the parties and never runs out."""
         trust = self._request("GET", f"{_PATH}/{quoted(trust_id)}").json().get("trust", {})
         if not parties.items() <= trust.items() or trust["expires_at"] or trust["remaining_uses"] is not None:
+            return set()
+        if redelegable and not trust.get("redelegation_count"):
             return set()
         return {role["id"] for role in trust["roles"]}

@@ -3,10 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
+from stoker_openstack.auth import as_trustee
 from stoker_openstack.keystone import KeystoneAuthenticator
 from tests.cloud.project import Project
 from tests.cloud.rig import seed
-from tests.cloud.rig.config import PASSWORD
+from tests.cloud.rig.config import AUTH_URL, PASSWORD
 from tests.support.browser import chromium
 from tests.support.client import Client, template
 from tests.support.commands import run_stoker
@@ -78,6 +79,27 @@ async def test_a_trust_carries_only_the_delegated_roles(project, tmp_path, monke
     assert [role["name"] for role in project.sdk.identity.get_trust(stored["trust_id"]).roles] == ["reader"]
     with pytest.raises(ValueError, match="none of the roles"):
         await KeystoneAuthenticator("mine", delegated_roles="admin").credentials(token, None)
+
+
+async def test_a_trust_is_kept_while_a_service_has_one_that_was_made_from_it(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", Project(tmp_path, "service").environ["OS_CLIENT_CONFIG_FILE"])
+    keystone = KeystoneAuthenticator("mine")
+    stored = await keystone.credentials(project.sdk.auth_token, None)
+    fields = {
+        "trustor_user_id": project.sdk.current_user_id,
+        "trustee_user_id": seed.connect().current_user_id,
+        "project_id": project.id,
+        "impersonation": True,
+        "roles": [{"name": "member"}],
+    }
+    session = as_trustee(keystone.region, stored["trust_id"]).get_session()
+    derived = session.post(f"{AUTH_URL}/OS-TRUST/trusts", json={"trust": fields}).json()["trust"]["id"]
+
+    await keystone.release(stored)
+    assert set(trusts(project)) == {stored["trust_id"], derived}
+    project.sdk.identity.delete_trust(derived)
+    await keystone.release(stored)
+    assert trusts(project) == []
 
 
 def application_credential(project):

@@ -61,8 +61,10 @@ def designate():
     from designate.worker.tasks import zone
 
     zone.SendNotify.__call__ = lambda _: True
-    zone.PollForZone.__call__ = lambda task: 0 if task.zone.action == "DELETE" else task.zone.serial
     admin, store = context.DesignateContext.get_admin_context(all_tenants=True), storage.get_storage()
+    zone.PollForZone.__call__ = lambda task: (
+        0 if task.zone.action == "DELETE" else store.get_zone(admin, task.zone.id).serial
+    )
     pool = store.get_pool(admin, conf.CONF["service:central"].default_pool_id)
     if not pool.targets:
         address = {"host": "127.0.0.1", "port": 18799}  # Never contacted.

@@ -12,6 +12,7 @@ from stoker_api.schemas.requests import AdoptData, AdoptedResource, StackRequest
 from stoker_api.schemas.responses.errors import TemplateDiagnostic
 from stoker_api.schemas.responses.previews import ValidationResponse
 from stoker_api.workers.context import WorkerContext
+from stoker_api.workers.files_container import read_container
 from stoker_api.workers.stored import StackRevision, holds_group_members
 from stoker_api.workers.template_url import fetch_template
 from stoker_converge.container_types.group_spec import sample_members
@@ -71,7 +72,7 @@ class PreparedRevision:
 
 def create(context: WorkerContext, raw: bytes, stack_id: str, requester: Requester) -> PreparedRevision:
     """Validate the body of a create or an adopt, and return the stack's first revision."""
-    body, request = _parse_request(context, raw)
+    body, request = _parse_request(context, raw, requester)
     if request.stack_name is None:
         raise BadRequest("The request has no stack_name.")
     if not _STACK_NAME.fullmatch(request.stack_name):
@@ -104,7 +105,7 @@ def update(
     context: WorkerContext, raw: bytes, current: StackRevision, requester: Requester, *, patch: bool
 ) -> PreparedRevision:
     """Validate the body of an update, and return the next revision. `patch` merges it into `current`."""
-    body, request = _parse_request(context, raw)
+    body, request = _parse_request(context, raw, requester)
     stack = current.stack
     old = current.template_set(context)
     bundle = bundle_from_request(
@@ -149,7 +150,7 @@ def validate_request(
     ignored_errors: Sequence[str],
 ) -> Encoded[ValidationResponse]:
     """Validate the templates in a request's body, and describe their parameters."""
-    body, _ = _parse_request(context, raw)
+    body, _ = _parse_request(context, raw, requester)
     bundle = bundle_from_request(body, context.limits, global_environment=context.global_environment)
     template_set = context.strict_template_set(bundle, requester.pools)
     with _with_cloud_token(requester):
@@ -215,12 +216,17 @@ def _with_cloud_token(requester: Requester) -> Iterator[None]:
         TOKEN.reset(reset)
 
 
-def _parse_request(context: WorkerContext, raw: bytes) -> tuple[JsonMap, StackRequest]:
-    """Return a request's body, both as parsed and as checked. A `template_url` is fetched into the first."""
+def _parse_request(context: WorkerContext, raw: bytes, requester: Requester) -> tuple[JsonMap, StackRequest]:
+    """Return a request's body, both as parsed and as checked.
+
+    What `template_url` and `files_container` name is fetched into the first.
+    """
     body = decode(raw)
     request = convert(body, StackRequest)
     if request.files_container:
-        raise NotSupported("This server does not read files_container. Send the files themselves.")
+        sent, bytes_left = request.files or {}, context.settings.max_request_bytes - len(raw)
+        with _with_cloud_token(requester):
+            body["files"] = read_container(request.files_container, sent, bytes_left) | sent
     if request.template is None and request.template_url and not request.adopt_stack_data:
         settings = context.settings
         body["template"] = fetch_template(

@@ -1,0 +1,1 @@
+"""Swift's containers, and the signals that guests store in them."""
