@@ -18,7 +18,7 @@ EXAMPLES = [
         updates={
             "X-Container-Read": ".r:*, .rlistings",
             "X-Container-Write": "other:*",
-            "X-Container-Meta": {"Made_By": "Zoë"},
+            "X-Container-Meta": {"Made-By": "Zoë"},
             "X-Account-Meta": {"Owner": "me"},
             "PurgeOnDelete": True,
         },
