@@ -41,6 +41,8 @@ TYPES = {
     # Octavia
     **_defined_in("octavia.balancers", "OS::Octavia", "Listener", "LoadBalancer"),
     **_defined_in("octavia.pools", "OS::Octavia", "HealthMonitor", "Pool", "PoolMember"),
+    # Orchestration
+    **_defined_in("orchestration.remote_stack", "Stoker::OpenStack", "RemoteStack"),
     # Swift
     **_defined_in("swift.containers", "AWS::S3", "Bucket"),
     **_defined_in("swift.containers", "OS::Swift", "Container"),

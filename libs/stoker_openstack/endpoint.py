@@ -31,7 +31,7 @@ class CatalogEndpoint:
             raise LookupError("its catalog has no orchestration service") from None
         except ClientException as error:
             raise OSError(str(error)) from None
-        self.verify: bool | str = self._session.verify
+        self.verify: bool | str = True if self._session.verify is None else self._session.verify
         self.cert: str | tuple[str, str] | None = self._session.cert
 
     def token(self) -> str:

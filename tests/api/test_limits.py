@@ -149,3 +149,15 @@ def test_oversized_headers_get_a_400(limited_stoker):
 def test_the_date_header_is_kept_current(api):
     first = api.get("/stacks").headers["Date"]
     assert eventually(lambda: api.get("/stacks").headers["Date"] != first)
+
+
+def test_a_template_url_in_a_template_is_fetched_only_from_an_allowed_source(limited_stoker, template_server):
+    def nesting(path):
+        properties = {"TemplateURL": f"{template_server.url}/{path}", "Parameters": {"value": "hi"}}
+        return {
+            "template": template({"it": {"type": "AWS::CloudFormation::Stack", "properties": properties}})
+        }
+
+    assert limited_stoker.api.post("/validate", json=nesting("shared/a.yaml")).status_code == 200
+    assert_error(limited_stoker.api.post("/validate", json=nesting("private.yaml")), 400, "was not found")
+    assert "/private.yaml" not in template_server.requested_paths

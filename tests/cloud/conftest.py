@@ -88,6 +88,7 @@ def keystone_cluster(make_session_cluster, tmp_path_factory, proxy):
     clouds = tmp_path_factory.mktemp("stoker") / "clouds.yaml"
     clouds.write_text(yaml.safe_dump({"clouds": {"stoker": seed.login(user, user) | proxy.overrides()}}))
     env = {"OS_CLIENT_CONFIG_FILE": str(clouds), "STOKER_KEYSTONE_CLOUD": "stoker"}
+    env["STOKER_REMOTE_CLOUDS"] = config.AUTH_URL
     cluster = make_session_cluster(env=env, **CLUSTER_SETTINGS)
     seed.register("orchestration", f"{cluster.root_url}/v1/%(project_id)s")
     return cluster

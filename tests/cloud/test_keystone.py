@@ -153,7 +153,8 @@ def test_the_command_uses_the_catalog_unless_a_data_folder_is_named_or_holds_a_s
     (empty := tmp_path / "empty.yaml").write_text("heat_template_version: wallaby")
 
     listed = run_stoker("stack", "list", env=env)
-    assert ("in-the-cloud" in listed.stdout, api.url in listed.stderr) == (True, True)
+    assert api.url in listed.stderr
+    assert "in-the-cloud" in listed.stdout
 
     run_stoker("stack", "create", "private", "-t", empty, "--data-dir", tmp_path / "stoker", env=env)
     assert "private" in run_stoker("stack", "list", env=env).stdout

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from stoker_converge.container_types import schemas
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.schema import Sample, TypeSchema
+from stoker_hot.stack.stack_types import NESTED_STACK_TYPES
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
 
 
@@ -59,7 +60,7 @@ class MembersUnknown(Exception):
 
 
 def is_group(resolved_type: str) -> bool:
-    return resolved_type in schemas.CONTAINER_SCHEMAS and resolved_type != schemas.STACK
+    return resolved_type in schemas.CONTAINER_SCHEMAS and resolved_type not in NESTED_STACK_TYPES
 
 
 def numbered_names(skip: Collection[str]) -> Iterator[str]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from stoker_hot.schema import Attribute, Kind, Property, TypeSchema
+from stoker_hot.stack.stack_types import CFN_STACK, HEAT_STACK, is_remote
 from stoker_hot.values import Json, JsonMap
 
-STACK = "OS::Heat::Stack"
 RESOURCE_GROUP = "OS::Heat::ResourceGroup"
 CHAIN = "OS::Heat::ResourceChain"
 SCALING_GROUP = "OS::Heat::AutoScalingGroup"
@@ -67,9 +67,8 @@ def _check_instances(properties: JsonMap) -> Iterator[str]:
 
 
 def _check_stack(properties: JsonMap) -> Iterator[str]:
-    context = properties.get("context")
-    if isinstance(context, dict) and (named := sorted(key for key, value in context.items() if value)):
-        yield f"context sets {', '.join(named)}, but only a stack in the same cloud and region is supported"
+    if is_remote(properties):
+        yield "the keys of context must be known before any resource exists; only their values may come later"
 
 
 _BATCHES = {
@@ -142,19 +141,32 @@ def _deployment_group(name: str, member: str) -> TypeSchema:
 
 _SCHEMAS = [
     TypeSchema(
-        STACK,
-        "A nested stack whose template is a property.",
+        HEAT_STACK,
+        "A nested stack whose template is a property. With a `context`, it is a stack of another "
+        "region or cloud, as `Stoker::OpenStack::RemoteStack` describes.",
         {
             "template": _in_place("string", "The text of the template.", required=True),
             "parameters": _in_place("map", "Values for its parameters.", default={}),
             "timeout": _in_place("integer", "Unused: the root stack's timeout covers the whole tree."),
-            "context": _in_place("map", "Must be empty: the stack is in the same cloud and region."),
+            "context": _in_place("map", "The region or the cloud, if not this one."),
         },
         {
             "stack_name": Attribute("string", "The name of the nested stack."),
             "outputs": Attribute("map", "Its outputs, by key."),
         },
         check=_check_stack,
+    ),
+    TypeSchema(
+        CFN_STACK,
+        "A nested stack in CloudFormation's spelling. Its attribute `Outputs.KEY` is an output.",
+        {
+            "TemplateURL": _in_place("string", "The template's name in `files`, or its URL.", required=True),
+            "Parameters": _in_place("map", "Values for its parameters."),
+            "TimeoutInMinutes": _in_place(
+                "integer", "Unused: the root stack's timeout covers the whole tree."
+            ),
+        },
+        any_attributes=True,
     ),
     TypeSchema(
         RESOURCE_GROUP,

@@ -6,7 +6,6 @@ never sees a half-updated container.
 
 from collections.abc import Container
 
-from stoker_converge.container_types import schemas
 from stoker_converge.container_types.group_spec import is_group
 from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.state import bindings
@@ -21,6 +20,7 @@ from stoker_converge.state.resolver import (
 from stoker_converge.state.tree import Tree
 from stoker_hot.diagnostics.errors import TemplateError
 from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.stack_types import CFN_OUTPUT_PREFIX, CFN_STACK, HEAT_STACK
 from stoker_hot.values import Json
 
 
@@ -77,8 +77,11 @@ def publish_outputs(tree: Tree, stack: Stack, scope: Scope, resolver: RowResolve
         values = {key: output["value"] for key, output in stack.outputs.items()}
         if stack.outputs.get("OS::stack_id", {}).get("error"):  # Keep what `get_resource` gave so far.
             values["OS::stack_id"] = owner.attributes.get("OS::stack_id")
-        wrapped = owner.resolved_type == schemas.STACK
-        owner.attributes = {"stack_name": stack.name, "outputs": values} if wrapped else values
+        if owner.resolved_type == HEAT_STACK:
+            values = {"stack_name": stack.name, "outputs": values}
+        elif owner.resolved_type == CFN_STACK:
+            values = {CFN_OUTPUT_PREFIX + key: value for key, value in values.items()}
+        owner.attributes = values
         mark_container_attributes(tree, owner)
         tree.save(owner)
 

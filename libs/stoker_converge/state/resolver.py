@@ -12,6 +12,7 @@ from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.diagnostics.errors import Diagnostic, TemplateError
 from stoker_hot.expressions.paths import select_path
 from stoker_hot.marks import Marks, map_marks, marks_at
+from stoker_hot.stack.stack_types import CFN_OUTPUT_PREFIX, CFN_STACK, HEAT_STACK, NESTED_STACK_TYPES
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
 _SCALING_GROUPS = (schemas.SCALING_GROUP, schemas.AWS_GROUP, schemas.INSTANCE_GROUP)
@@ -104,10 +105,10 @@ def reference_of(tree: Tree, row: Resource) -> Json:
 def _container_reference(tree: Tree, row: Resource, stack_id: str) -> Json:
     stack = tree.stacks[stack_id]
     id_is_known = row.physical_id == stack.id  # A dry run gives a new container an UNKNOWN physical id.
-    if row.resolved_type != TEMPLATE_TYPE:
+    if row.resolved_type not in (TEMPLATE_TYPE, CFN_STACK):
         reference = stack.name if row.resolved_type in _SCALING_GROUPS else stack.id
         return reference if id_is_known else UNKNOWN
-    if has_unknown_attributes(row):
+    if has_unknown_attributes(row) and row.resolved_type == TEMPLATE_TYPE:
         return UNKNOWN
     if (chosen_by_template := row.attributes.get("OS::stack_id")) is not None:
         return chosen_by_template
@@ -129,7 +130,7 @@ def attribute_of(tree: Tree, row: Resource, attribute: str, path: Sequence[Json]
             phrase = heat_phrases.nested_output_failed(row.name, attribute, error)
             raise TemplateError([Diagnostic("error", message, phrase=phrase)])
         return select_path(row.attributes.get(attribute), path)
-    if row.resolved_type == schemas.STACK:
+    if row.resolved_type in NESTED_STACK_TYPES:
         return select_path(row.attributes.get(attribute), path)
     cached, key = tree.group_values.setdefault(row.id, {}), repr((attribute, *path))
     if key not in cached:
@@ -257,8 +258,9 @@ def mark_container_attributes(tree: Tree, container: Resource) -> None:
         marks = map_marks((key, attribute_marks(tree, container, [key])) for key in container.attributes)
     else:
         outputs = tree.stacks[container.nested_id].outputs
-        marks = map_marks((key, output.get("marks")) for key, output in outputs.items())
-        if container.resolved_type == schemas.STACK:
+        prefix = CFN_OUTPUT_PREFIX if container.resolved_type == CFN_STACK else ""
+        marks = map_marks((prefix + key, output.get("marks")) for key, output in outputs.items())
+        if container.resolved_type == HEAT_STACK:
             marks = map_marks([("outputs", marks)])
     if container.marks is not None:
         container.marks = replace(container.marks, attributes=marks)

@@ -21,6 +21,7 @@ from stoker_hot.schema import TypeSchema
 from stoker_hot.stack.evaluation import Evaluation, SketchResolver
 from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks, field_marks
 from stoker_hot.stack.properties import CLEANUP_POLICY, SchemaChecker
+from stoker_hot.stack.stack_types import HEAT_STACK, REMOTE_STACK, is_remote, remote_inputs
 from stoker_hot.stack.upgrade_hook import SchemaUpgradeError, run_upgrade_hook
 from stoker_hot.template.heat_types import WORKING_TYPES
 from stoker_hot.template.registry import NO_NAMES, RegistryEntry, ResourceRegistry, TypeTarget
@@ -102,10 +103,20 @@ def define_resource(
         if declaration.type:  # a missing type was reported when the template was compiled
             evaluation.report(fault.at((*declaration.path, scope.template.version.keyword("type"))))
         target = TypeTarget(schema=_PERMISSIVE_SCHEMA)
+    if target.schema and target.schema.name == HEAT_STACK and _names_remote_context(declaration, evaluation):
+        target = TypeTarget(schema=scope.template_set.catalog.get(REMOTE_STACK, target.schema))
     definition = ResourceDefinition(name, declaration, target)
     definition.hooks = registry.resource_option(name, "hooks")
     definition.restricted_actions = registry.resource_option(name, "restricted_actions")
     return definition
+
+
+def _names_remote_context(declaration: ResourceDeclaration, evaluation: Evaluation) -> bool:
+    """Return whether an `OS::Heat::Stack` is remote, as far as that is known before any resource exists."""
+    trial = Evaluation(evaluation.scope)  # Its faults are reported when the resource is resolved.
+    properties = trial.evaluate_value(declaration.fields.get("properties"), declaration.path)
+    evaluation.meter.spend(trial.meter.spent)
+    return is_remote(properties)
 
 
 def _unknown_type_fault(resource: str, type_name: str, registry: ResourceRegistry) -> Fault:
@@ -197,6 +208,12 @@ def _given_properties(definition: ResourceDefinition, evaluation: Evaluation) ->
         return {}
     if schema and schema.version > 1 and given is not UNKNOWN:
         given = _upgraded_properties(definition, schema, given, evaluation)
+    if schema and schema.name == REMOTE_STACK and given is not UNKNOWN:
+        scope = evaluation.scope
+        try:
+            given = remote_inputs(given.get("template"), scope.template_set, scope.base_file) | given
+        except Fault as fault:
+            evaluation.report(fault.at(declaration.path))
     description = declaration.fields.get("description")
     if description and given is not UNKNOWN and schema and not declaration.is_external:
         field = schema.properties.get("description")

@@ -7,10 +7,10 @@ from stoker_hot.expressions.nodes import ExpressionNode, marks_of
 from stoker_hot.marks import Marks, declared_marks, fitted, map_marks, merged, renamed
 from stoker_hot.schema import Property, TypeSchema
 from stoker_hot.stack.evaluation import Evaluation, EvaluationScope
-from stoker_hot.template.template import ResourceDeclaration, Template, compile_template
+from stoker_hot.stack.stack_types import STACK_TYPES, StackProperties, compiled, template_file
+from stoker_hot.template.template import ResourceDeclaration, Template
 from stoker_hot.values import Json, JsonMap
 
-STACK_TYPE: Final = "OS::Heat::Stack"
 MEMBER_PROPERTIES: Final = ("resource_def", "resource")
 """The properties in which the group types take the definition of their members."""
 _CHAIN_TYPE: Final = "OS::Heat::ResourceChain"
@@ -68,9 +68,15 @@ def _sensitive_inputs(
     if isinstance(implementation, str):
         return _hidden_parameters(scope.template_set.template(implementation))
     marks = declared_marks(properties, implementation.properties)
-    if implementation.name == STACK_TYPE and isinstance(text := properties.get("template"), str):
-        hidden = _hidden_parameters(compile_template(text, scope.template_set.limits))
-        return map_marks([("parameters", hidden)])
+    if (keys := STACK_TYPES.get(implementation.name)) and isinstance(
+        text := properties.get(keys.template), str
+    ):
+        try:
+            file = template_file(implementation.name, text, scope.template_set, scope.base_file)
+        except Fault:  # The stack reports this when it is opened.
+            return marks
+        hidden = _hidden_parameters(compiled(file, text, scope.template_set))
+        return merged(marks, map_marks([(keys.parameters, hidden)]))
     if implementation.name == _CHAIN_TYPE and isinstance(types := properties.get("resources"), list):
         shared = properties.get("resource_properties")
         names = dict.fromkeys(name for name in types if isinstance(name, str))
@@ -89,7 +95,7 @@ def _may_declare(implementation: TypeSchema | str | None) -> bool:
     if not isinstance(implementation, TypeSchema):
         return implementation is not None
     if (known := _MAY_DECLARE.get(implementation.name)) is None or known[0] is not implementation:
-        is_container = implementation.name in (STACK_TYPE, _CHAIN_TYPE) or any(
+        is_container = implementation.name in (*STACK_TYPES, _CHAIN_TYPE) or any(
             key in implementation.properties for key in MEMBER_PROPERTIES
         )
         answer = is_container or any(map(_has_sensitive_part, implementation.properties.values()))
@@ -116,9 +122,12 @@ def _hidden_parameters(template: Template) -> Marks:
     return map_marks((name, parameter.hidden) for name, parameter in template.parameters.items())
 
 
-def nested_input_marks(marks: FieldMarks, *, is_template_resource: bool) -> JsonMap:
-    """Return the marks of what a container passes to its nested stack: `parameters` and `facade`."""
+def nested_input_marks(marks: FieldMarks, keys: StackProperties | None) -> JsonMap:
+    """Return the marks of what a container passes to its nested stack: `parameters` and `facade`.
+
+    `keys` is None for a template resource, whose properties are the parameters.
+    """
     parameters = marks.properties
-    if isinstance(parameters, dict) and not is_template_resource:
-        parameters = parameters.get("template", False) or parameters.get("parameters")
+    if isinstance(parameters, dict) and keys:
+        parameters = parameters.get(keys.template, False) or parameters.get(keys.parameters)
     return map_marks([("parameters", parameters), ("facade", bool(marks.metadata))]) or {}

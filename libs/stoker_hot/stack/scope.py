@@ -21,6 +21,7 @@ from stoker_hot.expressions.versions import HOT_VERSION_KEY, LATEST
 from stoker_hot.marks import Marks, marks_at
 from stoker_hot.masking import Masker, secret_texts
 from stoker_hot.schema import Constraint
+from stoker_hot.stack import stack_types
 from stoker_hot.stack.definitions import (
     ResolvedResource,
     ResourceDefinition,
@@ -155,7 +156,7 @@ class Scope:
     def nested_scope(
         self, definition: ResourceDefinition, resolved: ResolvedResource, identity: StackIdentity
     ) -> "Scope":
-        """Return the scope of the stack that implements a template resource or an `OS::Heat::Stack`."""
+        """Return the scope of the stack that implements a template resource or one of the stack types."""
         try:
             return self.unchecked_nested_scope(definition, resolved, identity).checked()
         except Fault as fault:
@@ -173,13 +174,17 @@ class Scope:
         template_set, file, text = self.template_set, definition.template_file, ""
         given: Json = resolved.properties
         path = (*definition.declaration.path, self.template.version.keyword("properties"))
-        if file is None:  # an OS::Heat::Stack has its template and parameters as properties
-            if given.get("template") is UNKNOWN:
+        keys = stack_types.NESTED_STACK_TYPES.get(definition.schema.name) if definition.schema else None
+        if definition.schema and keys:
+            if given.get(keys.template) is UNKNOWN:
                 raise NotKnownYet(f"the template of {quoted(definition.name)} is not known yet")
-            text, given = given.get("template") or "", given.get("parameters") or {}
-            path = (*path, "parameters")
-            file = template_set.find_file_by_text(text)
-        template = template_set.template(file) if file else compile_template(text, template_set.limits)
+            text, given = given.get(keys.template) or "", given.get(keys.parameters) or {}
+            try:
+                file = stack_types.template_file(definition.schema.name, text, template_set, self.base_file)
+            except Fault as fault:
+                raise fault.at((*path, keys.template)) from None
+            path = (*path, keys.parameters)
+        template = stack_types.compiled(file, text, template_set)
         child = self._new_child(definition, template, identity)
         child.template_file = file
         child.base_file = file or self.base_file
@@ -190,12 +195,11 @@ class Scope:
             "update_policy": resolved.update_policy,
             "deletion_policy": resolved.deletion_policy,
         }
-        is_template_resource = definition.template_file is not None
-        child.input_marks = nested_input_marks(resolved.marks, is_template_resource=is_template_resource)
+        child.input_marks = nested_input_marks(resolved.marks, keys)
         source = ParameterSource(self, path)
         if given is UNKNOWN:
             given = dict.fromkeys(template.parameters, UNKNOWN)
-        elif is_template_resource:
+        elif keys is None:
             given = {name: child._from_property(name, value, source) for name, value in given.items()}
         child._inherited_secrets = child._secrets_passed_in(self._masker, given) if self.secrets else ()
         child._bind_parameters(given, plugin_constraints=plugin_constraints, source=source)

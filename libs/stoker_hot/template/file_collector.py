@@ -22,6 +22,7 @@ from stoker_hot.values import Json, JsonMap
 
 UrlReader: TypeAlias = Callable[[str], bytes | None]
 """Returns the content at a URL, or None if there is no such file."""
+_TEMPLATE_URL = "TemplateURL"
 
 
 class _WantedFile(NamedTuple):
@@ -107,28 +108,40 @@ class FileCollector:
                     pending += self._files_wanted_by(text, url)
 
     def _files_wanted_by(self, text: str, url: str) -> Iterator[_WantedFile]:
-        """Yield the files that a template refers to.
+        return (_WantedFile(url, *reference) for reference in referenced_files(text, self._limits))
 
-        Types are collected from anywhere in the template, because a group's properties or a parameter's
-        default may contain one.
-        """
-        pending: list[Json] = [compile_template(text, self._limits).document.value]
-        while pending:
-            value = pending.pop()
-            if isinstance(value, list):
-                pending += value
-            elif isinstance(value, dict):
-                pending += value.values()
-                if isinstance(name := value.get("get_file"), str):
-                    yield _WantedFile(url, name, is_template=False)
-                chain = value.get("resources")
-                for type_name in (
-                    value.get("type"),
-                    value.get("Type"),
-                    *(chain if isinstance(chain, list) else ()),
-                ):
-                    if isinstance(type_name, str) and is_template_file(type_name):
-                        yield _WantedFile(url, type_name, is_template=True)
+
+def referenced_files(template: Json, limits: Limits) -> Iterator[tuple[str, bool]]:
+    """Yield the name of each file that a template refers to, and whether that file is a nested template.
+
+    Types are collected from anywhere in the template, because a group's properties or a parameter's default
+    may contain one.
+    """
+    for mapping in _maps(template, limits):
+        if isinstance(name := mapping.get("get_file"), str):
+            yield name, False
+        if isinstance(name := mapping.get(_TEMPLATE_URL), str):
+            yield name, True
+        chain = mapping.get("resources")
+        for name in (mapping.get("type"), mapping.get("Type"), *(chain if isinstance(chain, list) else ())):
+            if isinstance(name, str) and is_template_file(name):
+                yield name, True
+
+
+def template_urls(template: Json, limits: Limits) -> Iterator[str]:
+    """Yield each `TemplateURL` that a template gives as plain text."""
+    return (url for each in _maps(template, limits) if isinstance(url := each.get(_TEMPLATE_URL), str))
+
+
+def _maps(template: Json, limits: Limits) -> Iterator[JsonMap]:
+    pending: list[Json] = [compile_template(template, limits).document.value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            pending += value.values()
+            yield value
 
 
 def _get_file_text(data: bytes) -> str:

@@ -31,10 +31,10 @@ from stoker_hot.schema import Members, Sample
 from stoker_hot.stack.definitions import ResolvedResource, ResourceDefinition, resolve_resource
 from stoker_hot.stack.dependencies import DependencyAnalysis
 from stoker_hot.stack.evaluation import Evaluation
-from stoker_hot.stack.field_marks import STACK_TYPE
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.ordering import cycle_fault, topological_order
 from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.stack_types import CFN_OUTPUT_PREFIX, CFN_STACK, NESTED_STACK_TYPES
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.template import Template
 from stoker_hot.validation.attribute_sets import ANY_ATTRIBUTE, AttributeSet, ValidationResolver
@@ -320,10 +320,14 @@ class TreeValidator:
             message = "a nested stack or a group cannot have an external_id"
             self._record(scope, [Fault(message, (*definition.declaration.path, "external_id"), at_key=True)])
             return ValidatedSubtree()
-        if schema is None or schema.name == STACK_TYPE:
+        if schema is None or schema.name in NESTED_STACK_TYPES:
             subtree = self._validate_nested_stack(
                 scope, definition, resolved, speculative=evaluation.speculative
             )
+            if schema and schema.name == CFN_STACK:
+                outputs = subtree.attributes.names
+                names = None if outputs is None else [CFN_OUTPUT_PREFIX + key for key in outputs]
+                return subtree._replace(attributes=AttributeSet(names))
             return subtree if schema is None else subtree._replace(attributes=AttributeSet(schema.attributes))
         if (sample := self._sample_members(schema, resolved.properties)) is not None:
             return self._validate_group(scope, definition, sample, speculative=evaluation.speculative)
@@ -333,7 +337,7 @@ class TreeValidator:
         return self._leaves_by_type[schema.name]
 
     def _is_stack_or_group(self, definition: ResourceDefinition) -> bool:
-        if (schema := definition.schema) is None or schema.name == STACK_TYPE:
+        if (schema := definition.schema) is None or schema.name in NESTED_STACK_TYPES:
             return True
         return self._sample_members(schema, dict.fromkeys(schema.properties, UNKNOWN)) is not None
 
@@ -380,6 +384,11 @@ class TreeValidator:
                 definition, resolved, _nested_identity(scope), plugin_constraints=template_set.constraints
             )
         except NotKnownYet:
+            return ValidatedSubtree()
+        except Fault as fault:
+            self._record(
+                scope, [fault] if not speculative or isinstance(fault, LimitExceeded) else [], member
+            )
             return ValidatedSubtree()
         self._record_scope_faults(child, speculative=speculative, member=member)
         self._stacks_in_progress.add(inputs)

@@ -36,7 +36,7 @@ async def credentials_to_store(context: ApiContext, caller: Caller, stored: Json
 
 async def release_unused(context: ApiContext) -> None:
     """Keep releasing the credentials that no stack uses. Any number of API processes may run this."""
-    plug_ins = [
+    plug_ins: list[ReleasesCredentials] = [
         each for each in context.token_verifier.authenticators if isinstance(each, ReleasesCredentials)
     ]
     while plug_ins:

@@ -14,7 +14,7 @@ from stoker_api.schemas.responses.previews import ValidationResponse
 from stoker_api.workers.context import WorkerContext
 from stoker_api.workers.files_container import read_container
 from stoker_api.workers.stored import StackRevision, holds_group_members
-from stoker_api.workers.template_url import fetch_template
+from stoker_api.workers.template_url import fetch_nested_templates, fetch_template
 from stoker_converge.container_types.group_spec import sample_members
 from stoker_hot.diagnostics.errors import raise_errors
 from stoker_hot.stack.identity import StackIdentity
@@ -232,6 +232,7 @@ def _parse_request(context: WorkerContext, raw: bytes, requester: Requester) -> 
         body["template"] = fetch_template(
             request.template_url, settings.template_sources, settings.max_request_bytes
         )
+    fetch_nested_templates(body, context.settings)
     return body, request
 
 

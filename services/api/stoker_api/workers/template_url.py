@@ -1,4 +1,4 @@
-"""Fetches a request's `template_url`, but only from a source that the operator has allowed."""
+"""Fetches a request's `template_url` and `TemplateURL`s, but only from sources that the operator allows."""
 
 import time
 from collections.abc import Sequence
@@ -6,8 +6,13 @@ from typing import Final
 from urllib.parse import unquote, urlsplit
 
 from stoker_api.errors import BadRequest, NotSupported, OverLimit, quoted
+from stoker_hot.template.file_collector import template_urls
+from stoker_hot.template.template import may_be_template
+from stoker_hot.values import JsonMap
+from stoker_runtime.settings import Settings
 
 _TIMEOUT_SECONDS: Final = 10.0
+_MAX_NESTED_URLS: Final = 100
 
 
 def is_allowed(url: str, sources: Sequence[str]) -> bool:
@@ -59,3 +64,21 @@ def fetch_template(url: str, sources: Sequence[str], max_bytes: int) -> str:
         raise BadRequest(
             f"The template at {quoted(url)} could not be read: {type(error).__name__}."
         ) from None
+
+
+def fetch_nested_templates(body: JsonMap, settings: Settings) -> None:
+    """Add to the request's `files` each allowed `TemplateURL` that it lacks. Validation reports others."""
+    files, fetched, room = dict(body.get("files") or {}), 0, settings.max_request_bytes
+    pending = [body.get("template"), *files.values()]
+    while settings.template_sources and pending:
+        text = str(template := pending.pop())
+        if "TemplateURL" not in text or not may_be_template(text):
+            continue
+        for url in template_urls(template, settings.template_limits):
+            if url not in files and is_allowed(url, settings.template_sources):
+                if (fetched := fetched + 1) > _MAX_NESTED_URLS:
+                    raise OverLimit(f"The templates name more than {_MAX_NESTED_URLS} URLs to fetch.")
+                files[url] = fetch_template(url, settings.template_sources, room)
+                room -= len(files[url])
+                pending.append(files[url])
+                body["files"] = files

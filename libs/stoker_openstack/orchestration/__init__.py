@@ -1,0 +1,1 @@
+"""The type that manages a stack in another region or cloud."""
