@@ -14,12 +14,13 @@ class CloudProxy(ThreadingHTTPServer):
     """Forwards requests to the cloud's services.
 
     After the cloud has accepted a change, it calls `before_response` with the method and path, as in `DELETE
-    v2.1/servers/ID`.
+    v2.1/servers/ID`. Before it forwards a change, it calls `before_request` with the method and whole path.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.before_response = lambda change: None
+        self.before_request = lambda method, path: None
         self.upstream = httpx.Client(timeout=300, trust_env=False)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -38,6 +39,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {key: value for key, value in self.headers.items() if key.lower() != "host"}
         url = httpx.URL(CATALOG[kind]).join(f"/{path}")
+        if self.command != "GET":
+            self.server.before_request(self.command, path)
         response = self.server.upstream.request(self.command, url, content=body, headers=headers)
         if self.command != "GET" and response.is_success:
             self.server.before_response(f"{self.command} {re.sub(r'[0-9a-f-]{32,36}', 'ID', path)}")

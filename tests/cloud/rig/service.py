@@ -99,8 +99,16 @@ def octavia():
     """Start Octavia's worker, and return its application."""
     api = application("octavia")
     from octavia.controller.queue.v2.consumer import ConsumerService
+    from octavia.network.drivers.noop_driver.driver import NoopManager
     from oslo_config import cfg
 
+    def get_subnet(self, subnet_id, original=NoopManager.get_subnet):
+        # With no network here, the driver unplugs the virtual address, and the last member's delete fails.
+        subnet = original(self, subnet_id)
+        subnet.network_id = subnet.network_id or subnet_id
+        return subnet
+
+    NoopManager.get_subnet = get_subnet
     ConsumerService(0, cfg.CONF).run()
     return api
 

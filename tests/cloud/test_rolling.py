@@ -1,0 +1,89 @@
+"""Rolling updates and rollbacks of servers behind Octavia."""
+
+import json
+import re
+
+import pytest
+
+from tests.e2e.helpers import ref
+from tests.support.client import template
+
+
+def resource(type, **properties):
+    return {"type": type, "properties": properties}
+
+
+MEMBER = template(
+    {
+        "server": resource(
+            "OS::Nova::Server",
+            image={"get_param": "image"},
+            flavor={"get_param": "flavor"},
+            networks=[{"subnet": {"get_param": "subnet"}}],
+        ),
+        "backend": resource(
+            "OS::Octavia::PoolMember",
+            pool={"get_param": "pool"},
+            address={"get_attr": ["server", "first_address"]},
+            protocol_port=80,
+        ),
+    },
+    parameters={name: {"type": "string"} for name in ("image", "flavor", "subnet", "pool")},
+)
+
+
+def service(image="cirros", flavor="m1.tiny", size=1, fail=False):
+    member = resource("member.yaml", image=image, flavor=flavor, subnet=ref("subnet"), pool=ref("pool"))
+    resources = {
+        "net": resource("OS::Neutron::Net"),
+        "subnet": resource("OS::Neutron::Subnet", network=ref("net"), cidr="10.0.0.0/24"),
+        "balancer": resource("OS::Octavia::LoadBalancer", vip_subnet=ref("subnet")),
+        "pool": resource(
+            "OS::Octavia::Pool", loadbalancer=ref("balancer"), protocol="HTTP", lb_algorithm="ROUND_ROBIN"
+        ),
+        "disk": resource("OS::Cinder::Volume", size=size),
+        "web": resource("OS::Heat::ResourceGroup", count=2, resource_def=member)
+        | {"update_policy": {"rolling_update": {"max_batch_size": 1}}},
+        "last": resource("OS::Heat::TestResource", fail=fail) | {"depends_on": ["web", "disk"]},
+    }
+    return {"template": template(resources), "files": {"member.yaml": json.dumps(MEMBER)}}
+
+
+def enabled_addresses(project):
+    octavia = project.sdk.load_balancer
+    members = (each for pool in octavia.pools(project_id=project.id) for each in octavia.members(pool))
+    return {member.address for member in members if member.is_admin_state_up}
+
+
+@pytest.fixture
+def server_changes(project, proxy, monkeypatch):
+    """For each action on a server, and each delete: whether a pool member with its address was enabled."""
+    seen = []
+
+    def check(method, path):
+        match = re.fullmatch(r"v2.1/servers/([^/]+)(/action)?", path)
+        if match and (server := project.compute.get(f"/servers/{match[1]}")).ok:
+            addresses = {
+                each["addr"] for ips in server.json()["server"]["addresses"].values() for each in ips
+            }
+            seen.append(bool(addresses & enabled_addresses(project)))
+
+    monkeypatch.setattr(proxy, "before_request", check)
+    return seen
+
+
+def test_servers_change_only_while_drained_and_a_rollback_keeps_a_grown_volume(api, project, server_changes):
+    api.wait(stack := api.create(**service()))
+    before, changed = project.objects(), service("cirros-next", "m1.small", size=2, fail=True)
+    previewed = api.request_json("PUT", f"{stack}/preview", changed)["changes"]
+    effects = {each["path"]: each["effect"] for each in previewed if each.get("effect")}
+    assert effects == {"disk": "one_way", "web.0.server": "rebuild", "web.1.server": "rebuild"}
+
+    api.update(stack, **changed, disable_rollback=False)
+
+    assert "disk" in api.wait(stack, "ROLLBACK_COMPLETE")["stack_status_reason"]
+    assert len(server_changes) >= 8, "each server is resized and rebuilt, there and back"
+    assert not any(server_changes)
+    assert (project.objects(), len(enabled_addresses(project))) == (before, 2)
+    assert {server.flavor.original_name for server in project.live_servers()} == {"m1.tiny"}
+    assert [volume.size for volume in project.sdk.block_storage.volumes()] == [2]
