@@ -459,3 +459,21 @@ def test_a_check_of_the_root_does_not_hide_the_failed_update_of_a_nested_stack(w
     assert world.stacks[child].unfinished == "UPDATE"
     world.apply(*definition)
     assert world.stacks[child].unfinished is None
+
+
+def test_an_update_keeps_the_objects_in_a_container_that_the_rollback_of_an_adopt_was_giving_up(world):
+    resources, files = {"child": thing("child.yaml")}, {"child.yaml": template({"a": thing(), "b": thing()})}
+    export = {"child": {"resources": export_of(world, "child.a", "child.b")}}
+    world.failing.add(("adopt", "child.b"))
+    world.command(AdoptStack(revision=world.revise(resources, files=files), resources=export), rollback=True)
+    adopted, refused = [world.act(world.tasks.pop(0)) for _ in range(2)]
+    world.failing.clear()
+    world.step(outcomes=[refused])
+    assert world.status == "ROLLBACK_IN_PROGRESS"
+
+    update = Command(number=2, stack_id=ROOT, request=UpdateStack(revision=1), timeout_seconds=60)
+    world.step(commands=[update], outcomes=[adopted])
+    world.settle()
+
+    assert (world.status, sorted(world.objects)) == ("UPDATE_COMPLETE", ["old-child.a", "old-child.b"])
+    assert world.id("child.a") == "old-child.a"

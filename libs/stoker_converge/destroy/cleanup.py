@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from stoker_converge.destroy import order
 from stoker_converge.destroy.order import DeleteGraph, DeleteNode
 from stoker_converge.model.rows import Resource
-from stoker_converge.model.transitions import ResourceTrigger
+from stoker_converge.model.transitions import ResourceTrigger, StackTrigger
 from stoker_converge.primitives.graphs import Barrier
 from stoker_converge.runtime import containers, dispatch
 from stoker_converge.runtime.hooks import pause_at
@@ -30,6 +30,19 @@ def cancel_tasks(tree: Tree, rows: Iterable[Resource], reason: str, except_trave
     for row in tree.subtree(rows) if tree.in_flight else ():
         if row.in_flight and row.in_flight.verb != "delete" and row.in_flight.traversal != except_traversal:
             dispatch.cancel(tree, row, reason)
+
+
+def abandon(tree: Tree, row: Resource) -> None:
+    """Remove the row and all rows inside it, and leave their objects as they are."""
+    for inner in reversed(list(tree.subtree([row]))):
+        dispatch.cancel(tree, inner, "it was abandoned")
+        if inner.nested_id:
+            stack = tree.stacks[inner.nested_id]
+            tree.set_stack_status(stack, StackTrigger.ABANDONED, "DELETE", "COMPLETE", "Abandoned")
+        tree.set_status(inner, ResourceTrigger.FORGOTTEN, "DELETE", "COMPLETE", ABANDONED_REASON)
+        tree.remove(inner)
+    tree.group_values.clear()
+    tree.group_members.clear()
 
 
 def _reason_to_keep_object(traversal: Traversal, row: Resource) -> str | None:

@@ -1,16 +1,16 @@
 """Handles each accepted command: starts an operation for it, or makes the small change that it asks for."""
 
 from stoker_converge.apply.groups import scaling
-from stoker_converge.destroy.cleanup import ABANDONED_REASON
+from stoker_converge.destroy.cleanup import abandon
 from stoker_converge.model import commands
 from stoker_converge.model.commands import Command, CommandRequest
 from stoker_converge.model.operations import ActOnEach, Converge, Destroy, Goal, Operation, Scale
 from stoker_converge.model.rows import Resource
 from stoker_converge.model.terms import Action
-from stoker_converge.model.transitions import ResourceTrigger, StackTrigger
+from stoker_converge.model.transitions import ResourceTrigger
 from stoker_converge.operations import snapshots
 from stoker_converge.operations.manager import OperationManager
-from stoker_converge.runtime import containers, dispatch, hooks
+from stoker_converge.runtime import containers, hooks
 from stoker_converge.state.tree import Tree
 
 _CANCELLED_REASON = "Cancelled by a user"
@@ -92,25 +92,12 @@ def _handle_resource_command(manager: OperationManager, command: Command, row: R
         case commands.MarkHealth():
             _mark_health(tree, row, request)
         case commands.AbandonResource():
-            _abandon(tree, row)
+            abandon(tree, row)
             manager.restart_traversals()
         case commands.RecordSignal() if row.action == "SUSPEND":
             tree.emit_event(row, row.action, row.status, request.reason, kind="signal")
         case commands.RecordSignal():
             tree.emit_event(row, "SIGNAL", "COMPLETE", request.reason, kind="signal")
-
-
-def _abandon(tree: Tree, row: Resource) -> None:
-    """Remove the row and all rows inside it, and leave their objects as they are."""
-    for inner in reversed(list(tree.subtree([row]))):
-        dispatch.cancel(tree, inner, "it was abandoned")
-        if inner.nested_id:
-            stack = tree.stacks[inner.nested_id]
-            tree.set_stack_status(stack, StackTrigger.ABANDONED, "DELETE", "COMPLETE", "Abandoned")
-        tree.set_status(inner, ResourceTrigger.FORGOTTEN, "DELETE", "COMPLETE", ABANDONED_REASON)
-        tree.remove(inner)
-    tree.group_values.clear()
-    tree.group_members.clear()
 
 
 def _mark_health(tree: Tree, row: Resource, request: commands.MarkHealth) -> None:

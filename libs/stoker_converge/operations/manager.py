@@ -73,6 +73,7 @@ class OperationManager:
         if not traversal.finished:
             unfinished.keep_template(self.tree, traversal.operation)
             draining.cancel_waits(traversal)
+            unfinished.finish_abandoning(self.tree, traversal.operation)
         if not self.traversals:
             hooks.forget_pauses(self.tree)
         self._store_operations()

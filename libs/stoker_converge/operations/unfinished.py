@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from stoker_converge.destroy.cleanup import abandon
 from stoker_converge.model.operations import Converge, Operation, UndoCreate
 from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.model.terms import Action, Values
@@ -46,6 +47,17 @@ def keep_template(tree: Tree, stopped: Operation) -> None:
         with suppress(TemplateError):
             scope = Scope.for_root(tree.templates[revision], tree.identity(stack))
             bindings.bind(tree, stack, scope, revision)
+
+
+def finish_abandoning(tree: Tree, stopped: Operation) -> None:
+    """Give up the containers that the stopped rollback of an adopt had begun to give up.
+
+    An update would otherwise replace them, and delete the objects that they had adopted.
+    """
+    if isinstance(stopped.goal, UndoCreate) and stopped.goal.abandon:
+        for row in list(tree.owners.values()):
+            if row.id in tree.rows and row.action == "DELETE":
+                abandon(tree, row)
 
 
 def take_over_inputs(tree: Tree, operation: Operation) -> None:

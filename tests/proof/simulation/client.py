@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stoker_converge.model import commands
 from stoker_converge.model.rows import TEMPLATE_TYPE
+from stoker_converge.operations.manager import BACKGROUND_CLEANUP_TIMEOUT_SECONDS
 from stoker_converge.plan.preview import preview
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_store.formats.blob_columns import SNAPSHOT
@@ -49,7 +50,8 @@ _REQUESTS_WITHOUT_ARGUMENTS = {
     "abandon": commands.AbandonStack,
 }
 _SIZE_BUCKETS = ((3, "1-3"), (10, "4-10"), (30, "11-30"), (100, "31-100"))
-_LONGEST_WAIT_SECONDS = 3 * LONG_TIMEOUT
+_LONGEST_WAIT_SECONDS = BACKGROUND_CLEANUP_TIMEOUT_SECONDS + LONG_TIMEOUT
+"""A planner that has lost a tree notices at the tree's next timer, which may be a clean-up's deadline."""
 
 
 class RunResult(NamedTuple):
