@@ -144,3 +144,22 @@ def test_a_dependent_that_a_withdrawal_replaced_is_restored_if_its_delete_is_def
 
     assert world.apply(resources(2)) == "UPDATE_COMPLETE"
     assert (world.id("proxy"), world.count("Thing")) == (proxy, 2)
+
+
+def test_a_rollback_brings_back_a_dropped_member_though_all_members_must_stay_in_service(world):
+    def scaling(size):
+        policy = {"min_in_service": 2, "max_batch_size": 2, "pause_time": 0}
+        sizes = {"min_size": 1, "max_size": size, "desired_capacity": size}
+        member = {"type": "Thing", "properties": {}}
+        return {
+            "group": thing("OS::Heat::AutoScalingGroup", resource=member, rolling_updates=policy, **sizes)
+        }
+
+    world.apply(scaling(2))
+    before = sorted(world.objects)
+
+    assert (
+        world.apply(scaling(1) | {"last": thing(fail=True, after=["group"])}, rollback=True)
+        == "ROLLBACK_COMPLETE"
+    )
+    assert sorted(world.objects) == before

@@ -115,7 +115,10 @@ async def _would_change(traversal: Traversal, context: StackContext, definition:
     The search stops at the first change, so every value that it reads is known.
     """
     tree = traversal.tree
-    row = tree.current(context.stack.id, definition.name)
+    # A member that was dropped, and not yet deleted, comes back with no action.
+    row = tree.current(context.stack.id, definition.name) or in_service(
+        tree, context.stack.id, definition.name
+    )
     if row is None or not is_healthy(row) or row.in_flight or row.status == "IN_PROGRESS":
         return True
     if row.drain_traversal:
