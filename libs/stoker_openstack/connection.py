@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 from stoker_hot.values import Json, JsonMap
 from stoker_openstack import auth
 from stoker_openstack.apis import KEYSTONE
-from stoker_openstack.errors import CloudOutcomeUnknown, Response, error_for_response
+from stoker_openstack.errors import CloudOutcomeUnknown, Response, ServiceNotInCatalog, error_for_response
 from stoker_openstack.service import Service
 from stoker_resources.contract import ActionFailed, Call
 
@@ -111,7 +111,7 @@ class Connection:
         try:
             return work(region)
         except exceptions.EndpointNotFound as error:
-            raise ActionFailed(f"The cloud's catalog has no {name} service: {error}") from None
+            raise ServiceNotInCatalog(f"The cloud's catalog has no {name} service: {error}") from None
         except exceptions.HttpError as error:
             if error.http_status >= 500 or error.http_status == 429:
                 headers = {"retry-after": str(error.retry_after)}

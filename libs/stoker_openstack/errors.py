@@ -34,6 +34,10 @@ class CloudError(ActionFailed):
         self.status = status
 
 
+class ServiceNotInCatalog(ActionFailed):
+    """The cloud does not offer a service."""
+
+
 class CloudObjectNotFound(CloudError):
     """A service responded 404, or no object has the requested name."""
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from stoker_hot.values import Json, JsonMap
-from stoker_openstack.auth import CloudNotConfigured
 from stoker_openstack.errors import CloudObjectNotFound, CloudOutcomeUnknown
 from stoker_openstack.field_mapping import (
     KEEP,
@@ -28,6 +27,7 @@ from stoker_openstack.stages import (
     StageContext,
     StagedResource,
     build_context,
+    rules_out_create,
 )
 from stoker_resources.contract import ActionFailed, Call, Checkpoint, Gone, NeedsReplacement
 from stoker_resources.naming import physical_name
@@ -114,10 +114,10 @@ class RestResource(StagedResource):
     async def find(self, call: Call) -> Sequence[str]:
         try:
             return await self.find_marked(await build_context(call))
-        except CloudNotConfigured:
-            if await call.host.credentials(call):
-                raise
-            return ()  # Otherwise a stack that failed for lack of a cloud could never be deleted.
+        except ActionFailed as error:
+            if await rules_out_create(call, error):
+                return ()
+            raise
 
     async def fetch(self, context: StageContext) -> JsonMap:
         """Return the object from the cloud, or raise `Gone`."""

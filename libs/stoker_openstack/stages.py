@@ -9,7 +9,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from stoker_hot.values import JsonMap, same
-from stoker_openstack.errors import TransientCloudError
+from stoker_openstack.auth import CloudNotConfigured
+from stoker_openstack.errors import CloudError, ServiceNotInCatalog, TransientCloudError
 from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, ResourceType, Step
 from stoker_resources.naming import derived_id
 
@@ -99,6 +100,17 @@ async def build_context(call: Call, at: Checkpoint | None = None) -> StageContex
     from stoker_openstack.client import cloud_for
 
     return StageContext(call, await cloud_for(call), at)
+
+
+async def rules_out_create(call: Call, error: ActionFailed) -> bool:
+    """Return whether an error in `find` shows that the create cannot have made an object.
+
+    Otherwise a stack that failed for lack of a cloud, a service or a permission could never be deleted.
+    """
+    if isinstance(error, CloudNotConfigured):
+        return not await call.host.credentials(call)
+    is_forbidden = isinstance(error, CloudError) and error.status == 403
+    return call.verb == "delete" and (is_forbidden or isinstance(error, ServiceNotInCatalog))
 
 
 class StagedResource(ResourceType):

@@ -96,3 +96,17 @@ def test_a_stack_in_another_cloud_uses_the_secrets_credentials(
         api.delete_stack(each)
         api.wait(each)
     assert other.counts() == {}
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        definition("one", region_name="Nowhere")["template"]["resources"]["far"],
+        {"type": "OS::Keystone::Role", "properties": {"name": "mine"}},
+    ],
+    ids=["no such service", "no permission"],
+)
+def test_a_stack_that_the_cloud_could_not_serve_can_be_deleted(api, refused):
+    api.wait(stack := api.create(template({"it": refused}), files={"name.txt": ""}), "CREATE_FAILED")
+    api.delete_stack(stack)
+    api.wait(stack, "DELETE_COMPLETE")

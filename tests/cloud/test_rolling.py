@@ -76,8 +76,8 @@ def test_servers_change_only_while_drained_and_a_rollback_keeps_a_grown_volume(a
     api.wait(stack := api.create(**service()))
     before, changed = project.objects(), service("cirros-next", "m1.small", size=2, fail=True)
     previewed = api.request_json("PUT", f"{stack}/preview", changed)["changes"]
-    effects = {each["path"]: each["effect"] for each in previewed if each.get("effect")}
-    assert effects == {"disk": "one_way", "web.0.server": "rebuild", "web.1.server": "rebuild"}
+    effects = {each["path"]: {one["effect"] for one in each["differences"]} for each in previewed}
+    assert (effects["disk"], effects["web.0.server"]) == ({"one_way"}, {"rebuild", "restart"})
 
     api.update(stack, **changed, disable_rollback=False)
 

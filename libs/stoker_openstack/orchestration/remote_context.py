@@ -21,6 +21,10 @@ _AUTH_TYPES = ("password", "v3password", "token", "v3token", "v3applicationcrede
 _TIMEOUT_SECONDS = 120
 
 
+class InvalidContext(ActionFailed):
+    """The secret that a context names cannot be used, so no request was sent."""
+
+
 async def remote_client(own: CloudClient, context: JsonMap) -> CloudClient:
     """Return a client for the context. `own` has the credentials of the stack that holds the resource."""
     tls = (context.get("ca_cert") or "", bool(context.get("insecure")))
@@ -53,7 +57,7 @@ def _other_cloud(credential_json: str, region_name: str, tls: tuple[str, bool]) 
         and credential.get("auth_type") in _AUTH_TYPES
         and isinstance(credential.get("auth"), dict)
     ):
-        raise ActionFailed(
+        raise InvalidContext(
             'The secret must be a JSON object with the map "auth", and an "auth_type" that is one of: '
             f"{', '.join(_AUTH_TYPES)}."
         )
@@ -62,7 +66,7 @@ def _other_cloud(credential_json: str, region_name: str, tls: tuple[str, bool]) 
         loader: Any = get_plugin_loader(credential["auth_type"])
         plugin = loader.load_from_options(**credential["auth"])
     except (ClientException, TypeError) as error:
-        raise ActionFailed(f'The secret\'s "auth" does not fit its "auth_type": {error}') from None
+        raise InvalidContext(f'The secret\'s "auth" does not fit its "auth_type": {error}') from None
     return Connection(lambda: _region(plugin, region_name, tls, True))
 
 
@@ -70,7 +74,7 @@ def _require_allowed(auth_url: str) -> None:
     """Refuse a cloud that the operator has not listed, if Stoker works for Keystone's users."""
     allowed = {url.strip().rstrip("/") for url in os.environ.get(REMOTE_CLOUDS_VARIABLE, "").split(",")}
     if os.environ.get(auth.SERVICE_CLOUD_VARIABLE) and auth_url.rstrip("/") not in allowed - {""}:
-        raise ActionFailed(
+        raise InvalidContext(
             f"This server does not sign in to the auth_url in the secret. Ask the operator to add it to "
             f"{REMOTE_CLOUDS_VARIABLE}."
         )

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 from stoker_hot.schema import Effect, Property
 from stoker_hot.values import JsonMap
-from stoker_openstack.auth import CloudNotConfigured
 from stoker_openstack.errors import CloudObjectNotFound, CloudOutcomeUnknown
 from stoker_openstack.schema_helpers import attribute, live, mutable, schema
 from stoker_openstack.service import Service
@@ -19,6 +18,7 @@ from stoker_openstack.stages import (
     StageContext,
     StagedResource,
     build_context,
+    rules_out_create,
 )
 from stoker_resources.contract import ActionFailed, Call, Gone, NeedsReplacement
 from stoker_resources.naming import physical_name
@@ -91,11 +91,12 @@ class RemoteStack(StagedResource):
         return [stack["id"] for stack in await remote.list(STACK, name=self._name(context.call))]
 
     async def find(self, call: Call) -> Sequence[str]:
+        from stoker_openstack.orchestration.remote_context import InvalidContext
+
         try:
             return await self._find(await build_context(call))
         except ActionFailed as error:
-            has_no_cloud = isinstance(error, CloudNotConfigured) and not await call.host.credentials(call)
-            if has_no_cloud or isinstance(error, CloudObjectNotFound):
+            if isinstance(error, CloudObjectNotFound | InvalidContext) or await rules_out_create(call, error):
                 return ()
             raise
 
