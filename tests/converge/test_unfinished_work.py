@@ -477,3 +477,15 @@ def test_an_update_keeps_the_objects_in_a_container_that_the_rollback_of_an_adop
 
     assert (world.status, sorted(world.objects)) == ("UPDATE_COMPLETE", ["old-child.a", "old-child.b"])
     assert world.id("child.a") == "old-child.a"
+
+
+@pytest.mark.parametrize("new_type", ["Port", "child.yaml"])
+def test_an_unfinished_restore_gives_no_snapshot_to_a_resource_of_another_type(world, new_type):
+    world.apply({"a": thing(image=1)})
+    world.do(TakeSnapshot(snapshot_id="s"))
+    world.failing.add(("create", "a"))
+    assert world.do(RestoreSnapshot(revision=1, entries=world.snapshots[0].entries)) == "RESTORE_FAILED"
+    world.failing.clear()
+
+    assert world.apply({"a": thing(new_type)}, files={"child.yaml": template({})}) == "UPDATE_COMPLETE"
+    assert world.row("a").properties == {}

@@ -36,8 +36,10 @@ def desired_state(
         inherited_marks(traversal.tree, context.stack.id) if context.scope.is_group else NO_FIELD_MARKS
     )
     resolved = context.scope.resolve(definition, resolver, inherited)
-    if entry := _snapshot_entry(traversal, context, definition.name):
-        resolved = _from_snapshot(resolved, entry, definition.schema)
+    entry, schema = _snapshot_entry(traversal, context, definition.name), definition.schema
+    # An update that finishes a restore may have given the resource another type.
+    if entry and schema and schema.name == entry.resolved_type:
+        resolved = _from_snapshot(resolved, entry, schema)
     dependencies = map(resolver.find, (*definition.requires, *after))
     return DesiredState(
         definition=definition,
@@ -73,16 +75,11 @@ def _snapshot_entry(traversal: Traversal, context: StackContext, name: str) -> S
     return None
 
 
-def _from_snapshot(
-    resolved: ResolvedResource, entry: SnapshotEntry, schema: TypeSchema | None
-) -> ResolvedResource:
+def _from_snapshot(resolved: ResolvedResource, entry: SnapshotEntry, schema: TypeSchema) -> ResolvedResource:
     """Override the properties with those that create the object from its snapshot. Null removes one."""
-    overrides = entry.restore_properties
-    if schema is not None and schema.name == entry.resolved_type:
-        overrides = SchemaUpgrade(schema, entry.schema_version).some_properties(overrides)
+    overrides = SchemaUpgrade(schema, entry.schema_version).some_properties(entry.restore_properties)
     properties = {key: value for key, value in (resolved.properties | overrides).items() if value is not None}
-    if schema is not None:
-        properties = SchemaUpgrade(schema, schema.version).properties(properties)  # Adds missing defaults.
+    properties = SchemaUpgrade(schema, schema.version).properties(properties)  # Adds missing defaults.
     return resolved._replace(properties=properties, given=resolved.given | overrides)
 
 

@@ -86,6 +86,8 @@ class FailureChecker:
     def on_preparation_started(self, task, sequence):
         """Record a task that prepares a replacement, or undoes that. It has an event only if it fails."""
         operation = self._last_operation  # It may have timed out in the step that queued the task.
+        if task.deadline <= self._cluster.clock.now:  # Its rollback may have started in that step too.
+            operation = next((each for each in self._all_operations[-2:] if each.timed_out), operation)
         self._actions[task.resource_id] = _Action(sequence, operation, timed_out=operation.timed_out)
         if task.verb == "prepare_replace":
             self._prepared_resources.add(task.resource_id)
@@ -115,12 +117,20 @@ class FailureChecker:
         if (
             action
             and action.cancelled
-            and (action.timed_out or action.started < self._last_operation.started)
+            and (action.timed_out or action.started < self._last_operation.started or self._is_removed(event))
         ):
             return
         raise Violation(
             Guarantee.NEVER_STUCK, f"{event.path} is {event.action}_FAILED for no cause: {event.reason}"
         )
+
+    def _is_removed(self, event):
+        """Return whether the running update removes the resource, which it may have refreshed before."""
+        request = self._history.requests.get(event.operation)
+        if request is None or request.kind != "update":
+            return False
+        ever = {node.name for tree in self._history.trees for node in walk(tree)}
+        return not (ever - {node.name for node in walk(request.tree)}).isdisjoint(event.path.split("."))
 
     def _has_missed_deadline(self, action, event):
         """Return whether the action has outlasted the operation that started it, or one that took it over."""
