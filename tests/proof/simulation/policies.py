@@ -46,6 +46,8 @@ class DeletionPolicyChecker:
 
     def on_resource_event(self, event):
         self._generations[event.name].add(event.resource_id)
+        if event.action == "DELETE" and not self._protected:  # With `delete_first`, its replacement is due.
+            self._generations[event.name].add(None)
         if event.status == "IN_PROGRESS" and event.attempt == 1:
             self._started_ids.add(event.resource_id)
         if event.status != "FAILED":
