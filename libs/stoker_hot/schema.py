@@ -110,8 +110,9 @@ class TypeSchema:
     repairs: bool = False
     """After a failed update, update the object again instead of replacing it. `update` can still raise
     `NeedsReplacement`."""
-    signals: Literal["none", "store", "scale"] = "none"
-    """What the API does with a signal: refuse it, store it for a parked action, or scale a group."""
+    signals: Literal["none", "store", "scale", "call"] = "none"
+    """What the API does with a signal: refuse it, store it for a parked action, scale a group, or call the
+    type's `signal` method."""
     check_signal: Callable[[Json], str | None] | None = None
     """A pure function that says what is wrong with a signal's body, so that the API can refuse it."""
     pool: str = "default"

@@ -20,11 +20,23 @@ TYPES = {
     # Barbican
     **_defined_in("barbican", "OS::Barbican", "CertificateContainer", "GenericContainer", "RSAContainer"),
     **_defined_in("barbican", "OS::Barbican", "Order", "Secret"),
+    # Blazar
+    **_defined_in("blazar", "OS::Blazar", "Host", "Lease"),
     # Cinder
     **_defined_in("cinder.attachment", "OS::Cinder", "VolumeAttachment"),
     **_defined_in("cinder.volume", "OS::Cinder", "Volume"),
     # Designate
     **_defined_in("designate", "OS::Designate", "RecordSet", "Zone"),
+    # Ironic
+    **_defined_in("ironic", "OS::Ironic", "Port"),
+    # Magnum
+    **_defined_in("magnum", "OS::Magnum", "Cluster", "ClusterTemplate"),
+    # Manila
+    **_defined_in("manila", "OS::Manila", "SecurityService", "Share", "ShareNetwork", "ShareType"),
+    # Mistral
+    **_defined_in("mistral.cron_trigger", "OS::Mistral", "CronTrigger"),
+    **_defined_in("mistral.external_resource", "OS::Mistral", "ExternalResource"),
+    **_defined_in("mistral.workflow", "OS::Mistral", "Workflow"),
     # Neutron
     **_defined_in("neutron.floating", "OS::Neutron", "FloatingIP", "FloatingIPAssociation"),
     **_defined_in("neutron.networks", "OS::Neutron", "Net", "Subnet"),
@@ -47,4 +59,11 @@ TYPES = {
     **_defined_in("swift.containers", "AWS::S3", "Bucket"),
     **_defined_in("swift.containers", "OS::Swift", "Container"),
     **_defined_in("swift.signals", "OS::Heat", "SwiftSignal", "SwiftSignalHandle"),
+    # Trove
+    **_defined_in("trove.cluster", "OS::Trove", "Cluster"),
+    **_defined_in("trove.instance", "OS::Trove", "Instance"),
+    # Zaqar
+    **_defined_in("zaqar", "OS::Zaqar", "MistralTrigger", "Queue", "SignedQueueURL", "Subscription"),
+    # Zun
+    **_defined_in("zun", "OS::Zun", "Container"),
 }

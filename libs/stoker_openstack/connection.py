@@ -173,6 +173,11 @@ def shared_connection(trust_id: str | None) -> Connection:
     return Connection(partial(auth.region_for_stack, os.environ, trust_id))
 
 
+def connection_with(credentials: JsonMap | None) -> Connection:
+    """Return the connection for the credentials that are stored with a stack."""
+    return shared_connection((credentials or {}).get("trust_id"))
+
+
 async def connection_for(call: Call) -> Connection:
     """Return the connection for the stack that a call belongs to."""
-    return shared_connection((await call.host.credentials(call) or {}).get("trust_id"))
+    return connection_with(await call.host.credentials(call))

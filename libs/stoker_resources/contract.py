@@ -184,6 +184,18 @@ class Call:
     """The `on_request` attributes that a template uses, and that the type must therefore return."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Signal:
+    """A signal for a resource that exists. The other fields are as in `Call`."""
+
+    body: Json
+    token: str
+    physical_id: str
+    properties: JsonMap
+    credentials: JsonMap | None
+    """What `Host.credentials` would return."""
+
+
 class ResourceType:
     """The base class of every resource type.
 
@@ -268,6 +280,13 @@ class ResourceType:
     async def undo_prepare(self, call: Call) -> Step:
         """Take back what `prepare_replace` released, because the replacement is rolled back."""
         return Done()
+
+    async def signal(self, signal: Signal) -> None:
+        """Pass a signal on to the provider, or raise `ActionFailed`.
+
+        The API calls this once, while the sender waits, if the schema's `signals` is `call`.
+        """
+        raise NotImplementedError
 
     async def drain(self, call: Call) -> Step:
         """Stop sending traffic to the member of a group that this resource is a part of.

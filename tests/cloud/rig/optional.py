@@ -7,7 +7,7 @@ from tests.cloud.rig import config
 
 
 class OptionalService(NamedTuple):
-    """One service. `optional_apps.py` has a function of the same name, which starts it."""
+    """One service. A function of its name starts it, in `optional_apps.py` or `optional_stand_ins.py`."""
 
     port: int
     kind: str
@@ -120,7 +120,6 @@ enabled_share_backends = dummy
 periodic_interval = 3600
 report_interval = 600
 service_down_time = 86400
-osapi_max_limit = 5
 [dummy]
 share_driver = manila.tests.share.drivers.dummy.DummyDriver
 share_backend_name = dummy
@@ -140,6 +139,9 @@ enabled_inspect_interfaces = no-inspect
 enabled_management_interfaces = fake
 enabled_power_interfaces = fake
 enabled_network_interfaces = noop
+enabled_vendor_interfaces = no-vendor
+enabled_bios_interfaces = no-bios
+enabled_raid_interfaces = no-raid
 [api]
 max_limit = 5
 [dhcp]
@@ -174,6 +176,12 @@ uri = {database}
 [drivers:message_store:swift]
 auth_url = {auth_url}
 uri = swift://admin:{password}@/admin
+[trustee]
+auth_type = password
+auth_url = {auth_url}
+username = admin
+password = {password}
+user_domain_id = default
 [signed_url]
 secret_key = loopback-only
 """
@@ -188,6 +196,10 @@ SERVICES = {
     "ironic": OptionalService(18786, "baremetal", IRONIC, "ironic-dbsync create_schema"),
     "mistral": OptionalService(18787, "workflowv2", MISTRAL, "mistral-db-manage upgrade head", path="/v2"),
     "zaqar": OptionalService(18788, "messaging", ZAQAR, "zaqar-sql-db-manage upgrade head", needs=("swift",)),
+    "magnum": OptionalService(18789, "container-infra", ""),
+    "trove": OptionalService(18790, "database", "", path="/v1.0/%(project_id)s"),
+    "zun": OptionalService(18791, "container", ""),
+    "blazar": OptionalService(18792, "reservation", ""),
 }
 
 

@@ -140,7 +140,10 @@ def ironic():
     from ironic.conductor.base_manager import BaseConductorManager
 
     BaseConductorManager._collect_periodic_tasks = without_periodic_tasks
-    rpc_service.RPCService("cloud", "ironic.conductor.manager", "ConductorManager").start()
+    try:
+        rpc_service.RPCService("cloud", "ironic.conductor.manager", "ConductorManager").start()
+    except SystemExit:
+        raise RuntimeError("Ironic's conductor did not start") from None
     return api
 
 
@@ -168,7 +171,7 @@ def zaqar():
 def serve(name, port):
     """Serve one service on a loopback port."""
     sys.argv[1:] = []
-    api = globals()[name]()
+    api = (globals().get(name) or getattr(importlib.import_module("optional_stand_ins"), name))()
     if name == "swift":
         serve_with_eventlet(api, port)
     else:

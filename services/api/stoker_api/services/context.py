@@ -32,3 +32,5 @@ class ApiContext:
     """By root id. Requests for one row lock queue here, so that they do not use up the connection pool."""
     sign_ins: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     """Anyone can ask to sign in, so few may at once: they share threads with the checking of tokens."""
+    signal_calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    """The signals that types pass on to a cloud share those threads too."""

@@ -11,6 +11,7 @@ from stoker_api.errors import (
     NotSupported,
     OverLimit,
     TooManyRequests,
+    Unavailable,
     quoted,
 )
 from stoker_api.schemas.responses.software import ServerMetadataResponse
@@ -22,11 +23,14 @@ from stoker_converge.model.commands import ApplyScalingPolicy, ClearHook, Record
 from stoker_converge.model.identifiers import generation_tag
 from stoker_converge.model.rows import Resource
 from stoker_hot.values import Json
+from stoker_resources.contract import ActionFailed, Signal
+from stoker_resources.registry import load_types
 from stoker_resources.software.server import settings_for_url
 from stoker_runtime import signing
 from stoker_store.api import resources
 from stoker_store.api.software import DEPLOYMENT
 from stoker_store.api.stacks import StackView
+from stoker_store.core.credentials import load_credentials
 from stoker_store.core.database import Connection
 from stoker_store.tasks.records import get_record
 from stoker_store.tasks.signals import add_signal, channel_usage, count_arrival
@@ -56,20 +60,27 @@ class SignalTarget:
     stack_id: str
 
 
+@dataclass(frozen=True, slots=True)
+class _SignalCall:
+    """A signal that the resource's type is yet to get."""
+
+    row: Resource
+    signal: Signal
+
+
 async def signal_with_token(
     context: ApiContext, caller: Caller, stack: StackView, name: str, body: Json
 ) -> CommandReceipt | None:
     """Clear a hook if the body has `unset_hook`. Deliver any other body to the resource."""
-    deferred_error = None
+    deferred = None
     async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
         row = await find_resource(context, transaction.connection, stack, name)
         if isinstance(body, dict) and "unset_hook" in body:
             await _clear_hook(context, transaction, row, body["unset_hook"])
         else:
             action_id = await _current_action_id(context, transaction, row)
-            deferred_error = await _deliver(context, transaction, row, body, action_id=action_id)
-    if deferred_error is not None:
-        raise deferred_error
+            deferred = await _deliver(context, transaction, row, body, action_id=action_id)
+    await _after_commit(context, deferred)
     await transaction.wait_until_read()
     return transaction.receipt
 
@@ -90,9 +101,8 @@ async def signal_by_url(context: ApiContext, target: SignalTarget, body: Json, *
         context, guest, root_id=url.root_id, stack_id=target.stack_id
     ) as transaction:
         _, row = await _load_resource(context, transaction.connection, url)
-        deferred_error = await _deliver(context, transaction, row, body, action_id=url.action_id)
-    if deferred_error is not None:
-        raise deferred_error
+        deferred = await _deliver(context, transaction, row, body, action_id=url.action_id)
+    await _after_commit(context, deferred)
 
 
 async def metadata_by_url(context: ApiContext, url: SignedUrl) -> ServerMetadataResponse:
@@ -162,10 +172,10 @@ async def _current_action_id(context: ApiContext, transaction: CommandTransactio
 
 async def _deliver(
     context: ApiContext, transaction: CommandTransaction, row: Resource, body: Json, *, action_id: str
-) -> BadRequest | None:
+) -> BadRequest | _SignalCall | None:
     """Store a signal, or the scaling command that the signal triggers.
 
-    A refusal that leaves an event is returned, for the caller to raise after the commit.
+    A refusal that leaves an event, and a call of the resource's type, are returned for `_after_commit`.
     """
     stack = transaction.stack
     schema = context.catalog.get(row.resolved_type)
@@ -183,6 +193,8 @@ async def _deliver(
     if schema.signals == "scale":
         await transaction.add_command(ApplyScalingPolicy(resource_id=row.id))
         return None
+    if schema.signals == "call":
+        return await _prepare_call(context, transaction, row, body)
     if action_id and action_id != await _current_action_id(context, transaction, row):
         await _add_event(transaction, row, "Signal ignored: the action that it answers has ended")
         return None
@@ -199,6 +211,39 @@ async def _deliver(
     await _check_storage_limits(context, transaction, row, channel)
     await _add_event(transaction, row, f"Signal {number} received")
     return None
+
+
+async def _prepare_call(
+    context: ApiContext, transaction: CommandTransaction, row: Resource, body: Json
+) -> _SignalCall:
+    root_id = transaction.stack.root_id
+    if not row.physical_id:
+        raise BadRequest(f"The resource {quoted(row.path)} has not been created.")
+    await _add_event(transaction, row, "Signal received")
+    signal = Signal(
+        body=body,
+        token=row.token(root_id),
+        physical_id=row.physical_id,
+        properties=row.properties,
+        credentials=await load_credentials(transaction.connection, context.db.vault, root_id),
+    )
+    return _SignalCall(row, signal)
+
+
+async def _after_commit(context: ApiContext, deferred: BadRequest | _SignalCall | None) -> None:
+    """Raise a refusal, or give a signal to its resource's type, now that no lock is held."""
+    if isinstance(deferred, BadRequest):
+        raise deferred
+    if deferred is None:
+        return
+    try:
+        async with context.signal_calls:
+            await load_types()[deferred.row.resolved_type]().signal(deferred.signal)
+    except ActionFailed as error:
+        marks = deferred.row.marks
+        may_quote_secret = marks is None or bool(marks.properties)
+        reason = "The signal failed. The cause may hold a secret." if may_quote_secret else str(error)
+        raise (Unavailable if error.retry else BadRequest)(reason) from None
 
 
 async def _add_event(transaction: CommandTransaction, row: Resource, reason: str) -> None:

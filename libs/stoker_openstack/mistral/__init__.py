@@ -1,0 +1,1 @@
+"""Mistral's workflows and cron triggers, and resources that workflows manage."""

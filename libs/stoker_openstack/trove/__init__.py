@@ -1,0 +1,1 @@
+"""Trove's database instances and clusters."""
