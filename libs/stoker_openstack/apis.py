@@ -3,8 +3,13 @@
 from stoker_openstack.service import Service
 
 KEYSTONE = Service("identity", "v3", update="PATCH", conflict_is_transient=False)
-PROJECT = KEYSTONE.collection("projects")
-USER = KEYSTONE.collection("users")
+DOMAIN = KEYSTONE.collection("domains", free_form_ids=True)
+PROJECT = KEYSTONE.collection("projects", names_have_domains=True)
+USER = KEYSTONE.collection("users", names_have_domains=True, free_form_ids=True)
+GROUP = KEYSTONE.collection("groups", names_have_domains=True, free_form_ids=True)
+ROLE = KEYSTONE.collection("roles", names_have_domains=True)
+REGION = KEYSTONE.collection("regions", name_field="id")
+CATALOG_SERVICE = KEYSTONE.collection("services")
 
 NEUTRON = Service("network", "v2.0")
 NETWORK = NEUTRON.collection("networks")
@@ -13,16 +18,29 @@ SUBNET_POOL = NEUTRON.collection("subnetpools", "subnet pool")
 SEGMENT = NEUTRON.collection("segments")
 PORT = NEUTRON.collection("ports")
 ROUTER = NEUTRON.collection("routers")
-FLOATING_IP = NEUTRON.collection("floatingips", "floating IP")
+FLOATING_IP = NEUTRON.collection("floatingips", "floating IP", name_field="floating_ip_address")
 SECURITY_GROUP = NEUTRON.collection("security-groups")
 SECURITY_RULE = NEUTRON.collection("security-group-rules")
 QOS_POLICY = NEUTRON.collection("qos/policies", "QoS policy")
+ADDRESS_SCOPE = NEUTRON.collection("address-scopes")
+PORT_PAIR = NEUTRON.collection("sfc/port_pairs")
+PORT_PAIR_GROUP = NEUTRON.collection("sfc/port_pair_groups")
+FLOW_CLASSIFIER = NEUTRON.collection("sfc/flow_classifiers")
+TAP_SERVICE = NEUTRON.collection("taas/tap_services")
+TAP_FLOW = NEUTRON.collection("taas/tap_flows")
 
 NOVA = Service("compute", "v2.1", headers={"OpenStack-API-Version": "compute 2.67"})
 SERVER = NOVA.collection("servers", list_suffix="/detail", name_filter="regex")
 FLAVOR = NOVA.collection("flavors", list_suffix="/detail", name_filter="none", free_form_ids=True)
 KEY_PAIR = NOVA.collection("os-keypairs", "key pair", plural_key="keypairs", id_field="name")
 SERVER_GROUP = NOVA.collection("os-server-groups", plural_key="server_groups", name_filter="none")
+COMPUTE_HOST = NOVA.collection(
+    "os-services",
+    "compute host",
+    plural_key="services",
+    name_field="host",
+    list_query={"binary": "nova-compute"},
+)
 
 GLANCE = Service(
     "image",
@@ -37,13 +55,24 @@ CINDER = Service("block-storage", "v3", headers={"OpenStack-API-Version": "volum
 VOLUME = CINDER.collection("volumes", list_suffix="/detail")
 VOLUME_SNAPSHOT = CINDER.collection("snapshots", "volume snapshot")
 VOLUME_BACKUP = CINDER.collection("backups", "volume backup")
-VOLUME_TYPE = CINDER.collection("types", plural_key="volume_types", name_filter="none")
+VOLUME_TYPE = CINDER.collection(
+    "types", plural_key="volume_types", name_filter="none", list_query={"is_public": "none"}
+)
+QOS_SPECS = CINDER.collection("qos-specs", "set of QoS specs", singular_key="qos_specs", name_filter="none")
 
 OCTAVIA = Service("load-balancer", "v2")
 LOAD_BALANCER = OCTAVIA.collection("lbaas/loadbalancers", "load balancer")
 LISTENER = OCTAVIA.collection("lbaas/listeners")
 POOL = OCTAVIA.collection("lbaas/pools")
 BALANCER_FLAVOR = OCTAVIA.collection("lbaas/flavors", "load balancer flavor")
+BALANCER_FLAVOR_PROFILE = OCTAVIA.collection("lbaas/flavorprofiles", "flavor profile")
+BALANCER_ZONE = OCTAVIA.collection(
+    "lbaas/availabilityzones", plural_key="availability_zones", id_field="name"
+)
+BALANCER_ZONE_PROFILE = OCTAVIA.collection(
+    "lbaas/availabilityzoneprofiles", plural_key="availability_zone_profiles"
+)
+L7_POLICY = OCTAVIA.collection("lbaas/l7policies", "L7 policy")
 
 BARBICAN = Service("key-manager", "v1", enveloped=False, page_keys=("offset", "limit"))
 SECRET = BARBICAN.collection(

@@ -7,16 +7,18 @@ import copy
 import re
 from collections.abc import Mapping
 from functools import partial
+from http import HTTPStatus
 from urllib.parse import parse_qs, urlsplit
 
 from stoker_hot.values import Json, JsonMap
-from stoker_openstack.apis import KEYSTONE
+from stoker_openstack.apis import DOMAIN, KEYSTONE
 from stoker_openstack.connection import Connection, Request, connection_for, endpoint
 from stoker_openstack.errors import CloudObjectNotFound, Response
 from stoker_openstack.service import Collection, Service
 from stoker_resources.contract import ActionFailed, Call
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_NAME_IN_DOMAIN = re.compile(r"([^{}]+)\{([^{}]+)\}")
 
 
 def is_id(text: str) -> bool:
@@ -51,7 +53,11 @@ class CloudClient:
             self._reads.clear()
             return await self.connection.send(request)
         if (key := repr(request)) not in self._reads:
-            self._reads[key] = await self.connection.send(request)
+            response = await self.connection.send(request)
+            if response.status == HTTPStatus.ACCEPTED:  # Cinder takes a few changes as GET requests.
+                self._reads.clear()
+                return response
+            self._reads[key] = response
         return copy.deepcopy(self._reads[key])
 
     async def request(
@@ -145,11 +151,15 @@ class CloudClient:
 
     async def look_up(self, collection: Collection, reference: str) -> JsonMap:
         """Return the one object with this name or id. The project's own object wins over a shared one."""
-        field = collection.name_field
+        field, scope = collection.name_field, {}
+        if collection.names_have_domains and (qualified := _NAME_IN_DOMAIN.fullmatch(reference)):
+            reference, scope = qualified[1], {"domain_id": await self.resolve_id(DOMAIN, qualified[2])}
         may_be_id = collection.free_form_ids or collection.id_field == field or is_id(reference)
-        if may_be_id and (found := await self.get_or_none(collection, reference)):
+        if may_be_id and not scope and (found := await self.get_or_none(collection, reference)):
             return found
-        matches = [] if collection.id_field == field else await self.list_named(collection, reference)
+        matches = (
+            [] if collection.id_field == field else await self.list_named(collection, reference, **scope)
+        )
         if len(matches) > 1:
             project = await self.project_id()
             matches = [

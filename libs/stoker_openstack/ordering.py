@@ -1,7 +1,7 @@
 """Implicit dependencies: the order that Neutron needs, and that templates seldom state.
 
-Each public function is a schema's `after` hook. It yields the names of the resources in the same stack that
-must be created first.
+Each public function is a schema's `after` hook, or a part of one. It yields the names of the resources in the
+same stack that must be created first.
 """
 
 from collections.abc import Iterator
@@ -49,6 +49,17 @@ def router_gateway_dependencies(sketch: Sketch, neighbours: Neighbours) -> Itera
             yield interface.name
 
 
+def router_links(router: Json, neighbours: Neighbours) -> Iterator[str]:
+    """Yield the interfaces and the gateway of a router, which its routes and its VPN services need."""
+    for type_name, key in (
+        ("OS::Neutron::RouterInterface", "router"),
+        ("OS::Neutron::RouterGateway", "router_id"),
+    ):
+        yield from (
+            each.name for each in neighbours(type_name) if _same_known_value(router, each.properties.get(key))
+        )
+
+
 def server_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
     """Yield the subnets of the server's networks, or all subnets if a network is not known yet."""
     for nic in map_items(sketch.properties, "networks"):
@@ -75,10 +86,19 @@ def floating_ip_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator
         if has_target or _same_known_value(external_network, gateway.properties.get("network")):
             yield gateway.name
     if has_target:
-        ports = _referenced(values.get("port_id"), "OS::Neutron::Port", neighbours)
-        for interface in neighbours("OS::Neutron::RouterInterface"):
-            if not ports or _may_route(interface, ports[0], neighbours):
-                yield interface.name
+        yield from _interfaces_for(values.get("port_id"), neighbours)
+
+
+def port_forward_dependencies(sketch: Sketch, neighbours: Neighbours) -> Iterator[str]:
+    """Yield the router interfaces that may serve the internal port."""
+    return _interfaces_for(sketch.properties.get("internal_port"), neighbours)
+
+
+def _interfaces_for(port: Json, neighbours: Neighbours) -> Iterator[str]:
+    ports = _referenced(port, "OS::Neutron::Port", neighbours)
+    for interface in neighbours("OS::Neutron::RouterInterface"):
+        if not ports or _may_route(interface, ports[0], neighbours):
+            yield interface.name
 
 
 def _may_route(interface: Sketch, port: Sketch, neighbours: Neighbours) -> bool:

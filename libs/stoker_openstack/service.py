@@ -75,6 +75,8 @@ class Collection:
     """How the service filters a list by name."""
     free_form_ids: bool = False
     """An id need not be a UUID, so any reference is first tried as an id."""
+    names_have_domains: bool = False
+    """A reference may be `NAME{DOMAIN}`."""
     ids_are_urls: bool = False
     """An id is the object's URL, of which requests use only the last segment."""
 

@@ -25,13 +25,14 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _cloud():
+def _cloud(pytestconfig):
     if cloud.is_up():
         cloud.add(*config.PORTS)
         yield
         return
     try:
-        cloud.up()
+        with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+            cloud.up()
         yield
     finally:
         cloud.down()

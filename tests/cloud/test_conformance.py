@@ -34,6 +34,7 @@ def suite(request, tmp_path_factory):
     ("suite", "example", "services"),
     [_case(*pair) for pair in sorted(examples.examples(), key=lambda pair: pair[0].admin)],
     indirect=["suite"],
+    scope="module",  # Otherwise each example would get a suite of its own, and make its prerequisites again.
 )
 def test_conformance(suite, example, services):
     if services:

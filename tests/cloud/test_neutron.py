@@ -169,3 +169,69 @@ async def test_a_floating_ip_moves_between_ports(stack, project, router):
     assert project.network.get_ip(address.id).port_id == second.id
     await link.run("delete")
     assert project.network.get_ip(address.id).port_id is None
+
+
+async def test_a_refused_change_of_addresses_keeps_the_floating_ip_and_its_rollback_sends_nothing(
+    stack, project, router
+):
+    port = await stack.add("OS::Neutron::Port", network="lan", fixed_ips=[{"subnet": "lan-v4"}])
+    address = await stack.add("OS::Neutron::FloatingIP", floating_network="public", port_id=port.id)
+
+    with pytest.raises(ActionFailed, match="not a valid IP"):
+        await port.run("update", fixed_ips=[{"ip_address": "192.0.2.1"}])
+    assert project.network.get_ip(address.id).port_id == port.id
+
+    def revisions():
+        return project.network.get_port(port.id).revision_number, project.network.get_ip(
+            address.id
+        ).revision_number
+
+    before = revisions()
+    await port.run("update", fixed_ips=[{"subnet": "lan-v4"}])
+    assert (revisions(), stack.host.records) == (before, {})
+
+
+async def test_a_route_of_another_resource_is_neither_taken_nor_removed(stack, project, router):
+    mine, theirs = ({"destination": f"10.{number}.0.0/16", "nexthop": "10.0.0.9"} for number in (7, 8))
+    await stack.add("OS::Neutron::ExtraRoute", router_id=router.id, **theirs)
+    with pytest.raises(ActionFailed, match=r"10\.8\.0\.0/16 10\.0\.0\.9 is among the routes already"):
+        await stack.add("OS::Neutron::ExtraRouteSet", router=router.id, routes=[theirs])
+
+    routes = await stack.add("OS::Neutron::ExtraRouteSet", router=router.id, routes=[mine])
+    with pytest.raises(ActionFailed, match="among the routes already"):
+        await routes.run("update", routes=[mine, theirs])
+    await routes.run("update", routes=[])
+    await routes.run("delete")
+    assert project.network.get_router(router.id).routes == [theirs]
+
+
+async def test_deleting_replaced_routes_spares_those_of_the_replacement(stack, project, router):
+    properties = {"router": router.id, "routes": [{"destination": "10.7.0.0/16", "nexthop": "10.0.0.9"}]}
+    old = await stack.add("OS::Neutron::ExtraRouteSet", **properties)
+    await old.run("prepare_replace")
+    await stack.add("OS::Neutron::ExtraRouteSet", **properties)
+
+    await old.run("delete")
+    assert project.network.get_router(router.id).routes == properties["routes"]
+
+
+@pytest.mark.parametrize("role", ["admin"])
+@pytest.mark.parametrize(("name", "kind", "path"), [("Net", "dhcp", "networks"), ("Router", "l3", "routers")])
+async def test_an_object_is_hosted_by_the_agents_that_it_names(stack, project, name, kind, path):
+    first, second = (each.id for each in project.network.agents(binary=f"neutron-{kind}-agent"))
+    key = f"{kind}_agent_ids"
+    hosted = await stack.add(f"OS::Neutron::{name}", **{key: [first]})
+
+    def hosts():
+        return [
+            each["id"] for each in project.network.get(f"/{path}/{hosted.id}/{kind}-agents").json()["agents"]
+        ]
+
+    assert hosts() == [first]
+    await hosted.run("update", **{key: [second]})
+    assert hosts() == [second]
+    project.network.delete(f"/agents/{second}/{kind}-{path}/{hosted.id}")
+    assert await drift(hosted) == {key: []}
+    await converge(hosted)
+    assert hosts() == [second]
+    await hosted.run("delete")

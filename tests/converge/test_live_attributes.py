@@ -2,6 +2,7 @@
 
 import pytest
 
+from stoker_converge.model.commands import CheckStack
 from stoker_hot.schema import Attribute, TypeSchema
 from tests.converge.world import PROPERTIES, attr, ref, thing
 
@@ -45,3 +46,15 @@ def test_an_update_reads_the_live_attributes_that_a_template_uses(world, output,
 def test_a_computed_resource_name_could_be_any_resource(world):
     output = attr({"list_join": ["", ["n", "5"]]}, "show")
     assert len(reads_of_an_update(world, {}, {"out": output})) == 20
+
+
+def test_a_check_does_not_say_that_a_resource_matches_if_its_type_reports_nothing(world):
+    world.apply({"silent": thing(), "other": thing()})
+    world.command(CheckStack())
+    outcomes = {task.path: world.act(task) for task in world.tasks}
+    outcomes["silent"].attributes = outcomes["silent"].observed = None
+    world.step(outcomes=list(outcomes.values()))
+
+    assert world.status == "CHECK_COMPLETE"
+    assert world.row("silent").reason.startswith("Not checked")
+    assert world.row("other").reason == "It matches its definition"

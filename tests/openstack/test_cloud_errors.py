@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from stoker_openstack.connection import shared_connection
-from stoker_openstack.stages import BACK_OFF_SECONDS
+from stoker_openstack.nova.addresses import address_attributes
+from stoker_openstack.stages import BACK_OFF_SECONDS, build_context
 from stoker_resources.contract import ActionFailed, Checkpoint, Done
 from tests.resources.driver import StackDriver
 
@@ -136,3 +137,21 @@ async def test_without_the_extra_a_create_says_what_to_install(net, monkeypatch)
     monkeypatch.setitem(sys.modules, "openstack.config", None)
     with pytest.raises(ActionFailed, match=r"stoker\[openstack\]"):
         await net.start("create")
+
+
+async def test_a_neutron_with_no_l3_plug_in_serves_servers_and_says_which_call_it_lacks(neutron, net):
+    port = {
+        "id": "p1",
+        "mac_address": "m",
+        "network_id": "n1",
+        "fixed_ips": [{"subnet_id": "s1", "ip_address": "10.0.0.5"}],
+    }
+    missing = (404, neutron_error("The resource could not be found."))
+    neutron.script = [(200, {"ports": [port]}), missing, (200, {"subnet": {"id": "s1"}}), (200, NET)]
+    attributes = await address_attributes(await build_context(net.call), {"id": "server", "addresses": {}})
+    assert attributes["networks"] == {"lan": ["10.0.0.5"], "n1": ["10.0.0.5"]}
+    assert neutron.requests[1].startswith("GET /v2.0/floatingips")
+
+    neutron.script = [missing]
+    with pytest.raises(ActionFailed, match="answered 404 to POST /routers"):
+        await StackDriver().add("OS::Neutron::Router")

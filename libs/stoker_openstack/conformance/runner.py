@@ -6,6 +6,7 @@ import time
 import uuid
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from http import HTTPStatus
 from typing import Any
 
 from stoker_hot.values import JsonMap
@@ -41,7 +42,7 @@ def record_response(response: Any, **_: Any) -> None:
         return
     line = f"{request.method} {request.url}"
     traffic.requests.append(line)
-    if request.method not in ("GET", "HEAD") and response.ok:
+    if response.status_code == HTTPStatus.ACCEPTED or (request.method not in ("GET", "HEAD") and response.ok):
         is_first = line not in traffic.changes
         traffic.changes.append(line)
         traffic.answers += response.text

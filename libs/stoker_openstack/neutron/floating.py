@@ -24,6 +24,24 @@ def _problems(values: JsonMap) -> Iterator[str]:
     yield from value_specs_problems(values)
 
 
+async def only_external_network_id(context: StageContext, advice: str = "this type needs exactly one") -> str:
+    """Return the id of the cloud's external network, or fail with `advice` unless there is exactly one."""
+    external = await context.cloud.list(apis.NETWORK, **{"router:external": True})
+    if len(external) != 1:
+        raise ActionFailed(f"The cloud has {len(external)} external networks: {advice}.")
+    return str(external[0]["id"])
+
+
+async def server_target(context: StageContext, reference: str) -> JsonMap:
+    """Return the fields that point a floating IP at a server's first IPv4 address."""
+    server = await context.cloud.look_up(apis.SERVER, reference)
+    for port in await server_ports(context, server):
+        for address in port["fixed_ips"]:
+            if ":" not in address["ip_address"]:
+                return {"port_id": port["id"], "fixed_ip_address": address["ip_address"]}
+    raise ActionFailed(f"The server {server['id']} has no IPv4 address.")
+
+
 class FloatingIP(NeutronResource):
     """A floating IP, which may be associated with a port."""
 
@@ -90,10 +108,7 @@ class NovaFloatingIP(NeutronResource):
             return {}
         if pool := values.get("pool"):
             return {"floating_network_id": await context.cloud.resolve_id(apis.NETWORK, pool)}
-        external = await context.cloud.list(apis.NETWORK, **{"router:external": True})
-        if len(external) != 1:
-            raise ActionFailed(f'The cloud has {len(external)} external networks: name one in "pool".')
-        return {"floating_network_id": external[0]["id"]}
+        return {"floating_network_id": await only_external_network_id(context, 'name one in "pool"')}
 
     async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
         return {"ip": actual["floating_ip_address"], "pool": actual["floating_network_id"]}
@@ -128,6 +143,14 @@ class FloatingIPAssociation(StagedResource):
         after=ordering.floating_ip_dependencies,
     )
 
+    async def address_id(self, context: StageContext) -> str:
+        """Return the id of the desired floating IP."""
+        return str(context.desired[self.address_key])
+
+    def target_property(self, context: StageContext) -> str:
+        """Return the property that says where the floating IP leads."""
+        return self.target_key
+
     async def target(self, context: StageContext) -> JsonMap:
         """Return the fields that point the floating IP at the desired port."""
         port = await context.cloud.resolve_id(apis.PORT, context.desired["port_id"])
@@ -135,8 +158,10 @@ class FloatingIPAssociation(StagedResource):
 
     async def associate(self, context: StageContext) -> None:
         """Point the floating IP at the desired port."""
-        address, target = context.desired[self.address_key], await self.target(context)
-        await context.cloud.update(apis.FLOATING_IP, address, target)
+        address, target = await self.address_id(context), await self.target(context)
+        actual = await context.cloud.get(apis.FLOATING_IP, address)
+        if any(value and actual[field] != value for field, value in target.items()):
+            await context.cloud.update(apis.FLOATING_IP, address, target)
         context.physical_id, context.data = (
             context.physical_id or context.call.token,
             {"address": address, "port": target["port_id"]},
@@ -152,25 +177,27 @@ class FloatingIPAssociation(StagedResource):
 
     async def reassociate(self, context: StageContext) -> None:
         """Apply an update. If the floating IP itself has changed, disassociate the old one first."""
-        if context.data.get("address") != context.desired[self.address_key]:
+        if context.data.get("address") != await self.address_id(context):
             await self.disassociate(context)
         await self.associate(context)
 
     async def _address(self, context: StageContext) -> JsonMap:
         try:
-            return await context.cloud.get(apis.FLOATING_IP, context.desired[self.address_key])
-        except CloudObjectNotFound:
-            raise Gone(f"The floating IP {context.desired[self.address_key]} no longer exists.") from None
+            return await context.cloud.get(apis.FLOATING_IP, await self.address_id(context))
+        except CloudObjectNotFound as error:
+            raise Gone(f"The floating IP no longer exists. {error}") from None
 
     async def observe(self, context: StageContext) -> None:
         """Report drift if the floating IP points at another port."""
         port = (await self._address(context))["port_id"]
-        context.notes.observed = {} if port == context.data.get("port") else {self.target_key: port}
+        context.notes.observed = (
+            {} if port and port == context.data.get("port") else {self.target_property(context): port}
+        )
 
     async def record_adopted(self, context: StageContext) -> None:
         """Fill in the data for an existing association, and observe it."""
         context.data = {
-            "address": context.desired[self.address_key],
+            "address": await self.address_id(context),
             "port": (await self.target(context))["port_id"],
         }
         await self.observe(context)
@@ -196,10 +223,4 @@ class NovaFloatingIPAssociation(FloatingIPAssociation):
     )
 
     async def target(self, context: StageContext) -> JsonMap:
-        """Return the port and address of the server's first IPv4 address."""
-        server = await context.cloud.look_up(apis.SERVER, context.desired["server_id"])
-        for port in await server_ports(context, server):
-            for address in port["fixed_ips"]:
-                if ":" not in address["ip_address"]:
-                    return {"port_id": port["id"], "fixed_ip_address": address["ip_address"]}
-        raise ActionFailed(f"The server {server['id']} has no IPv4 address.")
+        return await server_target(context, context.desired["server_id"])

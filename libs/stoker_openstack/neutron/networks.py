@@ -6,9 +6,11 @@ from stoker_hot.schema import Attribute
 from stoker_hot.values import Json, JsonMap
 from stoker_openstack import apis
 from stoker_openstack.field_mapping import KEEP
+from stoker_openstack.neutron.agents import DHCP_AGENTS
 from stoker_openstack.neutron.base import (
     PORT_SECURITY,
     QOS,
+    SHARED,
     TAGS,
     VALUE_SPECS,
     NeutronResource,
@@ -31,7 +33,6 @@ from stoker_openstack.schema_helpers import (
     reference,
     schema,
     set_properties,
-    unsupported,
 )
 from stoker_openstack.stages import StageContext
 
@@ -48,7 +49,7 @@ class Net(NeutronResource):
         {
             "name": NAME,
             "admin_state_up": ENABLED,
-            "shared": mutable("boolean", "Whether every project may use it.", default=False),
+            "shared": SHARED,
             "port_security_enabled": PORT_SECURITY,
             "qos_policy": QOS,
             "dns_domain": mutable("string", "The DNS domain of its ports.", reset=""),
@@ -56,7 +57,9 @@ class Net(NeutronResource):
             "tenant_id": OWNER,
             "tags": TAGS,
             "value_specs": VALUE_SPECS,
-            "dhcp_agent_ids": unsupported("list", "Neutron's scheduler chooses the agents."),
+            "dhcp_agent_ids": mutable(
+                "list", "The DHCP agents that serve it; for administrators.", sent=False
+            ),
         },
         {
             "name": Attribute("string", "Its name."),
@@ -73,10 +76,20 @@ class Net(NeutronResource):
         check=value_specs_problems,
     )
 
+    async def configure(self, context: StageContext) -> None:
+        """Set the tags and the DHCP agents."""
+        await super().configure(context)
+        await DHCP_AGENTS.place(context)
+
+    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        return await super().observe_extra(context, actual) | await DHCP_AGENTS.observed(context)
+
     async def derived_attributes(self, context: StageContext, actual: JsonMap) -> JsonMap:
         if "l2_adjacency" not in actual:  # Only Neutron's segments plug-in adds this field.
             return {"segments": actual.get("segments", [])}
-        return {"segments": await context.cloud.list_if_offered(apis.SEGMENT, network_id=context.physical_id)}
+        segments = await context.cloud.list_if_offered(apis.SEGMENT, network_id=context.physical_id)
+        # Templates take the first for the one that Neutron made with the network, which has no name.
+        return {"segments": sorted(segments, key=lambda segment: segment["name"] is not None)}
 
 
 def _subnet_problems(values: JsonMap) -> Iterator[str]:

@@ -8,6 +8,7 @@ from stoker_hot.values import Json, JsonMap
 from stoker_openstack import apis, ordering
 from stoker_openstack.field_mapping import KEEP, includes, to_api
 from stoker_openstack.identity import MarkInText
+from stoker_openstack.neutron import moved_addresses
 from stoker_openstack.neutron.base import (
     PORT_SECURITY,
     QOS,
@@ -32,6 +33,7 @@ from stoker_openstack.schema_helpers import (
     schema,
 )
 from stoker_openstack.stages import Plans, SaveProgress, Stage, StageContext
+from stoker_resources.contract import ActionFailed
 
 NOVA_MAC_FIELD = "OS-EXT-IPS-MAC:mac_addr"
 _VNIC_TYPES = ("normal", "direct", "macvtap", "direct-physical", "baremetal", "virtio-forwarder", "smart-nic")
@@ -88,6 +90,18 @@ async def server_ports(context: StageContext, server: JsonMap) -> list[JsonMap]:
     ]
     ports = await context.cloud.list(apis.PORT, device_id=server["id"])
     return sorted(ports, key=lambda port: [*macs, port["mac_address"]].index(port["mac_address"]))
+
+
+def _with_kept_addresses(requests: list[JsonMap], present: list[JsonMap]) -> list[JsonMap]:
+    """Replace each request that one of a port's addresses meets by that address, in the port's order."""
+    kept: list[JsonMap] = []
+    new = []
+    for request in sorted(requests, key=lambda each: "ip_address" not in each):
+        if address := next((each for each in present if each not in kept and includes(each, request)), None):
+            kept.append(address)
+        else:
+            new.append(request)
+    return [each for each in present if each in kept] + [each for each in requests if each in new]
 
 
 def _problems(values: JsonMap) -> Iterator[str]:
@@ -174,6 +188,30 @@ class Port(NeutronResource):
             default = [await context.cloud.resolve_id(apis.SECURITY_GROUP, "default")] if secured else []
             body["security_groups"] = default
         return body
+
+    async def send_update(self, context: StageContext, body: JsonMap) -> None:
+        """Update the port. Neutron removes no address that has a floating IP, so that is released first."""
+        if "fixed_ips" not in body:
+            return await super().send_update(context, body)
+        present = (await self.fetch(context))["fixed_ips"]
+        requests = _with_kept_addresses(body["fixed_ips"], present)
+        await moved_addresses.release(context, [each for each in present if each not in requests])
+        try:
+            await super().send_update(context, body | {"fixed_ips": requests})
+        except ActionFailed as error:
+            if not error.retry:
+                await moved_addresses.restore(context)
+            raise
+
+    async def configure(self, context: StageContext) -> None:
+        """Set the tags, and restore the floating IPs that this update or a failed one has released."""
+        await super().configure(context)
+        if context.previous:
+            await moved_addresses.restore(context)
+
+    async def delete_object(self, context: StageContext) -> None:
+        await super().delete_object(context)
+        await moved_addresses.forget(context)
 
     async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
         if key in ("device_id", "device_owner", "fixed_ips") and not context.desired[key]:

@@ -1,5 +1,6 @@
 """Routers, and the interfaces and gateways that connect them to networks."""
 
+from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 from stoker_hot.schema import Attribute
@@ -7,6 +8,7 @@ from stoker_hot.values import JsonMap
 from stoker_openstack import apis, ordering
 from stoker_openstack.errors import CloudObjectNotFound
 from stoker_openstack.link_resource import CREATE_LINK, LinkResource
+from stoker_openstack.neutron.agents import L3_AGENTS
 from stoker_openstack.neutron.base import TAGS, VALUE_SPECS, NeutronResource, value_specs_problems
 from stoker_openstack.neutron.ports import ADDRESS_REQUEST
 from stoker_openstack.readiness import Status
@@ -14,16 +16,25 @@ from stoker_openstack.schema_helpers import (
     ENABLED,
     NAME,
     OWNER,
+    TEXT,
+    at_most_one,
     exactly_one,
     immutable,
     live,
     mutable,
     reference,
     schema,
-    unsupported,
 )
 from stoker_openstack.stages import Plans, Stage, StageContext
 from stoker_resources.contract import Gone
+
+
+def _problems(values: JsonMap) -> Iterator[str]:
+    yield from value_specs_problems(values)
+    yield from at_most_one(values, "distributed", "l3_agent_id", "l3_agent_ids")
+    agents = values.get("l3_agent_ids")
+    if isinstance(agents, list) and len(agents) > 1 and values.get("ha") in (None, False):
+        yield 'several "l3_agent_ids" need "ha: true"'
 
 
 class Router(NeutronResource):
@@ -59,8 +70,10 @@ class Router(NeutronResource):
             "tenant_id": OWNER,
             "tags": TAGS,
             "value_specs": VALUE_SPECS,
-            "l3_agent_id": unsupported("string", "Neutron's scheduler chooses the agent."),
-            "l3_agent_ids": unsupported("list", "Neutron's scheduler chooses the agents."),
+            "l3_agent_ids": mutable(
+                "list", "The L3 agents that host it; for administrators.", item=TEXT, sent=False
+            ),
+            "l3_agent_id": mutable("string", "The older form of `l3_agent_ids`, for one agent.", sent=False),
         },
         {
             "name": Attribute("string", "Its name."),
@@ -69,9 +82,17 @@ class Router(NeutronResource):
             "admin_state_up": Attribute("boolean", "Whether it is administratively up."),
             "tenant_id": Attribute("string", "Its project."),
         },
-        check=value_specs_problems,
+        check=_problems,
         after=ordering.router_dependencies,
     )
+
+    async def configure(self, context: StageContext) -> None:
+        """Set the tags and the L3 agents."""
+        await super().configure(context)
+        await L3_AGENTS.place(context)
+
+    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        return await super().observe_extra(context, actual) | await L3_AGENTS.observed(context)
 
 
 class _InterfaceEnds(NamedTuple):

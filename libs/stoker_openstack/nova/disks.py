@@ -86,15 +86,22 @@ def may_boot_from_volume(values: JsonMap) -> bool:
     return any(name.removeprefix("/dev/") == "vda" for name in names)
 
 
-async def boot_devices(context: StageContext) -> list[JsonMap]:
-    """Return the block devices for the request that creates a server."""
+async def boot_devices(context: StageContext, image_id: str | None) -> list[JsonMap]:
+    """Return the block devices for the request that creates a server.
+
+    Nova needs a boot device among them, so a server that boots an image lists its root disk too.
+    """
     old = [
         disk | {"boot_index": 0 if disk["device_name"].removeprefix("/dev/") == "vda" else -1}
         for disk in context.desired.get("block_device_mapping", ())
     ]
-    return [
+    devices = [
         await _device(context, disk) for disk in (*old, *context.desired.get("block_device_mapping_v2", ()))
     ]
+    if image_id and devices and all(each["boot_index"] != 0 for each in devices):
+        root = {"source_type": "image", "destination_type": "local", "uuid": image_id, "boot_index": 0}
+        return [root | {"delete_on_termination": True}, *devices]
+    return devices
 
 
 async def _device(context: StageContext, disk: JsonMap) -> JsonMap:

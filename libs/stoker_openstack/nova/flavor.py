@@ -6,8 +6,8 @@ from typing import ClassVar
 from stoker_hot.schema import Attribute
 from stoker_hot.values import JsonMap
 from stoker_openstack import apis
+from stoker_openstack.chosen_id import ChosenIdResource
 from stoker_openstack.field_mapping import text_values
-from stoker_openstack.identity import MarkInText
 from stoker_openstack.rest_resource import CONFIGURE, CREATE_OBJECT, RestResource
 from stoker_openstack.schema_helpers import IMMUTABLE_NAME, TEXT, attribute, immutable, mutable, schema
 from stoker_openstack.stages import Plans, Stage, StageContext
@@ -16,11 +16,10 @@ _IS_PUBLIC = "os-flavor-access:is_public"
 _SET_ACCESS = Stage("set_access", stored_as="share")
 
 
-class Flavor(RestResource):
+class Flavor(ChosenIdResource):
     """A Nova flavor. The create token is its description."""
 
     collection = replace(apis.FLAVOR, list_query={"is_public": "none"})
-    identity = MarkInText("description", filtered=False)
     plans: ClassVar[Plans] = {
         **RestResource.plans,
         "create": (CREATE_OBJECT, CONFIGURE, _SET_ACCESS),
@@ -62,14 +61,6 @@ class Flavor(RestResource):
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
         return await super().send_create(context, body | {"id": body.get("id") or None})
-
-    async def delete_object(self, context: StageContext) -> None:
-        """Delete the flavor, unless it is a replacement with the same `flavorid`, which has another token."""
-        description = (await context.cloud.get_or_none(self.collection, context.physical_id) or {}).get(
-            "description"
-        ) or ""
-        if description == context.token_mark or not description.startswith("stoker:"):
-            await super().delete_object(context)
 
     async def configure(self, context: StageContext) -> None:
         """Set the extra specs."""

@@ -134,7 +134,7 @@ class Server(RestResource):
             context.data["image"] = body["imageRef"] = await context.cloud.resolve_id(
                 apis.IMAGE, values["image"]
             )
-        if devices := await disks.boot_devices(context):
+        if devices := await disks.boot_devices(context, body.get("imageRef")):
             body["block_device_mapping_v2"] = devices
         if groups := values["security_groups"]:
             body["security_groups"] = [

@@ -18,6 +18,7 @@ from stoker_openstack.schema_helpers import (
     reference,
     schema,
 )
+from stoker_openstack.stages import StageContext
 
 
 class LoadBalancer(OctaviaResource):
@@ -46,6 +47,14 @@ class LoadBalancer(OctaviaResource):
             "pools": live("list", "Its pools."),
         },
     )
+
+    async def delete_object(self, context: StageContext) -> None:
+        """Request the deletion. A failed load balancer is deleted with its locked parts."""
+        actual = await context.cloud.get_or_none(self.collection, context.physical_id)
+        if actual and self.status.is_failed(actual):
+            await context.cloud.delete(self.collection, context.physical_id, cascade=True)
+        elif actual:
+            await super().delete_object(context)
 
 
 def _listener_problems(values: JsonMap) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """The base class and shared properties of a load balancer and its parts. The create token is a tag.
 
-A load balancer accepts one change at a time, and rejects others as "immutable". A stage then waits, and does
-not fail.
+A load balancer accepts one change at a time, and rejects others as "immutable". A stage then waits,
+unless the load balancer is in ERROR.
 """
 
+import re
 from collections.abc import Awaitable
 
 from stoker_openstack import apis
@@ -14,21 +15,31 @@ from stoker_openstack.rest_resource import RestResource
 from stoker_openstack.schema_helpers import OWNER as ANY_OWNER
 from stoker_openstack.schema_helpers import between, immutable, mutable, one_of
 from stoker_openstack.stages import NotReady, StageContext
+from stoker_resources.contract import ActionFailed, Gone
 
+_IMMUTABLE_BALANCER = re.compile(r"Load ?Balancer ([0-9a-f-]{36}) is immutable")
 PORT_NUMBER = between(1, 65535)
 PROTOCOLS = one_of("TCP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROXY", "UDP")
 DESCRIPTION = mutable("string", "What it is for.", default="")
 OWNER = immutable("string", ANY_OWNER.description, field="project_id", refers_to=apis.PROJECT)
 
 
-async def wait_if_immutable(change: Awaitable[None]) -> None:
-    """Await a change, and raise `NotReady` if the load balancer is busy with another."""
+class BalancerFailed(ActionFailed):
+    """Octavia refuses a change to a part of a load balancer, because the load balancer is in ERROR."""
+
+
+async def wait_if_immutable(context: StageContext, change: Awaitable[None]) -> None:
+    """Await a change. Raise `NotReady` if the load balancer is busy, or else `BalancerFailed`."""
     try:
         await change
     except TransientCloudError as error:
-        if "immutable" in str(error) or "PENDING_" in str(error):
-            raise NotReady from None
-        raise
+        if "immutable" not in str(error) and "PENDING_" not in str(error):
+            raise
+        named = _IMMUTABLE_BALANCER.search(str(error))
+        balancer = await context.cloud.get_or_none(apis.LOAD_BALANCER, named[1]) if named else None
+        if balancer and OctaviaResource.status.is_failed(balancer):
+            raise BalancerFailed(f"The load balancer is in status ERROR. {error}") from None
+        raise NotReady from None
 
 
 class OctaviaResource(RestResource):
@@ -44,10 +55,14 @@ class OctaviaResource(RestResource):
     )
 
     async def create_object(self, context: StageContext) -> None:
-        await wait_if_immutable(super().create_object(context))
+        await wait_if_immutable(context, super().create_object(context))
 
     async def update_object(self, context: StageContext) -> None:
-        await wait_if_immutable(super().update_object(context))
+        await wait_if_immutable(context, super().update_object(context))
 
     async def delete_object(self, context: StageContext) -> None:
-        await wait_if_immutable(super().delete_object(context))
+        """Request the deletion. A part of a failed load balancer goes only with that load balancer."""
+        try:
+            await wait_if_immutable(context, super().delete_object(context))
+        except BalancerFailed as error:
+            raise Gone(str(error)) from None

@@ -121,7 +121,7 @@ class PoolMember(OctaviaResource):
 
     async def _set_enabled(self, context: StageContext, enabled: bool) -> None:
         if (await self.fetch(context))["admin_state_up"] != enabled:
-            await wait_if_immutable(self.send_update(context, {"admin_state_up": enabled}))
+            await wait_if_immutable(context, self.send_update(context, {"admin_state_up": enabled}))
 
     async def disable(self, context: StageContext) -> None:
         """Disable the member, so that it gets no new connections."""

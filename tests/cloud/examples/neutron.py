@@ -6,6 +6,7 @@ from tests.cloud.examples.shared import (
     NET,
     OTHER_NET,
     OTHER_SUBNET,
+    QOS_POLICY,
     ROUTER,
     SUBNET,
     associated_addresses,
@@ -13,13 +14,13 @@ from tests.cloud.examples.shared import (
     new_port,
 )
 
-TESTED_ON = "Neutron with no agents"
+TESTED_ON = "Neutron, with stand-ins for its agents"
 
 GROUP, OTHER_GROUP = Prerequisite("OS::Neutron::SecurityGroup"), Prerequisite("OS::Neutron::SecurityGroup")
 BARE_ROUTER = Prerequisite("OS::Neutron::Router")
 PORT = new_port()
 TWO_ADDRESSES = new_port(fixed_ips=[{"ip_address": "10.0.0.201"}, {"ip_address": "10.0.0.202"}])
-NO_QOS = {"qos_policy": "The type for QoS policies does not exist."}
+AGENT_IDS = "The ids of agents are not known beforehand; test_neutron.py has a test."
 
 EXAMPLES = [
     Example(
@@ -33,8 +34,9 @@ EXAMPLES = [
             "dns_domain": "shop.test.",
             "tags": ["a"],
             "value_specs": {"mtu": 1300, "description": "changed"},
+            "qos_policy": QOS_POLICY,
         },
-        skipped=NO_QOS,
+        skipped={"dhcp_agent_ids": AGENT_IDS},
         unobserved=["value_specs"],
         admin=True,
     ),
@@ -66,6 +68,7 @@ EXAMPLES = [
             "fixed_ips": [{"ip_address": "10.0.0.210"}],
             "port_security_enabled": True,
             "propagate_uplink_status": True,
+            "allowed_address_pairs": [{"ip_address": "10.0.0.98"}],
         },
         after=[SUBNET],
         updates={
@@ -80,15 +83,17 @@ EXAMPLES = [
             "admin_state_up": False,
             "allowed_address_pairs": [{"ip_address": "10.0.0.99"}],
             "binding:vnic_type": "direct",
+            "qos_policy": QOS_POLICY,
             "value_specs": {"description": "mine"},
         },
         joint_updates=[
             {"port_security_enabled": False, "security_groups": [], "allowed_address_pairs": []},
             {"no_fixed_ips": True, "fixed_ips": None},
         ],
-        skipped=NO_QOS | {"propagate_uplink_status": "This Neutron sets it only in a create."},
+        skipped={"propagate_uplink_status": "This Neutron sets it only in a create."},
         local=["replacement_policy"],
         unobserved=["value_specs", "no_fixed_ips"],
+        admin=True,
     ),
     Example(
         "OS::Neutron::Router",
@@ -99,7 +104,8 @@ EXAMPLES = [
             "tags": ["a"],
             "value_specs": {"description": "mine"},
         },
-        skipped={"availability_zone_hints": "A zone needs an agent."},
+        skipped={"availability_zone_hints": "Neutron sets it only in a create."}
+        | dict.fromkeys(("l3_agent_id", "l3_agent_ids"), AGENT_IDS),
         unobserved=["value_specs"],
     ),
     Example(

@@ -9,6 +9,7 @@ from tests.cloud.examples.shared import (
     SUBNET,
     associated_addresses,
     new_floating_ip,
+    quota_example,
 )
 
 TESTED_ON = "Nova with its fake hypervisor"
@@ -53,6 +54,37 @@ EXAMPLES = [
         updates={"extra_specs": {"b": 2}, "tenants": ["demo"]},
         unobserved=["tenants"],
         admin=True,
+    ),
+    Example(
+        "OS::Nova::HostAggregate",
+        {"name": "rack-{unique}", "metadata": {"a": "1"}},
+        updates={
+            "name": "other-{unique}",
+            "metadata": {"b": 2},
+            "hosts": ["cloud"],
+        },
+        skipped={
+            "availability_zone": "The one host must stay in its zone; test_administration.py has a test."
+        },
+        admin=True,
+    ),
+    quota_example(
+        "OS::Nova::Quota",
+        "compute:/os-quota-sets",
+        "instances",
+        "cores",
+        "ram",
+        "key_pairs",
+        "metadata_items",
+        "server_groups",
+        "server_group_members",
+        "injected_files",
+        "injected_file_content_bytes",
+        "injected_file_path_bytes",
+        "fixed_ips",
+        "floating_ips",
+        "security_groups",
+        "security_group_rules",
     ),
     Example("OS::Nova::FloatingIP", {"pool": "public"}),
     Example(

@@ -6,6 +6,7 @@ from tests.cloud.rig import cloud
 
 parser = argparse.ArgumentParser(prog="python -m tests.cloud.rig", description=cloud.__doc__)
 verbs = parser.add_subparsers(dest="verb", required=True)
+verbs.add_parser("prepare", help="install the core services and create their databases, for a faster `up`")
 verbs.add_parser("up", help="start an empty cloud with the core services")
 verbs.add_parser("down", help="stop the cloud")
 for verb, summary in (
@@ -17,7 +18,7 @@ for verb, summary in (
 arguments = parser.parse_args()
 if arguments.verb == "up":
     print(f"export OS_CLIENT_CONFIG_FILE={cloud.up()} OS_CLOUD=demo")
-elif arguments.verb == "down":
-    cloud.down()
+elif arguments.verb in ("down", "prepare"):
+    getattr(cloud, arguments.verb)()
 else:
     getattr(cloud, arguments.verb)(*arguments.names)

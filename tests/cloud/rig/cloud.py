@@ -42,6 +42,10 @@ OPTIONAL_SERVICE = (OPTIONAL_ENV / "bin/python", *SERVICE[1:])
 PORTS = config.PORTS | {name: service.port for name, service in optional.SERVICES.items()}
 
 
+def _report(step: str) -> None:
+    print(f"Test cloud: {step}", file=sys.stderr, flush=True)
+
+
 def _run(*command) -> None:
     """Run a set-up command to its end, with its output in `setup.log`."""
     with (LOGS / "setup.log").open("ab") as log:
@@ -77,17 +81,21 @@ def _spawn(name: str, *command) -> None:
     PIDS.write_text(json.dumps({key: (each.pid, each.create_time()) for key, each in running.items()}))
 
 
+def _is_listening(name: str) -> bool:
+    """Return whether the named process runs, and accepts connections."""
+    family = socket.AF_INET if name in PORTS else socket.AF_UNIX
+    address = ("127.0.0.1", PORTS[name]) if name in PORTS else f"{STATE}/db.sock"
+    with socket.socket(family) as probe:
+        return name in _processes() and probe.connect_ex(address) == 0
+
+
 def _wait_for(name: str) -> None:
     """Wait until the named process accepts connections."""
     deadline = time.monotonic() + START_SECONDS
-    family = socket.AF_INET if name in PORTS else socket.AF_UNIX
-    address = ("127.0.0.1", PORTS[name]) if name in PORTS else f"{STATE}/db.sock"
-    while name in _processes() and time.monotonic() < deadline:
-        with socket.socket(family) as probe:
-            if probe.connect_ex(address) == 0:
-                return
+    while not _is_listening(name):
+        if name not in _processes() or time.monotonic() > deadline:
+            raise RuntimeError(f"{name} did not start; see {LOGS / name}.log")
         time.sleep(0.3)
-    raise RuntimeError(f"{name} did not start; see {LOGS / name}.log")
 
 
 def _start_database() -> None:
@@ -123,20 +131,28 @@ def _install(env: Path, requirements: Path) -> None:
     """Install the packages of a requirements file in a virtual environment, unless they are there."""
 
     def install():
+        _report(f"installing {requirements.name}")
         _run("uv", "venv", "--allow-existing", "--python", sys.executable, env)
         _run("uv", "pip", "install", "--python", env, "-r", requirements)
 
     _build_if_changed(env.with_suffix(".stamp"), [requirements], install)
 
 
+def execute_sql(*statements: str) -> None:
+    """Run statements in the cloud's database server."""
+    connect = (
+        f"import pymysql; db = pymysql.connect(unix_socket='{STATE}/db.sock', user='root', autocommit=True)"
+    )
+    _run(SERVICE[0], "-c", connect + "".join(f"; db.query({each!r})" for each in statements))
+
+
 def _create_databases(*names: str) -> None:
-    connect = f"import pymysql; db = pymysql.connect(unix_socket='{STATE}/db.sock', user='root')"
-    queries = "".join(f"; db.query('CREATE OR REPLACE DATABASE {name}')" for name in names)
-    _run(SERVICE[0], "-c", connect + queries)
+    execute_sql(*(f"CREATE OR REPLACE DATABASE {name}" for name in names))
 
 
 def _migrate() -> None:
     """Create and migrate the databases, fill Keystone's catalog, and save a copy for later starts."""
+    _report("creating the databases, which takes a few minutes the first time")
     shutil.rmtree(STATE, ignore_errors=True)
     (STATE / "locks").mkdir(parents=True)
     _run("mariadb-install-db", *MARIADB, "--auth-root-authentication-method=normal", "--skip-name-resolve")
@@ -174,15 +190,26 @@ def is_up() -> bool:
     return "mariadb" in _processes()
 
 
-def up() -> Path:
-    """Start an empty cloud, and return the path of its `clouds.yaml`."""
+def prepare() -> None:
+    """Install the core services and migrate their databases, unless that is done or a cloud is running."""
+    if is_up():
+        return
     if not shutil.which("mariadbd", path=VARIABLES["PATH"]):
         raise RuntimeError("the cloud needs MariaDB: apt-get install mariadb-server-core mariadb-client-core")
-    down()
     LOGS.mkdir(parents=True, exist_ok=True)
     _install(ENV, HERE / "requirements.txt")
     config.write(ETC, STATE, ENV)
-    _build_if_changed(HOME / "seeded.stamp", [HERE / "requirements.txt"], _migrate)
+    try:
+        _build_if_changed(HOME / "seeded.stamp", [HERE / "requirements.txt"], _migrate)
+    finally:
+        down()
+
+
+def up() -> Path:
+    """Start an empty cloud, and return the path of its `clouds.yaml`."""
+    down()
+    prepare()
+    _report("starting the core services")
     shutil.rmtree(STATE, ignore_errors=True)
     shutil.copytree(SEEDED, STATE)
     _start_database()
@@ -197,6 +224,8 @@ def up() -> Path:
 
 def add(*names: str) -> None:
     """Start these services, and those that they need, in the running cloud. Running ones are left alone."""
+    if all(map(_is_listening, names)):
+        return
     with (HOME / "add.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         for name in names:

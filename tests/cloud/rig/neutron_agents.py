@@ -74,7 +74,7 @@ def _answer_for_taps():
 
     def answering(kind, status):
         def report(tap):
-            (callbacks,) = directory.get_plugin("TAAS").driver.endpoints
+            (callbacks,) = directory.get_plugin("taas").driver.endpoints
             getattr(callbacks, f"set_{kind}_status")(context.get_admin_context(), tap, status)
 
         # The answer must come after the request's transaction.

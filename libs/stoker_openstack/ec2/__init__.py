@@ -1,0 +1,1 @@
+"""The `AWS::EC2` types, which are made of Nova, Neutron and Cinder objects."""
