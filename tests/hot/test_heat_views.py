@@ -79,7 +79,7 @@ def test_show_nested_includes_the_templates_inside_groups():
 def test_ignore_errors_allows_only_a_missing_cloud_type():
     absent, misspelt = (
         template_set(hot_template(resources={"a": {"type": kind}}))
-        for kind in ("OS::Trove::Instance", "OS::Heat::Nope")
+        for kind in ("OS::Acme::Instance", "OS::Heat::Nope")
     )
     assert validation_response(absent, sample_members, ignore_errors=["99001"])["Parameters"] == {}
     for stack, codes in ((absent, []), (misspelt, ["99001"]), (absent, ["1"])):
