@@ -4,14 +4,16 @@ A stage that must wait raises `NotReady`. The checkpoint holds that stage's stor
 resume from it, and no back-off holds a thread.
 """
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from stoker_hot.values import JsonMap, same
-from stoker_openstack.auth import CloudNotConfigured
-from stoker_openstack.errors import CloudError, ServiceNotInCatalog, TransientCloudError
-from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, ResourceType, Step
+from stoker_openstack.auth import SERVICE_CLOUD_VARIABLE, CloudNotConfigured
+from stoker_openstack.errors import CloudError, CloudObjectNotFound, ServiceNotInCatalog, TransientCloudError
+from stoker_resources.contract import ActionFailed, Call, Checkpoint, Done, Gone, ResourceType, Step
 from stoker_resources.naming import derived_id
 
 # The checkpoint record and the client are imported when an action runs, so that the catalog loads quickly.
@@ -40,6 +42,9 @@ Plans: TypeAlias = Mapping[str, Sequence[Stage]]
 
 OBSERVE = Stage("observe", stored_as="observe")
 READ_ATTRIBUTES = Stage("_read_attributes", stored_as="_report")
+FINISH_ADOPT = Stage("_finish_adopt", stored_as="_finish_adopt")
+_ADOPT_PENDING = "adopt_pending"
+"""The key in a resource's data that marks an adopt which was made without credentials."""
 
 
 class NotReady(Exception):
@@ -113,6 +118,11 @@ async def rules_out_create(call: Call, error: ActionFailed) -> bool:
     return call.verb == "delete" and (is_forbidden or isinstance(error, ServiceNotInCatalog))
 
 
+async def _lacks_credentials(call: Call) -> bool:
+    """Return whether Stoker acts for Keystone's users, and the stack has no user's trust."""
+    return bool(os.environ.get(SERVICE_CLOUD_VARIABLE)) and not await call.host.credentials(call)
+
+
 class StagedResource(ResourceType):
     """A resource type whose actions are declared in `plans`. A verb with no plan does nothing."""
 
@@ -130,6 +140,22 @@ class StagedResource(ResourceType):
     async def _read_attributes(self, context: StageContext) -> None:
         if context.call.verb not in _VERBS_WITHOUT_ATTRIBUTES:
             context.attributes = await self.attributes(context)
+
+    async def _finish_adopt(self, context: StageContext) -> None:
+        """Run the stages of an adopt that was made without credentials, to fill in the resource's data.
+
+        They only read, so they start again after a wait. A missing object is left for the action to find.
+        """
+        data = {key: value for key, value in context.data.items() if key != _ADOPT_PENDING}
+        call = context.call
+        properties = context.previous if call.verb == "update" else context.desired
+        adopt = StageContext(
+            replace(call, verb="adopt", properties=properties, previous=None, data=data), context.cloud
+        )
+        with suppress(Gone, CloudObjectNotFound):
+            for stage in self.plans.get("adopt") or self.plans.get("read", ()):
+                await getattr(self, stage.method)(adopt)
+        context.data = adopt.data
 
     def _remaining_stages(self, verb: str, stored_name: str | None, physical_id: str | None) -> list[Stage]:
         """Return the stages from the checkpoint's stage on. Fail if this release has no such stage."""
@@ -151,10 +177,15 @@ class StagedResource(ResourceType):
 
         stored = StageCheckpoint.from_checkpoint(at)
         verb = stored.verb or verb
-        stages = self._remaining_stages(verb, stored.stage, at.physical_id if at else None)
+        resume_at = None if stored.stage == FINISH_ADOPT.stored_as else stored.stage
+        stages = self._remaining_stages(verb, resume_at, at.physical_id if at else None)
         if not stages:
             return Done()
         context = await build_context(call, at)
+        if _ADOPT_PENDING in context.data:
+            if verb == "read" and await _lacks_credentials(call):
+                return Done()
+            stages = [FINISH_ADOPT, *stages]
         waits, errors = stored.waits, stored.transient_errors
         for stage in stages:
             try:
@@ -211,6 +242,10 @@ class StagedResource(ResourceType):
         return await self._run_plan("read", call)
 
     async def adopt(self, call: Call) -> Step:
+        """Take the object over. Without credentials, keep the export's attributes, and finish later."""
+        if "show" in call.attributes and await _lacks_credentials(call):
+            attributes = {name: call.attributes.get(name) for name in self.schema.attributes}
+            return Done(attributes=attributes, data=call.data | {_ADOPT_PENDING: True})
         return await self._run_plan("adopt" if "adopt" in self.plans else "read", call)
 
     async def suspend(self, call: Call) -> Step:

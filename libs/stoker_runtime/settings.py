@@ -74,6 +74,11 @@ class Settings:
     public_url: str = setting(
         "", "The API's root URL as guests reach it, used in signed URLs. If empty, `http://HOST:PORT`."
     )
+    heat_url: str = setting(
+        "",
+        "Heat's root URL, without `/v1`. Requests for stacks that Stoker does not hold are passed on to it.",
+    )
+    heat_timeout_seconds: float = setting(120.0, "Longest wait for an answer from Heat.", minimum=0.1)
     max_request_bytes: int = setting(32 * 2**20, "Largest request that carries templates.", minimum=1024)
     max_signal_bytes: int = setting(4 * 2**20, "Largest other request, such as a signal.", minimum=1024)
     max_project_body_bytes: int = setting(
@@ -186,9 +191,11 @@ class Settings:
             raise _option("database_url").error(f"must look like {form}, with any of @/?#% percent-encoded")
         if self.kafka and not all(_is_address(part.strip()) for part in self.kafka.split(",")):
             raise _option("kafka").error(f"must be HOST:PORT[,HOST:PORT...], not {self.kafka!r}")
-        for name in ("public_url", "otlp_endpoint"):
+        for name in ("public_url", "heat_url", "otlp_endpoint"):
             if (url := getattr(self, name)) and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
                 raise _option(name).error("must be an http:// or https:// URL with no query")
+        if re.search(r"/v1(/|$)", self.heat_url):
+            raise _option("heat_url").error("must be Heat's root URL, without /v1 and a project")
 
     @classmethod
     def load(

@@ -11,7 +11,13 @@ from tests.api.helpers import assert_error, create_and_wait, echo_template
 from tests.support.client import Client
 from tests.support.servers import sql, unique_name
 
-WITHOUT_TOKEN = {("GET", "/"), ("GET", "/v1"), ("GET", "/healthcheck")}
+WITHOUT_TOKEN = {
+    ("GET", "/"),
+    ("GET", "/v1"),
+    ("GET", "/healthcheck"),
+    ("GET", "/sign-in"),
+    ("POST", "/sign-in"),
+}
 READS_FOR_MEMBERS = re.compile(r"/export$|/software_configs/{|/software_deployments")
 FOR_ADMINS = re.compile(r"/(services|cluster)$")
 
@@ -21,6 +27,7 @@ def routes(stoker, api):
     """The method, path pattern and URL of each route that needs a token. The URLs name a real stack."""
     _, _, name, id = create_and_wait(api).split("/")
     values = {"project": api.project, "stack_name": name, "stack_id": id, "root_id": id, "resource_name": "a"}
+    values["origin"] = id
     paths = api.get(f"{stoker.root_url}/openapi.json").json()["paths"]
     found = [
         (method.upper(), path, stoker.root_url + re.sub(r"{(\w+)}", lambda m: values.get(m[1], "1"), path))

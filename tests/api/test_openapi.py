@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import uuid
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -27,7 +28,7 @@ from tests.support.waiting import eventually
 JSON = "application/json"
 WITHOUT_BODY = {
     "delete_stack", "abandon_resource", "delete_snapshot", "restore_snapshot", "delete_config",
-    "delete_deployment", "check_health",
+    "delete_deployment", "check_health", "advance_import",
 }  # fmt: skip
 OPEN_SCHEMAS = {"ServerMetadataResponse"}
 """The schemas whose objects have further keys, which come from a template."""
@@ -221,6 +222,19 @@ def call_software_routes(call):
     call.api.delete_stack(stack)
 
 
+def call_import_routes(call):
+    origin, body = str(uuid.uuid4()), {"stack_name": "moved", "adopt_stack_data": {"template": template()}}
+    call("preview_import", body, origin=origin)
+    call("start_import", body, origin=origin)
+    call("start_import", body, origin=origin, status=409)
+    call.api.wait(f"/stacks/moved/{origin}")
+    call("advance_import", {"state": "released"}, origin=origin, status=409)
+    call("advance_import", {"state": "verified", "notes": {"any": 1}}, origin=origin)
+    call("show_import", origin=origin)
+    call("list_imports")
+    call("list_stacks")
+
+
 def call_routes_with_errors(call):
     invalid = {"template": "heat_template_version: 2021-04-16\nresources: {a: {type: OS::Heat::Non}}"}
     assert call("validate_template", invalid, status=400)["error"]["diagnostics"]
@@ -259,6 +273,7 @@ def test_real_responses_of_every_route_match_the_document(stoker, document):
         call_routes_of_a_tree(call)
         call_routes_of_unfinished_stacks(call)
         call_software_routes(call)
+        call_import_routes(call)
         call_routes_with_errors(call)
 
     assert call.succeeded == set(operations_by_id(document)) - {"sign_in"}  # It needs Keystone.

@@ -1,5 +1,6 @@
 """Today's public surface contains that of each release: additions pass, and removals and changes fail."""
 
+import re
 import sys
 
 import pytest
@@ -41,7 +42,9 @@ def test_the_released_surface_is_kept(today, release, section):
     released = RELEASED[release][section]
 
     assert released
-    assert not (lost := losses(released, today[section], section)), "\n".join(lost[:50])
+    made_optional = re.compile(r" arguments \d+ values: was None, is '\?'$")
+    lost = [line for line in losses(released, today[section], section) if not made_optional.search(line)]
+    assert not lost, "\n".join(lost[:50])
 
 
 @pytest.mark.parametrize(

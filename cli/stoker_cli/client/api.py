@@ -1,5 +1,6 @@
 """The HTTP client for Stoker's API, which `stoker import` also uses for Heat's."""
 
+import copy
 import json
 import re
 import ssl
@@ -82,6 +83,24 @@ class ApiClient:
             trust_env=not re.match(r"http://(127\.0\.0\.1|localhost|\[::1\])[:/]", self.url),
         )
 
+    @property
+    def project(self) -> str:
+        """The project at the end of the endpoint's URL."""
+        return unquote(self.url.rpartition("/")[2])
+
+    def in_project(self, project: str) -> "ApiClient":
+        """Return a client for another project of the same server. It shares this client's connections."""
+        if project == self.project:
+            return self
+        other = copy.copy(self)
+        other.url, other._restart_engine = f"{self.url.rpartition('/')[0]}/{quote_segment(project)}", None
+        return other
+
+    @property
+    def sign_in(self) -> SignedInEndpoint | None:
+        """The sign-in to a cloud from which the client gets its tokens, if it has no fixed token."""
+        return None if isinstance(self._token, str) else self._token
+
     def close(self) -> None:
         self._http.close()
 
@@ -113,6 +132,7 @@ class ApiClient:
         content = None if body is None else json.dumps(body)
         headers = {} if body is None else {"Content-Type": "application/json"}
         headers["X-Auth-Token"] = self._current_token()
+        headers["Stoker-Local"] = "true"  # The commands need routes that a stack in Heat lacks.
         try:
             with defer_interrupt():
                 response = self._http.request(method, url, params=params, content=content, headers=headers)

@@ -27,7 +27,7 @@ def configure(parser: Parser) -> None:
         case "events":
             _add_event_flags(_bind_handler(parser, "events:show_events"))
         case "import":
-            _add_import_flags(_bind_handler(parser, "import_stack:import_stack"))
+            _add_import_flags(_bind_handler(parser, "import_stack.command:import_stacks", takes_stack=False))
         case "signal":
             _add_signal_arguments(_bind_handler(parser, "resource:send_signal"))
         case _:
@@ -256,6 +256,22 @@ def _add_signal_arguments(parser: Parser) -> None:
 def _add_import_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("--from-heat", metavar="URL", required=True, help="Heat's endpoint; its token is in HEAT_TOKEN")
+    which = parser.add_mutually_exclusive_group(required=True).add_argument
+    which("stack", nargs="?", help="one stack's name or id")
+    which("--all", action="store_true", help="all stacks of the project in Heat's endpoint")
+    which("--project", metavar="ID", help="all stacks of this project (for an admin)")
+    which("--all-projects", action="store_true", help="all stacks of the cloud (for an admin)")
+    steps = parser.add_mutually_exclusive_group()
+    for step, summary in (
+        ("survey", "change nothing, and say which stacks cannot move and why"),
+        ("rewrite", "give the alarms of imported stacks Stoker's signal URLs"),
+        ("release", "make Heat forget the stacks whose import is verified"),
+        ("back", "return stacks to Heat, and forget them here"),
+    ):
+        steps.add_argument(f"--{step}", dest="step", action="store_const", const=step, help=summary)
+    add("--parallel", metavar="N", type=int, choices=range(1, 33), default=4, help="stacks at a time (4)")
+    add("--report", metavar="FILE", type=Path, help="write the report there too, as JSON")
+    add("--hidden-values", metavar="FILE", type=Path, help="JSON: hidden parameters, by Heat's stack id")
     add("--name", help="the stack's name in Stoker, if not the same")
     parameter_help = "the value of a parameter that Heat hides"
     add(

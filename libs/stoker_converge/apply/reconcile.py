@@ -274,7 +274,7 @@ async def _create(
     if traversal.on_diff and replaces is None:
         traversal.on_diff(context, row, desired, NEW_RESOURCE)
     _store_definition(traversal, context, row, desired)
-    if row.hooks and not context.inherited.refreshing:
+    if row.hooks and not context.inherited.refreshing and traversal.operation.action != "ADOPT":
         await pause_at(traversal, cancel_scope, row, "pre-create")
     row.resolved_type, row.binding = desired.resolved_type, context.binding
     if desired.is_container:
@@ -336,7 +336,9 @@ def _object_to_adopt(
     An update that finishes a failed adopt creates the resources for which the export has no object.
     """
     if desired.resolved.external_id is not None:
-        return {"resource_id": desired.resolved.external_id}
+        exported = (context.inherited.adopt or {}).get(row.name) or {}
+        is_same = exported.get("resource_id") == desired.resolved.external_id
+        return exported if is_same else {"resource_id": desired.resolved.external_id}
     if context.inherited.adopt is None:
         return None
     entry, is_adopt = context.inherited.adopt.get(row.name), traversal.operation.action == "ADOPT"

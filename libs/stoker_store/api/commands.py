@@ -60,12 +60,25 @@ async def is_below_stack_limit(connection: Connection, project: str, limit: int)
     return bool(await connection.fetchval(count, project) < limit)
 
 
-async def add_root(connection: Connection, vault: Vault, project: str, stack: Stack, username: str) -> bool:
-    """Insert a tree, or return False if the name is taken. Clients see `stack` until the first step."""
+async def add_root(
+    connection: Connection,
+    vault: Vault,
+    project: str,
+    stack: Stack,
+    username: str | None,
+    *,
+    origin: str | None = None,
+    awaits_credentials: bool = False,
+) -> bool:
+    """Insert a tree, or return False if the name or the origin is taken.
+
+    Clients see `stack` until the first step. `origin` is the id that an imported stack has in Heat.
+    """
     status = await connection.execute(
         """
         WITH root AS (
-            INSERT INTO roots (id, project, name, username) VALUES ($1, $2, $3, $4)
+            INSERT INTO roots (id, project, name, username, origin, import_state, awaits_credentials)
+            VALUES ($1, $2, $3, $4, $8, $9, $10)
             ON CONFLICT DO NOTHING RETURNING id
         )
         INSERT INTO stacks (id, root_id, project, name, created_at, description, body)
@@ -74,10 +87,13 @@ async def add_root(connection: Connection, vault: Vault, project: str, stack: St
         stack.id,
         project,
         stack.name,
-        text(username),
+        optional_text(username),
         stack.created_at,
         text(stack.description),
         vault.encrypt(STACK, (stack.id,), stack),
+        origin,
+        origin and "copied",
+        awaits_credentials,
     )
     return status == "INSERT 0 1"
 

@@ -7,6 +7,7 @@ from typing import Final
 from asyncpg import Record
 
 from stoker_converge.model.rows import Stack
+from stoker_store.api.imports import ImportState
 from stoker_store.api.paging import Where, pages
 from stoker_store.core.columns import text
 from stoker_store.core.database import Connection, Database
@@ -45,6 +46,11 @@ class StackView:
     """A delete of the root has been accepted."""
     unread_seconds: float | None
     """How long its last operation has waited for the planner; None once that has read it."""
+    origin: str | None
+    """The id that the root had in Heat, if it was imported."""
+    import_state: ImportState | None
+    needs_credentials: bool
+    """The tree was imported without credentials, and its owner has not yet given any."""
     body: bytes | None
     """Encrypted, and left out of lists."""
 
@@ -81,7 +87,8 @@ _SUMMARY: Final = f"""
     {_unread("coalesce(s.accepted_revision, s.revision)", _REVISION)},
     s.tags, coalesce(s.timeout_minutes, (SELECT timeout_minutes FROM stacks WHERE id = s.root_id)),
     s.rollback, r.username, r.sequence, r.good_revision, r.deleting,
-    {_unread("epoch() - s.accepted_at", "NULL")}
+    {_unread("epoch() - s.accepted_at", "NULL")},
+    r.origin, r.import_state, r.awaits_credentials AND r.credentials IS NULL
 """
 _WHOLE: Final = f"SELECT {_SUMMARY}, s.body FROM {_SOURCE}"
 _WIDTH: Final = len(fields(StackView))

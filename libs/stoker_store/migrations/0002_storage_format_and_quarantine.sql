@@ -39,3 +39,13 @@ ALTER TABLE roots
     ADD COLUMN planner_losses integer NOT NULL DEFAULT 0,
     ADD COLUMN tried_at float8 NOT NULL DEFAULT 0,
     ADD COLUMN tried_operation bigint NOT NULL DEFAULT 0;
+
+-- For a root that was imported (api/imports.py): its id in Heat, how far the move is, what `stoker import`
+-- noted about it as JSON, and whether it was imported without credentials.
+ALTER TABLE roots
+    ADD COLUMN origin text COLLATE "C",
+    ADD COLUMN import_state text,
+    ADD COLUMN import_notes text,
+    ADD COLUMN awaits_credentials boolean NOT NULL DEFAULT false;
+CREATE UNIQUE INDEX roots_live_origin ON roots (origin) WHERE origin IS NOT NULL AND deleted_at IS NULL;
+CREATE INDEX roots_origin ON roots (origin, id) WHERE origin IS NOT NULL;

@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 
 from stoker_api import dashboard, openapi
 from stoker_api.errors import BadRequest, quoted
+from stoker_api.http.heat_proxy import HeatProxyMiddleware
 from stoker_api.http.middleware import RequestMiddleware
 from stoker_api.http.responses import error_response, json_response
 from stoker_api.routes import (
@@ -16,6 +17,7 @@ from stoker_api.routes import (
     definitions,
     discovery,
     events,
+    imports,
     lookup,
     previews,
     resources,
@@ -33,7 +35,7 @@ from stoker_api.services.context import ApiContext
 # Routes are tried in order: the busiest come first, and `lookup` follows the fixed names that it would hide.
 _ROUTE_MODULES = (
     stacks, events, resources, stack_list, previews, lookup, actions, signals, definitions, snapshots,
-    software, catalog, cloudformation, discovery, sign_in, views,
+    software, catalog, cloudformation, discovery, sign_in, views, imports,
 )  # fmt: skip
 
 
@@ -53,6 +55,8 @@ def build_app(context: ApiContext) -> FastAPI:
     dashboard.mount(app)
     app.add_exception_handler(HTTPException, _handle_routing_error)
     app.add_exception_handler(RequestValidationError, _handle_invalid_parameter)
+    if context.heat is not None:
+        app.add_middleware(HeatProxyMiddleware)
     app.add_middleware(RequestMiddleware)
     return app
 

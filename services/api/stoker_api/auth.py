@@ -75,6 +75,11 @@ class Caller:
     trace: str | None = None
     """The request's trace context, which is stored with its command."""
 
+    @property
+    def has_cloud_token(self) -> bool:
+        """Whether the token is an identity service's, and not one of Stoker's own."""
+        return bool(self.token) and not self.token.startswith(tokens.PREFIX)
+
     def has_role(self, role: str) -> bool:
         """Return whether the caller has this role or a higher one."""
         return tokens.ROLES.index(self.role) >= tokens.ROLES.index(role)

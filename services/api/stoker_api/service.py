@@ -13,6 +13,7 @@ from stoker_api.auth import TokenVerifier, load_authenticators
 from stoker_api.body_budget import BodyBudget
 from stoker_api.services.context import ApiContext
 from stoker_api.services.event_watcher import EventWatcher
+from stoker_api.services.heat_client import HeatClient
 from stoker_api.services.identity import release_unused
 from stoker_api.workers.context import load_worker_config
 from stoker_api.workers.pool import WorkerPool
@@ -107,6 +108,9 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
         )
         closing.push_async_callback(database.close)
         listener = closing.enter_context(_listen(settings))
+        heat = HeatClient(settings) if settings.heat_url else None
+        if heat is not None:
+            closing.push_async_callback(heat.close)
         context = ApiContext(
             settings=settings,
             db=database,
@@ -116,6 +120,7 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
             workers=workers,
             event_watcher=EventWatcher(database),
             body_budget=BodyBudget(settings.max_project_body_bytes),
+            heat=heat,
         )
         lease_renewal = asyncio.create_task(keep_listed(database, "api", stop))
         event_watching = asyncio.create_task(context.event_watcher.run())

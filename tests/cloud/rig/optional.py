@@ -186,6 +186,34 @@ user_domain_id = default
 secret_key = loopback-only
 """
 
+HEAT = """
+[DEFAULT]
+enable_stack_abandon = true
+enable_stack_adopt = true
+auth_encryption_key = a-key-for-the-loopback-cloud-000
+stack_user_domain_name = heat
+stack_domain_admin = heat
+stack_domain_admin_password = {password}
+heat_metadata_server_url = {url}
+heat_waitcondition_server_url = {url}/v1/waitcondition
+environment_dir = {env}/etc/heat/environment.d
+rpc_response_timeout = 600
+periodic_interval = 3600
+default_log_levels = heat=WARN,oslo.messaging=WARN,stevedore=ERROR,keystonemiddleware=WARN
+[clients_heat]
+url = {url}/v1/%(tenant_id)s
+[clients_keystone]
+auth_uri = {auth_url}
+[trustee]
+auth_type = password
+auth_url = {auth_url}
+username = admin
+password = {password}
+user_domain_id = default
+[paste_deploy]
+api_paste_config = {env}/etc/heat/api-paste.ini
+"""
+
 SERVICES = {
     "gnocchi": OptionalService(18780, "metric", GNOCCHI, "gnocchi-upgrade"),
     "aodh": OptionalService(18781, "alarming", AODH, "aodh-dbsync", needs=("gnocchi",)),
@@ -199,6 +227,7 @@ SERVICES = {
     "magnum": OptionalService(18789, "container-infra", ""),
     "trove": OptionalService(18790, "database", "", path="/v1.0/%(project_id)s"),
     "zun": OptionalService(18791, "container", ""),
+    "heat": OptionalService(18793, "former-orchestration", HEAT, "heat-manage db_sync"),
     "blazar": OptionalService(18792, "reservation", ""),
 }
 

@@ -168,6 +168,18 @@ def zaqar():
     return api
 
 
+def heat():
+    """Start Heat's engine, without its pause of a second after each resource that it starts."""
+    use_threads()
+    api = application("heat")
+    from heat.engine import service, stack
+    from heat.rpc.api import ENGINE_TOPIC
+
+    stack.time = mock.Mock(wraps=stack.time, sleep=lambda _: None)
+    service.EngineService("cloud", ENGINE_TOPIC).start()
+    return api
+
+
 def serve(name, port):
     """Serve one service on a loopback port."""
     sys.argv[1:] = []

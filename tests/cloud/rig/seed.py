@@ -49,6 +49,16 @@ def add_project(name: str, role: str = "member") -> str:
     return project.id
 
 
+def add_stack_domain() -> None:
+    """Create the domain, its admin and the role that Heat needs for the users of its stacks."""
+    identity = connect().identity
+    if identity.find_domain("heat") is None:
+        identity.create_role(name="heat_stack_user")
+        domain = identity.create_domain(name="heat")
+        user = identity.create_user(name="heat", password=PASSWORD, domain_id=domain.id)
+        identity.assign_domain_role_to_user(domain, user, identity.find_role("admin"))
+
+
 def add_defaults() -> None:
     """Create the flavors, images, external network and `demo` project that tests expect."""
     identity = connect().identity

@@ -31,7 +31,10 @@ def list_stacks(session: CommandSession) -> int:
 
 def _stack_row(stack: JsonMap) -> list[Span]:
     times = [stack["creation_time"], stack["updated_time"] or "-"]
-    return [(stack["stack_name"], "bold"), status_span(stack["stack_status"]), *times, (stack["id"], "dim")]
+    status = status_span(stack["stack_status"])
+    if stack.get("needs_credentials"):
+        status = (f"{stack['stack_status']} (cannot scale or repair)", "yellow")
+    return [(stack["stack_name"], "bold"), status, *times, (stack["id"], "dim")]
 
 
 def show_stack(session: CommandSession) -> int:

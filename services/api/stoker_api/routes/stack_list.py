@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Query, Request
 
 from stoker_api.http.dependencies import Context, Reader, links_of
+from stoker_api.http.heat_proxy import lists_heat_stacks
 from stoker_api.http.paths import PROJECT
 from stoker_api.http.responses import (
     JsonResponse,
@@ -26,7 +27,11 @@ async def list_stacks(
 ) -> JsonResponse[StackListResponse]:
     """List stacks. The default order is newest first. A list that reaches `limit` has a `next` link."""
     links = links_of(request)
-    listing = await stack_list.list_stacks(context, caller, query, links)
+    if lists_heat_stacks(request, caller):
+        given = request.query_params.multi_items()
+        listing = await stack_list.list_with_heat(context, caller, query, links, given)
+    else:
+        listing = await stack_list.list_stacks(context, caller, query, links)
     next_links: list[Link] = []
 
     async def pages() -> AsyncIterator[list[StackSummary]]:
@@ -54,5 +59,7 @@ async def list_stacks_in_detail(
     request: Request, context: Context, caller: Reader
 ) -> JsonResponse[StackDetailListResponse]:
     """List the project's root stacks with their parameters, but without their outputs."""
-    pages = stack_list.list_in_detail(context, caller, links_of(request))
+    pages = stack_list.list_in_detail(
+        context, caller, links_of(request), with_heat=lists_heat_stacks(request, caller)
+    )
     return await list_response(pages, lambda items: {"stacks": items})

@@ -49,6 +49,13 @@ class AdoptData(Struct):
     environment: dict[str, Any] | None = None
 
 
+class ImportProgressRequest(Struct, forbid_unknown_fields=True):
+    """Moves an import to its next state. `notes` replace the stored ones, and are not encrypted."""
+
+    state: Literal["verified", "releasing", "released"]
+    notes: dict[str, Any] | None = None
+
+
 class RollbackTarget(Struct, forbid_unknown_fields=True):
     """The revision that a stack should return to."""
 
@@ -152,6 +159,7 @@ BODY_TYPES: Final = (
     ConfigRequest,
     DeploymentRequest,
     DeploymentUpdateRequest,
+    ImportProgressRequest,
     MarkRequest,
     SignInRequest,
     SnapshotRequest,

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 
 from stoker_api.auth import Caller
 from stoker_api.encoding import Encoded
-from stoker_api.errors import Conflict, OverLimit, quoted
+from stoker_api.errors import BadRequest, Conflict, OverLimit, quoted
 from stoker_api.links import Links
 from stoker_api.schemas.responses.errors import TemplateDiagnostic
 from stoker_api.schemas.responses.previews import (
@@ -18,8 +18,10 @@ from stoker_api.schemas.responses.previews import (
     UpdatePreviewResponse,
     ValidationResponse,
 )
+from stoker_api.services import heat_stacks
 from stoker_api.services.context import ApiContext
 from stoker_api.services.identity import credentials_to_store
+from stoker_api.services.import_rules import without_operator_credentials
 from stoker_api.services.lookup import (
     load_revision,
     load_served_pools,
@@ -39,8 +41,9 @@ from stoker_api.workers.stored import StackRevision
 from stoker_converge.model.commands import AdoptStack, CreateStack, UpdateStack
 from stoker_converge.model.rows import Stack
 from stoker_hot.diagnostics import heat_phrases
-from stoker_store.api import commands, revisions, stacks
+from stoker_store.api import commands, imports, revisions, stacks
 from stoker_store.api.stacks import StackView
+from stoker_store.core.database import Connection
 
 _MAX_UPDATE_TRIES: Final = 20
 
@@ -54,6 +57,13 @@ class AcceptedRevision(NamedTuple):
     stack: StackView
     receipt: CommandReceipt | None
     warnings: list[TemplateDiagnostic]
+
+
+class Origin(NamedTuple):
+    """The id and the owner that a stack which is being imported has in Heat."""
+
+    id: str
+    owner: str | None
 
 
 class _RevisionChanged(Exception):
@@ -88,12 +98,14 @@ def from_revision(
     return build
 
 
-async def create(context: ApiContext, caller: Caller, body: bytes) -> AcceptedRevision:
+async def create(
+    context: ApiContext, caller: Caller, body: bytes, origin: Origin | None = None
+) -> AcceptedRevision:
     """Store a new root stack, with its first revision and a command to create or adopt it."""
-    stack_id, new = await _prepare_create(context, caller, body)
+    stack_id, new = await _prepare_create(context, caller, body, origin)
     if caller.authenticator is not None:
         # The identity service issues the credentials, so a rollback of the transaction cannot undo them.
-        await _require_free_name(context, caller.project, new.name)
+        await _require_free_name(context, caller, new.name, origin)
     credentials = await credentials_to_store(context, caller, None)
     root = Stack(
         id=stack_id,
@@ -106,7 +118,16 @@ async def create(context: ApiContext, caller: Caller, body: bytes) -> AcceptedRe
     async with context.db.transaction() as connection:
         if not await commands.is_below_stack_limit(connection, caller.project, limit):
             raise OverLimit(f"The project already has {limit} stacks, which is this server's limit.")
-        if not await commands.add_root(connection, context.db.vault, caller.project, root, caller.user):
+        if not await commands.add_root(
+            connection,
+            context.db.vault,
+            caller.project,
+            root,
+            origin.owner if origin else caller.user,
+            origin=origin.id if origin else None,
+            awaits_credentials=bool(origin and context.token_verifier.authenticators and credentials is None),
+        ):
+            await _require_not_imported(connection, caller, origin)
             raise _name_taken(new.name)
         transaction = await CommandTransaction.begin(
             context, caller, connection, root_id=stack_id, stack_id=stack_id
@@ -147,11 +168,11 @@ async def update_with_warnings(
 
 
 async def preview_create(
-    context: ApiContext, caller: Caller, body: bytes, links: Links
+    context: ApiContext, caller: Caller, body: bytes, links: Links, origin: Origin | None = None
 ) -> Encoded[CreatePreviewResponse]:
     """Return what a create would make. Nothing is stored."""
-    stack_id, new = await _prepare_create(context, caller, body)
-    await _require_free_name(context, caller.project, new.name)
+    stack_id, new = await _prepare_create(context, caller, body, origin)
+    await _require_free_name(context, caller, new.name, origin)
     return await context.workers.run(
         caller.project, preview.create, new, project=caller.project, stack_id=stack_id, links=links
     )
@@ -188,17 +209,32 @@ async def _requester(context: ApiContext, caller: Caller) -> Requester:
     return Requester(caller.project, await load_served_pools(context), cloud_token)
 
 
-async def _prepare_create(context: ApiContext, caller: Caller, body: bytes) -> tuple[str, PreparedRevision]:
-    """Choose the new stack's id, which its templates may read, and validate its first revision."""
+async def _prepare_create(
+    context: ApiContext, caller: Caller, body: bytes, origin: Origin | None
+) -> tuple[str, PreparedRevision]:
+    """Choose the new stack's id, which its templates may read, and validate its first revision.
+
+    An imported stack keeps its id, unless a stack here has it, even a deleted one.
+    """
     stack_id = str(uuid.uuid4())
+    if origin is not None:
+        async with context.db.connection() as connection:
+            await _require_not_imported(connection, caller, origin)
+            if not await imports.is_id_taken(connection, origin.id):
+                stack_id = origin.id
     requester = await _requester(context, caller)
-    return stack_id, await context.workers.run(caller.project, prepare.create, body, stack_id, requester)
+    new = await context.workers.run(caller.project, prepare.create, body, stack_id, requester)
+    if origin is not None and new.adopted_resources is None:
+        raise BadRequest("An import needs adopt_stack_data.")
+    return stack_id, new
 
 
 async def _prepare_update(
     context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
 ) -> PreparedRevision:
     require_not_deleting(stack, "updated")
+    if stack.origin is not None:
+        caller = without_operator_credentials(caller)
     return await build(await load_revision(context, stack), await _requester(context, caller))
 
 
@@ -231,11 +267,20 @@ async def _require_no_cycle(context: ApiContext, stack: StackView, new: Prepared
         await context.workers.run(stack.project, preview.require_no_cycle, tree, stack.id, new)
 
 
-async def _require_free_name(context: ApiContext, project: str, name: str) -> None:
+async def _require_free_name(context: ApiContext, caller: Caller, name: str, origin: Origin | None) -> None:
+    """Refuse a name that a root has here or, unless the stack is being imported, in Heat."""
     async with context.db.connection() as connection:
-        existing = await stacks.by_name(connection, project, name)
+        existing = await stacks.by_name(connection, caller.project, name)
     if existing is not None and existing.parent_id is None:
         raise _name_taken(name)
+    if origin is None and await heat_stacks.has_name(context, caller, name):
+        raise _name_taken(name)
+
+
+async def _require_not_imported(connection: Connection, caller: Caller, origin: Origin | None) -> None:
+    if origin is not None and (copy := await imports.by_origin(connection, origin.id)):
+        where = f"as {quoted(copy.name)}" if copy.project == caller.project else "into another project"
+        raise Conflict(f"Heat's stack {origin.id} has already been imported {where}.", "StackExists")
 
 
 def _name_taken(name: str) -> Conflict:

@@ -7,6 +7,7 @@ from stoker_api.auth import TokenVerifier
 from stoker_api.body_budget import BodyBudget
 from stoker_api.semaphores import KeyedSemaphores
 from stoker_api.services.event_watcher import EventWatcher
+from stoker_api.services.heat_client import HeatClient
 from stoker_api.workers.pool import WorkerPool
 from stoker_bus.bus import Bus
 from stoker_hot.schema import Catalog
@@ -26,6 +27,8 @@ class ApiContext:
     workers: WorkerPool
     event_watcher: EventWatcher
     body_budget: BodyBudget
+    heat: HeatClient | None = None
+    """Set while requests for other stacks are passed on to Heat."""
     update_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)
     """By stack id. An update is validated against the previous one, so concurrent updates would retry."""
     root_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)

@@ -14,6 +14,7 @@ from stoker_api.schemas.responses.stacks import (
     StackSummary,
     WithOutputs,
 )
+from stoker_api.services.import_rules import NEEDS_CREDENTIALS
 from stoker_converge.model.events import Event
 from stoker_converge.model.identifiers import event_id
 from stoker_converge.model.rows import Resource, Stack
@@ -42,6 +43,10 @@ def stack_summary(links: Links, stack: StackView, *, with_project: bool = False)
     }
     if with_project:
         summary["project"] = stack.project
+    if stack.origin is not None:
+        summary["origin"], summary["needs_credentials"] = stack.origin, stack.needs_credentials
+    if stack.needs_credentials and stack.deleted_at is None:
+        summary["stack_status_reason"] = f"{stack.reason}. {NEEDS_CREDENTIALS}"
     return summary
 
 

@@ -16,6 +16,7 @@ from stoker_api.errors import (
 )
 from stoker_api.schemas.responses.software import ServerMetadataResponse
 from stoker_api.services.context import ApiContext
+from stoker_api.services.import_rules import NEEDS_CREDENTIALS
 from stoker_api.services.lookup import find_resource
 from stoker_api.services.software import metadata_with_deployments
 from stoker_api.services.transactions import CommandReceipt, CommandTransaction, command_transaction
@@ -191,6 +192,9 @@ async def _deliver(
     if schema.check_signal is not None and (problem := schema.check_signal(body)):
         raise BadRequest(problem)
     if schema.signals == "scale":
+        if stack.needs_credentials:
+            await _add_event(transaction, row, f"Signal dropped. {NEEDS_CREDENTIALS}")
+            return NotSupported(NEEDS_CREDENTIALS, "MissingCredentialError")
         await transaction.add_command(ApplyScalingPolicy(resource_id=row.id))
         return None
     if schema.signals == "call":

@@ -1,15 +1,15 @@
 """Lists stacks."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, cast
 
 from stoker_api.auth import Caller
 from stoker_api.errors import BadRequest, Forbidden, quoted
 from stoker_api.links import Links
 from stoker_api.schemas.queries import StackQuery
 from stoker_api.schemas.responses.stacks import StackDetail, StackSummary
-from stoker_api.services import formats
+from stoker_api.services import formats, heat_stacks
 from stoker_api.services.context import ApiContext
 from stoker_store.api import stacks
 
@@ -44,7 +44,7 @@ async def list_stacks(context: ApiContext, caller: Caller, query: StackQuery, li
             after = await stacks.position(connection, stack_filter.project, query.marker, sort_keys)
             if not after:
                 raise BadRequest(f"The marker {quoted(query.marker)} is not the id of a stack.")
-    descending = query.sort_dir == "desc" if query.sort_dir else not sort_keys
+    descending = _is_descending(query, sort_keys)
     rows = stacks.list_stacks(
         context.db, stack_filter, sort_keys, descending=descending, after=after, limit=query.limit
     )
@@ -55,11 +55,42 @@ async def list_stacks(context: ApiContext, caller: Caller, query: StackQuery, li
     return StackListing(pages, count)
 
 
+async def list_with_heat(
+    context: ApiContext, caller: Caller, query: StackQuery, links: Links, given: Sequence[tuple[str, str]]
+) -> StackListing:
+    """Return the stacks of both engines that match the query, whose parameters are `given`.
+
+    Neither engine can page from the other's marker, so both lists are read whole, and then sorted and cut.
+    """
+    whole = query.model_copy(update={"limit": None, "marker": "", "with_count": False})
+    own = [stack async for page in (await list_stacks(context, caller, whole, links)).pages for stack in page]
+    in_heat = await heat_stacks.list_stacks(context, caller, links, given, all_projects=query.global_tenant)
+    by_id = {stack["id"]: stack for stack in (*own, *in_heat)}
+    by_id |= {stack["id"]: stack for stack in own if stack["deletion_time"] is None}
+    sort_keys = _sort_keys(query)
+    merged = sorted(
+        by_id.values(),
+        key=lambda stack: [str(stack.get(key) or "") for key in (*sort_keys, "creation_time", "id")],
+        reverse=_is_descending(query, sort_keys),
+    )
+    if query.marker and query.marker not in by_id:
+        raise BadRequest(f"The marker {quoted(query.marker)} is not the id of a stack in this list.")
+    start = merged.index(by_id[query.marker]) + 1 if query.marker else 0
+
+    async def pages() -> AsyncIterator[list[StackSummary]]:
+        if page := merged[start:][: query.limit]:
+            yield page
+
+    return StackListing(pages(), len(merged) if query.with_count else None)
+
+
 async def list_in_detail(
-    context: ApiContext, caller: Caller, links: Links
+    context: ApiContext, caller: Caller, links: Links, *, with_heat: bool
 ) -> AsyncIterator[list[StackDetail]]:
     """Yield pages of the project's root stacks, with their parameters."""
     vault = context.db.vault
+    if with_heat and (in_heat := await heat_stacks.list_stacks(context, caller, links, in_detail=True)):
+        yield cast(list[StackDetail], in_heat)
     async for page in stacks.list_stacks(context.db, stacks.StackFilter(project=caller.project), bodies=True):
         yield [formats.stack_detail(links, stack, stack.decrypt(vault), with_outputs=False) for stack in page]
 
@@ -89,6 +120,10 @@ def _sort_keys(query: StackQuery) -> list[str]:
         if key not in stacks.SORT_KEYS:
             raise BadRequest(f"Stacks can be sorted by {', '.join(stacks.SORT_KEYS)}, not by {quoted(key)}.")
     return keys
+
+
+def _is_descending(query: StackQuery, sort_keys: Sequence[str]) -> bool:
+    return query.sort_dir == "desc" if query.sort_dir else not sort_keys
 
 
 def _split(text: str) -> list[str]:

@@ -8,12 +8,14 @@ from stoker_api.masking import masked_value
 from stoker_api.schemas.responses.stacks import ExportResponse, OutputDetail, OutputSummary, StackDetail
 from stoker_api.services import formats
 from stoker_api.services.context import ApiContext
+from stoker_api.services.import_rules import without_operator_credentials
 from stoker_api.services.lookup import load_revision, load_tree
 from stoker_api.services.transactions import CommandReceipt, operation_transaction
 from stoker_api.workers.export import export_stack
 from stoker_converge.model.commands import AbandonStack, DeleteStack
 from stoker_converge.model.rows import Stack
 from stoker_hot.masking import Masker
+from stoker_store.api import imports
 from stoker_store.api.stacks import StackView
 
 
@@ -66,9 +68,13 @@ async def abandon(
     tree = await load_tree(context, stack)
     current = await load_revision(context, stack)
     exported = await context.workers.run(stack.project, export_stack, tree, current, require_idle=True)
+    if stack.origin is not None:
+        caller = without_operator_credentials(caller)
     async with operation_transaction(context, caller, stack) as transaction:
         await transaction.require_idle()
         if (transaction.counters.accepted, transaction.counters.sequence) != (tree.accepted, tree.sequence):
             raise Conflict("The stack changed while it was being exported. Try again.")
         await transaction.add_command(AbandonStack())
+        if stack.origin is not None and stack.parent_id is None and stack.import_state != "released":
+            await imports.set_state(transaction.connection, stack.root_id, "abandoned")
     return exported, transaction.receipt

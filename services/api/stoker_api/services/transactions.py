@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from stoker_api.auth import Caller
 from stoker_api.errors import Conflict, NotSupported, quoted
+from stoker_api.services import import_rules
 from stoker_api.services.context import ApiContext
 from stoker_api.services.identity import credentials_to_store
 from stoker_api.services.lookup import stack_not_found
@@ -47,6 +48,7 @@ class CommandTransaction:
         self._context = context
         self._caller = caller
         self._accepted: CommandAccepted | None = None
+        self._has_new_credentials = False
         self._options = StackOptions(stack.tags, stack.timeout_minutes, stack.rollback)
 
     @classmethod
@@ -72,6 +74,7 @@ class CommandTransaction:
         if credentials is not None:
             vault = self._context.db.vault
             await store_credentials(self.connection, vault, self.stack.root_id, credentials)
+            self._has_new_credentials = True
 
     async def add_revision(self, revision: NewRevision, options: StackOptions) -> int:
         """Store the tree's next revision, and return its number."""
@@ -93,6 +96,7 @@ class CommandTransaction:
         """Store the tree's next command. A transaction stores at most one."""
         context = self._context
         stack = self.stack
+        import_rules.require_allowed(stack, request, has_new_credentials=self._has_new_credentials)
         minutes = self._options.timeout_minutes or context.settings.default_timeout_minutes
         command = Command(
             number=self.counters.accepted + 1,
@@ -171,7 +175,7 @@ async def operation_transaction(
 ) -> AsyncIterator[CommandTransaction]:
     """Run a `command_transaction` that also stores the caller's credentials, for the operation's tasks."""
     credentials = None
-    if caller.authenticator is not None:
+    if import_rules.gives_credentials(caller, stack):
         async with context.db.connection() as connection:
             stored = await load_credentials(connection, context.db.vault, stack.root_id)
         credentials = await credentials_to_store(context, caller, stored)

@@ -21,7 +21,11 @@ class OutputDetail(OutputSummary):
 
 
 class StackSummary(TypedDict):
-    """A stack as a list shows it. `project` is present only in a list of all projects' stacks."""
+    """A stack as a list shows it. `project` is present only in a list of all projects' stacks.
+
+    An imported stack has `origin`, its id in Heat, and `needs_credentials`, which is true while it cannot
+    scale or repair. `in_heat` marks a stack that Heat holds.
+    """
 
     id: str
     links: list[Link]
@@ -37,6 +41,9 @@ class StackSummary(TypedDict):
     stack_user_project_id: str
     tags: list[str] | None
     project: NotRequired[str]
+    origin: NotRequired[str]
+    needs_credentials: NotRequired[bool]
+    in_heat: NotRequired[bool]
 
 
 class WithOutputs(TypedDict):

@@ -19,6 +19,7 @@ class OverviewStack(TypedDict):
     reason: str
     tags: list[str]
     changed_at: float
+    needs_credentials: bool
 
 
 class OverviewResponse(TypedDict):

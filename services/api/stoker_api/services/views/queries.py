@@ -61,6 +61,7 @@ async def overview(
                 "reason": stack.reason,
                 "tags": stack.tags or [],
                 "changed_at": stack.updated_at or stack.created_at,
+                "needs_credentials": stack.needs_credentials,
             }
             async for page in list_stacks(context.db, stack_filter, limit=limit)
             for stack in page

@@ -51,7 +51,7 @@ export function showList(view, signal) {
 function row(stack) {
   return [
     h("a", { href: `#${stackPath(stack.name, stack.id)}`, "data-key": stack.id }, h("strong", {}, stack.name)),
-    badge(stack.status),
+    [badge(stack.status), stack.needs_credentials && [" ", badge("Cannot scale or repair", "waiting")]],
     h("span", { class: "muted" }, stack.reason.length > 200 ? `${stack.reason.slice(0, 200)}…` : stack.reason),
     stack.tags.map((tag) => [badge(tag, "waiting"), " "]),
     moment(stack.changed_at),

@@ -1,0 +1,1 @@
+"""Reads stacks from Heat: their lists, definitions, resources, hidden values and URLs."""
