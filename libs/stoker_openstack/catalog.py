@@ -94,6 +94,7 @@ TYPES = {
     **_defined_in("octavia.offerings", "OS::Octavia", "AvailabilityZone", "AvailabilityZoneProfile"),
     **_defined_in("octavia.offerings", "OS::Octavia", "Flavor", "FlavorProfile"),
     **_defined_in("quotas", "OS::Octavia", Quota="OctaviaQuota"),
+    **_defined_in("ec2.load_balancer", "AWS::ElasticLoadBalancing", "LoadBalancer"),
     # Orchestration
     **_defined_in("orchestration.remote_stack", "Stoker::OpenStack", "RemoteStack"),
     # Swift

@@ -87,3 +87,40 @@ def test_servers_change_only_while_drained_and_a_rollback_keeps_a_grown_volume(a
     assert (project.objects(), len(enabled_addresses(project))) == (before, 2)
     assert {server.flavor.original_name for server in project.live_servers()} == {"m1.tiny"}
     assert [volume.size for volume in project.sdk.block_storage.volumes()] == [2]
+
+
+def test_the_servers_of_an_amazon_group_join_its_load_balancer_and_are_drained(api, project, server_changes):
+    def group(flavor, size):
+        listeners = [{"LoadBalancerPort": 80, "InstancePort": 8080, "Protocol": "TCP"}]
+        sizes, zones = {"MinSize": size, "MaxSize": size}, {"AvailabilityZones": ["nova"]}
+        members = {"LaunchConfigurationName": ref("launch"), "VPCZoneIdentifier": [ref("subnet")]}
+        return template(
+            {
+                "net": resource("OS::Neutron::Net"),
+                "subnet": resource("OS::Neutron::Subnet", network=ref("net"), cidr="10.0.0.0/24"),
+                "balancer": resource("AWS::ElasticLoadBalancing::LoadBalancer", Listeners=listeners, **zones)
+                | {"depends_on": "subnet"},
+                "launch": resource(
+                    "AWS::AutoScaling::LaunchConfiguration", ImageId="cirros", InstanceType=flavor
+                ),
+                "web": resource(
+                    "AWS::AutoScaling::AutoScalingGroup",
+                    LoadBalancerNames=[ref("balancer")],
+                    **sizes,
+                    **zones,
+                    **members,
+                )
+                | {"update_policy": {"AutoScalingRollingUpdate": {"MaxBatchSize": 1}}},
+            }
+        )
+
+    api.wait(stack := api.create(group("m1.tiny", 2)))
+    assert len(enabled_addresses(project)) == 2
+
+    api.update(stack, group("m1.small", 1))
+    api.wait(stack)
+    assert (len(enabled_addresses(project)), len(server_changes) > 1, any(server_changes)) == (1, True, False)
+
+    api.delete_stack(stack)
+    api.wait(stack)
+    assert project.objects() == {}

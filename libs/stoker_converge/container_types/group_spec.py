@@ -177,6 +177,8 @@ def _instances(
         extra = {"Tags": _known_at_top(properties.get("Tags")) or []}
         if subnets := _known_at_top(properties.get("VPCZoneIdentifier")):
             extra["SubnetId"] = subnets[0]
+        if balancers := _known_at_top(properties.get("LoadBalancerNames")):
+            extra["LoadBalancerNames"] = balancers
         return _member_snippet(
             member | {"type": "AWS::EC2::Instance", "properties": member["properties"] | extra}
         )

@@ -62,8 +62,6 @@ def _check_scaling_group(properties: JsonMap) -> Iterator[str]:
 
 def _check_instances(properties: JsonMap) -> Iterator[str]:
     yield from _check_size_order("MinSize", "DesiredCapacity", "MaxSize", properties=properties)
-    if properties.get("LoadBalancerNames"):
-        yield "LoadBalancerNames is not supported; let the load balancer read InstanceList instead"
 
 
 def _check_stack(properties: JsonMap) -> Iterator[str]:
@@ -95,7 +93,9 @@ _COOLDOWN = _in_place("integer", "Seconds after a resize in which scaling signal
 _INSTANCES = {
     "AvailabilityZones": Property("list", "Unused, but a change replaces the group.", required=True),
     "LaunchConfigurationName": _in_place("string", "The members' launch configuration.", required=True),
-    "LoadBalancerNames": Property("list", "Must be empty."),
+    "LoadBalancerNames": Property(
+        "list", "The load balancers that each member joins, from `Ref` or `get_resource`."
+    ),
     "Tags": Property(
         "list",
         "Tags for each member.",
@@ -252,7 +252,7 @@ _SCHEMAS = [
     ),
     TypeSchema(
         AWS_GROUP,
-        "An autoscaling group of AWS::EC2::Instance, which the registry must map.",
+        "An autoscaling group of AWS::EC2::Instance.",
         {
             **_INSTANCES,
             "MinSize": _size("The fewest members."),
@@ -269,7 +269,7 @@ _SCHEMAS = [
     ),
     TypeSchema(
         INSTANCE_GROUP,
-        "A fixed number of AWS::EC2::Instance, which the registry must map.",
+        "A fixed number of AWS::EC2::Instance.",
         {**_INSTANCES, "Size": _size("The number of members.")},
         _INSTANCE_LIST,
         {"RollingUpdate": _AWS_ROLLING},

@@ -1,12 +1,17 @@
 """The `AWS::EC2::Instance` type."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import ClassVar
 
 from stoker_hot.schema import Attribute
 from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
+from stoker_openstack import apis
+from stoker_openstack.ec2 import backends
 from stoker_openstack.ec2.base import KEY_AND_VALUE, TranslatedResource, amazon_only, tags_as_map
+from stoker_openstack.errors import CloudObjectNotFound
 from stoker_openstack.nova.server import Server
+from stoker_openstack.octavia.base import BalancerFailed
 from stoker_openstack.schema_helpers import (
     at_most_one,
     immutable,
@@ -16,6 +21,7 @@ from stoker_openstack.schema_helpers import (
     mutable,
     schema,
 )
+from stoker_openstack.stages import Plans, Stage, StageContext
 
 _ADDRESS_ATTRIBUTES = ("PrivateIp", "PublicIp", "PrivateDnsName", "PublicDnsName")
 _BLOCK_DEVICE = map_of(
@@ -91,10 +97,46 @@ def _scheduler_hints(values: JsonMap) -> JsonMap:
     return {key: found if len(found) > 1 else found[0] for key, found in hints.items()}
 
 
+_JOIN = Stage("join_balancers", stored_as="join_balancers")
+
+
+class _BalancedServer(Server):
+    """A server that is a member of the load balancers in its property `load_balancers`."""
+
+    plans: ClassVar[Plans] = {
+        **Server.plans,
+        "create": (*Server.plans["create"], _JOIN),
+        "update": (*Server.plans["update"], _JOIN),
+        "delete": (Stage("leave_balancers", stored_as="leave_balancers"), *Server.plans["delete"]),
+        "drain": (_JOIN,),
+        "undrain": (_JOIN, Stage("wait_healthy", stored_as="wait_healthy")),
+    }
+
+    async def join_balancers(self, context: StageContext) -> None:
+        """Add the server's address to each load balancer. It is disabled from a drain until the undrain."""
+        if context.call.verb in ("drain", "undrain"):
+            context.data["drained"] = context.call.verb == "drain"
+        for name in context.desired.get("load_balancers", ()):
+            balancer = await context.cloud.resolve_id(apis.LOAD_BALANCER, name)
+            own, enabled = [context.physical_id], not context.data.get("drained")
+            await backends.set_members(context, balancer, context.token_mark, own, enabled=enabled)
+
+    async def wait_healthy(self, context: StageContext) -> None:
+        for name in context.desired.get("load_balancers", ()):
+            balancer = await context.cloud.resolve_id(apis.LOAD_BALANCER, name)
+            await backends.wait_for_members(context, balancer, context.token_mark)
+
+    async def leave_balancers(self, context: StageContext) -> None:
+        for name in context.desired.get("load_balancers", ()):
+            with suppress(CloudObjectNotFound, BalancerFailed):
+                balancer = await context.cloud.resolve_id(apis.LOAD_BALANCER, name)
+                await backends.set_members(context, balancer, context.token_mark, ())
+
+
 class Instance(TranslatedResource):
     """A Nova server."""
 
-    implementation = Server
+    implementation = _BalancedServer
     plans = implementation.plans
     renamed: ClassVar = {
         "ImageId": "image",
@@ -102,6 +144,7 @@ class Instance(TranslatedResource):
         "KeyName": "key_name",
         "AvailabilityZone": "availability_zone",
         "UserData": "user_data",
+        "LoadBalancerNames": "load_balancers",
     }
     schema = schema(
         "AWS::EC2::Instance",
@@ -120,6 +163,7 @@ class Instance(TranslatedResource):
             "SecurityGroups": immutable("list", "Its security groups, by name or id."),
             "SecurityGroupIds": immutable("list", "More security groups."),
             "UserData": immutable("string", "The script that it runs at its first boot.", write_only=True),
+            "LoadBalancerNames": immutable("list", "The load balancers to join; a group sets this."),
             "Tags": mutable("list", "Its metadata.", item=KEY_AND_VALUE),
             "NovaSchedulerHints": immutable("list", "Hints for Nova's scheduler.", item=KEY_AND_VALUE),
             "Volumes": immutable(
@@ -154,6 +198,7 @@ class Instance(TranslatedResource):
         check=_problems,
         effects=lambda old, new: {"InstanceType": "restart"},
         prepares_replacement=True,
+        drains=True,
     )
 
     def translate(self, values: JsonMap) -> JsonMap:

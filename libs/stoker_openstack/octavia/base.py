@@ -28,7 +28,7 @@ class BalancerFailed(ActionFailed):
     """Octavia refuses a change to a part of a load balancer, because the load balancer is in ERROR."""
 
 
-async def wait_if_immutable(context: StageContext, change: Awaitable[None]) -> None:
+async def wait_if_immutable(context: StageContext, change: Awaitable[object]) -> None:
     """Await a change. Raise `NotReady` if the load balancer is busy, or else `BalancerFailed`."""
     try:
         await change

@@ -91,6 +91,14 @@ class Pool(OctaviaResource):
     )
 
 
+async def wait_until_healthy(context: StageContext, member: JsonMap, pool_id: str) -> None:
+    """Raise `NotReady` while the pool's health monitor checks the member, and has not seen it working."""
+    if member["admin_state_up"] and member["operating_status"] in ("OFFLINE", "ERROR"):
+        pool = await context.cloud.get(apis.POOL, pool_id)
+        if pool["healthmonitor_id"] and pool["listeners"] and pool["operating_status"] != "OFFLINE":
+            raise NotReady
+
+
 class PoolMember(OctaviaResource):
     """One back end of a pool. Its data has `drained` while a change to its group keeps it disabled."""
 
@@ -137,10 +145,7 @@ class PoolMember(OctaviaResource):
         """Wait until the pool's health monitor has seen the member working, if the monitor is checking it."""
         actual = await self.fetch(context)
         self.check_ready(actual)
-        if actual["admin_state_up"] and actual["operating_status"] in ("OFFLINE", "ERROR"):
-            pool = await context.cloud.get(apis.POOL, context.data["pool"])
-            if pool["healthmonitor_id"] and pool["listeners"] and pool["operating_status"] != "OFFLINE":
-                raise NotReady
+        await wait_until_healthy(context, actual, context.data["pool"])
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
         return {"admin_state_up": context.desired["admin_state_up"]} if context.data.get("drained") else {}
