@@ -11,7 +11,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from stoker_converge.container_types.group_spec import is_group
-from stoker_converge.model.rows import NO_MARKS, TEMPLATE_TYPE, Resource, Stack
+from stoker_converge.model.rows import NO_MARKS, Resource, Stack
 from stoker_converge.primitives.scheduler import Scheduler
 from stoker_converge.state import bindings
 from stoker_converge.state.resolver import RowResolver, mark_container_attributes
@@ -23,6 +23,7 @@ from stoker_hot.stack.definitions import define_resource, marks_of_fields
 from stoker_hot.stack.evaluation import Evaluation
 from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks, nested_input_marks
 from stoker_hot.stack.scope import Scope
+from stoker_hot.stack.stack_types import NESTED_STACK_TYPES
 
 _EVERYTHING = FieldMarks(properties=True, metadata=True)
 
@@ -89,7 +90,7 @@ async def _mark_inside(tree: Tree, scheduler: Scheduler, container: Resource, st
     if not is_group(container.resolved_type):
         passed = nested_input_marks(
             FieldMarks(marks.properties, marks.metadata),
-            is_template_resource=container.resolved_type == TEMPLATE_TYPE,
+            NESTED_STACK_TYPES.get(container.resolved_type),
         )
         if passed:
             stack.bindings = {
