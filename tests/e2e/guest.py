@@ -24,14 +24,21 @@ def heat_agents():
 
 
 class Guest:
-    """The agent of one server. `settings` is the server's `os_collect_config` attribute."""
+    """The agent of one server. `settings` is the server's `os_collect_config` attribute.
 
-    def __init__(self, folder, settings):
+    `hook` is the text of a program that takes the place of the script hook.
+    """
+
+    def __init__(self, folder, settings, hook=None):
         # os-collect-config's default collectors would contact a cloud's metadata address.
         assert settings["collectors"] == ["request"]
         source = heat_agents()
         (folder / "hooks").mkdir(parents=True)
-        (folder / "hooks/script").symlink_to(source / "heat-config-script/install.d/hook-script.py")
+        if hook is None:
+            (folder / "hooks/script").symlink_to(source / "heat-config-script/install.d/hook-script.py")
+        else:
+            (folder / "hooks/script").touch(0o755)
+            (folder / "hooks/script").write_text(hook)
         paths = {
             "HEAT_CONFIG_HOOKS": "hooks",
             "HEAT_SHELL_CONFIG": "deployments.json",
