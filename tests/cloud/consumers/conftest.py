@@ -9,7 +9,7 @@ from tests.cloud.rig import cloud, seed
 def consumers():
     """The folder of the virtual environment."""
     env = cloud.HOME / "consumers-env"
-    cloud._install(env, cloud.HERE.parent / "consumers/requirements.txt")
+    cloud.install(env, cloud.HERE.parent / "consumers/requirements.txt")
     return env
 
 

@@ -127,15 +127,15 @@ def _build_if_changed(stamp: Path, inputs: list[Path], build) -> None:
         stamp.write_text(digest)
 
 
-def _install(env: Path, requirements: Path) -> None:
+def install(env: Path, requirements: Path) -> None:
     """Install the packages of a requirements file in a virtual environment, unless they are there."""
 
-    def install():
+    def run_uv():
         _report(f"installing {requirements.name}")
         _run("uv", "venv", "--allow-existing", "--python", sys.executable, env)
         _run("uv", "pip", "install", "--python", env, "-r", requirements)
 
-    _build_if_changed(env.with_suffix(".stamp"), [requirements], install)
+    _build_if_changed(env.with_suffix(".stamp"), [requirements], run_uv)
 
 
 def execute_sql(*statements: str) -> None:
@@ -197,7 +197,7 @@ def prepare() -> None:
     if not shutil.which("mariadbd", path=VARIABLES["PATH"]):
         raise RuntimeError("the cloud needs MariaDB: apt-get install mariadb-server-core mariadb-client-core")
     LOGS.mkdir(parents=True, exist_ok=True)
-    _install(ENV, HERE / "requirements.txt")
+    install(ENV, HERE / "requirements.txt")
     config.write(ETC, STATE, ENV)
     try:
         _build_if_changed(HOME / "seeded.stamp", [HERE / "requirements.txt"], _migrate)
@@ -240,7 +240,7 @@ def add(*names: str) -> None:
 def _add_optional(name: str) -> None:
     """Install, configure and start an optional service, and put it in the catalog."""
     service, home, migrated = optional.SERVICES[name], ETC / name, STATE / f"{name}.migrated"
-    _install(OPTIONAL_ENV, HERE / "optional-requirements.txt")
+    install(OPTIONAL_ENV, HERE / "optional-requirements.txt")
     optional.write(name, home, STATE, OPTIONAL_ENV)
     python = ("env", f"HOME={home}", *OPTIONAL_SERVICE)
     if not migrated.exists():
