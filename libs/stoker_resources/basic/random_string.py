@@ -111,7 +111,8 @@ class RandomString(ResourceType):
         return Done(physical_name(call), attributes=value, data=value)
 
     async def adopt(self, call: Call) -> Step:
-        return Done(attributes={"value": call.data.get("value")})
+        value = {"value": call.data.get("value") or call.attributes.get("value")}
+        return Done(attributes=value, data=value)
 
 
 def _generate(alphabets: list[_Alphabet], length: int) -> str:

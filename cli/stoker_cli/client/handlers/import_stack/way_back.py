@@ -119,7 +119,8 @@ def _adopt_request(job: Job, fields: JsonMap) -> JsonMap:
 def _entries(resources: JsonMap) -> Iterator[tuple[str, JsonMap]]:
     """Yield an export's resources as Heat takes them: each has an id, and its data is text."""
     for name, entry in resources.items():
-        data = entry["resource_data"]
+        # A random string that release a14ca22 adopted has its value only as an attribute.
+        data = {"value": entry.get("attributes", {}).get("value")} | entry["resource_data"]
         kept = {
             key: data[key] for key in ("value", "private_key", "endpoint") if isinstance(data.get(key), str)
         }
