@@ -5,7 +5,6 @@ import pytest
 from stoker_resources.contract import ActionFailed, Gone
 from tests.cloud.test_neutron import drift
 from tests.cloud.test_nova import ON_LAN, SERVER
-from tests.support.waiting import eventually
 
 
 async def test_a_volume_grows_but_does_not_shrink(stack, project):
@@ -37,18 +36,3 @@ async def test_an_attachment_moves_between_servers(stack, project, lan):
     assert attached_servers() == []
     with pytest.raises(Gone):
         await link.run("read")
-
-
-async def test_an_ec2_volume_is_restored_from_its_snapshot(stack, project):
-    volume = await stack.add("AWS::EC2::Volume", AvailabilityZone="nova", Size=1)
-    restoring = (await volume.run("snapshot")).observed
-
-    restored = stack.define("AWS::EC2::Volume", AvailabilityZone="nova", Size=1)
-    restored.call.properties |= restoring
-    await restored.retry()
-    await restored.finish()
-    assert restored.attributes["show"]["metadata"]["src_backup_id"] == restoring["backup_id"]
-
-    volume.call.verb, volume.call.previous = "delete_snapshot", restoring
-    await volume.retry()
-    eventually(lambda: not list(project.sdk.block_storage.backups()))

@@ -19,9 +19,11 @@ def install():
 
 def register():
     """Register a DHCP agent and an L3 agent on each host. Call this after the plug-ins are loaded."""
+    from neutron.scheduler.dhcp_agent_scheduler import WeightScheduler
     from neutron_lib import context
     from neutron_lib.plugins import directory
 
+    directory.get_plugin().network_scheduler = WeightScheduler()  # With no RPC workers, Neutron loads none.
     for host in AGENT_HOSTS:
         for kind, name in (("DHCP agent", "dhcp"), ("L3 agent", "l3")):
             state = {"agent_type": kind, "binary": f"neutron-{name}-agent", "topic": f"{name}_agent"}
