@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from stoker_hot.values import JsonMap
+from stoker_hot.values import Json, JsonMap
 from stoker_openstack import apis
 from stoker_openstack.errors import CloudObjectNotFound
 from stoker_openstack.field_mapping import text_values
@@ -35,6 +35,11 @@ _COPIED_FIELDS = {
     "key_name": "key_name", "availability_zone": "availability_zone", "config_drive": "config_drive",
     "diskConfig": "OS-DCF:diskConfig", "admin_pass": "adminPass",
 }  # fmt: skip
+
+
+def _is_set(actual: Json, wanted: Json) -> bool:
+    """Return whether a server has exactly this metadata, or exactly these tags in any order."""
+    return set(actual) == set(wanted) if isinstance(wanted, list) else bool(actual == wanted)
 
 
 class Server(RestResource):
@@ -194,7 +199,8 @@ class Server(RestResource):
             )
         fields = {"metadata": text_values(context.desired["metadata"]), "tags": context.desired.get("tags")}
         for key, value in self.identity.mark(context, fields, creating=False).items():
-            if context.changed(key):
+            # Nova refuses these during a resize, which an interrupted attempt may have started after them.
+            if context.changed(key) and not _is_set((await self.fetch(context))[key], value):
                 await context.cloud.request(
                     self.collection,
                     "PUT",
