@@ -9,7 +9,6 @@ from tests.cloud.examples.shared import (
     SUBNET,
     associated_addresses,
     new_floating_ip,
-    new_port,
 )
 
 TESTED_ON = "Nova, Neutron and Cinder"
@@ -105,7 +104,14 @@ EXAMPLES = [
             "Tags": [{"Key": "a", "Value": "1"}],
             "InstanceType": "m1.small",
             "SubnetId": OTHER_SUBNET,
-            "NetworkInterfaces": [{"NetworkInterfaceId": new_port(), "DeviceIndex": "0"}],
+            "NetworkInterfaces": [
+                {
+                    "NetworkInterfaceId": Prerequisite(
+                        "AWS::EC2::NetworkInterface", {"SubnetId": VPC_SUBNET}
+                    ),
+                    "DeviceIndex": "0",
+                }
+            ],
         },
         unobserved=["SubnetId"],
         listed=lambda cloud, _: [each.id for each in cloud.compute.servers() if each.status != "DELETED"],
