@@ -44,8 +44,10 @@ _HEALTH_CHECK = {
 
 def _problems(values: JsonMap) -> Iterator[str]:
     check = values.get("HealthCheck")
-    times = [check.get(key) for key in ("Interval", "Timeout")] if isinstance(check, dict) else []
-    if times and all(isinstance(each, int) for each in times) and times != sorted(times, reverse=True):
+    interval, timeout = (
+        check.get(key) if isinstance(check, dict) else None for key in ("Interval", "Timeout")
+    )
+    if isinstance(interval, int) and isinstance(timeout, int) and interval < timeout:
         yield 'HealthCheck: "Interval" must not be less than "Timeout"'
 
 
