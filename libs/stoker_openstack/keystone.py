@@ -3,6 +3,7 @@
 A trust lets executors act for a user after the user's token has expired.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -115,6 +116,8 @@ class KeystoneAuthenticator:
             raise ValueError("Keystone did not accept these credentials for this project.")
         if "project" not in response.json()["token"]:
             raise ValueError("This user has no default project. Name a project.")
+        if response.json()["token"].get("application_credential", {}).get("access_rules") is not None:
+            raise ValueError("Stoker does not accept an application credential that has access rules.")
         return str(response.headers["X-Subject-Token"])
 
 
@@ -127,7 +130,6 @@ def _login(fields: Mapping[str, str]) -> JsonMap:
     user = {"name": fields["user"], "domain": {"name": domain}, "password": fields["secret"]}
     login: JsonMap = {"identity": {"methods": ["password"], "password": {"user": user}}}
     if project := fields.get("project"):
-        login["scope"] = {
-            "project": {"name": project, "domain": {"name": fields.get("project_domain") or domain}}
-        }
+        by_name = {"name": project, "domain": {"name": fields.get("project_domain") or domain}}
+        login["scope"] = {"project": {"id": project} if re.fullmatch("[0-9a-f]{32}", project) else by_name}
     return login

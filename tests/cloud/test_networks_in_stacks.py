@@ -47,6 +47,7 @@ def test_a_floating_ip_follows_its_port_to_a_new_subnet_and_back(api, project):
 
     api.wait(stack := api.create(published_port("10.20.0.0/24")), "CREATE_COMPLETE")
     address, port, _ = target()
+    fixed_ips = project.network.get_port(port).fixed_ips
 
     failing = {"type": "OS::Heat::TestResource", "properties": {"fail": True}, "depends_on": ["address"]}
     api.update(stack, published_port("10.21.0.0/24", last=failing), disable_rollback=False)
@@ -55,6 +56,7 @@ def test_a_floating_ip_follows_its_port_to_a_new_subnet_and_back(api, project):
         each["resource_name"] for each in api.events(stack) if "FAILED" in each["resource_status"]
     }
     assert target() == (address, port, "10.20.0")
+    assert project.network.get_port(port).fixed_ips == fixed_ips
 
     api.update(stack, published_port("10.21.0.0/24"))
     api.wait(stack, "UPDATE_COMPLETE")
@@ -91,3 +93,31 @@ def test_a_vpc_leads_an_elastic_ip_to_its_instance(api, project):
     api.delete_stack(stack)
     api.wait(stack, "DELETE_COMPLETE")
     assert project.objects() == {}
+
+
+def test_a_port_forwarding_follows_its_ports_address_and_back(api, project):
+    def forwarded(address, fail=False):
+        target = {"internal_port": ref("port"), "internal_ip_address": address, "internal_port_number": 22}
+        resources = typed(
+            "OS::Neutron",
+            net=("Net", {}),
+            subnet=("Subnet", {"network": ref("net"), "cidr": "10.0.0.0/24"}),
+            router=("Router", {"external_gateway_info": {"network": "public"}}),
+            link=("RouterInterface", {"router": ref("router"), "subnet": ref("subnet")}),
+            port=("Port", {"network": ref("net"), "fixed_ips": [{"ip_address": address}]}),
+            ip=("FloatingIP", {"floating_network": "public"}),
+            ssh=(
+                "FloatingIPPortForward",
+                {"floating_ip": ref("ip"), "protocol": "tcp", "external_port": 22, **target},
+            ),
+        )
+        last = {"type": "OS::Heat::TestResource", "properties": {"fail": fail}, "depends_on": "ssh"}
+        return template(resources | {"last": last})
+
+    api.wait(stack := api.create(forwarded("10.0.0.10")))
+    api.update(stack, forwarded("10.0.0.11", fail=True), disable_rollback=False)
+    api.wait(stack, "ROLLBACK_COMPLETE")
+
+    (address,) = project.network.ips(project_id=project.id)
+    assert [each.internal_ip_address for each in project.network.port_forwardings(address)] == ["10.0.0.10"]
+    assert api.event_statuses(stack, "ssh").count("UPDATE_COMPLETE") == 2

@@ -4,6 +4,8 @@ from stoker_openstack import apis, ordering
 from stoker_openstack.identity import MarkInText
 from stoker_openstack.neutron.base import NeutronResource
 from stoker_openstack.schema_helpers import IP, between, immutable, mutable, one_of, reference, schema
+from stoker_openstack.stages import StageContext
+from stoker_resources.contract import Gone
 
 _PORT_NUMBER = between(1, 65535)
 
@@ -43,3 +45,13 @@ class FloatingIPPortForward(NeutronResource):
         },
         after=ordering.port_forward_dependencies,
     )
+
+    async def check_updatable(self, context: StageContext) -> None:
+        """Create the forwarding again if it is gone. Neutron deletes it when its port loses the address."""
+        try:
+            await super().check_updatable(context)
+        except Gone:
+            if not context.changed("internal_ip_address", "internal_port"):
+                raise
+            context.physical_id = ""
+            await self.create_object(context)

@@ -6,6 +6,7 @@ from typing import ClassVar
 from stoker_hot.schema import Attribute, ReplaceRule
 from stoker_hot.values import Json, JsonMap
 from stoker_openstack import apis, ordering
+from stoker_openstack.errors import CloudError
 from stoker_openstack.field_mapping import KEEP, includes, to_api
 from stoker_openstack.identity import MarkInText
 from stoker_openstack.neutron import moved_addresses
@@ -113,7 +114,8 @@ class Port(NeutronResource):
     """A Neutron port, which hands its addresses to its replacement.
 
     While the addresses are released, the resource's data holds them under `released`, and the port's floating
-    IPs under `floating`, for a rollback.
+    IPs under `floating`, for a rollback. Under `former` it holds the addresses that the last update dropped.
+    A port that returns to their subnet gets them again, so that a rollback changes none of its dependents.
     """
 
     collection = apis.PORT
@@ -195,13 +197,26 @@ class Port(NeutronResource):
             return await super().send_update(context, body)
         present = (await self.fetch(context))["fixed_ips"]
         requests = _with_kept_addresses(body["fixed_ips"], present)
-        await moved_addresses.release(context, [each for each in present if each not in requests])
+        dropped, former = [each for each in present if each not in requests], context.data.get("former", [])
+        await moved_addresses.release(context, dropped)
         try:
-            await super().send_update(context, body | {"fixed_ips": requests})
+            await self._send_addresses(context, body, _with_kept_addresses(requests, former), requests)
+            context.data["former"] = dropped or former
         except ActionFailed as error:
             if not error.retry:
                 await moved_addresses.restore(context)
             raise
+
+    async def _send_addresses(
+        self, context: StageContext, body: JsonMap, preferred: list[JsonMap], requests: list[JsonMap]
+    ) -> None:
+        """Ask for the preferred addresses, or else for any that meet the requests."""
+        try:
+            await super().send_update(context, body | {"fixed_ips": preferred})
+        except CloudError as error:
+            if preferred == requests or error.status not in (400, 409):
+                raise
+            await super().send_update(context, body | {"fixed_ips": requests})
 
     async def configure(self, context: StageContext) -> None:
         """Set the tags, and restore the floating IPs that this update or a failed one has released."""

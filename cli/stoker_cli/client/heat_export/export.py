@@ -16,7 +16,7 @@ from stoker_hot.values import JsonMap
 from stoker_resources.registry import load_catalog
 
 PARAMETER_SECTIONS: Final = ("parameters", "parameter_defaults")
-_STATE_ATTRIBUTES: Final = ("value", "output", "private_key", "data", "removed_rsrc_list")
+_STATE_ATTRIBUTES: Final = ("value", "output", "private_key", "data", "removed_rsrc_list", "SecretAccessKey")
 """The attributes that reveal state which only Heat stores. Heat returns null for one that a type lacks."""
 _ADMIN_FIELDS: Final = (
     "OS-EXT-SRV-ATTR:",
@@ -136,6 +136,8 @@ def _stored_values(kind: str, shown: JsonMap) -> JsonMap:
     data = {key: shown[key] for key in ("value", "private_key", "data") if shown.get(key) is not None}
     if shown.get("output") is not None:
         data.setdefault("value", shown["output"])
+    if shown.get("SecretAccessKey"):
+        data["secret_key"] = shown["SecretAccessKey"]
     if "output_values" in shown:
         data["output_values"] = shown["output_values"]
     if kind == "OS::Heat::SwiftSignalHandle" and shown.get("endpoint"):
