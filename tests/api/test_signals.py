@@ -104,7 +104,9 @@ def test_a_guest_reads_its_deployment_and_reports_back(api, guest, way):
     api.wait_resource(stack, "server", "CREATE_COMPLETE")
     url = show_resource(api, stack, "server")["attributes"]["os_collect_config"]["request"]["metadata_url"]
     (config,) = eventually(lambda: guest.get(url).json()["deployments"], "the deployment")
-    assert api.request_json("GET", f"{stack}/resources/server/metadata")["metadata"] == guest.get(url).json()
+    metadata = api.request_json("GET", f"{stack}/resources/server/metadata")["metadata"]
+    settings = {"collectors": ["request"], "request": {"metadata_url": url}}
+    assert guest.get(url).json() == metadata | {"os-collect-config": settings}
     assert guest.head(url).status_code == 200 and guest.get(url).json()["role"] == "web"
 
     outputs = {"result": "done"}

@@ -18,8 +18,8 @@ from tests.support.waiting import eventually
 CHAINS = int(os.environ.get("TEST_SECRET_CHAINS", "24"))
 FIRST, SECOND = "Zq7Xk2Vw9@Jm4Qz8Yw:Kx5Zj3Rv\nQx6Wz1Jq", "Hy5Pf8Gb3@Wn6Kj2Tq:Vz7Hx4Ng\nJw9Yq3Zk"
 HIDDEN = {"parameters": {"secret": {"type": "string", "hidden": True}}}
-NOT_SEARCHED = re.compile("/resource_types/|/template_versions/|^/signed/")
-"""The routes that show no stored data, and those that take a signature instead of a token."""
+NOT_SEARCHED = re.compile("/resource_types/|/template_versions/|/imports/|^/signed/")
+"""The routes that show no value of a stack, and those that take a signature instead of a token."""
 
 
 def deploy(chain):

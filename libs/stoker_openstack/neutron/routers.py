@@ -16,7 +16,6 @@ from stoker_openstack.schema_helpers import (
     ENABLED,
     NAME,
     OWNER,
-    TEXT,
     at_most_one,
     exactly_one,
     immutable,
@@ -70,9 +69,7 @@ class Router(NeutronResource):
             "tenant_id": OWNER,
             "tags": TAGS,
             "value_specs": VALUE_SPECS,
-            "l3_agent_ids": mutable(
-                "list", "The L3 agents that host it; for administrators.", item=TEXT, sent=False
-            ),
+            "l3_agent_ids": mutable("list", "The L3 agents that host it; for administrators.", sent=False),
             "l3_agent_id": mutable("string", "The older form of `l3_agent_ids`, for one agent.", sent=False),
         },
         {
