@@ -11,7 +11,8 @@ from tests.cloud.rig import cloud
 
 def _case(example, module):
     services = getattr(module, "SERVICES", ())
-    marks = () if services else pytest.mark.core
+    marks = [] if services else [pytest.mark.core]
+    marks += [pytest.mark.admin] if example.admin else []
     return pytest.param(
         "admin" if example.admin else "member", example, services, id=example.type, marks=marks
     )
