@@ -109,6 +109,9 @@ class FailureChecker:
         if is_checked and (is_unhealthy or self._history.kind_of(event) == "mark"):
             self._last_failed_action = event.sequence
             return
+        if action is None and self._scales_mixed_members(event):
+            self._last_failed_action = event.sequence
+            return
         if action and (action.refused or self._has_missed_deadline(action, event)):
             if not action.refused:
                 self._overdue_actions.append(action)
@@ -123,6 +126,19 @@ class FailureChecker:
         raise Violation(
             Guarantee.NEVER_STUCK, f"{event.path} is {event.action}_FAILED for no cause: {event.reason}"
         )
+
+    def _scales_mixed_members(self, event):
+        """Return whether the event is a scaling's, and the last update changed the type of a group's members.
+
+        If that update has not finished, no definition of a dependent can read both kinds of member.
+        """
+        if self._history.kind_of(event) not in ("up", "down") or len(self._history.trees) < 2:
+            return False
+        before, after = (
+            {node.name: node.children[0].kind for node in walk(tree) if node.kind == "scaling"}
+            for tree in self._history.trees[-2:]
+        )
+        return any(before.get(name, kind) != kind for name, kind in after.items())
 
     def _is_removed(self, event):
         """Return whether the running update removes the resource, which it may have refreshed before."""
