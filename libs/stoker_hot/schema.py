@@ -136,6 +136,11 @@ class TypeSchema:
     drains: bool = False
     """The object sends traffic to a member of a group, so Stoker calls `drain` before it changes or removes
     that member, and `undrain` afterwards."""
+    holds_data: Literal["none", "ephemeral", "persistent"] = "persistent"
+    """What is lost with the object, which limits automatic repair. With "none", the object is only
+    configuration, so repair may create it again or replace it. With "ephemeral", a live object has data, so
+    repair never deletes or rebuilds it, but creates it again once it is gone. With "persistent", repair never
+    deletes the object and never creates it again; it only reports it."""
 
 
 class Sample(NamedTuple):
