@@ -79,6 +79,7 @@ class Engine:
         more = bool(self._marking.ready) or self._run_traversals(manager, budget)
         next_timer = min((traversal.next_wake_time() for traversal in manager.traversals), default=None)
         tree.root_state.wake_at = now if more else next_timer
+        tree.root_state.drifted = len(tree.drifted)
         effects = tree.recorder.finish_step()
         effects.more = more
         return effects

@@ -4,15 +4,15 @@ A workflow decides everything from the stored rows, so running it again does onl
 That is how a new planner resumes an operation, and how a dry run predicts one.
 """
 
-from stoker_converge.apply import deletion_policies, draining, forward, lifecycle
+from stoker_converge.apply import deletion_policies, draining, forward, lifecycle, repair, stack_rows
 from stoker_converge.apply.dependents import DependentRefresh
 from stoker_converge.apply.groups import scaling
 from stoker_converge.container_types.group_spec import is_group
 from stoker_converge.destroy.cleanup import Deletion
-from stoker_converge.model.operations import ActOnEach, CleanUp, Converge, Destroy, Scale, UndoCreate
+from stoker_converge.model.operations import ActOnEach, CleanUp, Converge, Destroy, Repair, Scale, UndoCreate
 from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.primitives.scheduler import Halted
-from stoker_converge.runtime import containers
+from stoker_converge.runtime import containers, guards
 from stoker_converge.runtime.traversal import Failure, Inherited, StackContext, Traversal
 from stoker_converge.state import bindings
 from stoker_hot.diagnostics.errors import TemplateError
@@ -46,6 +46,8 @@ async def _run_goal(traversal: Traversal, stack: Stack) -> None:
             await lifecycle.act_on_each(traversal, stack)
         case Scale():
             await scaling.scale(traversal, goal, forward.visit)
+        case Repair():
+            await repair.repair(traversal, goal, forward.visit)
         case CleanUp():
             await _clean_up_in_background(traversal)
 
@@ -55,7 +57,10 @@ async def _delete_all(traversal: Traversal, stack: Stack) -> None:
     tree, owner = traversal.tree, traversal.tree.owners.get(stack.id)
     if isinstance(traversal.operation.goal, Destroy):
         await deletion_policies.keep_safest(traversal, stack)
-    await Deletion(tree, [owner] if owner else tree.members(stack.id)).run(traversal, traversal.cancel_scope)
+    rows = [owner] if owner else tree.members(stack.id)
+    if not (traversal.operation.abandons or guards.may_delete(traversal, rows)):
+        raise Halted
+    await Deletion(tree, rows).run(traversal, traversal.cancel_scope)
     if owner is None:
         stack.outputs, stack.settled_binding = {}, 0
         tree.set_bindings(stack, {})
@@ -87,6 +92,7 @@ async def _converge(traversal: Traversal, stack: Stack, goal: Converge) -> None:
         traversal.wanted_total = len(tree.rows) - len(inside)
     try:
         await forward.apply_stack(traversal, context)
+        stack_rows.retire_unmoved(traversal)
     except Halted:
         if traversal.operation.action == "ROLLBACK" and not traversal.cancel_scope.cancelled:
             await _clean_up_what_was_rolled_back(traversal, stack)

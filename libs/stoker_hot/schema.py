@@ -141,6 +141,8 @@ class TypeSchema:
     configuration, so repair may create it again or replace it. With "ephemeral", a live object has data, so
     repair never deletes or rebuilds it, but creates it again once it is gone. With "persistent", repair never
     deletes the object and never creates it again; it only reports it."""
+    is_container: bool = False
+    """The type is one of Stoker's own nested stacks or groups. A plug-in leaves this false."""
 
 
 class Sample(NamedTuple):

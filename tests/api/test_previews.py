@@ -94,7 +94,7 @@ def test_policies_that_cannot_be_ordered_are_refused_with_the_cycle(api):
     ids=["from a parameter", "name from a function", "whole policy from a function"],
 )
 def test_a_cycle_is_refused_when_a_function_computes_the_delete_first_policy(api, policy):
-    """The update runs its dry run only if `TemplateSet.may_use_cleanup_policy` allows for functions."""
+    """The update runs its dry run only if `TemplateSet.policy_usage` allows for functions."""
 
     def request(image):
         disk = fake_resource(update_replace_value=image) | {"update_policy": policy}

@@ -12,6 +12,7 @@ from msgspec import msgpack
 from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.engine import Engine
 from stoker_converge.model.commands import Command, CreateStack, UpdateStack
+from stoker_converge.model.operations import Converge
 from stoker_converge.model.rows import RootState, Stack
 from stoker_converge.model.tasks import Outcome
 from stoker_converge.plan.preview import preview
@@ -123,7 +124,7 @@ class World:
                 raise effects.internal_errors[0]
             self.root_state = stored(effects.root_state)
             self.stacks |= {stack.id: stored(stack) for stack in effects.stacks}
-            self.rows |= {row.id: stored(row) for row in effects.added + effects.changed}
+            self.rows |= {row.id: stored(row) for row in effects.added + effects.changed + effects.moved}
             for id in effects.removed:
                 del self.rows[id]
             self.events += effects.events
@@ -172,7 +173,7 @@ class World:
 
     def preview(self, *arguments, **options):
         revision = self.revise(*arguments, **options)
-        return preview(self.load(), stack_id=ROOT, revision=revision, now=self.now)
+        return preview(self.load(), stack_id=ROOT, goal=Converge(revision=revision), now=self.now)
 
     def settle(self):
         """Run every action that is not blocked, and return the root's status."""

@@ -20,6 +20,10 @@ class Guarantee(StrEnum):
     DELETION_POLICIES = "deletion policies"
     HOOKS = "hooks"
     HIDDEN_VALUES = "hidden values"
+    EXACT_PLANS = "exact plans"
+    PROTECTION = "protection"
+    SAFE_REPAIR = "safe repair"
+    REPAIR_SETTLES = "repair settles"
     FAIRNESS = "fairness between tenants"
     NO_INTERNAL_ERROR = "no internal error"
 

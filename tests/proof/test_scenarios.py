@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.proof.simulation.client import run_scenario
 from tests.proof.simulation.command import trace_of
+from tests.proof.simulation.run import run_scenario
 from tests.proof.simulation.scenario import FaultProfile, Request, Scenario
 from tests.proof.simulation.tree_model import FROM_PARENT, Node
 

@@ -5,8 +5,8 @@ import pytest
 from tests.proof.mutation.command import apply_mutation, first_violation
 from tests.proof.mutation.mutations import MUTATIONS
 from tests.proof.simulation import provider
-from tests.proof.simulation.client import run_scenario
 from tests.proof.simulation.command import run_seeds, trace_of
+from tests.proof.simulation.run import run_scenario
 from tests.proof.simulation.scenario import generate_scenario
 from tests.proof.simulation.shrink import shrink
 from tests.proof.simulation.tree_model import walk

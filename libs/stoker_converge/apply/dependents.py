@@ -1,13 +1,14 @@
-"""Refreshes the dependents of a group: updates them to what the group publishes now.
+"""Refreshes the dependents of a group or of a repaired resource: updates them to its present values.
 
 A dependent is evaluated from its stored definition. The forward pass reaches it only after the group is
 done, so during a rolling update it still has its old template, and a scaling has no new template at all.
 """
 
+from collections.abc import Iterable
+
 from stoker_converge.apply.desired import definitions_of, desired_state
 from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import is_group
-from stoker_converge.model.operations import Scale
 from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.runtime import dispatch
 from stoker_converge.runtime.traversal import Inherited, StackContext, Traversal
@@ -31,13 +32,15 @@ def _direct_dependents(tree: Tree, row: Resource) -> list[Resource]:
         dependents += [
             other for other in tree.members(row.stack_id) if other.started and row.name in other.depends_on
         ]
-    return dependents
+    return [other for other in dependents if other.stack_id == row.stack_id]
 
 
 def _dependents_graph(tree: Tree, source: Resource) -> dict[str, list[str]]:
     """Return the source's direct and indirect dependents in its stack, each with its predecessors."""
     found: dict[str, list[str]] = {}
-    seen, unseen = {source.id}, [source]
+    generations = tree.generations(source.stack_id, source.name)
+    unseen = [source, *(row for row in generations if row.retired_by_refresh and row is not source)]
+    seen = {row.id for row in unseen}
     while unseen:
         dependency = unseen.pop()
         for dependent in _direct_dependents(tree, dependency):
@@ -73,7 +76,7 @@ def _stored_resolver(tree: Tree, dependent: Resource) -> RowResolver:
 
 
 class DependentRefresh:
-    """One refresh of all that depends on a container, through the whole tree."""
+    """One refresh of all that depends on a container or a repaired resource, through the whole tree."""
 
     def __init__(self, traversal: Traversal, inherited: Inherited, visit: Visit) -> None:
         self._traversal, self._inherited, self._visit = traversal, inherited, visit
@@ -83,6 +86,7 @@ class DependentRefresh:
     async def run(self, source: Resource) -> None:
         """Refresh the dependents in the source's stack, then its outputs, and so on up to the root."""
         tree = self._traversal.tree
+        self.skipped.update(id for id, row in tree.moved.items() if row.move_pending)
         for row in (source, *tree.ancestors(source)):
             stack, owner = tree.stacks[row.stack_id], tree.owners.get(row.stack_id)
             try:
@@ -111,8 +115,8 @@ class DependentRefresh:
             return row.id in traversal.released
         await dispatch.until_idle(tree, row)
         # In a user's update, a broken dependent is skipped: the new template may be what repairs it.
-        skip_broken = not isinstance(traversal.operation.goal, Scale)
-        if _is_going(tree, row) or row.action == "SUSPEND":
+        skip_broken = not traversal.operation.is_background
+        if _is_going(tree, row) or row.action == "SUSPEND" or row.move_pending:
             return False
         if skip_broken and not is_healthy(row) and not traversal.acted_on(row):
             return False
@@ -125,6 +129,10 @@ class DependentRefresh:
             _can_stand_for(resolver.find(name), definitions.get(name)) for name in definition.requires
         ):
             return False
+        if traversal.operation.is_repair and _waits_for_repair(
+            traversal, row, map(resolver.find, definition.requires)
+        ):
+            return False
         if skip_broken:
             try:
                 desired_state(traversal, context, definition, resolver)
@@ -132,6 +140,12 @@ class DependentRefresh:
                 return False
         await self._visit(traversal, context, definition, resolver)
         return True
+
+
+def _waits_for_repair(traversal: Traversal, row: Resource, dependencies: Iterable[Resource | None]) -> bool:
+    """Return whether a repair must leave the row, because its object or one that it uses is still lost."""
+    is_lost = row.loss and row.id not in traversal.repaired_ids
+    return bool(is_lost or any(one and one.loss == "gone" for one in dependencies))
 
 
 def _can_stand_for(row: Resource | None, definition: ResourceDefinition | None) -> bool:

@@ -61,7 +61,7 @@ def _snapshot_entry(traversal: Traversal, context: StackContext, name: str) -> S
     wanted = (goal.restore or pending) if isinstance(goal, Converge) else None
     if not (wanted or root.restored or root.to_restore):
         return None
-    path = f"{context.stack.path}.{name}" if context.stack.path else name
+    path = context.stack.path_of(name)
     if wanted and path in wanted:
         return wanted[path]
     if isinstance(goal, Converge) and not context.inherited.refreshing:
@@ -86,6 +86,8 @@ def _from_snapshot(resolved: ResolvedResource, entry: SnapshotEntry, schema: Typ
 def diff_mode(traversal: Traversal, context: StackContext) -> DiffMode:
     """Return how to compare in this context. A refresh of dependents repairs and renews nothing."""
     operation = traversal.operation
+    if operation.is_repair:
+        return DiffMode(traversal.number, repaired_ids=traversal.repaired_ids)
     if not isinstance(operation.goal, Converge) or context.inherited.refreshing:
         return DiffMode(traversal.number)
     return DiffMode(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from stoker_converge.apply import old_defaults, rollback, stack_rows
+from stoker_converge.apply import moves, old_defaults, rollback, stack_rows
 from stoker_converge.apply.desired import definitions_of, desired_state
 from stoker_converge.apply.groups.update import update_group
 from stoker_converge.apply.reconcile import reconcile
@@ -32,6 +32,7 @@ async def apply_stack(traversal: Traversal, context: StackContext) -> None:
     resolver = RowResolver.of_current(traversal.tree, context.stack.id)
     context.cancel_scope.check()
     stack_rows.count_wanted(traversal, context, len(definitions))
+    await moves.move_into(traversal, context, definitions)
     stack_rows.begin_removals(traversal, context, definitions)
     await stack_rows.add_new_rows(traversal, context, map(stack_rows.WantedRow.of, definitions.values()))
     dependencies = {name: definition.requires for name, definition in definitions.items()}
@@ -75,6 +76,9 @@ async def visit(
     row = await reconcile(traversal, context, desired, _apply_container)
     if not inherited.refreshing:
         traversal.release(row)
+    if row.move_pending:
+        row.move_pending = False
+        tree.save(row)
     if inherited.batch_group_id is None and tree.retired:
         for old in tree.generations(stack_id, name):
             if old.retired and old.cleanup in EARLY_POLICIES:

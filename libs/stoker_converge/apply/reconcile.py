@@ -9,11 +9,13 @@ from typing import TypeAlias
 
 from stoker_converge.apply import old_defaults, one_way
 from stoker_converge.apply.desired import diff_mode
+from stoker_converge.apply.policies import lift_protection, store_policies
 from stoker_converge.destroy import cleanup
 from stoker_converge.destroy.delete_first import delete_old_generations
 from stoker_converge.model.rows import PendingUpdate, Resource, StateBeforeUpdate
 from stoker_converge.model.transitions import ResourceTrigger
-from stoker_converge.runtime import dispatch
+from stoker_converge.primitives.scheduler import Halted
+from stoker_converge.runtime import dispatch, guards
 from stoker_converge.runtime.hooks import pause_at
 from stoker_converge.runtime.traversal import Failure, StackContext, Traversal
 from stoker_converge.state.diff import (
@@ -27,6 +29,7 @@ from stoker_converge.state.diff import (
     presumed_properties,
 )
 from stoker_converge.state.row_marks import add_marks, narrow_marks
+from stoker_converge.state.tree import Tree
 from stoker_hot.values import JsonMap, same
 
 ApplyContainer: TypeAlias = Callable[[Traversal, StackContext, Resource, DesiredState, Diff], Awaitable[None]]
@@ -118,7 +121,8 @@ async def _prepare_to_compare(
     if row.action == "SUSPEND":
         dispatch.start(traversal, row, "resume", "RESUME", "Resuming, so that it can be updated")
         await dispatch.until_succeeded(traversal, cancel_scope, row)
-    if repair_drift and not traversal.is_dry_run and row.drift_read_traversal != traversal.number:
+    is_read = traversal.is_dry_run or tree.root.plan or row.drift_read_traversal == traversal.number
+    if repair_drift and not is_read:
         row.drift_read_traversal = traversal.number
         await dispatch.run_as_part_of_update(traversal, cancel_scope, row, "read")
 
@@ -138,13 +142,16 @@ def _is_obsolete_create(
 def _check_allowed(
     traversal: Traversal, context: StackContext, row: Resource, desired: DesiredState, diff: Diff
 ) -> None:
-    """Halt if the type or `restricted_actions` forbids the change. The row's status stays as it is."""
+    """Halt if the type, `restricted_actions` or a guard forbids the change. No status changes."""
     action = {ChangeAction.UPDATE: "update", ChangeAction.REPLACE: "replace"}.get(diff.action)
     if diff.immutable:
         cause = f"{', '.join(diff.immutable)} cannot be changed once the resource exists"
     elif action in desired.definition.restricted_actions:
         cause = f"{action} is restricted for resource."  # Heat's words, which its clients match.
     else:
+        if action:
+            lift_protection(traversal.tree, row, desired.resolved.update_policy)
+            guards.check_change(traversal, row, desired, diff, diff_mode(traversal, context).uses_drift(row))
         return
     traversal.tree.emit_event(row, "UPDATE", "FAILED", cause)
     traversal.failures.append(Failure(row.path, cause))
@@ -157,6 +164,7 @@ def _store_definition(
     """Store the parts of the definition that need no action, such as policies and hooks, if they changed."""
     definition, resolved = desired.definition, desired.resolved
     add_marks(traversal.tree, row, resolved.marks, definition.schema)
+    store_policies(traversal, row, resolved.update_policy)
     if desired.reads_from:
         names = list(dict.fromkeys((*row.reads_from, *desired.reads_from)))
         if names != row.reads_from:
@@ -185,7 +193,7 @@ def _keep(traversal: Traversal, context: StackContext, row: Resource, desired: D
         tree.set_requires(row, desired.requires)
         row.binding = context.binding
         tree.save(row)
-    if row.drift and diff_mode(traversal, context).repair_drift:  # The template now matches the drift.
+    if row.drift and diff_mode(traversal, context).uses_drift(row):  # The template now matches the drift.
         row.properties, row.drift = desired.resolved.properties, None
         tree.save(row)
     defaulted = desired.defaulted()
@@ -218,7 +226,8 @@ async def _update(
         ),
     )
     task = dispatch.start(traversal, row, "update", "UPDATE", f"Updating: {diff.reason}", update=update)
-    task.previous = presumed_properties(row, resolved.properties, diff_mode(traversal, context).repair_drift)
+    uses_drift = diff_mode(traversal, context).uses_drift(row)
+    task.previous = presumed_properties(row, resolved.properties, uses_drift)
     task.properties, task.metadata = resolved.properties, resolved.metadata
     traversal.tree.add_requires(row, desired.requires)
     row.binding = context.binding
@@ -233,6 +242,8 @@ async def _retire_for_replace(
 ) -> None:
     """Retire the current generation, after its object has given up what the replacement needs."""
     tree = traversal.tree
+    if not guards.may_retire(traversal, old):
+        raise Halted
     cleanup.cancel_tasks(tree, [old], "it is being replaced")
     schema = tree.catalog.get(old.resolved_type)
     nothing_to_give_up = old.physical_id is None or old.prepared_for_replace or old.action == "DELETE"
@@ -271,6 +282,8 @@ async def _create(
     """Create a new generation, or adopt an object as one, and return its row."""
     tree, cancel_scope, definition = traversal.tree, context.cancel_scope, desired.definition
     row = await _row_to_create(traversal, context, desired, replaces)
+    if replaces is None and not desired.is_container:
+        guards.check_create(traversal, row)
     if traversal.on_diff and replaces is None:
         traversal.on_diff(context, row, desired, NEW_RESOURCE)
     _store_definition(traversal, context, row, desired)
@@ -281,6 +294,8 @@ async def _create(
         await apply_container(traversal, context, row, desired, diff)
         return row
     existing = _object_to_adopt(traversal, context, row, desired)
+    if existing is None and (adopted_id := _id_in_policy(tree, row, desired)):
+        existing, row.adopted_in = {"resource_id": adopted_id}, context.revision
     tree.mark_started(row)
     row.properties, row.defaulted = desired.resolved.properties, desired.defaulted()
     row.metadata = desired.resolved.metadata
@@ -315,6 +330,7 @@ async def _row_to_create(
         row = tree.add(context.stack, name, desired.definition.type, desired.resolved_type)
         if replaces:
             row.replaces, row.not_rolled_back = replaces.id, replaces.not_rolled_back
+            row.moves = replaces.moves
     if desired.cleanup == "delete_first" and any(old.retired for old in tree.generations(row.stack_id, name)):
         if context.inherited.refreshing:
             # A refresh finds dependents by their edges, so the new row needs its edges before the old row
@@ -326,6 +342,13 @@ async def _row_to_create(
         await delete_old_generations(traversal, context, name)
         context.cancel_scope.check()
     return row
+
+
+def _id_in_policy(tree: Tree, row: Resource, desired: DesiredState) -> str | None:
+    """Return the id that `update_policy` asks to adopt, unless the row replaces an object of its own."""
+    replaced = tree.rows.get(row.replaces or 0)
+    has_had_object = row.replaces and (replaced is None or replaced.physical_id is not None)
+    return None if has_had_object else desired.resolved.update_policy.get("adopt")
 
 
 def _object_to_adopt(

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from stoker_converge.model.rows import Resource
 from stoker_converge.primitives.scheduler import Halted
-from stoker_converge.runtime.outcomes import GONE_REASON
 from stoker_converge.runtime.traversal import CancelScope, StackContext, Traversal
 from stoker_converge.state.publish import is_readable
 
@@ -48,4 +47,4 @@ def _still_has_object(row: Resource | None) -> bool:
     """Return whether dependents can use a failed resource. A row that is only tainted keeps its object."""
     if row is None or row.nested_id or row.in_flight or not is_readable(row):
         return False
-    return row.action != "DELETE" and not row.reason.startswith(GONE_REASON)
+    return row.action != "DELETE" and row.loss != "gone"

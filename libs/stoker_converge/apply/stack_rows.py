@@ -3,10 +3,12 @@
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from stoker_converge.apply import moves
 from stoker_converge.destroy import cleanup
 from stoker_converge.destroy.eager import delete_eagerly
-from stoker_converge.model.rows import Resource
+from stoker_converge.model.rows import Place, Resource
 from stoker_converge.model.terms import EARLY_POLICIES
+from stoker_converge.primitives.scheduler import Halted
 from stoker_converge.runtime.traversal import StackContext, Traversal
 from stoker_converge.state import bindings
 from stoker_converge.state.diff import DesiredState, resolved_type_of
@@ -95,7 +97,9 @@ async def add_new_rows(traversal: Traversal, context: StackContext, wanted: Iter
 
 def begin_removals(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:
     """Cancel the tasks of removed resources, and start deleting those whose policy is an early one."""
-    inherited, rows = context.inherited, unwanted_rows(traversal, context, wanted)
+    inherited = context.inherited
+    unwanted = unwanted_rows(traversal, context, wanted)
+    rows = [row for row in unwanted if not moves.may_be_claimed(traversal, context, row)]
     is_in_batch = inherited.batch_group_id is not None  # The group deletes them when the batch is done.
     # A restarted traversal may itself have started a refresh of a removed resource. That task continues.
     cleanup.cancel_tasks(traversal.tree, rows, "an update removed it", except_traversal=traversal.number)
@@ -116,12 +120,42 @@ def retire_unwanted(traversal: Traversal, context: StackContext, wanted: Contain
     refers to changes its members.
     """
     context.cancel_scope.check()
+    rows = []
     for row in unwanted_rows(traversal, context, wanted):
-        if context.inherited.refreshing:
-            row.retired_by_refresh |= not row.retired
+        if moves.may_be_claimed(traversal, context, row):
+            traversal.may_move[row.id] = row.place
+        else:
+            rows.append(row)
+    _retire_removed(traversal, rows, refreshing=context.inherited.refreshing)
+
+
+def retire_unmoved(traversal: Traversal) -> None:
+    """Retire the removed resources that no stack has claimed, once the forward pass has ended."""
+    rows = traversal.tree.existing(traversal.may_move)
+    unmoved = [row for row in rows if _is_still_at(row, traversal.may_move[row.id])]
+    _retire_removed(traversal, unmoved, refreshing=False)
+
+
+def _is_still_at(row: Resource, place: Place) -> bool:
+    return (row.stack_id, row.name) == (place.stack_id, place.name)
+
+
+def _retire_removed(traversal: Traversal, rows: list[Resource], *, refreshing: bool) -> None:
+    """Retire each row that may be retired, and then halt if one may not."""
+    refused = False
+    for row in rows:
+        was_retired = row.retired
+        try:
+            cleanup.retire(traversal, row)
+        except Halted:
+            refused = True
+            continue
+        if refreshing:
+            row.retired_by_refresh |= not was_retired
         else:
             traversal.unwanted.add(row.id)
-        cleanup.retire(traversal, row)
+    if refused:
+        raise Halted
 
 
 def finish_stack(traversal: Traversal, context: StackContext, wanted: Container[str]) -> None:

@@ -278,4 +278,6 @@ _SCHEMAS = [
     *(_deployment_group(name, member) for name, member in DEPLOYMENT_GROUPS.items()),
 ]
 
-CONTAINER_SCHEMAS: dict[str, TypeSchema] = {schema.name: schema for schema in _SCHEMAS}
+CONTAINER_SCHEMAS: dict[str, TypeSchema] = {
+    schema.name: replace(schema, is_container=True) for schema in _SCHEMAS
+}

@@ -7,7 +7,8 @@ from stoker_converge.destroy.order import DeleteGraph, DeleteNode
 from stoker_converge.model.rows import Resource
 from stoker_converge.model.transitions import ResourceTrigger, StackTrigger
 from stoker_converge.primitives.graphs import Barrier
-from stoker_converge.runtime import containers, dispatch
+from stoker_converge.primitives.scheduler import Halted
+from stoker_converge.runtime import containers, dispatch, guards
 from stoker_converge.runtime.hooks import pause_at
 from stoker_converge.runtime.traversal import CancelScope, Traversal
 from stoker_converge.state.tree import Tree
@@ -16,7 +17,9 @@ ABANDONED_REASON = "Abandoned; its object is left as it is"
 
 
 def retire(traversal: Traversal, row: Resource) -> None:
-    """Mark a row as replaced or removed. A row that never had an object is removed at once."""
+    """Mark a row as replaced or removed, or halt if it may not be. An unstarted row is removed at once."""
+    if not guards.may_retire(traversal, row):
+        raise Halted
     if not row.started:
         traversal.release(row)
         traversal.tree.remove(row)

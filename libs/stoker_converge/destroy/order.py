@@ -66,7 +66,9 @@ def transitive_dependents(tree: Tree, row: Resource) -> list[int]:
 
 
 def _is_nesting_edge(dependency: Resource, dependent: Resource) -> bool:
-    return dependency is dependent or dependency.stack_id != dependent.stack_id
+    if dependency is dependent:
+        return True
+    return dependency.nested_id == dependent.stack_id or dependent.nested_id == dependency.stack_id
 
 
 def value_edges_only(tree: Tree, graph: DeleteGraph) -> DeleteGraph:
@@ -74,7 +76,8 @@ def value_edges_only(tree: Tree, graph: DeleteGraph) -> DeleteGraph:
     names_read: dict[int, set[str]] = {}
 
     def carries_value(dependency: Resource, dependent: Resource) -> bool:
-        if _is_nesting_edge(dependency, dependent):
+        has_moved = dependency.id in tree.moved or dependency.stack_id != dependent.stack_id
+        if has_moved or dependent.move_pending or _is_nesting_edge(dependency, dependent):
             return True
         if dependent.id not in names_read:
             names_read[dependent.id] = set(dependent.reads_from)

@@ -4,8 +4,10 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
+from stoker_converge.model.drift import Finding, ScanSummary
+from stoker_converge.model.plans import AppliedPlan
 from stoker_converge.model.snapshots import SnapshotEntries
-from stoker_converge.model.terms import Action, Values
+from stoker_converge.model.terms import Action, DriftMode, Values
 
 
 class _Request(Struct, frozen=True, kw_only=True):
@@ -24,6 +26,8 @@ class UpdateStack(_Request, frozen=True, kw_only=True, tag="update"):
     revision: int = field(name="revision")
     repair_drift: bool = field(name="repair_drift", default=False)
     """Heat's `converge` flag: compare the template with the real objects."""
+    copy_of: int | None = field(name="copy_of", default=None)
+    """The earlier revision that the user asked to return to."""
 
 
 class AdoptStack(_Request, frozen=True, kw_only=True, tag="adopt"):
@@ -81,6 +85,22 @@ class DeleteSnapshot(_Request, frozen=True, kw_only=True, tag="delete_snapshot")
     entries: SnapshotEntries = field(name="entries")
 
 
+class ReportDrift(_Request, frozen=True, kw_only=True, tag="drift"):
+    """Record what a periodic scan has found. An executor stores this command, and no user does."""
+
+    findings: list[Finding] = field(name="findings")
+    """Those that differ from what the rows hold."""
+    mode: DriftMode = field(name="mode")
+    """The mode of the stack's drift policy."""
+    finished: ScanSummary | None = field(name="finished", default=None)
+    """Set at the end of a scan, which is when a repair may start."""
+    frozen: bool = field(name="frozen", default=False)
+
+
+class StopRepair(_Request, frozen=True, tag="stop_repair"):
+    """Stop a running repair from starting more actions, because repair has been frozen or turned off."""
+
+
 class ResourceRequest(_Request, frozen=True, kw_only=True):
     """The base of the requests that concern one resource."""
 
@@ -117,7 +137,7 @@ class RecordSignal(ResourceRequest, frozen=True, kw_only=True, tag="note"):
 CommandRequest: TypeAlias = (
     CreateStack | UpdateStack | AdoptStack | RestoreSnapshot | DeleteStack | AbandonStack | RollBack
     | CancelOperation | CheckStack | SuspendStack | ResumeStack | TakeSnapshot | DeleteSnapshot
-    | ApplyScalingPolicy | ClearHook | MarkHealth | AbandonResource | RecordSignal
+    | ApplyScalingPolicy | ClearHook | MarkHealth | AbandonResource | RecordSignal | ReportDrift | StopRepair
 )  # fmt: skip
 
 _ACTIONS: dict[type[_Request], Action] = {
@@ -146,6 +166,10 @@ class Command(Struct, kw_only=True):
     rollback_on_failure: bool = field(name="rollback_on_failure", default=False)
     trace: str | None = field(name="trace", default=None)
     """The HTTP request's W3C `traceparent`."""
+    plan: AppliedPlan | None = field(name="plan", default=None)
+    """The saved plan that the request applies."""
+    findings: list[Finding] | None = field(name="findings", default=None)
+    """What that plan has found in the real objects, if it read them. They are not read again."""
 
     @property
     def kind(self) -> str:

@@ -28,6 +28,8 @@ class Effects:
     stacks: list[Stack] = field(default_factory=list)
     added: list[Resource] = field(default_factory=list)
     changed: list[Resource] = field(default_factory=list)
+    moved: list[Resource] = field(default_factory=list)
+    """The changed rows that have a new stack, name or path. They are not in `changed`."""
     removed: list[int] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
     cancels: list[int] = field(default_factory=list)

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from stoker_converge.model.terms import Action, Status
 
-EventKind: TypeAlias = Literal["stack", "resource", "signal", "scaling", "executor_lost"]
+EventKind: TypeAlias = Literal["stack", "resource", "signal", "scaling", "executor_lost", "drift", "repair"]
 
 
 @dataclass(slots=True)

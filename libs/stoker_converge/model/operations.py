@@ -18,6 +18,8 @@ class Converge(Struct, frozen=True, kw_only=True, tag="converge"):
     adopt: Values | None = field(name="adopt", default=None)
     """The resources of an export, whose objects are taken over instead of created."""
     restore: SnapshotEntries | None = field(name="restore", default=None)
+    copy_of: int | None = field(name="copy_of", default=None)
+    """The earlier revision that this one repeats. Resources return to the places that they had in it."""
 
 
 class UndoCreate(Struct, frozen=True, kw_only=True, tag="undo_create"):
@@ -52,7 +54,14 @@ class CleanUp(Struct, frozen=True, kw_only=True, tag="clean_up"):
     """Delete, in the background, the retired rows that a completed update left."""
 
 
-Goal: TypeAlias = Converge | UndoCreate | Destroy | ActOnEach | Scale | CleanUp
+class Repair(Struct, frozen=True, kw_only=True, tag="repair"):
+    """Return drifted resources to their stored definitions, and update their dependents."""
+
+    paths: list[str] = field(name="paths")
+    """Keys of `RepairState.targets`."""
+
+
+Goal: TypeAlias = Converge | UndoCreate | Destroy | ActOnEach | Scale | CleanUp | Repair
 
 
 class Operation(Struct, kw_only=True):
@@ -75,7 +84,11 @@ class Operation(Struct, kw_only=True):
 
     @property
     def is_background(self) -> bool:
-        return isinstance(self.goal, Scale | CleanUp)
+        return isinstance(self.goal, Scale | CleanUp | Repair)
+
+    @property
+    def is_repair(self) -> bool:
+        return isinstance(self.goal, Repair)
 
     @property
     def changes_definition(self) -> bool:

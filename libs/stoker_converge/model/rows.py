@@ -12,16 +12,31 @@ import copy
 
 from msgspec import Struct, field
 
+from stoker_converge.model.drift import RepairState
 from stoker_converge.model.group_state import GroupState
 from stoker_converge.model.identifiers import derive_token
 from stoker_converge.model.operations import Operation
+from stoker_converge.model.plans import AppliedPlan
 from stoker_converge.model.snapshots import SnapshotEntries
-from stoker_converge.model.terms import Action, CleanupPolicy, PropertyPath, Status, Values, Verb
+from stoker_converge.model.terms import (
+    Action,
+    CleanupPolicy,
+    DriftMode,
+    Loss,
+    PropertyPath,
+    Status,
+    Values,
+    Verb,
+)
 from stoker_hot.marks import Marks
 from stoker_hot.values import MASK, Json, JsonMap
 
 TEMPLATE_TYPE = "Stoker::Template"
 """The resolved type of a resource whose type is a template file."""
+
+
+REPAIR_WARNING = "/repair"
+"""A key of `RootState.warnings` that no path equals."""
 
 
 class StateBeforeUpdate(Struct, frozen=True, kw_only=True):
@@ -60,6 +75,8 @@ class InFlight(Struct, kw_only=True, omit_defaults=True):
     """For an adopt: the physical id of the object to take over."""
     keep_row: bool = field(name="keep_row", default=False)
     """For a delete: the row outlives the object, to pause at the `post-delete` hook."""
+    never_taints: bool = field(name="never_taints", default=False)
+    """For a repair's update, or one of a protected resource: its failure must not cause a replacement."""
     cancel_reason: str | None = field(name="cancel_reason", default=None)
     """Set once the planner has asked the executor to stop."""
 
@@ -83,6 +100,22 @@ class RowMarks(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 NO_MARKS = RowMarks()
+
+
+class Place(Struct, frozen=True, kw_only=True):
+    """Where a resource is in its tree."""
+
+    stack_id: str = field(name="stack_id")
+    name: str = field(name="name")
+    path: str = field(name="path")
+
+
+class Move(Struct, frozen=True, kw_only=True):
+    """Records that a revision gave a resource another place, so that a rollback can undo that."""
+
+    revision: int = field(name="revision")
+    source: Place = field(name="source")
+    target: Place = field(name="target")
 
 
 class Resource(Struct, kw_only=True, omit_defaults=True):
@@ -125,6 +158,8 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
     """The type's private state. The engine never reads it."""
     drift: Values | None = field(name="drift", default=None)
     """The properties that the last read found different, with their real values."""
+    loss: Loss | None = field(name="loss", default=None)
+    """Set if the last read found its object gone or failed. By itself, this changes no status."""
     failed_update: Values | None = field(name="failed_update", default=None)
     """The properties that a failed update tried to set, for a type that is updated again, not replaced."""
     declined_update: DeclinedUpdate | None = field(name="declined_update", default=None)
@@ -147,6 +182,19 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
 
     cleanup: CleanupPolicy = field(name="cleanup", default="deferred")
     deletion_policy: str = field(name="deletion_policy", default="Delete")
+    protected: bool = field(name="protected", default=False)
+    """Its `update_policy` has `protect`, which also covers all resources inside it."""
+    unprotected_in: int = field(name="unprotected_in", default=0)
+    """The traversal that removed its protection, and that must itself still respect it."""
+    adopted_in: int = field(name="adopted_in", default=0)
+    """The revision whose `update_policy` took its object over. A rollback of that leaves the object."""
+    drift_mode: DriftMode | None = field(name="drift_mode", default=None)
+    """Its own or its container's override of the stack's drift policy."""
+    drift_ignore: list[str] = field(name="drift_ignore", default_factory=list)
+    moves: list[Move] = field(name="moves", default_factory=list)
+    """Its latest moves, oldest first."""
+    move_pending: bool = field(name="move_pending", default=False)
+    """It has moved, and has not yet been brought to its definition in the new place."""
     external: bool = field(name="external", default=False)
     """The template gave an `external_id`, so Stoker neither creates nor deletes the object."""
     started: bool = field(name="started", default=False)
@@ -185,6 +233,15 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
     def retired(self) -> bool:
         """Whether it has been replaced or removed, and waits to be deleted."""
         return self.retired_in > 0
+
+    @property
+    def place(self) -> Place:
+        return Place(stack_id=self.stack_id, name=self.name, path=self.path)
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether the last read found its object changed, gone or failed."""
+        return bool(self.drift or self.loss)
 
     @property
     def public_physical_id(self) -> str | None:
@@ -261,6 +318,12 @@ class Stack(Struct, kw_only=True):
     """For a root: the entries of a snapshot, until a restore or a later update has applied them all."""
     restored: SnapshotEntries | None = field(name="restored", default=None)
     """For a root: the entries that its last good revision was reached with. A rollback applies them again."""
+    plan: AppliedPlan | None = field(name="plan", default=None)
+    """For a root: the saved plan that the running operation applies."""
+
+    def path_of(self, name: str) -> str:
+        """Return the path of a resource in this stack."""
+        return f"{self.path}.{name}" if self.path else name
 
 
 class RootState(Struct, kw_only=True):
@@ -281,10 +344,17 @@ class RootState(Struct, kw_only=True):
     queue: list[Operation] = field(name="queue", default_factory=list)
     """The operations that wait for work on another stack of the tree."""
     background_operations: list[Operation] = field(name="background_operations", default_factory=list)
-    """The scalings and the background clean-up, which run only while `operation` is None."""
+    """The scalings, the repair and the background clean-up, which run only while `operation` is None."""
     cleanup_pending: bool = field(name="cleanup_pending", default=False)
     """The last update left retired rows for a background clean-up, which has not started yet."""
     marks_pending: bool = field(name="marks_pending", default=False)
     """The tree comes from storage format 1, and the marks of its rows have yet to be derived."""
+    serial: int = field(name="serial", default=0)
+    """Grows whenever the resources may have changed, but not when they are only read. See docs/plans.md."""
+    drifted: int = field(name="drifted", default=0)
+    """How many resources have drifted."""
+    repair: RepairState | None = field(name="repair", default=None)
+    warnings: dict[str, str] = field(name="warnings", default_factory=dict)
+    """What has gone wrong in the background: by a group's path, or under `REPAIR_WARNING`."""
     wake_at: float | None = field(name="wake_at", default=None)
     """When the planner must take a step even if no input arrives."""

@@ -75,6 +75,8 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     """The version of the type's schema that `attributes`, `data` and `observed` follow."""
     uncertain: bool = field(name="uncertain", default=False)
     """An attempt of this task was cut short, or never learned whether its call took effect."""
+    unhealthy: bool = field(name="unhealthy", default=False)
+    """With `gone`: the object exists, but has failed."""
     executor: str | None = field(name="executor", default=None)
     failed_cleanup_of: str | None = field(name="failed_cleanup_of", default=None)
     """For a detached task that failed: the path of its resource, which may no longer have a row."""

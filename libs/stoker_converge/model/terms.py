@@ -25,6 +25,12 @@ CleanupPolicy: TypeAlias = Literal["deferred", "background", "eager", "delete_fi
 EARLY_POLICIES: tuple[CleanupPolicy, ...] = ("eager", "delete_first")
 """The policies that delete a retired row before the whole update has succeeded."""
 
+DriftMode: TypeAlias = Literal["off", "report", "repair"]
+"""What happens to a watched resource that has drifted; see docs/drift.md."""
+
+Loss: TypeAlias = Literal["gone", "unhealthy"]
+"""Why a read found an object unusable: it does not exist, or it exists and has failed."""
+
 Values: TypeAlias = dict[Any, Any]
 """A JSON map from a template or a plug-in. Its keys are not checked when a stored record is decoded,
 because a plug-in may have returned a number as a key."""

@@ -8,9 +8,10 @@ from stoker_converge.model.operations import ActOnEach, Converge, Destroy, Goal,
 from stoker_converge.model.rows import Resource
 from stoker_converge.model.terms import Action
 from stoker_converge.model.transitions import ResourceTrigger
-from stoker_converge.operations import snapshots
+from stoker_converge.operations import repairs, snapshots
 from stoker_converge.operations.manager import OperationManager
 from stoker_converge.runtime import containers, hooks
+from stoker_converge.state import drift
 from stoker_converge.state.tree import Tree
 
 _CANCELLED_REASON = "Cancelled by a user"
@@ -24,19 +25,54 @@ def handle_command(manager: OperationManager, command: Command) -> None:
         _cancel(manager, command)
     elif isinstance(request, commands.DeleteSnapshot):
         snapshots.delete_entries(tree, request.entries, tree.now + command.timeout_seconds)
+    elif isinstance(request, commands.ReportDrift):
+        _report_drift(manager, command, request)
+    elif isinstance(request, commands.StopRepair):
+        manager.stop_repair()
     elif isinstance(request, commands.ResourceRequest):
         if row := tree.rows.get(request.resource_id):
             _handle_resource_command(manager, command, row)
     elif command.action is not None:
-        manager.request(_operation(command, _goal_of(request), command.action))
+        operation = _operation(command, goal_of(request), command.action)
+        manager.request(operation)
+        if command.plan:
+            _apply_plan(manager, command, operation)
 
 
-def _goal_of(request: CommandRequest) -> Goal:
+def _apply_plan(manager: OperationManager, command: Command, operation: Operation) -> None:
+    """Hold a requested operation to its plan. One that had to wait would start from other rows, and fails."""
+    tree, running = manager.tree, manager.foreground
+    if running is None or running.operation is not operation:
+        manager.fail_queued("The stack has changed since the plan was made", only=operation)
+        return
+    tree.root.plan = command.plan
+    tree.recorder.save_stack(tree.root)
+    if command.findings is not None:
+        drift.assume(tree, command.findings, tree.subtree(tree.members(command.stack_id)))
+
+
+def _report_drift(manager: OperationManager, command: Command, request: commands.ReportDrift) -> None:
+    """Record a scan's findings, and start a repair if one is due. The next scan repeats what is ignored."""
+    tree = manager.tree
+    if manager.foreground or tree.root_state.queue or tree.root.deleted_at:
+        return
+    drift.report(tree, request.findings)
+    if request.finished is None or manager.is_changing_in_background:
+        return
+    if goal := repairs.choose(tree, request.mode, request.finished, frozen=request.frozen):
+        manager.launch(_operation(command, goal, "UPDATE"))
+        repairs.announce(tree, goal)
+
+
+def goal_of(request: CommandRequest) -> Goal:
+    """Return the goal of the operation that a request starts."""
     match request:
         case commands.CreateStack():
             return Converge(revision=request.revision)
         case commands.UpdateStack():
-            return Converge(revision=request.revision, repair_drift=request.repair_drift)
+            return Converge(
+                revision=request.revision, repair_drift=request.repair_drift, copy_of=request.copy_of
+            )
         case commands.AdoptStack():
             return Converge(revision=request.revision, adopt=request.resources)
         case commands.RestoreSnapshot():
@@ -92,6 +128,7 @@ def _handle_resource_command(manager: OperationManager, command: Command, row: R
         case commands.MarkHealth():
             _mark_health(tree, row, request)
         case commands.AbandonResource():
+            tree.root_state.serial += 1
             abandon(tree, row)
             manager.restart_traversals()
         case commands.RecordSignal() if row.action == "SUSPEND":
@@ -109,6 +146,8 @@ def _mark_health(tree: Tree, row: Resource, request: commands.MarkHealth) -> Non
     elif unhealthy or (row.action, row.status) == ("CHECK", "FAILED"):
         row.tainted, row.last_action_traversal = unhealthy or row.physical_id is None, 0
         row.marked_unhealthy, row.failure_is_inherited = unhealthy and row.nested_id is not None, False
+        tree.root_state.serial += 1
+        row.loss = row.loss if unhealthy else None
         reason = request.reason or f"A user marked it {'unhealthy' if unhealthy else 'healthy'}"
         tree.set_status(row, ResourceTrigger.MARKED, "CHECK", "FAILED" if unhealthy else "COMPLETE", reason)
 
@@ -120,6 +159,8 @@ def _scale(manager: OperationManager, command: Command, policy: Resource) -> Non
         if manager.foreground or tree.root_state.queue:
             raise scaling.SignalDropped("an operation on the stack is in progress")
         decision = scaling.decide(tree, policy, tree.existing(manager.scaling_group_ids))
+        manager.stop_repair()
+        tree.recorder.operation, tree.recorder.trace = command.number, command.trace
     except scaling.SignalDropped as dropped:
         tree.emit_event(policy, "SIGNAL", "COMPLETE", f"Dropped: {dropped}", kind="scaling")
         return

@@ -11,13 +11,14 @@ from stoker_converge.model.operations import (
     Converge,
     Destroy,
     Operation,
+    Repair,
     Scale,
     UndoCreate,
 )
 from stoker_converge.model.rows import Stack
 from stoker_converge.model.terms import Status
 from stoker_converge.model.transitions import StackTrigger
-from stoker_converge.operations import snapshots, unfinished
+from stoker_converge.operations import repairs, snapshots, unfinished
 from stoker_converge.plan.dry_run import DryRun
 from stoker_converge.runtime import containers, dispatch, hooks, reasons
 from stoker_converge.runtime.traversal import Failure, Traversal
@@ -59,6 +60,11 @@ class OperationManager:
         goals = (traversal.operation.goal for traversal in self.traversals)
         return [goal.group_id for goal in goals if isinstance(goal, Scale)]
 
+    @property
+    def is_changing_in_background(self) -> bool:
+        """Whether a scaling or a repair is running."""
+        return any(isinstance(traversal.operation.goal, Scale | Repair) for traversal in self.traversals)
+
     def _add_traversal(self, operation: Operation) -> Traversal:
         planned_deletions = cache(lambda: DryRun(self.tree, operation).planned_deletions())
         traversal = Traversal(self.tree, operation, planned_deletions=planned_deletions)
@@ -67,9 +73,14 @@ class OperationManager:
         self._store_operations()
         return traversal
 
-    def _remove_traversal(self, traversal: Traversal) -> None:
+    def _remove_traversal(self, traversal: Traversal, failure: str | None = None) -> None:
         traversal.scheduler.close()
         self.traversals.remove(traversal)
+        if self.tree.root.plan:
+            self.tree.root.plan = None
+            self.tree.recorder.save_stack(self.tree.root)
+        if isinstance(traversal.operation.goal, Repair):
+            self._end_repair(traversal, traversal.operation.goal, failure)
         if not traversal.finished:
             unfinished.keep_template(self.tree, traversal.operation)
             draining.cancel_waits(traversal)
@@ -77,6 +88,19 @@ class OperationManager:
         if not self.traversals:
             hooks.forget_pauses(self.tree)
         self._store_operations()
+
+    def _end_repair(self, traversal: Traversal, goal: Repair, failure: str | None) -> None:
+        """Record the end of a repair. One that was stopped also closes the containers that it had opened."""
+        self.set_current_operation(traversal.operation)
+        opened = [row for row in self.tree.open_containers.values() if traversal.acted_on(row)]
+        containers.fail_open(traversal, opened, "Its repair was stopped")
+        repairs.note_end(self.tree, goal, failure)
+
+    def stop_repair(self) -> None:
+        """Stop a running repair. Its tasks in flight continue, and a later repair finishes its work."""
+        for traversal in [each for each in self.traversals if each.operation.is_repair]:
+            self._remove_traversal(traversal)
+            self._start_next()
 
     def _store_operations(self) -> None:
         state, foreground = self.tree.root_state, self.foreground
@@ -104,6 +128,7 @@ class OperationManager:
         """Give the operation its traversal number and deadline, and start its workflow."""
         state = self.tree.root_state
         state.last_traversal += 1
+        state.serial += operation.action not in ("CHECK", "SNAPSHOT")
         operation.traversal = state.last_traversal
         operation.deadline = self.tree.now + operation.timeout_seconds
         self.set_current_operation(operation)
@@ -124,7 +149,7 @@ class OperationManager:
             unfinished.note_failed_action(tree, stack)
         retargets_root = sets_target and stack is tree.root
         supersedes = retargets_root or (sets_target and running and running.operation.stack_id == stack.id)
-        if not supersedes and (running or self.scaling_group_ids):
+        if not supersedes and (running or self.is_changing_in_background):
             tree.root_state.queue = [*tree.root_state.queue, operation]
             self._set_status(stack, operation, StackTrigger.QUEUED, "Waiting for other work in the tree")
             return
@@ -141,10 +166,12 @@ class OperationManager:
                 self._report(old, StackTrigger.FAILED, reason)
         self._start(operation)
 
-    def fail_queued(self, reason: str) -> None:
-        """Fail every queued operation."""
-        queue, self.tree.root_state.queue = self.tree.root_state.queue, []
-        for operation in queue:
+    def fail_queued(self, reason: str, only: Operation | None = None) -> None:
+        """Fail every queued operation, or only the given one."""
+        state = self.tree.root_state
+        failing = [operation for operation in state.queue if only is None or operation is only]
+        state.queue = [operation for operation in state.queue if operation not in failing]
+        for operation in failing:
             self._report(operation, StackTrigger.FAILED, reason)
 
     def _start(self, operation: Operation) -> None:
@@ -155,6 +182,7 @@ class OperationManager:
         stack = tree.stacks[operation.stack_id]
         unfinished.note_start(stack, operation)
         if operation.action == "ROLLBACK":
+            unfinished.release_adopted(tree, stack)
             revision = (
                 bindings.oldest_revision(stack) if stack.depth and stack.bindings else operation.revision
             )
@@ -167,7 +195,7 @@ class OperationManager:
     def _start_next(self) -> None:
         """Start the next queued operation or, if there is none, a pending background clean-up."""
         state = self.tree.root_state
-        while state.queue and not (self.foreground or self.scaling_group_ids):
+        while state.queue and not (self.foreground or self.is_changing_in_background):
             operation, *state.queue = state.queue
             self.request(operation)
         if state.cleanup_pending and not self.foreground:
@@ -236,19 +264,22 @@ class OperationManager:
     def _complete(self, traversal: Traversal) -> None:
         tree, operation = self.tree, traversal.operation
         self._remove_traversal(traversal)
+        if isinstance(operation.goal, Scale) and (group := tree.rows.get(operation.goal.group_id)):
+            repairs.set_warning(tree.root_state, group.path, None)
         if not operation.is_background:
             containers.fail_open(traversal, list(tree.open_containers.values()), "Its work was superseded")
             self._report_completion(operation)
             if operation.changes_definition and operation.stack_id == tree.root.id:
                 tree.root_state.good_revision = operation.revision or 0
                 tree.root_state.cleanup_pending = bool(tree.retired)
+                tree.root_state.warnings, tree.root_state.repair = {}, None
         self._start_next()
 
     def fail(self, traversal: Traversal, reason: str, *, roll_back: bool = False) -> None:
         """End the traversal's operation as FAILED, with its open containers. Tasks in flight continue."""
         tree, operation = self.tree, traversal.operation
         self.set_current_operation(operation)
-        self._remove_traversal(traversal)
+        self._remove_traversal(traversal, reason)
         group = tree.rows.get(operation.goal.group_id) if isinstance(operation.goal, Scale) else None
         stopped = [
             row
@@ -259,6 +290,7 @@ class OperationManager:
         if group:
             containers.fail(traversal, group, reason, "scaling")
             scaling.keep_reached_size(tree, group)
+            repairs.set_warning(tree.root_state, group.path, f"Scaling {group.path} failed. {reason}")
         if not operation.is_background:
             if operation.changes_definition and operation.stack_id == tree.root.id:
                 republish(tree, tree.root)

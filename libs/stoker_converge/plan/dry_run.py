@@ -1,15 +1,25 @@
 """A dry run: the real workflow on a copy of the tree, with every action assumed to succeed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, cast
 
 from stoker_converge.apply.desired import diff_mode
-from stoker_converge.model.operations import Operation, PlannedDeletion
+from stoker_converge.model.operations import Converge, Operation, PlannedDeletion
+from stoker_converge.model.plans import Impact
 from stoker_converge.model.rows import Resource
 from stoker_converge.model.tasks import Outcome
+from stoker_converge.runtime.guards import impacts_of
 from stoker_converge.runtime.outcomes import apply_outcome
 from stoker_converge.runtime.traversal import StackContext, Traversal
-from stoker_converge.state.diff import ChangeAction, DesiredState, Diff, changed_keys, compare, effects_of
+from stoker_converge.state.diff import (
+    ChangeAction,
+    DesiredState,
+    Diff,
+    changed_keys,
+    compare,
+    effects_of,
+    presumed_properties,
+)
 from stoker_converge.state.resolver import UnknownAttributes
 from stoker_converge.state.tree import Tree
 from stoker_converge.workflows import run_operation
@@ -30,6 +40,8 @@ class PlannedChange:
     desired: DesiredState
     diff: Diff
     prediction: Prediction
+    impacts: set[Impact] = field(default_factory=set)
+    """What all its changes do, including those that only follow a group from one batch to the next."""
 
 
 def _predict_update(schema: TypeSchema | None, old: JsonMap, new: JsonMap) -> Prediction:
@@ -41,13 +53,14 @@ def _predict_update(schema: TypeSchema | None, old: JsonMap, new: JsonMap) -> Pr
     return "may_replace" if unsettled and unsettled.intersection(changed_keys(old, new)) else "updated"
 
 
-def _predict(before: Resource, desired: DesiredState, diff: Diff) -> Prediction:
+def _predict(before: Resource, desired: DesiredState, diff: Diff, uses_drift: bool) -> Prediction:
     """Convert a diff into a prediction. A replacement that rests on an unknown value is only possible."""
     schema, resolved = desired.definition.schema, desired.resolved
     if diff.action == ChangeAction.NONE:
         return "unchanged"
     if diff.action == ChangeAction.UPDATE:
-        return _predict_update(schema, before.properties, resolved.properties)
+        old = presumed_properties(before, resolved.properties, uses_drift)
+        return _predict_update(schema, old, resolved.properties)
     if not diff.forcing:
         causes = [resolved.external_id, resolved.metadata if diff.metadata_changed else None]
         return "may_replace" if has_unknown(causes) else "replaced"
@@ -114,14 +127,18 @@ class DryRun:
             outcome.attributes = UnknownAttributes()
             schema = self.after.catalog.get(row.resolved_type)
             new = task.update.properties if task.update else row.properties
-            if task.verb == "create" or _predict_update(schema, row.properties, new) != "updated":
+            goal = self.traversal.operation.goal
+            old = presumed_properties(row, new, isinstance(goal, Converge) and goal.repair_drift)
+            if task.verb == "create" or _predict_update(schema, old, new) != "updated":
                 outcome.physical_id = cast(str, UNKNOWN)
         apply_outcome(self.after, outcome, 0)
 
     def _record(self, context: StackContext, row: Resource, desired: DesiredState, diff: Diff) -> None:
         """Record one diff. A group's dependent is compared after each batch; the gravest result stands."""
         key = (row.stack_id, row.name)
-        before = self.before.current(*key) if row.stack_id in self.before.stacks else None
+        earlier, mode = self.changes.get(key), diff_mode(self.traversal, context)
+        before = earlier.before if earlier else self._current_before(row)
+        impacts = impacts_of(row, desired, diff, mode.uses_drift(row))
         prediction: Prediction
         if before is None or not before.started:
             before, prediction = None, "added"
@@ -130,11 +147,27 @@ class DryRun:
             diff = Diff(ChangeAction.REPLACE, changed, cause="an earlier generation is restored")
             prediction = "replaced"
         else:
-            if key in self.changes:
-                diff = compare(before, desired, diff_mode(self.traversal, context))
-            prediction = _predict(before, desired, diff)
-        if earlier := self.changes.get(key):
+            this_step = _predict(row, desired, diff, mode.uses_drift(row))
+            if earlier:
+                diff = compare(before, desired, mode)
+            prediction = _predict(before, desired, diff, mode.uses_drift(before))
+            prediction = max(prediction, this_step, key=_BY_SEVERITY.index)
+        if earlier:
             prediction = max(prediction, earlier.prediction, key=_BY_SEVERITY.index)
         self.changes[key] = PlannedChange(
-            context=context, path=row.path, before=before, desired=desired, diff=diff, prediction=prediction
+            context=context,
+            path=row.path,
+            before=before,
+            desired=desired,
+            diff=diff,
+            prediction=prediction,
+            impacts=impacts | earlier.impacts if earlier else impacts,
         )
+
+    def _current_before(self, row: Resource) -> Resource | None:
+        """Return the generation that was current before the dry run, which may have moved it since."""
+        for generation in self.after.generations(row.stack_id, row.name):
+            if original := self.before.rows.get(generation.id):
+                return self.before.current(original.stack_id, original.name)
+        # `delete_first` may have deleted it already.
+        return self.before.current(row.stack_id, row.name) if row.stack_id in self.before.stacks else None

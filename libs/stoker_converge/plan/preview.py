@@ -1,21 +1,38 @@
-"""Builds the preview of a create or an update from a dry run, with sensitive values masked."""
+"""Builds the preview of an operation from a dry run, with sensitive values masked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from stoker_converge.destroy import delete_first
-from stoker_converge.model.operations import Converge, Operation
+from stoker_converge.model.drift import Finding
+from stoker_converge.model.operations import Converge, Destroy, Operation
+from stoker_converge.model.plans import AppliedPlan, Impact, PlanLimits
 from stoker_converge.model.rows import Resource
-from stoker_converge.model.terms import EARLY_POLICIES
+from stoker_converge.model.terms import EARLY_POLICIES, Action, Loss
 from stoker_converge.plan.dry_run import DryRun, PlannedChange, Prediction
+from stoker_converge.plan.fields import FieldChange, compare_fields, unknown_as_null
 from stoker_converge.runtime import reasons
-from stoker_converge.state.diff import ChangeAction, effects_of
+from stoker_converge.runtime.traversal import Failure
+from stoker_converge.state import drift
+from stoker_converge.state.diff import ChangeAction, effects_of, presumed_properties
 from stoker_converge.state.masking import declared_row_marks
+from stoker_converge.state.publish import is_readable
 from stoker_converge.state.resolver import has_unknown_attributes
 from stoker_converge.state.tree import Tree
 from stoker_hot.marks import Marks, marks_at, masked, masked_items, merged
 from stoker_hot.masking import Masker
 from stoker_hot.schema import Effect
-from stoker_hot.values import UNKNOWN, Json, JsonMap, has_unknown
+from stoker_hot.stack.update_policy import moved_from
+from stoker_hot.values import Json, JsonMap, has_unknown
+
+_EFFECTS: tuple[Effect, ...] = ("restart", "rebuild", "one_way")
+_IMPACTS: dict[Prediction, tuple[Impact, ...]] = {
+    "added": ("create",),
+    "updated": ("update",),
+    "may_replace": ("replace",),
+    "replaced": ("replace",),
+}
 
 
 @dataclass(slots=True, kw_only=True)
@@ -30,6 +47,8 @@ class PropertyChange:
     replaces: bool
     effect: Effect | None = None
     """What changing it in place does to the object."""
+    fields: list[FieldChange] = field(default_factory=list)
+    """The parts in which its stored value, its real value and the template's differ."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -54,6 +73,24 @@ class ResourceChange:
     reason: str = ""
     deleted_early: bool = False
     """Its object may be deleted before the update has succeeded, so a rollback would create another."""
+    effects: list[Effect] = field(default_factory=list)
+    """What its updates in place do to the object."""
+    loses_data: bool = False
+    """An object that may hold data is deleted, replaced or rebuilt."""
+    moved_from: str | None = None
+    """The path that it had, if it moves."""
+    loss: Loss | None = None
+    """Set if a read has found its object gone or failed."""
+    adopts: bool = False
+    """An existing object is taken over, and none is created."""
+
+
+class ObjectChange(NamedTuple):
+    """An object that the operation creates, updates, replaces or deletes, with unmasked properties."""
+
+    change: ResourceChange
+    before: JsonMap | None
+    after: JsonMap | None
 
 
 @dataclass(slots=True)
@@ -61,18 +98,39 @@ class Preview:
     """The predicted changes, in the order of their paths."""
 
     changes: list[ResourceChange]
+    limits: PlanLimits
+    """The actions that these changes allow, if they are applied as a plan."""
+    refusals: list[Failure]
+    """What protection or an impossible move would stop the operation at."""
+    objects: list[ObjectChange] = field(repr=False)
     error: str | None = None
     """Why the operation would fail, if the dry run did."""
     cycle: list[str] | None = None
     """The steps that wait for each other, if the clean-up policies cannot be ordered."""
 
 
-def preview(tree: Tree, *, stack_id: str, revision: int, now: float) -> Preview:
-    """Predict what updating the stack to this revision would do. The tree is not changed."""
+def preview(
+    tree: Tree,
+    *,
+    stack_id: str,
+    goal: Converge | Destroy,
+    now: float,
+    action: Action = "UPDATE",
+    findings: Sequence[Finding] | None = None,
+    plan_id: str | None = None,
+) -> Preview:
+    """Predict what an operation on the stack would do. Pass a tree that can be discarded afterwards.
+
+    `findings` has what a read of the real objects has found. With `plan_id`, new members of scaling groups
+    get the names that they will have when that plan is applied.
+    """
     tree.recorder.now = now
+    tree.root.plan = AppliedPlan(id=plan_id) if plan_id else None
+    if findings is not None:
+        drift.assume(tree, findings, tree.subtree(tree.members(stack_id)))
     operation = Operation(
-        goal=Converge(revision=revision),
-        action="UPDATE",
+        goal=goal,
+        action=action,
         stack_id=stack_id,
         number=tree.root_state.last_command + 1,
         timeout_seconds=float("inf"),
@@ -80,8 +138,12 @@ def preview(tree: Tree, *, stack_id: str, revision: int, now: float) -> Preview:
     )
     dry_run = DryRun(tree, operation)
     builder, traversal = _PreviewBuilder(dry_run), dry_run.traversal
-    error = None if traversal.finished else reasons.failed("UPDATE", reasons.failures_of(traversal))
-    return Preview(builder.changes(), error, builder.cycle())
+    first_by_path = {refusal.path: refusal for refusal in reversed(traversal.refusals)}
+    refusals = [first_by_path[path] for path in sorted(first_by_path)]
+    failures = refusals + ([] if traversal.finished else reasons.failures_of(traversal))
+    error = reasons.failed(action, failures) if failures or not traversal.finished else None
+    changes = builder.changes()
+    return Preview(changes, builder.limits(changes), refusals, builder.objects, error, builder.cycle())
 
 
 class _PreviewBuilder:
@@ -91,6 +153,11 @@ class _PreviewBuilder:
         self._masker = Masker(text for stack in stacks for text in stack.secrets)
         self._copies = dry_run.copies
         self._deletions = dry_run.planned_deletions()
+        goal = dry_run.traversal.operation.goal
+        self._uses_drift = isinstance(goal, Converge) and goal.repair_drift
+        self._abandons = dry_run.traversal.operation.abandons
+        self.objects: list[ObjectChange] = []
+        """Filled in by `changes`."""
         self._deleted_early: set[int] = set()
         for id in self._deletions:
             if dry_run.copies[id].cleanup in EARLY_POLICIES and dry_run.copies[id].retired:
@@ -110,13 +177,14 @@ class _PreviewBuilder:
     def changes(self) -> list[ResourceChange]:
         changes = [self._visited(change) for change in self._planned.values()]
         for row in self._before.rows.values():
-            if not row.started or ((row.stack_id, row.name) in self._planned and not row.retired):
+            copy = self._copies[row.id]  # It has the row's new place.
+            if not row.started or ((copy.stack_id, copy.name) in self._planned and not row.retired):
                 continue
             if row.id not in self._after.rows:
                 changes.append(
                     self._unvisited(row, "deleted", "an earlier update left it" if row.retired else "")
                 )
-            elif any(map(has_unknown_attributes, self._after.ancestors(row))):
+            elif any(map(has_unknown_attributes, self._after.ancestors(copy))):
                 changes.append(
                     self._unvisited(row, "may_replace", "what its stack holds is known only later")
                 )
@@ -127,15 +195,43 @@ class _PreviewBuilder:
                 changed_stacks.add(change.stack_id)
         return sorted(changes, key=lambda change: change.path.split("."))
 
+    def limits(self, changes: list[ResourceChange]) -> PlanLimits:
+        """Return the actions that the changes show, and no others."""
+        impacts: dict[str, list[Impact]] = {}
+        for change in changes:
+            shown: list[Impact] = [*_IMPACTS.get(change.verdict, ()), *change.effects]
+            if shown:
+                impacts[change.path] = [*impacts.get(change.path, ()), *shown]
+        replaced = (
+            planned.before.id
+            for planned in self._planned.values()
+            if planned.before and planned.prediction in ("replaced", "may_replace")
+        )
+        unknown = [row.path for row in self._after.owners.values() if has_unknown_attributes(row)]
+        return PlanLimits(
+            impacts=impacts,
+            removals=sorted({*self._deletions, *replaced}),
+            open_paths=unknown,
+            last_id=self._before.root_state.last_id,
+        )
+
+    def _loses_data(self, row: Resource, *, is_rebuilt: bool = False) -> bool:
+        schema = self._before.catalog.get(row.resolved_type)
+        is_left = self._abandons or any(
+            self._copies[one.id].deletion_policy == "Retain" for one in (row, *self._before.ancestors(row))
+        )
+        holds_data = not row.nested_id and (schema is None or schema.holds_data != "none")
+        return holds_data and is_readable(row) and row.loss != "gone" and (is_rebuilt or not is_left)
+
     def _stored_marks(self, row: Resource) -> Marks:
         schema = self._before.catalog.get(row.resolved_type)
         return (row.marks or declared_row_marks(row.properties, schema)).properties
 
     def _masked(self, value: Json, marks: Marks) -> Json:
-        return self._masker.value(masked(_unknown_as_null(value), marks))
+        return self._masker.value(masked(unknown_as_null(value), marks))
 
     def _masked_properties(self, properties: JsonMap, marks: Marks) -> JsonMap:
-        known = masked_items(_unknown_as_null(properties), marks)
+        known = masked_items(unknown_as_null(properties), marks)
         return {key: self._masker.value(value) for key, value in known.items()}
 
     def _visited(self, planned: PlannedChange) -> ResourceChange:
@@ -157,10 +253,16 @@ class _PreviewBuilder:
             properties=self._masked_properties(new, new_marks),
             depends_on=list(desired.definition.requires),
         )
-        if before:
+        if before is None:
+            change.adopts = "adopt" in desired.resolved.update_policy
+            if path := moved_from(desired.definition.declaration):
+                change.reason = f"it is new, because there is no resource at its moved_from, {path}"
+        else:
             old_marks = merged(self._stored_marks(before), new_marks)
             is_in_place = diff.action == ChangeAction.UPDATE
-            effects = effects_of(desired.definition.schema, before.properties, new) if is_in_place else {}
+            real = before.properties | (before.drift or {}) if self._uses_drift else before.properties
+            presumed = presumed_properties(before, new, self._uses_drift)
+            effects = effects_of(desired.definition.schema, presumed, new) if is_in_place else {}
             change.differences = [
                 PropertyChange(
                     property=key,
@@ -169,15 +271,37 @@ class _PreviewBuilder:
                     unknown=has_unknown(new.get(key)),
                     replaces=key in diff.forcing or effects.get(key) == "replace",
                     effect=None if change.verdict == "replaced" else effects.get(key),
+                    fields=compare_fields(
+                        key,
+                        stored=before.properties.get(key),
+                        real=real.get(key),
+                        template=new.get(key),
+                        marks=marks_at(old_marks, [key]),
+                        masker=self._masker,
+                    ),
                 )
                 for key in diff.changed
             ]
             if diff.changed or diff.cause:
                 change.reason = diff.reason
+            if before.loss and self._uses_drift:
+                change.loss, change.reason = before.loss, drift.describe(before).lower()
+            if change.verdict != "replaced":
+                change.effects = [effect for effect in _EFFECTS if effect in planned.impacts]
+            is_rebuilt = "rebuild" in change.effects
+            if is_rebuilt or change.verdict in ("replaced", "may_replace"):
+                change.loses_data = self._loses_data(before, is_rebuilt=is_rebuilt)
+            if (before.stack_id, before.name) != (stack.id, change.name):
+                change.moved_from = before.path
             if change.verdict in ("unchanged", "updated") and self._is_resumed(before):
                 change.verdict = "updated"
                 change.reason = "; ".join(filter(None, (change.reason, "it is suspended, and is resumed")))
             change.deleted_early = before.id in self._deleted_early
+        if change.verdict != "unchanged" and not (change.container or change.adopts):
+            has_object = before is not None and before.loss != "gone"
+            self.objects.append(
+                ObjectChange(change, before.properties if before and has_object else None, new)
+            )
         return change
 
     def _is_resumed(self, row: Resource) -> bool:
@@ -185,10 +309,10 @@ class _PreviewBuilder:
 
     def _unvisited(self, row: Resource, prediction: Prediction, reason: str) -> ResourceChange:
         """Describe a resource that is deleted, or that is inside a container whose members are unknown."""
-        stack = self._before.stacks[row.stack_id]
-        return ResourceChange(
-            path=row.path,
-            name=row.name,
+        stack, copy = self._before.stacks[row.stack_id], self._copies[row.id]
+        change = ResourceChange(
+            path=copy.path,
+            name=copy.name,
             type=row.type,
             resolved_type=row.resolved_type,
             stack_id=stack.id,
@@ -202,12 +326,8 @@ class _PreviewBuilder:
             depends_on=row.depends_on,
             reason=reason,
             deleted_early=row.id in self._deleted_early,
+            loses_data=self._loses_data(row),
         )
-
-
-def _unknown_as_null(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _unknown_as_null(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_unknown_as_null(item) for item in value]
-    return None if value is UNKNOWN else value
+        if prediction == "deleted" and not change.container:
+            self.objects.append(ObjectChange(change, row.properties, None))
+        return change

@@ -6,6 +6,7 @@ from stoker_converge.model.tasks import Outcome, Task
 from stoker_converge.model.terms import Action, Verb
 from stoker_converge.model.transitions import ResourceTrigger
 from stoker_converge.primitives.scheduler import Future
+from stoker_converge.runtime.guards import is_protected
 from stoker_converge.runtime.traversal import CancelScope, Traversal
 from stoker_converge.state.tree import Tree
 
@@ -69,6 +70,7 @@ def start(
         adopted_id=adopted_id,
         keep_row=keep_row,
         part_of_update=part_of_update,
+        never_taints=update is not None and (traversal.operation.is_repair or is_protected(tree, row)),
     )
     if action:
         row.last_action_traversal = traversal.number

@@ -9,6 +9,7 @@ from stoker_converge.model.tasks import Outcome
 from stoker_converge.model.terms import Action, Verb
 from stoker_converge.model.transitions import ResourceTrigger
 from stoker_converge.runtime.dispatch import queue_task
+from stoker_converge.state import drift
 from stoker_converge.state.row_marks import mark_physical_id
 from stoker_converge.state.tree import Tree
 from stoker_converge.state.upgrades import upgrade_outcome
@@ -16,7 +17,6 @@ from stoker_hot.diagnostics.limits import memory_bytes, tree_too_large
 from stoker_hot.values import same
 
 SWEEP_TIMEOUT_SECONDS = 3600
-GONE_REASON = "Its object no longer exists"
 _ALLOWED_GROWTH_BYTES = 4096
 """Attributes of an ordinary size never fail an action that has succeeded."""
 _SUCCESS_REASONS: dict[Verb, str] = {
@@ -55,6 +55,8 @@ def apply_outcome(tree: Tree, outcome: Outcome, sweep_delay: float) -> Resource 
             _report_retry(tree, row, task.action, outcome)
         return row
     row.in_flight = None
+    if task.verb not in ("read", "snapshot") or (outcome.kind == "gone" and task.action):
+        tree.root_state.serial += 1
     if task.verb == "adopt":  # An object that could not be adopted must never be deleted by Stoker.
         row.physical_id = (outcome.physical_id or task.adopted_id) if outcome.kind == "done" else None
     elif outcome.physical_id is not None and task.verb in ("create", "update"):
@@ -132,7 +134,7 @@ def _apply_success(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
         row.data = outcome.data
     if update := task.update:
         row.properties, row.defaulted, row.metadata = update.properties, update.defaulted, update.metadata
-        row.drift = row.failed_update = row.declined_update = None
+        row.drift = row.loss = row.failed_update = row.declined_update = None
         tree.set_requires(row, update.requires)
     elif task.verb in ("prepare_replace", "undo_prepare"):
         row.prepared_for_replace = task.verb == "prepare_replace"
@@ -141,14 +143,9 @@ def _apply_success(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
     elif task.verb == "snapshot":
         row.restore_properties = outcome.observed
     elif task.verb == "read":
-        differences = {
-            key: real
-            for key, real in (outcome.observed or {}).items()
-            if key in row.properties and not same(real, row.properties[key])
-        }
-        row.drift = None if row.external else differences or None
+        row.drift, row.loss = drift.differences(row, outcome.observed), None
         if row.drift and task.action:
-            reason = f"It differs from its definition in {', '.join(row.drift)}"
+            reason = drift.describe(row)
             tree.set_status(
                 row, ResourceTrigger.FAILED, task.action, "FAILED", reason, attempt=outcome.attempt
             )
@@ -181,17 +178,19 @@ def _apply_failure(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
     if outcome.kind == "cancelled":
         reason = f"Cancelled: {task.cancel_reason or reason}"
     elif gone:
-        reason = f"{GONE_REASON}: {reason}" if reason else GONE_REASON
+        row.drift, row.loss = None, "unhealthy" if outcome.unhealthy else "gone"
+        reason = ": ".join(filter(None, (drift.describe(row), reason)))
     if task.part_of_update and gone:  # The update continues, and replaces the resource.
-        row.tainted = True
-        tree.set_status(row, ResourceTrigger.REJECTED, "CHECK", "FAILED", reason)
+        drift.taint_as_lost(tree, row, reason)
     elif task.part_of_update:
         row.last_action_traversal = task.traversal
         tree.set_status(row, ResourceTrigger.REJECTED, "UPDATE", "FAILED", reason)
     elif task.action:
         schema = tree.catalog.get(row.resolved_type)
         repairable = schema is not None and schema.repairs and task.verb in ("update", "suspend", "resume")
+        repairable |= task.never_taints
         row.tainted |= gone or not (repairable or task.verb in ("read", "snapshot"))
-        if repairable and task.update:
+        only_drift = task.never_taints and task.update and same(task.update.properties, row.properties)
+        if repairable and task.update and not only_drift:
             row.failed_update = (row.failed_update or {}) | task.update.properties
         tree.set_status(row, ResourceTrigger.FAILED, task.action, "FAILED", reason, attempt=outcome.attempt)

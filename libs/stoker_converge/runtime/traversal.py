@@ -3,12 +3,13 @@
 None of this state is stored. A planner that restarts the workflow builds it again from the rows.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NoReturn, TypeAlias
 
 from stoker_converge.model.operations import Operation, PlannedDeletion
-from stoker_converge.model.rows import Resource, Stack
+from stoker_converge.model.rows import Place, Resource, Stack
 from stoker_converge.model.terms import Action, CleanupPolicy, Values
 from stoker_converge.model.transitions import ResourceTrigger
 from stoker_converge.primitives.scheduler import Future, Halted, Scheduler
@@ -117,6 +118,8 @@ class Traversal:
     """The batches that are running. Each publishes its members before a failure ends the operation."""
     failures: list[Failure] = field(default_factory=list)
     """The failures that no row's status shows."""
+    refusals: list[Failure] = field(default_factory=list)
+    """In a dry run: what the real operation would be refused for. The dry run goes on."""
     visited: dict[str, set[str]] = field(default_factory=dict)
     """By stack id: the names that the forward pass has reached."""
     wanted_counts: dict[str, int] = field(default_factory=dict)
@@ -129,6 +132,12 @@ class Traversal:
     """The rows that no longer hold up an eager delete: each has converged, or is being deleted too."""
     unwanted: set[int] = field(default_factory=set)
     """The rows that the revision does not have. A rollback deletes them even if it has failed in part."""
+    definitions: dict[str, Container[str]] = field(default_factory=dict)
+    """By stack id: the names that each stack which the forward pass has entered is to have."""
+    may_move: dict[int, Place] = field(default_factory=dict)
+    """The unwanted rows that are retired only after the forward pass, because they may yet be moved."""
+    repaired_ids: set[int] = field(default_factory=set)
+    """In a repair: the rows whose drift a second read has confirmed."""
     eager_deletes: set[int] = field(default_factory=set)
     """The rows to delete during the forward pass."""
     eager_waits: dict[object, Future[None]] = field(default_factory=dict)
@@ -143,6 +152,12 @@ class Traversal:
     @property
     def is_dry_run(self) -> bool:
         return self.on_diff is not None
+
+    @cached_property
+    def planned_removals(self) -> frozenset[int]:
+        """The ids of the rows that the applied plan may replace or remove."""
+        plan = self.tree.root.plan
+        return frozenset(plan.limits.removals if plan and plan.limits else ())
 
     def release(self, row: Resource) -> None:
         """Record that the row no longer holds up the eager delete of what it depended on."""
@@ -167,6 +182,24 @@ class Traversal:
         row.last_action_traversal = self.number
         self.tree.set_status(row, ResourceTrigger.REJECTED, action, "FAILED", cause)
         cancel_scope.halt()
+
+    def refuse(self, row: Resource, cause: str) -> bool:
+        """Record that the operation may not go on with this row, and return True. Its status stays as it is.
+
+        A dry run only notes the refusal, and returns False.
+        """
+        if self.is_dry_run:
+            self.refusals.append(Failure(row.path, cause))
+            return False
+        self.tree.emit_event(
+            row, "UPDATE", "FAILED", cause, kind="repair" if self.operation.is_repair else "resource"
+        )
+        self.failures.append(Failure(row.path, cause))
+        # A rollback and a repair go on with the other resources.
+        self.cancel_scope.cancelled |= (
+            self.operation.action != "ROLLBACK" and not self.operation.is_background
+        )
+        return True
 
     async def sleep_until(self, moment: float) -> None:
         if moment > self.tree.now and not self.is_dry_run:

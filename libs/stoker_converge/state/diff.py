@@ -1,10 +1,9 @@
 """Compares a stored generation with its desired state, and decides to keep, update or replace it."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.model.rows import TEMPLATE_TYPE, Resource
 from stoker_converge.model.terms import EARLY_POLICIES, CleanupPolicy, PropertyPath
 from stoker_converge.state.defaults import StoredDefaults, defaulted_paths
@@ -30,7 +29,7 @@ class DesiredState(NamedTuple):
 
     @property
     def is_container(self) -> bool:
-        return self.definition.schema is None or self.definition.schema.name in CONTAINER_SCHEMAS
+        return self.definition.schema is None or self.definition.schema.is_container
 
     def defaulted(self) -> list[PropertyPath]:
         """Return the paths of the properties whose values came from defaults."""
@@ -110,6 +109,11 @@ class DiffMode(NamedTuple):
     """Compare with the last read of the object, instead of the stored properties."""
     user_update: bool = False
     """A user requested this update, so the types with `replace_always` are replaced."""
+    repaired_ids: Container[int] = ()
+    """In an automatic repair: the only rows that are compared with the last read of their objects."""
+
+    def uses_drift(self, row: Resource) -> bool:
+        return self.repair_drift or row.id in self.repaired_ids
 
 
 def changed_keys(old: JsonMap, new: JsonMap) -> tuple[str, ...]:
@@ -132,7 +136,8 @@ def _on_change(schema: TypeSchema, key: str) -> OnChange:
     return schema.properties[key].on_change if key in schema.properties else "in_place"
 
 
-def _forcing_keys(schema: TypeSchema, changed: tuple[str, ...], new: JsonMap) -> tuple[str, ...]:
+def forcing_keys(schema: TypeSchema, changed: tuple[str, ...], new: JsonMap) -> tuple[str, ...]:
+    """Return those of the changed properties that need a replacement."""
     forcing = {key for key in changed if _on_change(schema, key) != "in_place"}
     for rule in schema.replace_rules:
         if all(new.get(key) is UNKNOWN or same(new.get(key), value) for key, value in rule.when.items()):
@@ -186,12 +191,12 @@ def compare(row: Resource, desired: DesiredState, mode: DiffMode) -> Diff:
         is_refused = owns_other_object and mode.user_update and not has_unknown(resolved.external_id)
         immutable = ("external_id",) if is_refused else ()
         return Diff(ChangeAction.REPLACE, immutable=immutable, cause="its external_id changed")
-    changed = changed_keys(presumed_properties(row, properties, mode.repair_drift), properties)
+    changed = changed_keys(presumed_properties(row, properties, mode.uses_drift(row)), properties)
     if cause := _why_unusable(row):
         return Diff(ChangeAction.REPLACE, changed, cause=cause)
     if mode.user_update and schema and schema.replace_always and row.last_action_traversal != mode.traversal:
         return Diff(ChangeAction.REPLACE, changed, cause="every update replaces this type")
-    if changed and schema and not row.external and (forcing := _forcing_keys(schema, changed, properties)):
+    if changed and schema and not row.external and (forcing := forcing_keys(schema, changed, properties)):
         return Diff(ChangeAction.REPLACE, changed, forcing, _immutable_keys(schema, changed, properties))
     declined = row.declined_update
     if (

@@ -25,6 +25,7 @@ class EffectsRecorder:
         self._stacks: dict[str, Stack] = {}
         self._added: dict[int, Resource] = {}
         self._changed: dict[int, Resource] = {}
+        self._moved: set[int] = set()
 
     def add(self, row: Resource) -> None:
         self._added[row.id] = row
@@ -32,6 +33,10 @@ class EffectsRecorder:
     def save(self, row: Resource) -> None:
         if row.id not in self._added:
             self._changed[row.id] = row
+
+    def save_moved(self, row: Resource) -> None:
+        self.save(row)
+        self._moved.add(row.id)
 
     def remove(self, row: Resource) -> None:
         if self._added.pop(row.id, None) is None:
@@ -80,6 +85,7 @@ class EffectsRecorder:
         effects = self.effects
         effects.stacks = list(self._stacks.values())
         effects.added = list(self._added.values())
+        effects.moved = [self._changed.pop(id) for id in sorted(self._moved) if id in self._changed]
         effects.changed = list(self._changed.values())
         self._reset()
         return effects

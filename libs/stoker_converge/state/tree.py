@@ -65,6 +65,12 @@ class Tree:
         """The nested stacks and groups that are IN_PROGRESS."""
         self.failed: dict[int, Resource] = {}
         self.paused: dict[int, Resource] = {}
+        self.drifted: dict[int, Resource] = {}
+        """The current generations that have drifted."""
+        self.protected: dict[int, Resource] = {}
+        """The rows that are protected, or have been."""
+        self.moved: dict[int, Resource] = {}
+        """The rows that have ever moved."""
         self._with_previous_requires: dict[int, Resource] = {}
 
         self.outcome_waits: dict[int, Future[Outcome]] = {}
@@ -164,6 +170,9 @@ class Tree:
             (self.open_containers, row.nested_id and row.status == "IN_PROGRESS"),
             (self.failed, row.status == "FAILED"),
             (self.paused, row.paused_at),
+            (self.drifted, (row.drift or row.loss) and not row.retired_in),
+            (self.protected, row.protected or row.unprotected_in),
+            (self.moved, row.moves or row.move_pending),
             (self._with_previous_requires, row.previous_requires),
         ):
             if belongs and present:
@@ -184,7 +193,7 @@ class Tree:
             salt=self.salt,
             stack_id=stack.id,
             name=name,
-            path=f"{stack.path}.{name}" if stack.path else name,
+            path=stack.path_of(name),
             type=type,
             resolved_type=resolved_type,
             created_at=self.now,
@@ -213,14 +222,35 @@ class Tree:
         del self.rows[row.id]
         self.dependents.pop(row.id, None)
         self.forget_group_values(row)
-        names = self.names[row.stack_id]
-        names[row.name] = [other for other in names[row.name] if other is not row]
-        if not names[row.name]:
-            del names[row.name]
+        self._remove_name(row)
         self.recorder.remove(row)
         if row.nested_id:
             self.set_bindings(self.stacks.pop(row.nested_id), {})
             del self.names[row.nested_id], self.owners[row.nested_id]
+
+    def _remove_name(self, row: Resource) -> None:
+        names = self.names[row.stack_id]
+        names[row.name] = [other for other in names[row.name] if other is not row]
+        if not names[row.name]:
+            del names[row.name]
+
+    def relocate(self, row: Resource, stack: Stack, name: str) -> None:
+        """Give the row another stack and name, and give all that is inside it new paths.
+
+        A nested stack keeps its own name, because templates may have passed that name to objects.
+        """
+        self._remove_name(row)
+        row.stack_id, row.name = stack.id, name
+        self.names[stack.id].setdefault(name, []).append(row)
+        for inner in self.subtree([row]):
+            parent = self.stacks[inner.stack_id]
+            inner.path = parent.path_of(inner.name)
+            self.recorder.save_moved(inner)
+            if inner.nested_id:
+                nested = self.stacks[inner.nested_id]
+                nested.parent_id, nested.parent_resource = parent.id, inner.name
+                nested.path, nested.depth = inner.path, parent.depth + 1
+                self.recorder.save_stack(nested)
 
     def forget_group_values(self, group: Resource) -> None:
         self.group_values.pop(group.id, None)
@@ -248,6 +278,13 @@ class Tree:
             wanted = set(ids)
             before = dict.fromkeys(row.previous_requires + row.requires)
             self._set_edges(row, ids, [id for id in before if id not in wanted and id in self.rows])
+
+    def set_edges(self, row: Resource, requires: Iterable[int], previous_requires: Iterable[int]) -> None:
+        """Replace both kinds of the row's dependencies, and save the row."""
+        current = list(requires)
+        known = {row.id, *current}
+        self._set_edges(row, current, [id for id in dict.fromkeys(previous_requires) if id not in known])
+        self.save(row)
 
     def pass_edges_to_dependents(self, row: Resource) -> None:
         """Give the row's dependencies to its dependents, before the row is deleted ahead of them.

@@ -20,8 +20,9 @@ from stoker_hot.marks import list_marks
 from stoker_hot.schema import TypeSchema
 from stoker_hot.stack.evaluation import Evaluation, SketchResolver
 from stoker_hot.stack.field_marks import NO_FIELD_MARKS, FieldMarks, field_marks
-from stoker_hot.stack.properties import CLEANUP_POLICY, SchemaChecker
+from stoker_hot.stack.properties import SchemaChecker
 from stoker_hot.stack.stack_types import HEAT_STACK, REMOTE_STACK, is_remote, remote_inputs
+from stoker_hot.stack.update_policy import COMMON_KEYS, policy_faults, with_mode_as_text
 from stoker_hot.stack.upgrade_hook import SchemaUpgradeError, run_upgrade_hook
 from stoker_hot.template.heat_types import WORKING_TYPES
 from stoker_hot.template.registry import NO_NAMES, RegistryEntry, ResourceRegistry, TypeTarget
@@ -282,13 +283,19 @@ def _update_policy(definition: ResourceDefinition, evaluation: Evaluation) -> Js
         return {}
     if not given and not (schema and schema.update_policy):
         return {}
-    path = (*definition.declaration.path, evaluation.scope.template.version.keyword("update_policy"))
-    fields = {"cleanup": CLEANUP_POLICY, **(schema.update_policy if schema else {})}
+    declaration = definition.declaration
+    path = (*declaration.path, evaluation.scope.template.version.keyword("update_policy"))
+    fields = {**COMMON_KEYS, **(schema.update_policy if schema else {})}
     any_key = schema is None or schema.any_properties
     fault_count = len(evaluation.faults)
-    policy = SchemaChecker(evaluation, "update policy", path).check_map(given, fields, path, any_key=any_key)
+    checker = SchemaChecker(evaluation, "update policy", path)
+    policy = checker.check_map(with_mode_as_text(given), fields, path, any_key=any_key)
+    marks = marks_of(declaration.fields.get("update_policy"), evaluation)
+    leaf = None if schema is None or schema.is_container else schema
+    for fault in policy_faults(declaration, leaf, policy, marks, path):
+        evaluation.report(fault)
     for fault in evaluation.faults[fault_count:]:
-        mask_fault(fault, given, marks_of(definition.declaration.fields.get("update_policy"), evaluation))
+        mask_fault(fault, given, marks)
     return policy
 
 

@@ -12,11 +12,6 @@ from stoker_hot.stack.evaluation import Evaluation
 from stoker_hot.template.constraints import violations
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 
-CLEANUP_POLICY: Final = Property(
-    "string",
-    "When a replaced or removed resource is deleted.",
-    constraints=[{"allowed_values": ["deferred", "background", "eager", "delete_first"]}],
-)
 _EMPTY_VALUES: Final[JsonMap] = {
     "string": "",
     "integer": 0,

@@ -12,7 +12,7 @@ from stoker_hot.template.bundle import Bundle
 from stoker_hot.template.locations import display_name, find_file_key
 from stoker_hot.template.registry import ResourceRegistry
 from stoker_hot.template.template import Template, compile_template
-from stoker_hot.template.usage import AttributeUsage, attribute_usage, may_use_cleanup_policy
+from stoker_hot.template.usage import AttributeUsage, PolicyUsage, attribute_usage, policy_usage
 from stoker_hot.values import UNKNOWN, JsonMap
 
 
@@ -105,11 +105,11 @@ class TemplateSet:
         return attribute_usage(self.template(None), self.bundle, self.limits)
 
     def stored_bundle(self) -> Bundle:
-        """Return the bundle to store, with the schema versions that its templates were written for."""
+        """Return the bundle to store, with its types' schema versions and its `moved_from` paths."""
         if self.bundle.schema_versions is not None:
             return self.bundle
         versions = {name: schema.version for name, schema in self.catalog.items() if schema.version > 1}
-        return replace(self.bundle, schema_versions=versions)
+        return replace(self.bundle, schema_versions=versions, moved_from=sorted(self.policy_usage.moved_from))
 
     def written_for(self, schema: TypeSchema) -> int:
         """Return the version of this schema that the templates were written for."""
@@ -121,9 +121,10 @@ class TemplateSet:
         template = self.bundle.template
         return [template if isinstance(template, str) else str(template), *self.bundle.files.values()]
 
-    def may_use_cleanup_policy(self, name: str) -> bool:
-        """Return whether a resource anywhere in the revision may have this clean-up policy."""
-        return may_use_cleanup_policy(self.template(None), self.bundle, self.limits, name)
+    @cached_property
+    def policy_usage(self) -> PolicyUsage:
+        """What the `update_policy` of any resource in the revision may ask for."""
+        return policy_usage(self.template(None), self.bundle, self.limits)
 
     def find_file_by_text(self, text: str) -> str | None:
         """Return the key of a file with exactly this content, if there is one."""

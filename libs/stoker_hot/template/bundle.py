@@ -32,16 +32,24 @@ class Bundle:
     schema_versions: dict[str, int] | None = None
     """By type: the schema version that stored templates were written for, if that is not 1.
     None for new templates, which are written for the installed versions."""
+    moved_from: Sequence[str] = ()
+    """Every `moved_from` in stored templates. Finding those reads all the templates, so it is done once."""
 
     def to_json(self) -> JsonMap:
         """Return the stored form. Its keys are part of the storage format."""
         parts = {"template": self.template, "files": self.files, "environment": self.environment}
         parent = {"parent": self.parent} if self.parent else {}
         versions = {"schema_versions": self.schema_versions} if self.schema_versions else {}
-        return {"format": _FORMAT, "name": self.name, **parts, **parent, **versions}
+        moves = {"moved_from": list(self.moved_from)} if self.moved_from else {}
+        return {"format": _FORMAT, "name": self.name, **parts, **parent, **versions, **moves}
 
     @classmethod
     def from_json(cls, stored: JsonMap) -> "Bundle":
         """Rebuild a bundle from the result of `to_json`."""
         parts = (stored["template"], stored["files"], stored["environment"], stored.get("name", "template"))
-        return cls(*parts, parent=stored.get("parent", {}), schema_versions=stored.get("schema_versions", {}))
+        return cls(
+            *parts,
+            parent=stored.get("parent", {}),
+            schema_versions=stored.get("schema_versions", {}),
+            moved_from=stored.get("moved_from", ()),
+        )

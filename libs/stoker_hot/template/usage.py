@@ -61,17 +61,40 @@ def _resource_names(calls: list[list[Json]]) -> frozenset[str] | None:
     return None if any(isinstance(name, dict) for name in names) else frozenset(map(str, names))
 
 
-def may_use_cleanup_policy(root: Template, bundle: Bundle, limits: Limits, name: str) -> bool:
-    """Return whether any `update_policy` in the bundle sets `cleanup` to this name, or may compute it."""
-    for value in _maps_and_strings(root, bundle, limits):
-        if isinstance(value, str) or value.keys().isdisjoint(_UPDATE_POLICY_KEYS):
-            continue
-        for policy in map(value.get, _UPDATE_POLICY_KEYS):
-            if isinstance(policy, dict):
-                cleanup = policy.get("cleanup")
-                if cleanup == name or isinstance(cleanup, dict) or policy.keys() & _FUNCTION_NAMES:
-                    return True
-    return False
+class PolicyUsage(NamedTuple):
+    """What the `update_policy` maps of a bundle ask for."""
+
+    keys: frozenset[str]
+    """The keys that are written out in them."""
+    is_computed: bool
+    """A function computes a whole policy, which may then have any key but `moved_from`."""
+    may_delete_first: bool
+    moved_from: frozenset[str]
+
+    def may_have(self, key: str) -> bool:
+        return self.is_computed or key in self.keys
+
+
+def policy_usage(root: Template, bundle: Bundle, limits: Limits) -> PolicyUsage:
+    """Return what any `update_policy` in the bundle sets, or may compute."""
+    policies = [
+        policy
+        for value in _maps_and_strings(root, bundle, limits)
+        if not (isinstance(value, str) or value.keys().isdisjoint(_UPDATE_POLICY_KEYS))
+        for policy in map(value.get, _UPDATE_POLICY_KEYS)
+        if isinstance(policy, dict)
+    ]
+    keys = frozenset(key for policy in policies for key in policy)
+    is_computed = not keys.isdisjoint(_FUNCTION_NAMES)
+    cleanups = [policy.get("cleanup") for policy in policies]
+    paths = (policy.get("moved_from") for policy in policies)
+    return PolicyUsage(
+        keys=keys,
+        is_computed=is_computed,
+        may_delete_first=is_computed
+        or any(one == "delete_first" or isinstance(one, dict) for one in cleanups),
+        moved_from=frozenset(str(path) for path in paths if isinstance(path, str | int)),
+    )
 
 
 def _maps_and_strings(root: Template, bundle: Bundle, limits: Limits) -> Iterator[dict[str, Json] | str]:

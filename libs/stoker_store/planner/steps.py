@@ -31,6 +31,7 @@ CANCEL_SECONDS = 60
 """How long a cancelled action has to stop."""
 TIMED_OUT = (TimeoutError, asyncpg.QueryCanceledError)
 """The errors of a statement that took too long for the client or for the server."""
+_MAX_WARNING_CHARS = 2000
 
 Row = tuple[Any, ...]
 
@@ -64,11 +65,12 @@ def _assign(names: str, source: str) -> str:
 
 
 _ROOT = """id text, version bigint, ends bool, taken bigint, sequence bigint, working bool, good_revision int,
-    revisions text, wake_at float8, deleted_at float8, progress bytea"""
+    revisions text, wake_at float8, deleted_at float8, drifted int, warning text, repairing bool,
+    progress bytea"""
 _FENCE = f"""
     UPDATE roots r SET owner = $1, version = r.version + 1, deleted_at = coalesce(r.deleted_at, g.deleted_at),
         revisions = coalesce(g.revisions::int[], r.revisions), quarantine_reason = NULL,
-        {_assign("taken sequence working good_revision wake_at progress", "g")}
+        {_assign("taken sequence working good_revision wake_at drifted warning repairing progress", "g")}
     FROM {{g}}
     WHERE {join_by_key("r", "id")} AND r.version = g.version AND NOT (g.ends AND r.last_operation > g.taken)
         {{locking}}
@@ -76,7 +78,8 @@ _FENCE = f"""
 _CHANGED_RESOURCE = """root_id text, id bigint, type text, action text, status text, physical_id text,
     nested_id text, retired bigint, reason text, hook text, depends_on text, body bytea"""
 _NEW_RESOURCE = f"{_CHANGED_RESOURCE}, stack_id text, name text, path text"
-_STACK_CHANGES = "name updated_at deleted_at action status reason description revision body"
+_STACK_CHANGES = """name parent_id parent_resource path depth updated_at deleted_at action status reason
+    description revision body"""
 _RESOURCE_CHANGES = "type action status physical_id nested_id retired reason hook depends_on body"
 
 _PARTS = {
@@ -89,6 +92,7 @@ _PARTS = {
     ),
     "added": _insert("resources", _NEW_RESOURCE),
     "changed": _update("resources", _CHANGED_RESOURCE, _RESOURCE_CHANGES),
+    "moved": _update("resources", _NEW_RESOURCE, f"{_RESOURCE_CHANGES} stack_id name path"),
     "removed": _delete("resources", "root_id text, id bigint"),
     "tasks": _Part(
         """root_id text, task_id bigint, project text, type text, pool text, detached bool, deadline float8,
@@ -148,12 +152,16 @@ def encrypt_step(
     needed = None if revisions is None else "{" + ",".join(map(str, sorted(revisions))) + "}"
     root = (
         *(id, version, effects.ends_operation, state.last_command, state.last_event, working),
-        *(state.good_revision, needed, state.wake_at, deleted_at, vault.encrypt(ROOT_STATE, (id,), state)),
+        *(state.good_revision, needed, state.wake_at, deleted_at, state.drifted),
+        text(" ".join(state.warnings.values()))[:_MAX_WARNING_CHARS] or None,
+        any(operation.is_repair for operation in state.background_operations),
+        vault.encrypt(ROOT_STATE, (id,), state),
     )
     parts = {
         "stacks": [_stack_row(vault, id, project, stack) for stack in effects.stacks],
         "added": [_new_resource_row(vault, id, resource) for resource in effects.added],
         "changed": [_resource_row(vault, id, resource) for resource in effects.changed],
+        "moved": [_new_resource_row(vault, id, resource) for resource in effects.moved],
         "removed": [(id, number) for number in effects.removed],
         "tasks": [_task_row(vault, id, project, task) for task in effects.tasks],
         "events": [_event_row(id, event) for event in effects.events],

@@ -1,17 +1,16 @@
-"""Runs a scenario: sends its requests under the API's rules, stops the faults, and checks the final state."""
+"""Sends a scenario's requests under the API's rules, stops the faults, and checks the final state."""
 
-import traceback
 from dataclasses import replace
-from typing import NamedTuple
 
 from stoker_converge.model import commands
+from stoker_converge.model.operations import Converge
 from stoker_converge.model.rows import TEMPLATE_TYPE
 from stoker_converge.operations.manager import BACKGROUND_CLEANUP_TIMEOUT_SECONDS
 from stoker_converge.plan.preview import preview
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_store.formats.blob_columns import SNAPSHOT
 from tests.proof.guarantees import Guarantee, Violation
-from tests.proof.simulation.cluster import SimulatedCluster
+from tests.proof.simulation.checker import GuaranteeChecker
 from tests.proof.simulation.model.tables import VAULT
 from tests.proof.simulation.provider import CATALOG, SimulatedProvider
 from tests.proof.simulation.scenario import LONG_TIMEOUT, Request
@@ -54,30 +53,7 @@ _LONGEST_WAIT_SECONDS = BACKGROUND_CLEANUP_TIMEOUT_SECONDS + LONG_TIMEOUT
 """A planner that has lost a tree notices at the tree's next timer, which may be a clean-up's deadline."""
 
 
-class RunResult(NamedTuple):
-    """The first violation of a run, if any, and how often the run reached each case."""
-
-    violation: Violation | None
-    coverage: dict
-
-
-def run_scenario(scenario, trace=None):
-    """Run a scenario in a new cluster. If `trace` is a list, it gets a line for each thing that happens."""
-    cluster = SimulatedCluster(scenario, trace)
-    try:
-        _run_clients(cluster, scenario)
-    except Exception as error:
-        if not isinstance(error, Violation):
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            cluster.log("{}", traceback.format_exc())
-            error = Violation(Guarantee.NO_INTERNAL_ERROR, f"{error!r} in {frame.name}")
-        return RunResult(error, cluster.coverage)
-    finally:
-        cluster.close()
-    return RunResult(None, cluster.coverage)
-
-
-def _run_clients(cluster, scenario):
+def run_clients(cluster, scenario):
     """Send the requests. Then, with no faults, each tenant's last template and its delete must succeed."""
     clients = [SimulatedClient(cluster, "first")]
     if scenario.second_tenant:
@@ -94,6 +70,8 @@ def _run_clients(cluster, scenario):
 class SimulatedClient:
     """Stands for a user and the API together: it stores a command for each request that the API accepts."""
 
+    checker_class = GuaranteeChecker
+
     def __init__(self, cluster, project):
         self._cluster, self._clock, self._project = cluster, cluster.clock, project
         self._provider = SimulatedProvider(cluster)
@@ -105,7 +83,7 @@ class SimulatedClient:
         self._start_new_tree()
 
     def _start_new_tree(self):
-        self._tree = SimulatedTree(self._cluster, self._provider, self._project)
+        self._tree = SimulatedTree(self._cluster, self._provider, self._project, self.checker_class)
         self._tables, self._checker = self._tree.tables, self._tree.checker
         self._checker.on_pause = self._clear_hook_soon
         self._trees_by_revision = {}
@@ -218,13 +196,14 @@ class SimulatedClient:
         self._add_command(request, stack_id, accepted)
         return True
 
-    def _add_command(self, request, stack_id, accepted):
+    def _add_command(self, request, stack_id, accepted, **plan):
         command = commands.Command(
             number=len(self._tables.commands) + 1,
             stack_id=stack_id,
             request=accepted,
             timeout_seconds=request.timeout,
             rollback_on_failure=request.rollback,
+            **plan,
         )
         cluster, busy = self._cluster, self._tree.root_status.endswith("IN_PROGRESS")
         cluster.count(f"request: {request.kind}{' during an operation' * busy}")
@@ -330,7 +309,7 @@ class SimulatedClient:
         if self._has_used_delete_first and request.kind not in ("create", "adopt"):
             tree = self._tree.load()
             tree.templates[number] = TemplateSet(bundle, CATALOG)
-            if preview(tree, stack_id=stack_id, revision=number, now=self._clock.now).cycle:
+            if preview(tree, stack_id=stack_id, goal=Converge(revision=number), now=self._clock.now).cycle:
                 self._cluster.count_and_log("request: refused, for policies that cannot be ordered")
                 return None
         for policy in policies:

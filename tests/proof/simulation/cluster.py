@@ -61,6 +61,11 @@ class SimulatedCluster:
         """Return whether something with this probability happens. Zero draws no random number."""
         return probability and self.random() < probability
 
+    def observed(self, root_id, physical_id):
+        """Return the properties that a read reports. Only a change by hand counts as drift."""
+        obj = self.trees[root_id].provider.objects[physical_id]
+        return {"value": obj.value} if obj.changed_by_hand else None
+
     # Coverage and the trace
 
     def count(self, case):

@@ -6,10 +6,12 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
-from tests.proof.simulation.client import run_scenario
+from tests.proof.simulation.run import run_scenario
 from tests.proof.simulation.scenario import generate_scenario
 from tests.proof.simulation.shrink import shrink
+from tests.proof.simulation.upkeep import scenario as upkeep_scenario
 
 _CHUNK_SEEDS = 10
 
@@ -35,6 +37,7 @@ def configure(parser):
     parser.add_argument("--seeds", type=int, default=1000, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
+    parser.add_argument("--upkeep", action="store_true", help="draw plans, protection, drift and repair")
     parser.add_argument("--stop", action="store_true", help="end at the first failure")
     parser.add_argument("--replay", type=int, metavar="SEED", help="shrink this seed and print its trace")
     parser.add_argument("--whole", action="store_true", help="replay without shrinking")
@@ -42,8 +45,9 @@ def configure(parser):
 
 def run(options):
     """Run the command, and return its exit code."""
+    generate = upkeep_scenario.generate_scenario if options.upkeep else generate_scenario
     if options.replay is not None:
-        scenario = generate_scenario(options.replay)
+        scenario = generate(options.replay)
         failed = run_scenario(scenario).violation is not None
         print(trace_of(shrink(scenario) if failed and not options.whole else scenario))
         return int(failed)
@@ -52,7 +56,7 @@ def run(options):
     total = Summary()
     # Nearly all garbage arises when a seed ends, so a worker collects only then.
     with ProcessPoolExecutor(options.jobs, initializer=gc.disable) as pool:
-        for summary in pool.map(run_seeds, chunks):
+        for summary in pool.map(partial(run_seeds, generate=generate), chunks):
             total.merge(summary)
             for seed, violation in summary.violations.items():
                 print(f"BROKEN in seed {seed}, {violation[:200]}", flush=True)
@@ -65,11 +69,11 @@ def run(options):
     return int(bool(total.violations))
 
 
-def run_seeds(seeds):
+def run_seeds(seeds, generate=generate_scenario):
     """Generate and run each seed's scenario, and return a `Summary`."""
     summary = Summary(len(seeds))
     for seed in seeds:
-        violation, coverage = run_scenario(generate_scenario(seed))
+        violation, coverage = run_scenario(generate(seed))
         summary.times_by_case.update(coverage)
         summary.seeds_by_case.update(coverage.keys())
         if violation:

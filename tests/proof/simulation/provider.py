@@ -35,6 +35,8 @@ class ProviderObject:
     state: str = "creating"
     was_ready: bool = False
     has_snapshot: bool = False
+    changed_by_hand: bool = False
+    """Whether its value was changed, or it was deleted, behind Stoker's back."""
     last_action_id: str = ""
     done_at: float = 0
     pending_changes: dict = field(default_factory=dict)
@@ -83,6 +85,14 @@ class SimulatedProvider:
     def take_over(self, obj):
         """Record that a new tree manages the object. That tree numbers its actions from the start."""
         self._live[obj.id], obj.last_action_id = obj, ""
+
+    def change_by_hand(self, obj, *, delete):
+        obj.changed_by_hand = True
+        if delete:
+            obj.state = "deleted"
+            del self._live[obj.id]
+        else:
+            obj.value += 12  # A multiple of 3 and of 4, so that its correction has no special effect.
 
     def is_managed(self, obj):
         return obj.id in self._live
@@ -216,10 +226,18 @@ class SimulatedProvider:
             self._cluster.count_and_log("provider: a change cannot be undone", obj.id)
             self.checker.expected.on_one_way_change(obj)
             self._refuse(call, "a disk cannot shrink")
+        if kind == "port" and self._cluster.chance(self._cluster.faults.surprises):
+            self.checker.on_surprise(obj)
+            raise NeedsReplacement("the provider cannot do that in place today")
         self._maybe_refuse(call)
         self.checker.before_update(obj, kind, call, uses, late)
         obj.uses = obj.uses + uses  # Until the update succeeds, the object uses the old and the new ids.
-        changes = {"state": "ready", "uses": uses, "value": call.properties["value"]}
+        changes = {
+            "state": "ready",
+            "uses": uses,
+            "value": call.properties["value"],
+            "changed_by_hand": False,
+        }
         return self._start_action(obj, call, "updating", changes)
 
     def delete(self, kind, call, late):
@@ -280,7 +298,9 @@ class SimulatedType(ResourceType):
         id, state, done_at, uses = await call.host.call_provider(method, self.kind, call)
         if state == "error" and call.verb in ("create", "update"):
             raise ActionFailed(_with_note(f"the provider failed {id}", call), physical_id=id)
-        if state in ("deleted", "ready") or call.verb == "read":
+        if call.verb == "read":
+            return Done(id, {"uses": uses}, observed=call.host.cluster.observed(call.root_id, id))
+        if state in ("deleted", "ready"):
             return Done(id, {"uses": uses})
         cluster = call.host.cluster
         if done_at == _NEVER:
@@ -317,6 +337,15 @@ class SimulatedType(ResourceType):
         await call.host.call_provider("abort", self.kind, call)
 
 
+def is_rebuild(old_value, new_value):
+    """Return whether a change of a box's value erases the box's data."""
+    return new_value % 4 == 3 and old_value % 4 != 3
+
+
+def _box_effects(old, new):
+    return {"value": "rebuild"} if is_rebuild(old["value"], new["value"]) else {}
+
+
 _BASE_SCHEMA = TypeSchema(
     "",
     properties={
@@ -331,9 +360,9 @@ _BASE_SCHEMA = TypeSchema(
     attributes={"uses": Attribute("list")},
 )
 _SCHEMA_DIFFERENCES = {
-    "box": {},
+    "box": {"holds_data": "ephemeral", "effects": _box_effects},
     "disk": {"repairs": True, "may_replace": ("value",)},
-    "port": {"prepares_replacement": True},
+    "port": {"prepares_replacement": True, "holds_data": "none"},
 }
 RESOURCE_TYPES = {name: SimulatedType(kind) for kind, name in LEAF_TYPES.items()}
 RESOURCE_TYPES[ScalingPolicy.schema.name] = ScalingPolicy()

@@ -65,6 +65,8 @@ class FaultProfile(CompactRepr):
     """The most objects that the provider allows at once."""
     one_way_disks: bool = False
     """Whether the provider refuses to lower a disk's value, so that raising it cannot be undone."""
+    surprises: float = 0
+    """The rate at which a port's update needs a replacement, which its schema does not foretell."""
     ignores_tokens: bool = False
     """Whether a repeated create makes a duplicate, instead of returning the first object."""
     step_budget: int = 2000
@@ -80,6 +82,8 @@ class Scenario(CompactRepr):
     seed: int = 0
     second_tenant: tuple = ()
     """The requests of another project, whose tree shares the services. Each has a delay."""
+    upkeep: bool = False
+    """Whether it has plans, protection and drift, and so needs the client and the checks of `upkeep`."""
 
 
 _FEATURES = ("hooks", "snapshots", "adoption", "secrets", "deletion policies", "one-way changes")
@@ -88,7 +92,7 @@ _FEATURES = ("hooks", "snapshots", "adoption", "secrets", "deletion policies", "
 def generate_scenario(seed):
     """Return a create, followed by a few random requests, with a random fault profile."""
     random = Random(seed)
-    generator = _Generator(random)
+    generator = Generator(random)
     tree = generator.new_tree()
     requests = [generator.new_request("create", tree)]
     for _ in range(random.choice((0, 1, 1, 1, 2, 2, 2, 3, 3, 5))):
@@ -101,12 +105,12 @@ def generate_scenario(seed):
     if random.random() < (0.5 if "deletion policies" in generator.features else 0.12):
         requests.append(generator.new_request("delete"))
     second_tenant = _generate_second_tenant(random) if random.random() < 0.1 else ()
-    return Scenario(tuple(requests), _generate_fault_profile(random, generator), seed, second_tenant)
+    return Scenario(tuple(requests), generate_fault_profile(random, generator), seed, second_tenant)
 
 
 def _generate_second_tenant(random):
     """Return a create and an update. The names are those of the first tenant's nodes, on purpose."""
-    generator = _Generator(random, may_be_large=False)
+    generator = Generator(random, may_be_large=False)
     tree = generator.new_tree()
     requests = (
         generator.new_request("create", tree),
@@ -115,7 +119,7 @@ def _generate_second_tenant(random):
     return tuple(replace(request, delay=round(2 * random.random(), 3)) for request in requests)
 
 
-def _generate_fault_profile(random, generator):
+def generate_fault_profile(random, generator):
     """Return the faults of a seed. A large tree has rarer errors, or else no operation would complete."""
     node_count, rarity = generator.node_count + generator.wide_size, 20 if generator.wide_size else 1
 
@@ -142,7 +146,7 @@ def _generate_fault_profile(random, generator):
     )
 
 
-class _Generator:
+class Generator:
     """Generates the trees and requests of one seed.
 
     Each seed leaves some features out, so that the remaining features are combined more often.

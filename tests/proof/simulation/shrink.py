@@ -2,7 +2,7 @@
 
 from dataclasses import MISSING, fields, replace
 
-from tests.proof.simulation.client import run_scenario
+from tests.proof.simulation.run import run_scenario
 from tests.proof.simulation.scenario import FaultProfile
 from tests.proof.simulation.tree_model import make_valid, walk
 

@@ -7,7 +7,6 @@ from stoker_hot.template.bundle import Bundle
 from stoker_store.core.rows import decrypt_root_state, decrypt_stack
 from stoker_store.formats.blob_columns import REVISION, TASK
 from tests.proof.guarantees import Guarantee, Violation
-from tests.proof.simulation.checker import GuaranteeChecker
 from tests.proof.simulation.model.planner_store import load_rows
 from tests.proof.simulation.model.tables import VAULT
 from tests.proof.simulation.provider import CATALOG
@@ -19,11 +18,11 @@ _MAX_STEPS_WITHOUT_INPUT = 20_000
 class SimulatedTree:
     """One tree's tables as the API uses them, and the checker that watches the tree's steps."""
 
-    def __init__(self, cluster, provider, project):
+    def __init__(self, cluster, provider, project, checker_class):
         root_id = f"00000000-0000-4000-8000-{len(cluster.trees) + 1:012}"
         self._cluster, self.provider = cluster, provider
         self.tables = cluster.tables.add_tree(root_id, project)
-        self.checker = provider.checker = GuaranteeChecker(cluster, provider, root_id)
+        self.checker = provider.checker = checker_class(cluster, provider, root_id)
         self.interrupt_when_idle = False
         """Whether the clock stops as soon as the tree has no operation and no unread command."""
         self._last_accepted_action = None

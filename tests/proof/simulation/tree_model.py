@@ -56,6 +56,7 @@ class Node(CompactRepr):
     cleanup: str | None = None
     """The clean-up policy."""
     deletion_policy: str | None = None
+    protect: bool | None = None
     hooks: tuple = ()
     secret: bool = False
     """Whether the object's property `note` is derived from a hidden parameter."""
@@ -149,6 +150,8 @@ def _resources_section(nodes):
             resource["deletion_policy"] = node.deletion_policy
         if node.cleanup:
             resource.setdefault("update_policy", {})["cleanup"] = node.cleanup
+        if node.protect is not None:
+            resource.setdefault("update_policy", {})["protect"] = node.protect
         for direction, adjustment in _SCALING_ADJUSTMENTS.items() if node.kind == "scaling" else ():
             resources[f"{node.name}-{direction}"] = {
                 "type": "OS::Heat::ScalingPolicy",

@@ -17,11 +17,10 @@ from stoker_converge.container_types import schemas
 from stoker_converge.container_types.group_spec import GroupSpec
 from stoker_converge.destroy import cleanup, order
 from stoker_converge.model.group_state import BatchPause, Withdrawal
-from stoker_converge.model.operations import Scale
 from stoker_converge.model.rows import Resource
 from stoker_converge.model.terms import EARLY_POLICIES
 from stoker_converge.primitives.scheduler import Halted
-from stoker_converge.runtime import containers
+from stoker_converge.runtime import containers, guards
 from stoker_converge.runtime.traversal import CancelScope, Inherited, StackContext, Traversal
 from stoker_converge.state.publish import publish_members
 from stoker_converge.state.resolver import RowResolver
@@ -29,7 +28,7 @@ from stoker_hot.diagnostics.limits import MIB, WORK_PER_DECISION
 from stoker_hot.stack.definitions import ResourceDefinition
 
 _MAX_CACHED_DEFINITION_BYTES = 128 * MIB
-_REFRESH_LOCK = "refresh of dependents"
+REFRESH_LOCK = "refresh of dependents"
 """Only one group refreshes its dependents at a time, so no delete is planned during half a refresh."""
 
 
@@ -146,6 +145,9 @@ class GroupMembers:
         """Take members out of the group, refresh its dependents, and then delete those members."""
         leaving = set(names)
         with self._open_batch():
+            rows = [row for name in names for row in self.tree.generations(self.context.stack.id, name)]
+            if not all(guards.may_retire(self.traversal, row) for row in rows):
+                raise Halted
             self.state.names = [name for name in self.state.names or () if name not in leaving]
             self.save()
             await draining.drain(self.traversal, self._drainable(names))
@@ -197,7 +199,7 @@ class GroupMembers:
         )
         refresh = DependentRefresh(self.traversal, for_dependents, self._visit)
         if not batch.refreshing:  # Otherwise the refresh that reached this group holds the lock.
-            await self.traversal.lock(_REFRESH_LOCK)
+            await self.traversal.lock(REFRESH_LOCK)
         try:
             publish_members(self.tree, self.group, withdrawn)
             await refresh.run(self.group)
@@ -209,21 +211,21 @@ class GroupMembers:
             deletion = self._plan_deletion(rows, refresh.skipped)
         finally:
             if not batch.refreshing:
-                self.traversal.unlock(_REFRESH_LOCK)
+                self.traversal.unlock(REFRESH_LOCK)
         try:
             await deletion.run(self.traversal, batch.cancel_scope)
         except Halted:
             self._record_or_halt(clean_up)
 
     def _plan_deletion(self, members: list[Resource], not_refreshed: set[int]) -> cleanup.Deletion:
-        """Choose the retired rows to delete now. A scaling has no final clean-up, so it takes them all."""
-        tree, scaling = self.tree, isinstance(self.traversal.operation.goal, Scale)
+        """Choose the retired rows to delete now. A background operation has no final clean-up."""
+        tree, takes_all = self.tree, self.traversal.operation.is_background
         retired = [row for row in tree.subtree(tree.existing(row.id for row in members)) if row.retired]
         if not self.context.inherited.refreshing:
             dependents = tree.existing(order.transitive_dependents(tree, self.group))
             retired += [row for row in dependents if row.retired and row.retired_by_refresh]
         deletion = cleanup.Deletion(
-            tree, [row for row in retired if scaling or row.cleanup in EARLY_POLICIES]
+            tree, [row for row in retired if takes_all or row.cleanup in EARLY_POLICIES]
         )
         deletion.keep_what_is_in_use(not_refreshed)
         return deletion

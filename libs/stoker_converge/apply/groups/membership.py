@@ -1,10 +1,13 @@
 """Decides which members a group should have."""
 
+import itertools
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
 from stoker_converge.container_types import schemas
 from stoker_converge.container_types.group_spec import GroupSpec, names_to_remove, numbered_names
+from stoker_converge.model.identifiers import derive_token
 from stoker_converge.model.rows import Resource
 from stoker_converge.state.publish import in_service
 from stoker_converge.state.resolver import reference_of
@@ -19,9 +22,16 @@ class Membership(NamedTuple):
     removed_names: list[str]
 
 
-def random_names(tree: Tree, count: int) -> list[str]:
-    """Return names for new members of a scaling group."""
-    return sorted(tree.new_token()[-12:] for _ in range(count))
+def random_names(tree: Tree, stack_id: str, count: int, taken: Iterable[str]) -> list[str]:
+    """Return names for new members of a scaling group. Under a plan, they follow from the plan's id."""
+    if (plan := tree.root.plan) is None:
+        return sorted(tree.new_token()[-12:] for _ in range(count))
+    in_use, path = {*taken, *tree.names[stack_id]}, tree.stacks[stack_id].path
+    candidates = (
+        derive_token(plan.id, number, path.encode(errors="replace").hex())[-12:]
+        for number in itertools.count()
+    )
+    return sorted(islice((name for name in candidates if name not in in_use), count))
 
 
 def member_has_failed(tree: Tree, stack_id: str, name: str) -> bool:
@@ -38,7 +48,7 @@ def resize(
     A rollback passes `newest_first`, so that it undoes a growth.
     """
     if size > len(names):
-        return names + random_names(tree, size - len(names))
+        return names + random_names(tree, stack_id, size - len(names), names)
     by_age = names[::-1] if newest_first else names
     leaving = set(
         sorted(by_age, key=lambda name: not member_has_failed(tree, stack_id, name))[: len(names) - size]

@@ -32,7 +32,7 @@ def plan(members: GroupMembers, policy: BatchPolicy, names: list[str], outdated:
     needed = min(policy.min_in_service, len(names)) + min(policy.size, len(outdated))
     shortfall = max(0, needed - len(names) - len(remove_last))
     if members.spec.bounds:  # In a scaling group the extra members stay, and the oldest outdated ones go.
-        extra, displaced = random_names(tree, shortfall), set(outdated[:shortfall])
+        extra, displaced = random_names(tree, stack_id, shortfall, names), set(outdated[:shortfall])
         remove_last += outdated[:shortfall]
         names, outdated = [name for name in names if name not in displaced] + extra, outdated[shortfall:]
     else:

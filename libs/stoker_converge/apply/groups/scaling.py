@@ -15,7 +15,7 @@ from stoker_converge.destroy import order
 from stoker_converge.model.operations import Scale
 from stoker_converge.model.rows import Resource
 from stoker_converge.primitives.scheduler import Halted
-from stoker_converge.runtime import containers
+from stoker_converge.runtime import containers, guards
 from stoker_converge.runtime.traversal import CancelScope, Inherited, StackContext, Traversal
 from stoker_converge.state import bindings
 from stoker_converge.state.publish import in_service
@@ -116,9 +116,16 @@ def decide(tree: Tree, policy: Resource, resizing: Iterable[Resource]) -> Resize
     limits = tree.templates[tree.stacks[group.nested_id].revision].limits
     if size > len(names) and len(tree.rows) + size - len(names) > limits.max_resources:
         raise SignalDropped(f"with {size} members, {too_many_resources(limits).message}")
+    resized = resize(tree, group.nested_id, names, size)
+    leaving = set(tree.names[group.nested_id]).difference(resized) if tree.protected else ()
+    for row in tree.subtree(
+        row for name in sorted(leaving) for row in tree.generations(group.nested_id, name)
+    ):
+        if guards.has_object_to_lose(tree, row) and guards.is_protected(tree, row):
+            raise SignalDropped(f"it would delete {row.path}, which is protected")
     return ResizeDecision(
         group=group,
-        names=resize(tree, group.nested_id, names, size),
+        names=resized,
         reason=f"{policy.path} scales it from {len(names)} to {size}",
         cooldown_seconds=bounds.cooldown_seconds if rule.cooldown_seconds is None else rule.cooldown_seconds,
     )

@@ -36,7 +36,7 @@ async def update_group(
 
     `context` is that of the stack inside the group. `exported` is set in an adopt.
     """
-    tree, refreshing = traversal.tree, context.inherited.refreshing
+    tree, refreshing = traversal.tree, _keeps_size(traversal, context)
     spec = stored_spec(tree, group, policy)
     stack_rows.check_resource_limit(traversal, context, spec.initial_size - len(tree.names[context.stack.id]))
     members = GroupMembers(traversal, context, group, spec, visit)
@@ -80,6 +80,11 @@ async def update_group(
     if spec.bounds and not refreshing:
         state.cooldown_until = tree.now + spec.bounds.cooldown_seconds
     members.save()
+
+
+def _keeps_size(traversal: Traversal, context: StackContext) -> bool:
+    """Return whether the group has no new definition, so that a scaling group keeps its size and cooldown."""
+    return context.inherited.refreshing or traversal.operation.is_repair
 
 
 async def _apply_all_at_once(members: GroupMembers, names: list[str]) -> None:
@@ -140,7 +145,7 @@ async def _would_change(traversal: Traversal, context: StackContext, definition:
             )
             rolling_back = traversal.operation.action == "ROLLBACK"
             names = choose_members(
-                tree, row, spec, refreshing=context.inherited.refreshing, rolling_back=rolling_back
+                tree, row, spec, refreshing=_keeps_size(traversal, context), rolling_back=rolling_back
             ).names
             inside = {name: scope.define_member(name, spec.snippet(name)) for name in names}
         else:

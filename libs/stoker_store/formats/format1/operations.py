@@ -2,7 +2,7 @@
 
 from stoker_hot.values import JsonMap
 from stoker_store.formats.blob_columns import RowKey
-from stoker_store.formats.format1.fields import Renames, remove_new_fields
+from stoker_store.formats.format1.fields import Renames, remove_new_fields, remove_unused
 
 _ROOT_STATE = Renames(
     taken="last_command",
@@ -37,7 +37,8 @@ def upgrade_root_state(old: JsonMap, _: RowKey) -> JsonMap:
 
 
 def downgrade_root_state(new: JsonMap) -> JsonMap:
-    del new["marks_pending"]
+    del new["marks_pending"], new["serial"], new["drifted"], new["warnings"]
+    remove_unused(new, "repair")
     new["operation"] = new["operation"] and _downgrade_operation(new["operation"])
     for key in ("queue", "background_operations"):
         new[key] = [_downgrade_operation(operation) for operation in new[key]]
@@ -112,7 +113,9 @@ def upgrade_command(old: JsonMap, _: RowKey) -> JsonMap:
 
 
 def downgrade_command(new: JsonMap) -> JsonMap:
+    remove_unused(new, "plan", "findings")
     options = new.pop("request")
+    options.pop("copy_of", None)  # Nothing has moved yet.
     old = _COMMAND.downgrade(new) | {"kind": options.pop("type")}
     old |= {key: options.pop(key, None) for key in ("revision", "resource_id")}
     if "repair_drift" in options:

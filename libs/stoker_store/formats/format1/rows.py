@@ -2,10 +2,11 @@
 
 from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.model.rows import TEMPLATE_TYPE, Resource
+from stoker_converge.state.drift import LOSS_REASONS
 from stoker_hot.values import JsonMap
 from stoker_store.formats.blob_columns import RowKey
 from stoker_store.formats.encoding import to_maps
-from stoker_store.formats.format1.fields import Renames, remove_new_fields
+from stoker_store.formats.format1.fields import Renames, remove_new_fields, remove_unused
 
 _STACK = Renames(settled="settled_binding")
 _RESOURCE = Renames(
@@ -55,11 +56,13 @@ def downgrade_stack(new: JsonMap) -> JsonMap:
         new["to_restore"],
         new["restored"],
     )  # Format 1 forgets these when an operation ends.
+    remove_unused(new, "plan")
     return _STACK.downgrade(new) | {"bindings": {str(key): value for key, value in new["bindings"].items()}}
 
 
 def upgrade_resource(old: JsonMap, _: RowKey) -> JsonMap:
     new = _RESOURCE.upgrade(old)
+    new["loss"] = "gone" if new["reason"].startswith(LOSS_REASONS["gone"]) else None
     if declined := new.get("declined_update"):
         new["declined_update"] = _DECLINED_UPDATE.upgrade(declined)
     if in_flight := new.get("in_flight"):
@@ -78,6 +81,10 @@ def downgrade_resource(new: JsonMap) -> JsonMap:
     del new["defaulted"], new["marks"]  # Both are derived again when they are needed.
     # Nothing is drained while the cluster writes format 1, and a one-way change is noticed again.
     del new["drain_traversal"], new["undrain_traversal"], new["not_rolled_back"]
+    # The API refuses these policies until the cluster writes format 2, and a loss is read from the reason.
+    for key in ("loss", "protected", "unprotected_in", "adopted_in", "drift_mode", "drift_ignore", "moves"):
+        del new[key]
+    del new["move_pending"]
     if declined := new["declined_update"]:
         new["declined_update"] = _DECLINED_UPDATE.downgrade(declined)
     if in_flight := new["in_flight"]:

@@ -135,7 +135,7 @@ class ModelPlannerStore:
     def store_step(self, lease, step):
         """Store a step, unless its planner has lost the tree or it ends an operation that is superseded."""
         tree = self._trees[step.root_id]
-        _, version, ends, taken, _, working, _, revisions, wake_at, _, state = step.root
+        _, version, ends, taken, _, working, _, revisions, wake_at, *_, state = step.root
         if version != tree.version or (ends and tree.last_operation > taken):
             return False
         tree.owner, tree.version = lease, version + 1
@@ -155,7 +155,7 @@ class ModelPlannerStore:
         for row in parts["changed"]:
             if row[1] in tree.resources:
                 tree.resources[row[1]] = row[-1]
-        for _, id, *_, body, _, _, _ in parts["added"]:
+        for _, id, *_, body, _, _, _ in (*parts["added"], *parts["moved"]):
             tree.resources[id] = body
         for _, id in parts["removed"]:
             del tree.resources[id]
