@@ -4,7 +4,7 @@ info:
   version: 1.0.0
   description: >
     Everything that happens to stacks, as CloudEvents. Each event arrives at least once, and the events
-    of one root stack first arrive in order. Stoker's other topics are private.
+    of one root stack first arrive in order. So do the audit records of one project. Stoker's other topics are private.
   license: {name: Apache-2.0}
 defaultContentType: application/cloudevents+json
 
@@ -21,12 +21,22 @@ channels:
       prefix: {description: The setting STOKER_TOPIC_PREFIX., default: stoker}
     messages:
       event: {$ref: "#/components/messages/event"}
+  audit:
+    address: "{prefix}.audit.v1"
+    parameters:
+      prefix: {description: The setting STOKER_TOPIC_PREFIX., default: stoker}
+    messages:
+      auditRecord: {$ref: "#/components/messages/auditRecord"}
 
 operations:
   publishEvents:
     action: send
     channel: {$ref: "#/channels/events"}
     messages: [{$ref: "#/channels/events/messages/event"}]
+  publishAuditRecords:
+    action: send
+    channel: {$ref: "#/channels/audit"}
+    messages: [{$ref: "#/channels/audit/messages/auditRecord"}]
 
 components:
   messages:
@@ -41,3 +51,14 @@ components:
       bindings:
         kafka:
           key: {type: string, format: uuid, description: The root stack's id.}
+    auditRecord:
+      title: A change or an export that was accepted or refused, with who asked and from where
+      headers:
+        type: object
+        required: [content-type]
+        properties:
+          content-type: {const: application/cloudevents+json}
+      payload: {$ref: audit.v1.json}
+      bindings:
+        kafka:
+          key: {type: string, description: The project.}

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from stoker_bus.messages import Message
 from stoker_converge.model.events import Event
+from stoker_runtime.audit import NumberedRecord
 
 
 class BusUnavailable(Exception):
@@ -50,6 +51,9 @@ class Bus(Protocol):
 
         A tree's events stay in order if the caller makes one call at a time for that tree.
         """
+
+    async def publish_audit(self, project: str, records: Sequence[NumberedRecord]) -> None:
+        """Like `publish_events`, for the audit records of one project."""
 
     def consume(self, topics: Sequence[str], group: str) -> AbstractAsyncContextManager[Consumer]:
         """Join a consumer group, without waiting for the broker. A new group starts at the oldest message.

@@ -1,13 +1,15 @@
-"""Formats events as CloudEvents 1.0 in structured JSON mode. `docs/schemas/` holds the schema."""
+"""Formats events and audit records as CloudEvents 1.0 in structured JSON mode. See `docs/schemas/`."""
 
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
 from stoker_converge.model.events import Event
 from stoker_converge.model.identifiers import event_id
+from stoker_runtime.audit import NumberedRecord
 
 CONTENT_TYPE = "application/cloudevents+json"
 MAX_EVENT_BYTES = 256 * 1024
@@ -70,6 +72,25 @@ def encode_event(root_id: str, project: str, event: Event) -> bytes:
     except UnicodeEncodeError:
         return _encode(_truncate_strings(envelope))
     return encoded if len(encoded) <= MAX_EVENT_BYTES else _encode(_truncate_strings(envelope))
+
+
+def encode_audit_record(numbered: NumberedRecord) -> bytes:
+    """Return an audit record's envelope as JSON. The store has limited the record's size and characters."""
+    sequence, record = numbered
+    return _encode(
+        {
+            "specversion": "1.0",
+            "id": record["id"],
+            "source": f"urn:stoker:project:{quote(record['project'], safe='')}",
+            "type": "stoker.audit.v1",
+            "subject": record["action"],
+            "time": record["time"],
+            "datacontenttype": "application/json",
+            "partitionkey": record["project"],
+            "sequence": f"{sequence:020}",
+            "data": {**record, "sequence": sequence},
+        }
+    )
 
 
 def _truncate_strings(value: Any) -> Any:

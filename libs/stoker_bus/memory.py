@@ -11,9 +11,10 @@ from itertools import count
 from typing import Self
 
 from stoker_bus.buffer import MessageBuffer
-from stoker_bus.messages import EVENTS, Message, TasksQueued, topic_of
+from stoker_bus.messages import AUDIT, EVENTS, Message, TasksQueued, topic_of
 from stoker_converge.model.events import Event
 from stoker_runtime import metrics
+from stoker_runtime.audit import NumberedRecord
 
 MAX_BACKLOG_MESSAGES = 10_000
 """The most messages that a topic keeps while it has no consumer."""
@@ -68,6 +69,10 @@ class MemoryBus:
     async def publish_events(self, root_id: str, project: str, events: Sequence[Event]) -> None:
         """Only count the events. In the embedded mode, users read events from the API's stream."""
         metrics.PUBLISHED.labels(EVENTS).inc(len(events))
+
+    async def publish_audit(self, project: str, records: Sequence[NumberedRecord]) -> None:
+        """Only count the records. In the embedded mode, users read them from the API."""
+        metrics.PUBLISHED.labels(AUDIT).inc(len(records))
 
     @asynccontextmanager
     async def consume(self, topics: Sequence[str], group: str) -> AsyncIterator[MemoryConsumer]:

@@ -14,6 +14,8 @@ INBOX = "inbox"
 """The planners' topic."""
 EVENTS = "events"
 """The public stream of stack and resource events."""
+AUDIT = "audit.v1"
+"""The public stream of audit records."""
 REJECTED = "rejected"
 """Copies of the records that a consumer could not read."""
 

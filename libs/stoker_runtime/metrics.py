@@ -13,6 +13,11 @@ REQUESTS = Counter(
 REQUEST_SECONDS = Histogram(
     "stoker_api_request_seconds", "Time to answer a request.", buckets=_DURATION_BUCKETS
 )
+AUDIT_REFUSALS = Counter(
+    "stoker_audit_refusals_total", "Refused changes and exports, by how they were audited.", ["handling"]
+)
+for _handling in ("recorded", "omitted", "unknown_caller"):
+    AUDIT_REFUSALS.labels(_handling)
 
 STEP_SECONDS = Histogram(
     "stoker_planner_step_seconds",
@@ -37,6 +42,7 @@ QUEUED_TASKS = Gauge("stoker_queued_tasks", "Tasks that are due and not claimed.
 OLDEST_QUEUED_SECONDS = Gauge("stoker_oldest_queued_seconds", "How long the oldest queued task has waited.")
 QUARANTINED_TREES = Gauge("stoker_quarantined_trees", "Trees in quarantine after a failed load or step.")
 WRITE_FORMAT = Gauge("stoker_storage_write_format", "The storage format that the cluster writes.")
+AUDIT_LAG_SECONDS = Gauge("stoker_audit_lag_seconds", "Age of the oldest unpublished audit record.")
 LOST_EXECUTORS = Counter("stoker_lost_executors_total", "Executors whose lease expired.")
 REQUEUED = Counter("stoker_requeued_attempts_total", "Attempts requeued after their executor was lost.")
 REPUBLISHED = Counter("stoker_republished_total", "Messages sent again because they seemed lost.")

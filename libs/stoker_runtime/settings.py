@@ -93,6 +93,12 @@ class Settings:
     max_kept_signal_bytes: int = setting(
         32 * 2**20, "Most bytes of signals that a resource keeps.", minimum=1024
     )
+    audit_refusals_per_minute: int = setting(
+        20,
+        "Most refusals of one caller that an API records in a minute; it counts the others.",
+        minimum=1,
+        maximum=10_000,
+    )
     max_stacks_per_project: int = setting(10_000, "Most root stacks in one project.", minimum=1)
     max_resources: int = setting(200_000, "Most resources in one tree of stacks.", minimum=1)
     max_depth: int = setting(16, "Most levels of nested stacks and groups.", minimum=0, maximum=64)
@@ -140,6 +146,9 @@ class Settings:
     keep_deleted_days: float = setting(30.0, "How long a deleted stack can still be read.", minimum=0)
     keep_history_days: float = setting(90.0, "How long events and unused revisions are kept.", minimum=0)
     keep_events: int = setting(1_000_000, "Most events that are kept for one root stack.", minimum=100)
+    keep_audit_days: float = setting(
+        2557.0, "How long audit records are kept, also those of deleted stacks.", minimum=0
+    )
     keep_credentials_seconds: float = setting(
         3600.0,
         "Time between two checks of whether a trust is still used; an unused one is deleted.",

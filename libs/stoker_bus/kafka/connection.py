@@ -15,7 +15,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 from aiokafka.partitioner import murmur2
 
-from stoker_bus.messages import EVENTS, REJECTED
+from stoker_bus.messages import AUDIT, EVENTS, REJECTED
 from stoker_runtime.settings import Settings, SettingsError
 
 REQUEST_TIMEOUT_SECONDS = 10
@@ -135,7 +135,9 @@ class ClusterConnection:
             self.full_name(topic),
             num_partitions=1 if topic == REJECTED else self.settings.partitions,
             replication_factor=self.settings.replication_factor or 1,
-            topic_configs={} if topic in (EVENTS, REJECTED) else {"retention.ms": str(WORK_RETENTION_MS)},
+            topic_configs={}
+            if topic in (EVENTS, AUDIT, REJECTED)
+            else {"retention.ms": str(WORK_RETENTION_MS)},
         )
         # The protocol takes -1 for the broker's default, but NewTopic's constructor does not.
         new_topic.replication_factor = self.settings.replication_factor or -1

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import count
@@ -14,7 +14,7 @@ from aiokafka.errors import KafkaConnectionError, NodeNotReadyError
 
 from stoker_bus import wire
 from stoker_bus.bus import BusUnavailable
-from stoker_bus.cloudevents import CONTENT_TYPE, encode_event
+from stoker_bus.cloudevents import CONTENT_TYPE, encode_audit_record, encode_event
 from stoker_bus.kafka.connection import (
     KAFKA_ERRORS,
     REQUEST_TIMEOUT_SECONDS,
@@ -23,9 +23,10 @@ from stoker_bus.kafka.connection import (
     key_hash,
 )
 from stoker_bus.kafka.consumer import KafkaConsumer
-from stoker_bus.messages import EVENTS, INBOX, Message, TasksQueued, topic_of
+from stoker_bus.messages import AUDIT, EVENTS, INBOX, Message, TasksQueued, topic_of
 from stoker_converge.model.events import Event
 from stoker_runtime import metrics
+from stoker_runtime.audit import NumberedRecord
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import cancel, run_until, wait_for
 
@@ -85,20 +86,28 @@ class KafkaBus:
         self._has_unsent.set()
 
     async def publish_events(self, root_id: str, project: str, events: Sequence[Event]) -> None:
+        await self._publish_in_order(EVENTS, root_id, (encode_event(root_id, project, e) for e in events))
+        metrics.PUBLISHED.labels(EVENTS).inc(len(events))
+
+    async def publish_audit(self, project: str, records: Sequence[NumberedRecord]) -> None:
+        await self._publish_in_order(AUDIT, project, map(encode_audit_record, records))
+        metrics.PUBLISHED.labels(AUDIT).inc(len(records))
+
+    async def _publish_in_order(self, topic: str, key: str, cloud_events: Iterable[bytes]) -> None:
+        """Send CloudEvents to the partition of their key, and wait until the broker has acknowledged all."""
         await self.wait_connected(RETRY_SECONDS * 4)
         if (connection := self._connection) is None:
             raise BusUnavailable("Kafka cannot be reached")
         try:
-            partition = key_hash(root_id) % await connection.partition_count(EVENTS)
-            for batch in _event_batches(connection, root_id, project, events):
+            partition = key_hash(key) % await connection.partition_count(topic)
+            for batch in _event_batches(connection, key.encode(), cloud_events):
                 async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS):
                     acknowledged = await connection.producer.send_batch(
-                        batch, connection.full_name(EVENTS), partition=partition
+                        batch, connection.full_name(topic), partition=partition
                     )
                     await acknowledged
         except KAFKA_ERRORS as error:
             raise BusUnavailable(f"Kafka did not accept the events: {error!r}") from error
-        metrics.PUBLISHED.labels(EVENTS).inc(len(events))
 
     @asynccontextmanager
     async def consume(self, topics: Sequence[str], group: str) -> AsyncIterator[KafkaConsumer]:
@@ -207,14 +216,10 @@ def _count_delivery(topic: str, sent: "asyncio.Future[object]") -> None:
     (metrics.DROPPED if failed else metrics.PUBLISHED.labels(topic)).inc()
 
 
-def _event_batches(
-    connection: ClusterConnection, root_id: str, project: str, events: Sequence[Event]
-) -> Iterator[Any]:
+def _event_batches(connection: ClusterConnection, key: bytes, cloud_events: Iterable[bytes]) -> Iterator[Any]:
     """Yield the events as producer batches, which cost far less than a `send` and a future per event."""
-    key = root_id.encode()
     batch = connection.producer.create_batch()
-    for event in events:
-        value = encode_event(root_id, project, event)
+    for value in cloud_events:
         if batch.append(timestamp=None, key=key, value=value, headers=_EVENT_HEADERS) is None:
             yield batch
             batch = connection.producer.create_batch()

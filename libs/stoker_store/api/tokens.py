@@ -8,6 +8,8 @@ import re
 import secrets
 from typing import Final, NamedTuple
 
+from stoker_runtime.audit import Actor, AuditEntry, RequestSource
+from stoker_store.api.audit import add_record
 from stoker_store.core.columns import text
 from stoker_store.core.database import Database
 
@@ -38,8 +40,30 @@ class IssuedToken(NamedTuple):
     secret: str
 
 
+class Operator(NamedTuple):
+    """The account and the machine of a person who manages tokens in the database, for the audit trail."""
+
+    user: str
+    host: str
+
+    def entry(self, project: str, action: str, **details: str) -> AuditEntry:
+        return AuditEntry(
+            project=project,
+            action=action,
+            actor=Actor(user=self.user, project="", authentication="database"),
+            source=RequestSource(address=self.host),
+            details=details,
+        )
+
+
 async def create_token(
-    database: Database, project: str, role: str, name: str = "", lifetime_seconds: float | None = None
+    database: Database,
+    project: str,
+    role: str,
+    name: str = "",
+    lifetime_seconds: float | None = None,
+    *,
+    operator: Operator | None = None,
 ) -> IssuedToken:
     """Issue a token. Raises `ValueError` for a bad project or role."""
     if not _PROJECT.fullmatch(project):
@@ -47,7 +71,7 @@ async def create_token(
     if role not in ROLES:
         raise ValueError(f"a role is one of {', '.join(ROLES)}, not {role!r}")
     issued = IssuedToken(secrets.token_hex(6), PREFIX + secrets.token_urlsafe(32))
-    async with database.connection() as connection:
+    async with database.transaction() as connection:
         await connection.execute(
             "INSERT INTO tokens (id, digest, project, role, name, expires_at)"
             " VALUES ($1, $2, $3, $4, $5, epoch() + $6)",
@@ -58,6 +82,9 @@ async def create_token(
             text(name),
             lifetime_seconds,
         )
+        if operator is not None:
+            entry = operator.entry(project, "token.create", token_id=issued.id, role=role, name=name)
+            await add_record(connection, entry)
     return issued
 
 
@@ -71,13 +98,16 @@ async def list_tokens(database: Database, project: str | None = None) -> list[To
     return [Token(*row) for row in rows]
 
 
-async def revoke_token(database: Database, id: str) -> bool:
+async def revoke_token(database: Database, id: str, *, operator: Operator | None = None) -> bool:
     """Revoke a token from the next request on. Return False if there is no such token."""
-    async with database.connection() as connection:
-        status = await connection.execute(
-            "UPDATE tokens SET revoked_at = coalesce(revoked_at, epoch()) WHERE id = $1", text(id)
+    async with database.transaction() as connection:
+        project = await connection.fetchval(
+            "UPDATE tokens SET revoked_at = coalesce(revoked_at, epoch()) WHERE id = $1 RETURNING project",
+            text(id),
         )
-    return status == "UPDATE 1"
+        if project is not None and operator is not None:
+            await add_record(connection, operator.entry(project, "token.revoke", token_id=id))
+    return project is not None
 
 
 async def identify(database: Database, secret: str) -> Token | None:

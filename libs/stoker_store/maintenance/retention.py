@@ -30,6 +30,14 @@ async def purge(connection: Connection, keep: Retention) -> int:
     return count + await _delete(connection, "kept", "at < epoch() - $1", _KEPT_SECONDS)
 
 
+async def purge_audit_trail(connection: Connection, keep_seconds: float) -> int:
+    """Delete the old audit records that have been published, and return their number."""
+    old = """
+        at < (SELECT epoch() - $1)
+        AND NOT EXISTS (SELECT FROM audit_outbox WHERE record_id = audit_records.id)"""
+    return await _delete(connection, "audit_records", old, keep_seconds)
+
+
 async def _purge_deleted_trees(connection: Connection, keep: Retention) -> int:
     tables = await connection.fetch(
         "SELECT table_name FROM information_schema.columns"

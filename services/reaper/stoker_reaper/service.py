@@ -1,4 +1,4 @@
-"""The reaper's loops: end expired leases, send messages for overdue work, and delete old rows.
+"""The reaper's loops: end expired leases, resend messages, publish the audit trail, and delete old rows.
 
 Several reapers can run at once, because each locks the rows that it changes.
 """
@@ -12,6 +12,7 @@ from stoker_bus.bus import Bus
 from stoker_bus.messages import Wake
 from stoker_bus.tasks import ended_messages, task_messages
 from stoker_reaper import decisions
+from stoker_reaper.audit_publisher import AuditPublisher
 from stoker_runtime import metrics
 from stoker_runtime.settings import Settings
 from stoker_runtime.shutdown import run_until
@@ -33,7 +34,9 @@ RESYNC_SECONDS = 3.0
 """The time between two resyncs, which read all attempts."""
 PLANNER_OVERDUE_SECONDS = 3.0
 """How long a tree's commands, outcomes and timers may wait before the reaper wakes its planner."""
-_DATABASE_CONNECTIONS = 4
+AUDIT_SECONDS = 1.0
+"""The time between two reads of the audit trail's outbox."""
+_DATABASE_CONNECTIONS = 6
 _DAY_SECONDS = 86_400
 
 
@@ -43,12 +46,15 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
         return
     try:
         reaper = Reaper(settings, database, bus)
+        audit = AuditPublisher(database, bus, settings.lease_seconds)
         ready()
         jobs = run_until(
             stop,
             reaper.repeat(min(LEASE_CHECK_SECONDS, settings.lease_seconds / 4), reaper.requeue_and_publish),
             reaper.repeat(RESYNC_SECONDS, reaper.resync),
             reaper.repeat(settings.retention_seconds, reaper.purge),
+            reaper.repeat(AUDIT_SECONDS, audit.publish),
+            reaper.repeat(RESYNC_SECONDS, audit.measure_lag),
         )
         await asyncio.gather(jobs, leases.keep_listed(database, "reaper", stop))
     finally:
@@ -163,8 +169,10 @@ class Reaper:
             settings.keep_events,
         )
         async with self._database.connection() as connection:
-            if count := await retention.purge(connection, keep):
-                log.info("retention deleted %d rows", count)
+            count = await retention.purge(connection, keep)
+            count += await retention.purge_audit_trail(connection, settings.keep_audit_days * _DAY_SECONDS)
+        if count:
+            log.info("retention deleted %d rows", count)
 
     def _notify_planners(self, endings: Sequence[AttemptEnd]) -> None:
         reported = (ending.attempt.key for ending in endings if not ending.attempt.task.detached)
