@@ -110,6 +110,11 @@ def test_a_stack_that_heat_holds_is_read_changed_and_deleted_through_stoker(engi
         assert reader.delete(stack).status_code == 403
     api.delete_stack(stack)
     heat.wait(stack, "DELETE_COMPLETE")
+    forwarded = api.request_json("GET", "/audit", action="heat.forward")["records"]
+    assert [(each["details"]["method"], each["authentication"]) for each in forwarded] == [
+        ("DELETE", "identity_service"),
+        ("PUT", "identity_service"),
+    ]
 
 
 def test_the_list_has_each_stack_of_both_engines_once_and_pages(clients, monkeypatch):

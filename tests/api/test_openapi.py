@@ -235,6 +235,16 @@ def call_import_routes(call):
     call("list_stacks")
 
 
+def call_routes_that_succeed(call):
+    """Call every route but `sign_in` with success. The test of the audit trail uses this too."""
+    call_discovery_routes(call)
+    call_routes_of_a_tree(call)
+    call_routes_of_unfinished_stacks(call)
+    call_software_routes(call)
+    call_import_routes(call)
+    call("list_audit_records", limit=1000)
+
+
 def call_routes_with_errors(call):
     invalid = {"template": "heat_template_version: 2021-04-16\nresources: {a: {type: OS::Heat::Non}}"}
     assert call("validate_template", invalid, status=400)["error"]["diagnostics"]
@@ -269,11 +279,7 @@ def test_real_responses_of_every_route_match_the_document(stoker, document):
     with stoker.client(unique_name(), "admin") as api:
         call = CheckingClient(document, stoker.root_url, api)
 
-        call_discovery_routes(call)
-        call_routes_of_a_tree(call)
-        call_routes_of_unfinished_stacks(call)
-        call_software_routes(call)
-        call_import_routes(call)
+        call_routes_that_succeed(call)
         call_routes_with_errors(call)
 
     assert call.succeeded == set(operations_by_id(document)) - {"sign_in"}  # It needs Keystone.

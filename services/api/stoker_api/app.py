@@ -9,9 +9,11 @@ from stoker_api import dashboard, openapi
 from stoker_api.errors import BadRequest, quoted
 from stoker_api.http.heat_proxy import HeatProxyMiddleware
 from stoker_api.http.middleware import RequestMiddleware
+from stoker_api.http.refusals import RefusalMiddleware
 from stoker_api.http.responses import error_response, json_response
 from stoker_api.routes import (
     actions,
+    audit,
     catalog,
     cloudformation,
     definitions,
@@ -35,7 +37,7 @@ from stoker_api.services.context import ApiContext
 # Routes are tried in order: the busiest come first, and `lookup` follows the fixed names that it would hide.
 _ROUTE_MODULES = (
     stacks, events, resources, stack_list, previews, lookup, actions, signals, definitions, snapshots,
-    software, catalog, cloudformation, discovery, sign_in, views, imports,
+    software, catalog, cloudformation, discovery, sign_in, views, imports, audit,
 )  # fmt: skip
 
 
@@ -57,6 +59,7 @@ def build_app(context: ApiContext) -> FastAPI:
     app.add_exception_handler(RequestValidationError, _handle_invalid_parameter)
     if context.heat is not None:
         app.add_middleware(HeatProxyMiddleware)
+    app.add_middleware(RefusalMiddleware)
     app.add_middleware(RequestMiddleware)
     return app
 

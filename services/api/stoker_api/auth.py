@@ -13,6 +13,7 @@ from typing import Final, Protocol, runtime_checkable
 from stoker_api.errors import BadRequest, Forbidden, Unauthorized, Unavailable, quoted
 from stoker_hot.values import JsonMap
 from stoker_resources.registry import entry_points
+from stoker_runtime.audit import Actor, RequestSource
 from stoker_store.api import tokens
 from stoker_store.core.database import Database
 
@@ -70,6 +71,9 @@ class Caller:
     role: str
     user: str
     token: str = field(repr=False)
+    actor: Actor
+    """Who was authenticated, for the audit trail. It stays the same in whichever project the request acts."""
+    source: RequestSource = field(default_factory=RequestSource)
     authenticator: Authenticator | None = None
     """The plug-in that accepted the token. None for Stoker's own tokens."""
     trace: str | None = None
@@ -98,6 +102,10 @@ class Caller:
         if not caller.has_role(role):
             raise Forbidden(f"This request needs the role {role}, and the token has {caller.role}.")
         return caller
+
+    def in_own_project(self) -> "Caller":
+        """Return the caller as acting in the project of its token."""
+        return replace(self, project=self.actor.project)
 
     async def credentials(self, stored: JsonMap | None) -> JsonMap | None:
         """Return new credentials to store with a stack, or None to keep the stored ones."""
@@ -129,8 +137,15 @@ class TokenVerifier:
             raise Unauthorized("This request needs a token in its X-Auth-Token header.")
         if token.startswith(tokens.PREFIX):
             if stored := await tokens.identify(self._database, token):
+                actor = Actor(
+                    user=stored.name or stored.id,
+                    project=stored.project,
+                    authentication="token",
+                    roles=(stored.role,),
+                    token_id=stored.id,
+                )
                 return Caller(
-                    project=stored.project, role=stored.role, user=stored.name or stored.id, token=token
+                    project=actor.project, role=stored.role, user=actor.user, token=token, actor=actor
                 )
         elif caller := await self._verify_with_plug_ins(token):
             return caller
@@ -151,6 +166,12 @@ class TokenVerifier:
                     role=_highest_role(identity["roles"]),
                     user=identity["user"],
                     token=token,
+                    actor=Actor(
+                        user=identity["user"],
+                        project=identity["project"],
+                        authentication="identity_service",
+                        roles=tuple(sorted(identity["roles"])),
+                    ),
                     authenticator=authenticator,
                 )
                 if len(self._cache) >= _CACHE_ENTRIES:

@@ -15,6 +15,7 @@ from stoker_api.services.context import ApiContext
 from stoker_api.services.event_watcher import EventWatcher
 from stoker_api.services.heat_client import HeatClient
 from stoker_api.services.identity import release_unused
+from stoker_api.services.refusals import RefusalRecorder
 from stoker_api.workers.context import load_worker_config
 from stoker_api.workers.pool import WorkerPool
 from stoker_bus.bus import Bus
@@ -120,12 +121,15 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
             workers=workers,
             event_watcher=EventWatcher(database),
             body_budget=BodyBudget(settings.max_project_body_bytes),
+            refusals=RefusalRecorder(database, settings.audit_refusals_per_minute),
             heat=heat,
         )
         lease_renewal = asyncio.create_task(keep_listed(database, "api", stop))
         event_watching = asyncio.create_task(context.event_watcher.run())
         releasing = asyncio.create_task(release_unused(context))
-        closing.push_async_callback(cancel, lease_renewal, event_watching, releasing)
+        counting_refusals = asyncio.create_task(context.refusals.run())
+        closing.push_async_callback(context.refusals.close)
+        closing.push_async_callback(cancel, lease_renewal, event_watching, releasing, counting_refusals)
         await _Server(context, stop, ready).serve([listener])
         await lease_renewal
 

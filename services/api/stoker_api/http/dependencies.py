@@ -11,6 +11,7 @@ from stoker_api.auth import Caller
 from stoker_api.links import Links
 from stoker_api.services.context import ApiContext
 from stoker_api.services.lookup import load_stack, project_of_stack, stack_not_found
+from stoker_runtime.audit import RequestSource
 from stoker_store.api.stacks import StackView
 
 
@@ -31,19 +32,34 @@ def links_of(request: Request) -> Links:
     return Links(str(request.base_url).rstrip("/"))
 
 
+def source_of(request: Request) -> RequestSource:
+    """Return where the request came from. uvicorn has applied `X-Forwarded-For` if it trusts the peer."""
+    return RequestSource(
+        address=request.client.host if request.client else "",
+        user_agent=request.headers.get("user-agent", ""),
+        request_id=request.state.request_id,
+    )
+
+
+async def identify(request: Request) -> Caller:
+    """Verify the request's token, and return its caller. A refusal from here on is recorded as theirs."""
+    caller = await context_of(request).token_verifier.verify(request.headers.get("x-auth-token"))
+    caller = replace(caller, trace=request.state.trace, source=source_of(request))
+    request.state.known_caller = caller
+    return caller
+
+
 async def authenticate(request: Request, role: str) -> Caller:
     """Verify the request's token, and check that the caller has `role` in the path's project.
 
     If an admin names another project's stack by its id, the request acts in that stack's project.
     """
     context, path = context_of(request), request.path_params
-    caller = await context.token_verifier.verify(request.headers.get("x-auth-token"))
+    caller = await identify(request)
     project, stack_id = path.get("project"), path.get("stack_id") or path.get("stack_name")
     if stack_id and project == caller.project and caller.has_role("admin"):
         project = await project_of_stack(context, stack_id) or project
     caller = caller.authorize(role, project)
-    if request.state.trace is not None:
-        caller = replace(caller, trace=request.state.trace)
     request.state.caller = caller  # The middleware masks signed URLs for a reader.
     return caller
 

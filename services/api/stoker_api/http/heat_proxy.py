@@ -1,5 +1,6 @@
 """The middleware that passes requests for stacks that Stoker does not hold on to Heat."""
 
+import logging
 import re
 from typing import Final
 from urllib.parse import quote, unquote
@@ -8,11 +9,14 @@ from fastapi import Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stoker_api.auth import Caller
+from stoker_api.errors import Unavailable
 from stoker_api.http.bodies import read_template_body
-from stoker_api.http.dependencies import context_of, links_of
+from stoker_api.http.dependencies import context_of, identify, links_of
 from stoker_api.http.responses import json_response
-from stoker_api.services import heat_stacks
+from stoker_api.services import audit, heat_stacks
 from stoker_api.services.heat_client import LOCAL_HEADER
+from stoker_runtime.audit import Details
+from stoker_store.core.database import UNAVAILABLE
 
 _ID: Final = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _STACK_PATH: Final = re.compile(
@@ -23,7 +27,10 @@ _STACK_PATH: Final = re.compile(
 )
 """The paths of one stack that Heat has too."""
 _FIXED_ROUTES: Final = (("GET", "detail"), ("POST", "preview"))
+_FORWARD_ACTION: Final = "heat.forward"
 _URL_CHARACTERS: Final = "%&=+,:/"
+
+log = logging.getLogger(__name__)
 
 
 def lists_heat_stacks(request: Request, caller: Caller) -> bool:
@@ -50,7 +57,7 @@ async def _answer(request: Request) -> Response | None:
     if (request.method, path["name"]) in _FIXED_ROUTES and not (path["id"] or path["rest"]):
         return None
     context = context_of(request)
-    caller = await context.token_verifier.verify(request.headers.get("x-auth-token"))
+    caller = await identify(request)
     if not heat_stacks.can_reach(context, caller):
         return None
     caller = caller.authorize("reader" if request.method == "GET" else "member", path["project"])
@@ -66,7 +73,28 @@ async def _answer(request: Request) -> Response | None:
     raw_path = quote(request.scope["raw_path"], safe=_URL_CHARACTERS)
     if unquote(raw_path) != path[0]:
         return None
-    return await _pass_on(request, caller, raw_path + query)
+    part = (path["rest"] or "/").split("/")[1]
+    if part != "export" and (request.method in ("GET", "HEAD") or part == "preview"):
+        return await _pass_on(request, caller, raw_path + query)
+    request.state.action, request.state.stack_name_or_id = _FORWARD_ACTION, name_or_id
+    details = {"method": request.method, "requested_stack": path["name"], "path": path["rest"]}
+    try:
+        response = await _pass_on(request, caller, raw_path + query)
+    except Unavailable:  # Heat may have received the request.
+        await _record_forwarded(request, caller, {**details, "status": None})
+        raise
+    if not 300 <= response.status_code < 500:  # A redirect changes nothing, and a 4xx is a refusal.
+        await _record_forwarded(request, caller, {**details, "status": response.status_code})
+    return response
+
+
+async def _record_forwarded(request: Request, caller: Caller, details: Details) -> None:
+    """Record a change or an export that was passed on. Heat has acted, so an outage only gives a warning."""
+    try:
+        async with context_of(request).db.connection() as connection:
+            await audit.record(connection, caller, _FORWARD_ACTION, details=details)
+    except UNAVAILABLE as error:
+        log.warning("A request that was passed on to Heat has no audit record: %s", type(error).__name__)
 
 
 async def _pass_on(request: Request, caller: Caller, target: str) -> Response:

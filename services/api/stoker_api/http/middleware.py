@@ -60,7 +60,7 @@ class RequestMiddleware:
             request_span(method, parent) as trace,
             ExitStack() as cleanup,
         ):
-            scope.setdefault("state", {}).update(trace=trace, cleanup=cleanup)
+            scope.setdefault("state", {}).update(trace=trace, cleanup=cleanup, request_id=request_id)
             try:
                 if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                     response = error_response(BadRequest("The URL contains a NUL character."))

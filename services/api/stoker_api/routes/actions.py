@@ -19,5 +19,7 @@ async def act_on_stack(
     request: Request, context: Context, caller: Member, stack: WritableStack
 ) -> JsonResponse[None]:
     """Check, suspend, resume, cancel, retry or roll back a stack. The body names exactly one action."""
-    receipt = await actions.run_action(context, caller, stack, await read_json_body(request))
+    body = await read_json_body(request)
+    request.state.action = actions.audit_action(body)
+    receipt = await actions.run_action(context, caller, stack, body)
     return json_response(None, headers=receipt_headers(receipt))

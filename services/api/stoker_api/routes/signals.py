@@ -6,7 +6,7 @@ from fastapi import Path, Request
 
 from stoker_api.errors import TooManyRequests
 from stoker_api.http.bodies import read_json_body
-from stoker_api.http.dependencies import Context, Member, SyncedWritableStack
+from stoker_api.http.dependencies import Context, Member, SyncedWritableStack, source_of
 from stoker_api.http.paths import RESOURCE
 from stoker_api.http.responses import (
     JsonResponse,
@@ -33,6 +33,8 @@ async def signal_resource(
 ) -> JsonResponse[None]:
     """Send a signal to a resource. The body `{"unset_hook": "pre-create"}` clears a hook instead."""
     body = await read_json_body(request)
+    if isinstance(body, dict) and "unset_hook" in body:
+        request.state.action = "hook.clear"
     receipt = await signals.signal_with_token(context, caller, stack, resource_name, body)
     return json_response(None, headers=receipt_headers(receipt))
 
@@ -58,8 +60,10 @@ async def signal_by_url(
         root_id=root_id, resource_id=resource_id, signature=signature, subject=subject, action_id=action
     )
     target = await signals.verify_signal_url(context, url)
+    guest = signals.guest_of(target, source_of(request), request.state.trace)
+    request.state.known_caller, request.state.stack_name_or_id = guest, target.stack_id  # For a refusal.
     body = await read_json_body(request, target.project)
-    await signals.signal_by_url(context, target, body, trace=request.state.trace)
+    await signals.signal_by_url(context, guest, target, body)
     return json_response(None)
 
 

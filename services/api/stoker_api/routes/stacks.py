@@ -104,9 +104,11 @@ async def show_output(
 
 
 @router.get(STACK + "/export")
-async def export_stack(context: Context, stack: SyncedWritableStack) -> JsonResponse[ExportResponse]:
+async def export_stack(
+    context: Context, caller: Member, stack: SyncedWritableStack
+) -> JsonResponse[ExportResponse]:
     """Export all that an adopt needs. A reader may not, because an export holds hidden values unmasked."""
-    return encoded_response(await stacks.export(context, stack))
+    return encoded_response(await stacks.export(context, caller, stack))
 
 
 @router.delete(STACK + "/abandon", responses=may_raise(Conflict))

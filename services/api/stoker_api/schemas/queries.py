@@ -1,6 +1,8 @@
 """The query strings of the list routes. FastAPI parses them, so they are pydantic models."""
 
+from datetime import datetime
 from typing import Literal
+from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -69,3 +71,21 @@ class StackEventQuery(EventQuery):
     """Filters, sorts and pages the events of a stack."""
 
     resource_name: list[str] = []
+
+
+class AuditQuery(BaseModel):
+    """Filters and pages the audit trail."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    stack: str | None = Field(
+        None, max_length=255, description="A name or an id. A root's also matches its nested stacks."
+    )
+    user: str | None = Field(None, max_length=255)
+    action: str | None = Field(None, max_length=64, description="Such as `stack.update`, or `stack` for all.")
+    outcome: Literal["accepted", "refused"] | None = None
+    since: datetime | None = Field(None, description="Inclusive. A time without a zone is in UTC.")
+    until: datetime | None = Field(None, description="Exclusive.")
+    global_tenant: bool = Field(False, description="For an admin: the records of all projects.")
+    marker: UUID | None = Field(None, description="The `next_marker` of the previous page.")
+    limit: int = Field(100, ge=1, le=1000)

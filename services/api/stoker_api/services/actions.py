@@ -73,12 +73,18 @@ _RETRY_COMMANDS: Final[dict[str, CommandRequest]] = {
 """The states in which a retry repeats the failed command. In any other state, a retry is an update."""
 
 
+def audit_action(body: Json) -> str | None:
+    """Return the audit trail's name for the action in a body, or None if the body is not valid."""
+    names = list(body) if isinstance(body, dict) else []
+    return f"stack.{names[0]}" if len(names) == 1 and names[0] in ActionRequest.__struct_fields__ else None
+
+
 async def run_action(
     context: ApiContext, caller: Caller, stack: StackView, body: Json
 ) -> CommandReceipt | None:
     """Store the command for the one action that the body names."""
-    known = ActionRequest.__struct_fields__
-    if not isinstance(body, dict) or len(body) != 1 or not body.keys() <= set(known):
+    if audit_action(body) is None:
+        known = ActionRequest.__struct_fields__
         raise BadRequest(f"The body must name exactly one of the actions {', '.join(known)}.")
     (action,) = body
     request = convert(body, ActionRequest)
@@ -92,6 +98,7 @@ async def run_action(
         require_not_deleting(transaction.stack, _IDLE_ACTIONS[action].participle)
         await transaction.require_idle()
         await transaction.add_command(_IDLE_ACTIONS[action].command)
+        await transaction.record(f"stack.{action}")
     return transaction.receipt
 
 
@@ -114,6 +121,7 @@ async def _cancel(
                 f"The stack {quoted(stack.name)} is {state}, so {action} has nothing to cancel."
             )
         await transaction.add_command(_CANCEL_ACTIONS[action].command)
+        await transaction.record(f"stack.{action}")
     return transaction.receipt
 
 
@@ -129,7 +137,7 @@ async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> Comma
     if stack.status != "FAILED" and not (rolled_back or earlier):
         raise NotSupported(f"The stack {quoted(stack.name)} is {stack.state}, so there is nothing to retry.")
     if stack.state == "SNAPSHOT_FAILED" and earlier is None:
-        _, receipt = await snapshots.take(context, caller, stack, None)
+        _, receipt = await snapshots.take(context, caller, stack, None, action="stack.retry")
         return receipt
     if command := _RETRY_COMMANDS.get(stack.state) or _RETRY_COMMANDS.get(earlier or ""):
         async with operation_transaction(context, caller, stack) as transaction:
@@ -139,6 +147,7 @@ async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> Comma
                 )
             abandoned = await commands.was_abandoned(transaction.connection, stack.root_id, stack.id)
             await transaction.add_command(AbandonStack() if abandoned else command)
+            await transaction.record("stack.retry")
         return transaction.receipt
     number = options = None
     if rolled_back or stored.undoes_create:
@@ -147,7 +156,9 @@ async def _retry(context: ApiContext, caller: Caller, stack: StackView) -> Comma
                 options = await revisions.options_of(connection, stack.root_id, number)
     source = await load_revision(context, stack, number)
     build = changes.from_revision(context, source, "retry", repair_drift=stack.state == "CHECK_FAILED")
-    return await changes.update(context, caller, stack, _with_options(build, options) if options else build)
+    if options:
+        build = _with_options(build, options)
+    return await changes.update(context, caller, stack, build, action="stack.retry")
 
 
 def _with_options(build: changes.RevisionBuilder, options: StackOptions) -> changes.RevisionBuilder:
@@ -168,4 +179,5 @@ async def _roll_back(
         raise BadRequest(
             f"Revision {target.revision} was sent to another stack of this tree, not to {quoted(stack.name)}."
         )
-    return await changes.update(context, caller, stack, changes.from_revision(context, source, "rollback"))
+    build, details = changes.from_revision(context, source, "rollback"), {"to_revision": target.revision}
+    return await changes.update(context, caller, stack, build, action="stack.rollback", details=details)

@@ -41,6 +41,7 @@ from stoker_api.workers.stored import StackRevision
 from stoker_converge.model.commands import AdoptStack, CreateStack, UpdateStack
 from stoker_converge.model.rows import Stack
 from stoker_hot.diagnostics import heat_phrases
+from stoker_runtime.audit import Details
 from stoker_store.api import commands, imports, revisions, stacks
 from stoker_store.api.stacks import StackView
 from stoker_store.core.database import Connection
@@ -136,30 +137,50 @@ async def create(
         number = await transaction.add_revision(new.revision, new.options)
         if new.adopted_resources is None:
             await transaction.add_command(CreateStack(revision=number))
+            await transaction.record("stack.create")
         else:
             await transaction.add_command(AdoptStack(revision=number, resources=new.adopted_resources))
+            if origin is None:
+                await transaction.record("stack.adopt")
+            else:
+                await transaction.record("stack.import", {"origin": origin.id})
     transaction.notify_planner()
     return AcceptedRevision(transaction.stack, transaction.receipt, new.warnings)
 
 
 async def update(
-    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
+    context: ApiContext,
+    caller: Caller,
+    stack: StackView,
+    build: RevisionBuilder,
+    *,
+    action: str,
+    details: Details | None = None,
 ) -> CommandReceipt | None:
     """Like `update_with_warnings`, for a stored revision, whose warnings were reported when it was sent."""
-    return (await update_with_warnings(context, caller, stack, build)).receipt
+    return (await update_with_warnings(context, caller, stack, build, action=action, details=details)).receipt
 
 
 async def update_with_warnings(
-    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
+    context: ApiContext,
+    caller: Caller,
+    stack: StackView,
+    build: RevisionBuilder,
+    *,
+    action: str = "stack.update",
+    details: Details | None = None,
 ) -> AcceptedRevision:
-    """Store the stack's next revision and a command to apply it. Start again if another update wins."""
+    """Store the stack's next revision and a command to apply it. Start again if another update wins.
+
+    `action` and `details` are for the audit record.
+    """
     async with context.update_locks.of(stack.id):
         for _ in range(_MAX_UPDATE_TRIES):
             reloaded = await load_stack(context, stack.project, stack.id)
             if reloaded is None:
                 raise stack_not_found(stack.name)
             try:
-                return await _try_update(context, caller, reloaded, build)
+                return await _try_update(context, caller, reloaded, build, action=action, details=details)
             except _RevisionChanged:
                 continue
     raise Conflict(
@@ -239,7 +260,13 @@ async def _prepare_update(
 
 
 async def _try_update(
-    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
+    context: ApiContext,
+    caller: Caller,
+    stack: StackView,
+    build: RevisionBuilder,
+    *,
+    action: str,
+    details: Details | None,
 ) -> AcceptedRevision:
     """Validate and store an update, or raise `_RevisionChanged` if another update was stored meanwhile."""
     new = await _prepare_update(context, caller, stack, build)
@@ -250,6 +277,7 @@ async def _try_update(
             raise _RevisionChanged
         number = await transaction.add_revision(new.revision, new.options)
         await transaction.add_command(UpdateStack(revision=number, repair_drift=new.repair_drift))
+        await transaction.record(action, details)
     return AcceptedRevision(transaction.stack, transaction.receipt, new.warnings)
 
 

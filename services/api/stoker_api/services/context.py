@@ -8,6 +8,7 @@ from stoker_api.body_budget import BodyBudget
 from stoker_api.semaphores import KeyedSemaphores
 from stoker_api.services.event_watcher import EventWatcher
 from stoker_api.services.heat_client import HeatClient
+from stoker_api.services.refusals import RefusalRecorder
 from stoker_api.workers.pool import WorkerPool
 from stoker_bus.bus import Bus
 from stoker_hot.schema import Catalog
@@ -27,6 +28,7 @@ class ApiContext:
     workers: WorkerPool
     event_watcher: EventWatcher
     body_budget: BodyBudget
+    refusals: RefusalRecorder
     heat: HeatClient | None = None
     """Set while requests for other stacks are passed on to Heat."""
     update_locks: KeyedSemaphores = field(default_factory=KeyedSemaphores)

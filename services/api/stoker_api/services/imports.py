@@ -10,7 +10,7 @@ from stoker_api.links import Links
 from stoker_api.schemas.requests import ImportProgressRequest
 from stoker_api.schemas.responses.imports import ImportEntry
 from stoker_api.schemas.responses.previews import CreatePreviewResponse
-from stoker_api.services import changes
+from stoker_api.services import audit, changes
 from stoker_api.services.context import ApiContext
 from stoker_api.services.import_rules import without_operator_credentials
 from stoker_store.api import commands, imports, stacks
@@ -70,6 +70,8 @@ async def advance(context: ApiContext, caller: Caller, origin: str, request: Imp
         if stack.import_state == "copied" and stack.state != "ADOPT_COMPLETE":
             raise Conflict(f"The stack {quoted(copy.name)} is {stack.state}, so it cannot be verified.")
         await imports.set_state(connection, copy.id, request.state, request.notes)
+        details = {"origin": origin, "state": request.state}
+        await audit.record(connection, caller, "import.advance", stack=stack, details=details)
 
 
 async def _find(connection: Connection, caller: Caller, origin: str) -> imports.Import:

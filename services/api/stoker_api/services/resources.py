@@ -103,6 +103,7 @@ async def mark(
         row = await find_resource(context, transaction.connection, stack, name)
         _require_not_in_progress(row)
         await transaction.add_command(MarkHealth(resource_id=row.id, unhealthy=unhealthy, reason=reason))
+        await transaction.record("resource.mark", {"resource": row.path, "unhealthy": unhealthy})
     await transaction.wait_until_read()
     return transaction.receipt
 
@@ -114,6 +115,7 @@ async def abandon(context: ApiContext, caller: Caller, stack: StackView, name: s
         _require_not_in_progress(row)
         undeletable = await resources.undeletable_generation(transaction.connection, row)
         await transaction.add_command(AbandonResource(resource_id=undeletable or row.id))
+        await transaction.record("resource.abandon", {"resource": row.path})
     await transaction.wait_until_read()
     return transaction.receipt
 

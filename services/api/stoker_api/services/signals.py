@@ -28,6 +28,7 @@ from stoker_resources.contract import ActionFailed, Signal
 from stoker_resources.registry import load_types
 from stoker_resources.software.server import settings_for_url
 from stoker_runtime import signing
+from stoker_runtime.audit import Actor, RequestSource
 from stoker_store.api import resources
 from stoker_store.api.software import DEPLOYMENT
 from stoker_store.api.stacks import StackView
@@ -81,6 +82,7 @@ async def signal_with_token(
         else:
             action_id = await _current_action_id(context, transaction, row)
             deferred = await _deliver(context, transaction, row, body, action_id=action_id)
+            await _record_signal(transaction, row, deferred)
     await _after_commit(context, deferred)
     await transaction.wait_until_read()
     return transaction.receipt
@@ -94,15 +96,23 @@ async def verify_signal_url(context: ApiContext, url: SignedUrl) -> SignalTarget
     return SignalTarget(url, project, row.stack_id)
 
 
-async def signal_by_url(context: ApiContext, target: SignalTarget, body: Json, *, trace: str | None) -> None:
+def guest_of(target: SignalTarget, source: RequestSource, trace: str | None) -> Caller:
+    """Return the caller that stands for whoever holds a verified URL."""
+    actor = Actor(user="", project=target.project, authentication="signed_url")
+    return Caller(
+        project=target.project, role="member", user="", token="", actor=actor, source=source, trace=trace
+    )
+
+
+async def signal_by_url(context: ApiContext, guest: Caller, target: SignalTarget, body: Json) -> None:
     """Deliver a signal that was sent to a verified URL."""
     url = target.url
-    guest = Caller(project=target.project, role="member", user="", token="", trace=trace)
     async with command_transaction(
         context, guest, root_id=url.root_id, stack_id=target.stack_id
     ) as transaction:
         _, row = await _load_resource(context, transaction.connection, url)
         deferred = await _deliver(context, transaction, row, body, action_id=url.action_id)
+        await _record_signal(transaction, row, deferred)
     await _after_commit(context, deferred)
 
 
@@ -157,6 +167,7 @@ async def _clear_hook(
     if hook != row.paused_at:
         raise BadRequest(f"The resource {quoted(row.path)} is not paused at {hook}.", "InvalidBreakPointHook")
     await transaction.add_command(ClearHook(resource_id=row.id, hook=hook))
+    await transaction.record("hook.clear", {"resource": row.path, "hook": hook})
 
 
 async def _current_action_id(context: ApiContext, transaction: CommandTransaction, row: Resource) -> str:
@@ -215,6 +226,14 @@ async def _deliver(
     await _check_storage_limits(context, transaction, row, channel)
     await _add_event(transaction, row, f"Signal {number} received")
     return None
+
+
+async def _record_signal(
+    transaction: CommandTransaction, row: Resource, deferred: BadRequest | _SignalCall | None
+) -> None:
+    """Record a signal in the audit trail, unless it stored nothing or is about to be refused."""
+    if transaction.receipt is not None and not isinstance(deferred, BadRequest):
+        await transaction.record("resource.signal", {"resource": row.path})
 
 
 async def _prepare_call(

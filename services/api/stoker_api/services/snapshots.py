@@ -18,7 +18,7 @@ from stoker_store.core.database import Connection
 
 
 async def take(
-    context: ApiContext, caller: Caller, stack: StackView, name: str | None
+    context: ApiContext, caller: Caller, stack: StackView, name: str | None, *, action: str = "snapshot.take"
 ) -> tuple[SnapshotDetail, CommandReceipt | None]:
     """Store a snapshot's row and a command to take the snapshot, and return the snapshot."""
     async with operation_transaction(context, caller, stack) as transaction:
@@ -26,6 +26,7 @@ async def take(
         await transaction.require_idle()
         row = await snapshots.add_snapshot(transaction.connection, stack, str(uuid.uuid4()), name)
         await transaction.add_command(TakeSnapshot(snapshot_id=row.id))
+        await transaction.record(action, {"snapshot_id": row.id})
     return _format(context, stack, row), transaction.receipt
 
 
@@ -51,6 +52,7 @@ async def delete(
         await snapshots.remove_snapshot(transaction.connection, stack, row.id)
         if row.body is not None:
             await transaction.add_command(DeleteSnapshot(entries=row.entries(context.db.vault)))
+        await transaction.record("snapshot.delete", {"snapshot_id": row.id})
     return transaction.receipt
 
 
@@ -66,6 +68,7 @@ async def restore(
         await transaction.add_command(
             RestoreSnapshot(revision=row.revision, entries=row.entries(context.db.vault))
         )
+        await transaction.record("snapshot.restore", {"snapshot_id": row.id})
     return transaction.receipt
 
 

@@ -16,9 +16,11 @@ from stoker_api.schemas.responses.software import (
     DeploymentDetail,
     ServerMetadataResponse,
 )
+from stoker_api.services import audit
 from stoker_api.services.context import ApiContext
 from stoker_hot.diagnostics import heat_phrases
 from stoker_hot.values import Json, JsonMap
+from stoker_store.api import stacks
 from stoker_store.api.resources import row_with_physical_id
 from stoker_store.api.software import CONFIG, DEPLOYMENT, SoftwareRecord, find_records, list_records
 from stoker_store.core.database import Connection
@@ -54,9 +56,11 @@ class _RecordTable:
         )
         return await self.find(kind, id)
 
-    async def delete(self, kind: str, id: str) -> None:
-        await self.find(kind, id, lock=True)
+    async def delete(self, kind: str, id: str) -> SoftwareRecord:
+        """Delete a record, and return it."""
+        record = await self.find(kind, id, lock=True)
         await delete_record(self._connection, self._project, kind, id)
+        return record
 
     async def signal_resource(self, deployment: SoftwareRecord, root_id: str, signal: JsonMap) -> None:
         """Send a signal to the resource that waits for the deployment."""
@@ -90,7 +94,9 @@ async def create_config(context: ApiContext, caller: Caller, request: ConfigRequ
         "outputs": [_given_fields(item) for item in request.outputs or ()],
     }
     async with context.db.transaction() as connection:
-        return _config(await _RecordTable(context, caller, connection).put(CONFIG, str(uuid.uuid4()), body))
+        config = await _RecordTable(context, caller, connection).put(CONFIG, str(uuid.uuid4()), body)
+        await audit.record(connection, caller, "config.create", details={"config_id": config.id})
+    return _config(config)
 
 
 async def show_config(context: ApiContext, caller: Caller, config_id: str) -> ConfigDetail:
@@ -109,6 +115,7 @@ async def delete_config(context: ApiContext, caller: Caller, config_id: str) -> 
                 )
     async with context.db.transaction() as connection:
         await _RecordTable(context, caller, connection).delete(CONFIG, config_id)
+        await audit.record(connection, caller, "config.delete", details={"config_id": config_id})
 
 
 async def list_deployments(
@@ -125,7 +132,9 @@ async def create_deployment(
     async with context.db.transaction() as connection:
         records = _RecordTable(context, caller, connection)
         await records.find(CONFIG, request.config_id)
-        return _deployment(await records.put(DEPLOYMENT, str(uuid.uuid4()), body, key=request.server_id))
+        new = await records.put(DEPLOYMENT, str(uuid.uuid4()), body, key=request.server_id)
+        await _record_deployment(connection, caller, "deployment.create", new)
+    return _deployment(new)
 
 
 async def show_deployment(context: ApiContext, caller: Caller, deployment_id: str) -> DeploymentDetail:
@@ -147,12 +156,22 @@ async def update_deployment(
         if old.root_id and old.body["status"] == "IN_PROGRESS" and request.status in ("COMPLETE", "FAILED"):
             signal = {"deploy_status_code": int(request.status == "FAILED"), **(request.output_values or {})}
             await records.signal_resource(old, old.root_id, signal)
+        await _record_deployment(connection, caller, "deployment.update", old)
     return _deployment(new)
 
 
 async def delete_deployment(context: ApiContext, caller: Caller, deployment_id: str) -> None:
     async with context.db.transaction() as connection:
-        await _RecordTable(context, caller, connection).delete(DEPLOYMENT, deployment_id)
+        old = await _RecordTable(context, caller, connection).delete(DEPLOYMENT, deployment_id)
+        await _record_deployment(connection, caller, "deployment.delete", old)
+
+
+async def _record_deployment(
+    connection: Connection, caller: Caller, action: str, deployment: SoftwareRecord
+) -> None:
+    """Record a change of a deployment in the audit trail, with the root stack that made it, if one did."""
+    root = await stacks.by_id(connection, caller.project, deployment.root_id) if deployment.root_id else None
+    await audit.record(connection, caller, action, stack=root, details={"deployment_id": deployment.id})
 
 
 async def configs_for_server(context: ApiContext, project: str, server_id: str | None) -> list[ConfigDetail]:

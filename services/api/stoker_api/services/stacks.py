@@ -6,7 +6,7 @@ from stoker_api.errors import Conflict, NotFound, quoted
 from stoker_api.links import Links
 from stoker_api.masking import masked_value
 from stoker_api.schemas.responses.stacks import ExportResponse, OutputDetail, OutputSummary, StackDetail
-from stoker_api.services import formats
+from stoker_api.services import audit, formats
 from stoker_api.services.context import ApiContext
 from stoker_api.services.import_rules import without_operator_credentials
 from stoker_api.services.lookup import load_revision, load_tree
@@ -51,14 +51,18 @@ async def delete(context: ApiContext, caller: Caller, stack: StackView) -> Comma
     """Store a command to delete the stack and its objects."""
     async with operation_transaction(context, caller, stack) as transaction:
         await transaction.add_command(DeleteStack())
+        await transaction.record("stack.delete")
     return transaction.receipt
 
 
-async def export(context: ApiContext, stack: StackView) -> Encoded[ExportResponse]:
-    """Return all that an adopt needs to take over the stack's objects."""
+async def export(context: ApiContext, caller: Caller, stack: StackView) -> Encoded[ExportResponse]:
+    """Return all that an adopt needs to take over the stack's objects, once the export is recorded."""
     tree = await load_tree(context, stack)
     current = await load_revision(context, stack)
-    return await context.workers.run(stack.project, export_stack, tree, current)
+    exported = await context.workers.run(stack.project, export_stack, tree, current)
+    async with context.db.connection() as connection:
+        await audit.record(connection, caller, "stack.export", stack=stack)
+    return exported
 
 
 async def abandon(
@@ -75,6 +79,7 @@ async def abandon(
         if (transaction.counters.accepted, transaction.counters.sequence) != (tree.accepted, tree.sequence):
             raise Conflict("The stack changed while it was being exported. Try again.")
         await transaction.add_command(AbandonStack())
+        await transaction.record("stack.abandon")
         if stack.origin is not None and stack.parent_id is None and stack.import_state != "released":
             await imports.set_state(transaction.connection, stack.root_id, "abandoned")
     return exported, transaction.receipt

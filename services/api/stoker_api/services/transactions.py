@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from stoker_api.auth import Caller
 from stoker_api.errors import Conflict, NotSupported, quoted
-from stoker_api.services import import_rules
+from stoker_api.services import audit, import_rules
 from stoker_api.services.context import ApiContext
 from stoker_api.services.identity import credentials_to_store
 from stoker_api.services.lookup import stack_not_found
 from stoker_bus.messages import CommandAccepted
 from stoker_converge.model.commands import Command, CommandRequest, RollBack
 from stoker_hot.values import JsonMap
+from stoker_runtime.audit import Details
 from stoker_store.api import commands, stacks
 from stoker_store.api.commands import NewRevision, RootCounters, StackOptions
 from stoker_store.api.stacks import StackView
@@ -48,6 +49,7 @@ class CommandTransaction:
         self._context = context
         self._caller = caller
         self._accepted: CommandAccepted | None = None
+        self._revision: int | None = None
         self._has_new_credentials = False
         self._options = StackOptions(stack.tags, stack.timeout_minutes, stack.rollback)
 
@@ -113,6 +115,13 @@ class CommandTransaction:
             self.connection, context.db.vault, stack.root_id, command, visible_revision
         )
         self._accepted = CommandAccepted(stack.root_id, command.number, command.kind)
+        self._revision = command.revision
+
+    async def record(self, action: str, details: Details | None = None) -> None:
+        """Record the request in the audit trail. Call this after `add_command`, whose numbers it adds."""
+        numbers = {"operation": self._accepted and self._accepted.number, "revision": self._revision}
+        details = {**(details or {}), **{key: number for key, number in numbers.items() if number}}
+        await audit.record(self.connection, self._caller, action, stack=self.stack, details=details)
 
     def notify_planner(self) -> None:
         """Publish the command after the commit. If the message is lost, a resync finds the row."""
