@@ -1,7 +1,10 @@
 """`stoker token`: creates, lists and revokes API tokens."""
 
 import argparse
+import getpass
 import json
+import os
+import socket
 import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +13,7 @@ from stoker_cli.admin.installation import add_installation_flags, run_with_datab
 from stoker_cli.errors import EXIT_OK, EXIT_USAGE, CommandError
 
 if TYPE_CHECKING:
-    from stoker_store.api.tokens import Token
+    from stoker_store.api.tokens import Operator, Token
 
 MAX_DAYS = 36_500
 _COLUMNS = ("id", "project", "role", "state", "created_at", "expires_at", "name")
@@ -57,7 +60,10 @@ def _create(args: argparse.Namespace) -> _TokenCommandOutput:
     seconds = args.days and args.days * 86_400
     try:
         issued = run_with_database(
-            args, lambda database, _: create_token(database, args.project, args.role, args.name, seconds)
+            args,
+            lambda database, _: create_token(
+                database, args.project, args.role, args.name, seconds, operator=_operator()
+            ),
         )
     except ValueError as error:
         raise CommandError(str(error), status=EXIT_USAGE) from None
@@ -84,10 +90,20 @@ def _list(args: argparse.Namespace) -> _TokenCommandOutput:
 def _revoke(args: argparse.Namespace) -> _TokenCommandOutput:
     from stoker_store.api.tokens import revoke_token
 
-    if not run_with_database(args, lambda database, _: revoke_token(database, args.id)):
+    if not run_with_database(args, lambda database, _: revoke_token(database, args.id, operator=_operator())):
         # The message does not quote the id, because the user may have given the secret by mistake.
         raise CommandError("no token has that id; `stoker token list` shows them")
     return _TokenCommandOutput({"id": args.id, "state": "revoked"}, f"Revoked {args.id}.")
+
+
+def _operator() -> "Operator":
+    from stoker_store.api.tokens import Operator
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a user id that has no name.
+        user = f"uid {os.getuid()}"
+    return Operator(user, socket.gethostname())
 
 
 def _token_fields(token: "Token") -> dict[str, str | None]:

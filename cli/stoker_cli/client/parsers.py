@@ -5,8 +5,10 @@ imported.
 """
 
 import argparse
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -18,7 +20,7 @@ Parser: TypeAlias = argparse.ArgumentParser
 
 
 def configure(parser: Parser) -> None:
-    """Add the arguments of `stoker stack`, `events`, `import`, `signal` or `doctor`."""
+    """Add the arguments of `stoker stack`, `events`, `audit`, `import`, `signal` or `doctor`."""
     match parser.get_default("command"):
         case "stack":
             verbs = parser.add_subparsers(title="commands", metavar="COMMAND", dest="verb", required=True)
@@ -26,6 +28,8 @@ def configure(parser: Parser) -> None:
                 add(verbs)
         case "events":
             _add_event_flags(_bind_handler(parser, "events:show_events"))
+        case "audit":
+            _add_audit_flags(_bind_handler(parser, "audit:list_audit_records", takes_stack=False))
         case "import":
             _add_import_flags(_bind_handler(parser, "import_stack.command:import_stacks", takes_stack=False))
         case "signal":
@@ -247,6 +251,18 @@ def _add_event_flags(parser: Parser) -> None:
     parser.add_argument("--resource", metavar="PATH", help="only this resource, and those nested in it")
 
 
+def _add_audit_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("stack", nargs="?", help="only this stack, by name or id; it may be deleted")
+    add("--user", help="only this user's requests")
+    add("--action", help="only this action, such as stack.update, or a group of them, such as stack")
+    add("--outcome", choices=["accepted", "refused"], help="only these")
+    add("--since", metavar="TIME", type=_parse_time, help="such as 2026-05-01T12:00Z, or 30m, 12h or 7d ago")
+    add("--until", metavar="TIME", type=_parse_time, help="only records before this time")
+    add("--limit", metavar="N", type=_integer_at_least(1), default=100, help="the newest N records (100)")
+    add("--all-projects", action="store_true", help="the records of all projects (for an admin)")
+
+
 def _add_signal_arguments(parser: Parser) -> None:
     _add_path_argument(parser).add_argument(
         "-d", "--data", metavar="JSON", help="the body: JSON, @FILE, or - for standard input"
@@ -290,6 +306,19 @@ def _parse_assignment(text: str) -> tuple[str, str]:
     if not (name and equals):
         raise argparse.ArgumentTypeError("it must have a name, then =, then a value")
     return name, value
+
+
+def _parse_time(text: str) -> str:
+    """Turn an ISO 8601 time, which is in UTC by default, or an age such as `12h`, into the API's format."""
+    units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+    if age := re.fullmatch(r"([0-9]{1,5})([smhd])", text):
+        return (datetime.now(UTC) - timedelta(**{units[age[2]]: int(age[1])})).isoformat()
+    try:
+        return datetime.fromisoformat(text).isoformat()
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither a time such as 2026-05-01T12:00Z, nor an age such as 30m, 12h or 7d"
+        ) from None
 
 
 def _integer_at_least(minimum: int) -> Callable[[str], int]:
