@@ -64,6 +64,20 @@ groups:
         annotations:
           summary: "A task has waited over five minutes. Add executors to its pool, or raise its limit."
 
+      - alert: StokerAuditDelayed
+        expr: max(stoker_audit_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An audit record has waited over five minutes for Kafka. It is kept in the database; the reapers' logs give the cause."
+
+      - alert: StokerManyRefusals
+        expr: sum(rate(stoker_audit_refusals_total{handling!="recorded"}[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over one change a second is refused without an audit record of its own. Look for a client that loops, or that has a wrong token."
+
       - alert: StokerExecutorsKeepDying
         expr: sum(increase(stoker_lost_executors_total[15m])) > 3
         labels: {severity: warning}

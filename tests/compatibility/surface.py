@@ -66,9 +66,7 @@ def _alerts(checkout):
 def _events(checkout):
     folder = checkout / "docs/schemas"
     channels = yaml.safe_load((folder / "asyncapi.yaml").read_text())["channels"].values()
-    schemas = {
-        path.name: _without_words(json.loads(path.read_text())) for path in folder.glob("event.*.json")
-    }
+    schemas = {path.name: _without_words(json.loads(path.read_text())) for path in folder.glob("*.v*.json")}
     return schemas | {"topics": _names(channel["address"] for channel in channels)}
 
 

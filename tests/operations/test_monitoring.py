@@ -116,6 +116,8 @@ def test_promtool_accepts_the_rules_and_each_fires_when_it_should(tmp_path):
         "StokerApiErrors": ('stoker_api_requests_total{status="503"}', "0+5x20"),
         "StokerTreeQuarantined": ("stoker_quarantined_trees", "1x20"),
         "StokerTasksWaiting": ("stoker_oldest_queued_seconds", "0+60x20"),
+        "StokerAuditDelayed": ("stoker_audit_lag_seconds", "0+60x20"),
+        "StokerManyRefusals": ('stoker_audit_refusals_total{handling="omitted"}', "0+100x20"),
         "StokerExecutorsKeepDying": ("stoker_lost_executors_total", "0+1x20"),
         "StokerUnreadableMessages": ('stoker_bus_set_aside_total{topic="inbox"}', "0+1x20"),
         "StokerEventLoopBlocked": ('stoker_event_loop_lag_seconds{job="stoker"}', "5x20"),
