@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_hot.expressions.versions import VERSIONS
 from stoker_hot.template.constraints import describe_rule
 from stoker_hot.template.custom_constraints import BUILT_IN_CONSTRAINTS
@@ -20,6 +21,10 @@ TYPES_INTRODUCTION = f"""\
 The column "a change" says what an update does when that property changes: it alters the object *in place*,
 *replaces* it, or is *refused*. `list[].key` is a key of each item. Every type also has the attribute
 `show`, and takes `cleanup` in its `update_policy`.
+
+"Data" says what is lost with an object, which [limits automatic repair](plugins.md#reads-and-repair): *none*,
+*ephemeral* data that lasts only as long as the object, or something *persistent* that a new object would lack.
+For a group or a nested stack, the types of its members decide.
 
 """
 
@@ -95,6 +100,8 @@ def type_summary(schema):
         sentences.append("Any attribute may be read.")
     if schema.pool != "default":
         sentences.append(f"It runs in the pool `{schema.pool}`.")
+    if schema.name not in CONTAINER_SCHEMAS:
+        sentences.append(f"Data: *{schema.holds_data}*.")
     return " ".join(filter(None, sentences))
 
 

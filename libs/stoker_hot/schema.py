@@ -15,6 +15,7 @@ Effect: TypeAlias = Literal["restart", "rebuild", "one_way", "replace"]
 """What a change in place does besides setting a value: it restarts the object, erases and rebuilds its
 contents, cannot be undone, or makes `update` ask for a replacement."""
 StoredPart: TypeAlias = Literal["properties", "attributes", "data"]
+HoldsData: TypeAlias = Literal["none", "ephemeral", "persistent"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +137,7 @@ class TypeSchema:
     drains: bool = False
     """The object sends traffic to a member of a group, so Stoker calls `drain` before it changes or removes
     that member, and `undrain` afterwards."""
-    holds_data: Literal["none", "ephemeral", "persistent"] = "persistent"
+    holds_data: HoldsData = "persistent"
     """What is lost with the object, which limits automatic repair. With "none", the object is only
     configuration, so repair may create it again or replace it. With "ephemeral", a live object has data, so
     repair never deletes or rebuilds it, but creates it again once it is gone. With "persistent", repair never

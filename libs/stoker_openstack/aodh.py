@@ -89,7 +89,7 @@ _NOVA_METERS = (
 
 
 def _alarm_schema(name: str, description: str, rule: dict[str, Property], *, old: bool = False) -> TypeSchema:
-    return schema(f"OS::Aodh::{name}", description, rule | _COMMON, deprecated=old)
+    return schema(f"OS::Aodh::{name}", description, rule | _COMMON, deprecated=old, holds_data="none")
 
 
 def _queue_url(queue: str) -> str:

@@ -119,6 +119,7 @@ class Secret(RestResource):
             ),
         },
         check=_secret_problems,
+        holds_data="persistent",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:
@@ -188,6 +189,7 @@ class GenericContainer(RestResource):
         },
         _CONTAINER_ATTRIBUTES,
         check=_container_problems,
+        holds_data="persistent",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:
@@ -217,6 +219,7 @@ class CertificateContainer(GenericContainer):
         },
         _CONTAINER_ATTRIBUTES,
         check=_container_problems,
+        holds_data="persistent",
     )
 
 
@@ -230,6 +233,7 @@ class RSAContainer(GenericContainer):
         {**_PRIVATE_KEY, "public_key_ref": _secret_ref("the public key")},
         _CONTAINER_ATTRIBUTES,
         check=_container_problems,
+        holds_data="persistent",
     )
 
 
@@ -303,6 +307,7 @@ class Order(RestResource):
             **_PARTS,
         },
         check=_order_problems,
+        holds_data="persistent",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

@@ -107,6 +107,7 @@ class Lease(BlazarResource):
             "project_id": attribute("string", "The project that owns it."),
             **_TIMES,
         },
+        holds_data="persistent",
     )  # fmt: skip
 
 
@@ -135,6 +136,7 @@ class Host(BlazarResource):
             "extra_capability": attribute("map", "The values of the capabilities that the template sets."),
             **_TIMES,
         },
+        holds_data="none",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

@@ -66,6 +66,7 @@ class Zone(DesignateResource):
         },
         {"serial": live("string", "Its serial number.")},
         check=_zone_problems,
+        holds_data="persistent",
     )  # fmt: skip
 
     async def create_body(self, context: StageContext) -> JsonMap:
@@ -96,6 +97,7 @@ class RecordSet(DesignateResource):
             "ttl": mutable("integer", "How long answers are cached, in seconds.", _TTL, reset=None),
             "description": _DESCRIPTION,
         },
+        holds_data="none",
     )  # fmt: skip
 
     async def create_body(self, context: StageContext) -> JsonMap:

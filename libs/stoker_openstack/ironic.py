@@ -50,6 +50,7 @@ class Port(RestResource):
             "extra": attribute("map", "Its metadata."),
             "internal_info": live("map", "What Ironic has recorded, such as the attached Neutron port."),
         },
+        holds_data="none",
     )
 
     async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:

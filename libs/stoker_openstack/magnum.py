@@ -82,6 +82,7 @@ class ClusterTemplate(RestResource):
             "public": mutable("boolean", "Whether all projects can use it.", default=False),
         },
         check=_template_problems,
+        holds_data="none",
     )
 
 
@@ -134,6 +135,7 @@ class Cluster(RestResource):
             "keypair": attribute("string", "The key pair for its nodes."),
             "create_timeout": attribute("integer", "The minutes that its creation could take."),
         },
+        holds_data="persistent",
     )
 
     def object_name(self, context: StageContext) -> str:

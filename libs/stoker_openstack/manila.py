@@ -91,6 +91,7 @@ class Share(RestResource):
             "project_id": attribute("string", "The project that owns it."),
             "created_at": attribute("string", "When it was created."),
         },
+        holds_data="persistent",
     )  # fmt: skip
 
     async def send_update(self, context: StageContext, body: JsonMap) -> None:
@@ -176,6 +177,7 @@ class ShareNetwork(RestResource):
             "segmentation_id": live("string", "The network's segment."),
         },
         check=_network_problems,
+        holds_data="none",
     )
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
@@ -231,6 +233,7 @@ class SecurityService(RestResource):
                 "string", "That account's password.", reset=None, sensitive=True, write_only=True
             ),
         },
+        holds_data="none",
     )
 
     async def fetch(self, context: StageContext) -> JsonMap:
@@ -258,6 +261,7 @@ class ShareType(RestResource):
             "snapshot_support": immutable("boolean", "Whether its shares can have snapshots.", default=True),
             "extra_specs": mutable("map", "What else a back end must offer.", sent=False),
         },
+        holds_data="none",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

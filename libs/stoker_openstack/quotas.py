@@ -28,6 +28,7 @@ def _schema(service: str, **limits: str) -> TypeSchema:
         },
         check=lambda values: () if values.keys() & limits.keys() else ["at least one limit is needed"],
         prepares_replacement=True,
+        holds_data="none",
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stoker_hot.schema import Attribute, Kind, Property, TypeSchema
+from stoker_hot.schema import Attribute, HoldsData, Kind, Property, TypeSchema
 from stoker_hot.values import UNKNOWN, Json, JsonMap
 from stoker_openstack.field_mapping import ApiAttribute, ApiProperty
 from stoker_openstack.service import Collection
@@ -92,10 +92,14 @@ def schema(
     properties: Mapping[str, Property],
     attributes: Mapping[str, Attribute] | None = None,
     *,
+    holds_data: HoldsData,
     check: Callable[[JsonMap], Iterable[str]] | None = None,
     **options: Any,
 ) -> TypeSchema:
-    """Return a type's schema, with the `show` attribute and a check of unsupported properties."""
+    """Return a type's schema, with the `show` attribute and a check of unsupported properties.
+
+    `holds_data` has no default, so that each type says what automatic repair may do to its objects.
+    """
 
     def problems(values: JsonMap) -> Iterator[str]:
         for key, value in values.items():
@@ -106,7 +110,7 @@ def schema(
 
     shown = {**(attributes or {}), "show": live("map", "The whole object, as its service gives it.")}
     return TypeSchema(
-        name, description, properties=properties, attributes=shown, check=problems, repairs=True, **options
+        name, description, properties, shown, check=problems, repairs=True, holds_data=holds_data, **options
     )
 
 

@@ -48,6 +48,7 @@ class Queue(RestResource):
             ),
         },
         {"href": attribute("string", "Its URL."), "queue_id": attribute("string", "Its name.", "name")},
+        holds_data="persistent",
     )
 
     def object_name(self, context: StageContext) -> str:
@@ -114,6 +115,7 @@ class Subscription(RestResource):
             ),
             "options": mutable("map", "Settings for the delivery, such as `post_data` or `subject`."),
         },
+        holds_data="none",
     )
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
@@ -142,6 +144,7 @@ class MistralTrigger(Subscription):
             "input": mutable("map", "The workflow's input.", default={}),
             "params": mutable("map", "The execution's parameters.", default={}),
         },
+        holds_data="none",
     )
 
     async def _execution(self, context: StageContext) -> JsonMap:
@@ -199,6 +202,7 @@ class SignedQueueURL(StagedResource):
             "methods": attribute("list", "The methods that it allows."),
             "project": attribute("string", "The queue's project."),
         },
+        holds_data="persistent",
     )
 
     async def sign(self, context: StageContext) -> None:

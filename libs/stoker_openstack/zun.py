@@ -133,6 +133,7 @@ class Container(RestResource):
             "addresses": live("map", "Its addresses, by the id and by the name of each network."),
         },
         check=_problems,
+        holds_data="ephemeral",
     )
 
     def object_name(self, context: StageContext) -> str:

@@ -68,6 +68,7 @@ class ScalingPolicy(ResourceType):
         attributes={"alarm_url": _SIGNED_URL, "signal_url": _SIGNED_URL},
         signals="scale",
         check=_step_needs_percentage("min_adjustment_step", "adjustment_type", "percent_change_in_capacity"),
+        holds_data="persistent",
     )
 
     async def create(self, call: Call) -> Step:
@@ -92,6 +93,7 @@ class AwsScalingPolicy(ScalingPolicy):
         reference="AlarmUrl",
         signals="scale",
         check=_step_needs_percentage("MinAdjustmentStep", "AdjustmentType", "PercentChangeInCapacity"),
+        holds_data="persistent",
     )
 
 
@@ -138,6 +140,7 @@ class LaunchConfiguration(ResourceType):
         replace_on_metadata=True,
         check=_launch_problems,
         shares_properties=True,
+        holds_data="none",
     )
 
     async def create(self, call: Call) -> Step:

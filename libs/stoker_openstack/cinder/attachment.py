@@ -42,6 +42,7 @@ class VolumeAttachment(LinkResource):
             ),
         },
         prepares_replacement=True,
+        holds_data="none",
     )
 
     async def record_target(self, context: StageContext) -> None:

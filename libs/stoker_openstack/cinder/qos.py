@@ -26,6 +26,7 @@ class QoSSpecs(RestResource):
                 "map", "The limits, and the `consumer` that applies them.", required=True, sent=False
             ),
         },
+        holds_data="none",
     )
 
     def _wanted(self, context: StageContext) -> JsonMap:
@@ -87,4 +88,5 @@ class QoSAssociation(MemberSetResource):
             "volume_types": mutable("list", "The volume types, by name or id.", required=True, item=TEXT),
         },
         prepares_replacement=True,
+        holds_data="none",
     )

@@ -115,6 +115,7 @@ class Volume(RestResource):
         },
         check=_problems,
         effects=_effects,
+        holds_data="persistent",
     )
 
     def _metadata(self, context: StageContext) -> JsonMap:

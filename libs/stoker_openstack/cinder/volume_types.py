@@ -76,6 +76,7 @@ class VolumeType(RestResource):
             ),
         },
         check=_problems,
+        holds_data="none",
     )
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:
@@ -129,6 +130,7 @@ class EncryptedVolumeType(LinkResource):
             "cipher": mutable("string", "The cipher.", one_of("aes-xts-plain64", "aes-cbc-essiv")),
             "key_size": mutable("integer", "The length of a key, in bits."),
         },
+        holds_data="none",
     )
 
     async def _type_id(self, context: StageContext) -> str:

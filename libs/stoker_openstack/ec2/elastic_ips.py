@@ -38,6 +38,7 @@ class EIP(NeutronResource):
             "PublicIp": attribute("string", "The address.", "floating_ip_address"),
         },
         reference="PublicIp",
+        holds_data="persistent",
     )
 
     async def _target(self, context: StageContext) -> JsonMap:
@@ -81,6 +82,7 @@ class EIPAssociation(FloatingIPAssociation):
         },
         check=_association_problems,
         prepares_replacement=True,
+        holds_data="none",
     )
 
     async def address_id(self, context: StageContext) -> str:

@@ -199,6 +199,7 @@ class Instance(TranslatedResource):
         effects=lambda old, new: {"InstanceType": "restart"},
         prepares_replacement=True,
         drains=True,
+        holds_data="ephemeral",
     )
 
     def translate(self, values: JsonMap) -> JsonMap:

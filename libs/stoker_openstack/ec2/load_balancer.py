@@ -107,6 +107,7 @@ class LoadBalancer(OctaviaResource):
             **dict.fromkeys(_EMPTY_ATTRIBUTES, Attribute("string", "Always empty.")),
         },
         check=_problems,
+        holds_data="persistent",
     )
 
     async def _subnet(self, context: StageContext) -> str:

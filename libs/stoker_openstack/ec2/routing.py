@@ -37,6 +37,7 @@ class RouteTable(NamedByStack):
         "AWS::EC2::RouteTable",
         "A Neutron router for some subnets of a VPC. It copies the gateway of the VPC's router.",
         {"VpcId": reference(apis.NETWORK, "Its VPC", required=True, sent=False), "Tags": IGNORED_TAGS},
+        holds_data="none",
     )
 
     async def configure(self, context: StageContext) -> None:
@@ -61,6 +62,7 @@ class SubnetRouteTableAssociation(SettingResource):
             "SubnetId": reference(apis.SUBNET, "The subnet", required=True),
         },
         prepares_replacement=True,
+        holds_data="none",
     )
 
     async def apply(self, context: StageContext) -> None:
@@ -102,6 +104,7 @@ class InternetGateway(StagedResource):
         "AWS::EC2::InternetGateway",
         "Stands for the cloud's one external network. It creates nothing.",
         {"Tags": IGNORED_TAGS},
+        holds_data="none",
     )
 
     async def record_id(self, context: StageContext) -> None:
@@ -132,6 +135,7 @@ class VPCGatewayAttachment(SettingResource):
         },
         prepares_replacement=True,
         after=_attachment_dependencies,
+        holds_data="none",
     )
 
     async def apply(self, context: StageContext) -> None:

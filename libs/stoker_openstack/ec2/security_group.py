@@ -57,6 +57,7 @@ class SecurityGroup(TranslatedResource):
             "SecurityGroupEgress": mutable("list", "What may leave.", item=_RULE),
             "VpcId": immutable("string", "Has no effect: the group can be used on any network."),
         },
+        holds_data="none",
     )
 
     def translate(self, values: JsonMap) -> JsonMap:

@@ -24,6 +24,7 @@ class Volume(TranslatedResource):
             "Tags": fixed("list", "Its metadata.", item=KEY_AND_VALUE),
         },
         check=lambda values: at_least_one(values, "Size", "SnapshotId"),
+        holds_data="persistent",
     )
 
     def translate(self, values: JsonMap) -> JsonMap:
@@ -55,4 +56,5 @@ class VolumeAttachment(TranslatedResource):
             ),
         },
         prepares_replacement=True,
+        holds_data="none",
     )

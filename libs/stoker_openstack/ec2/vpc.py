@@ -56,6 +56,7 @@ class VPC(NamedByStack):
             "InstanceTenancy": amazon_only("string"),
             "Tags": IGNORED_TAGS,
         },
+        holds_data="none",
     )
 
     async def configure(self, context: StageContext) -> None:
@@ -87,6 +88,7 @@ class Subnet(NamedByStack):
             "Tags": IGNORED_TAGS,
         },
         {"AvailabilityZone": Attribute("string", "The value of the property.")},
+        holds_data="none",
     )
 
     async def _set_interface(self, context: StageContext, *, present: bool) -> None:
@@ -128,6 +130,7 @@ class NetworkInterface(NamedByStack):
             "Tags": IGNORED_TAGS,
         },
         {"PrivateIpAddress": Attribute("string", "Its address.")},
+        holds_data="none",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

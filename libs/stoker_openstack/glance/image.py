@@ -106,6 +106,7 @@ class WebImage(RestResource):
             "extra_properties": mutable("map", "More keys and values.", default={}, sent=False),
         },
         check=_problems,
+        holds_data="persistent",
     )
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:

@@ -61,6 +61,7 @@ class Domain(_NamedResource):
         "OS::Keystone::Domain",
         "A namespace of projects, users and groups; for administrators.",
         {"name": NAME, "description": DESCRIPTION, "enabled": ENABLED},
+        holds_data="persistent",
     )
 
     async def delete_object(self, context: StageContext) -> None:
@@ -99,6 +100,7 @@ class Project(_NamedResource):
             "parent_id": Attribute("string", "The project or domain above it."),
             "is_domain": Attribute("boolean", "Whether it acts as a domain."),
         },
+        holds_data="persistent",
     )
 
     async def delete_object(self, context: StageContext) -> None:
@@ -162,6 +164,7 @@ class User(_NamedResource):
             "password_expires_at": Attribute("string", "When its password expires."),
         },
         check=role_problems,
+        holds_data="persistent",
     )
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
@@ -181,6 +184,7 @@ class Group(_NamedResource):
         "A set of users who share roles; for administrators.",
         {"name": NAME, "domain": _DOMAIN, "description": _DESCRIPTION, "roles": ROLES},
         check=role_problems,
+        holds_data="persistent",
     )
 
 
@@ -193,4 +197,5 @@ class Role(_NamedResource):
         "OS::Keystone::Role",
         "A name to which the services' policies attach rights; for administrators.",
         {"name": NAME, "domain": reference(apis.DOMAIN, "The only domain that has it", "domain_id")},
+        holds_data="persistent",
     )

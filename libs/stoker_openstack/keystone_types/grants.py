@@ -73,6 +73,7 @@ class UserRoleAssignment(MemberSetResource):
         {"user": reference(apis.USER, "The user", required=True, on_change="in_place"), "roles": ROLES},
         check=role_problems,
         prepares_replacement=True,
+        holds_data="none",
     )
 
 
@@ -86,4 +87,5 @@ class GroupRoleAssignment(MemberSetResource):
         {"group": reference(apis.GROUP, "The group", required=True, on_change="in_place"), "roles": ROLES},
         check=role_problems,
         prepares_replacement=True,
+        holds_data="none",
     )

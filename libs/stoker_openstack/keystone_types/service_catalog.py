@@ -23,6 +23,7 @@ class Region(ChosenIdResource):
             "description": DESCRIPTION,
             "enabled": ENABLED,
         },
+        holds_data="none",
     )
 
 
@@ -40,6 +41,7 @@ class Service(RestResource):
             "description": DESCRIPTION,
             "enabled": ENABLED,
         },
+        holds_data="none",
     )
 
 
@@ -63,4 +65,5 @@ class Endpoint(RestResource):
             "region": mutable("string", "The id of its region.", field="region_id", reset=None),
             "enabled": ENABLED,
         },
+        holds_data="none",
     )

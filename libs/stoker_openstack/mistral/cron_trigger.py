@@ -41,6 +41,7 @@ class CronTrigger(RestResource):
             "remaining_executions": live("integer", "How many runs are left."),
         },
         check=lambda values: at_least_one(values, "pattern", "first_time"),
+        holds_data="none",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

@@ -60,6 +60,7 @@ class ExternalResource(StagedResource):
         {"output": attribute("map", "The merged outputs of its workflows.")},
         may_replace=["input"],
         effects=_effects,
+        holds_data="persistent",
     )
 
     def _action(self, context: StageContext) -> JsonMap | None:

@@ -129,6 +129,7 @@ class Workflow(RestResource):
         },
         check=_problems,
         signals="call",
+        holds_data="none",
     )  # fmt: skip
 
     async def create_body(self, context: StageContext) -> JsonMap:

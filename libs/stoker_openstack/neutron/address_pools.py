@@ -36,6 +36,7 @@ class AddressScope(NeutronResource):
             "tenant_id": immutable("string", OWNER.description, refers_to=apis.PROJECT),
         },
         effects=lambda old, new: {"shared": "one_way"} if new.get("shared") is True else {},
+        holds_data="none",
     )
 
 
@@ -96,6 +97,7 @@ class SubnetPool(NeutronResource):
         },
         check=_pool_problems,
         effects=_pool_effects,
+        holds_data="none",
     )
 
     async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:

@@ -63,6 +63,7 @@ class FirewallRule(_FirewallResource):
             "firewall_policy_id": Attribute("string", "The policy that has it.", live=True),
             "position": Attribute("integer", "Its place in that policy.", live=True),
         },
+        holds_data="none",
     )
 
 
@@ -81,6 +82,7 @@ class FirewallPolicy(_FirewallResource):
             "shared": SHARED,
         },
         PROJECT_ATTRIBUTE,
+        holds_data="none",
     )
 
 
@@ -104,4 +106,5 @@ class Firewall(_FirewallResource):
         },
         PROJECT_ATTRIBUTE | STATUS_ATTRIBUTE,
         check=value_specs_problems,
+        holds_data="none",
     )

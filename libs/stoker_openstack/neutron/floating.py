@@ -77,6 +77,7 @@ class FloatingIP(NeutronResource):
         },
         check=_problems,
         after=ordering.floating_ip_dependencies,
+        holds_data="persistent",
     )
 
     async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
@@ -101,6 +102,7 @@ class NovaFloatingIP(NeutronResource):
         {"ip": Attribute("string", "The address."), "pool": Attribute("string", "Its external network.")},
         deprecated=True,
         after=ordering.floating_ip_dependencies,
+        holds_data="persistent",
     )
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:
@@ -141,6 +143,7 @@ class FloatingIPAssociation(StagedResource):
         },
         prepares_replacement=True,
         after=ordering.floating_ip_dependencies,
+        holds_data="none",
     )
 
     async def address_id(self, context: StageContext) -> str:
@@ -220,6 +223,7 @@ class NovaFloatingIPAssociation(FloatingIPAssociation):
         deprecated=True,
         prepares_replacement=True,
         after=ordering.floating_ip_dependencies,
+        holds_data="none",
     )
 
     async def target(self, context: StageContext) -> JsonMap:

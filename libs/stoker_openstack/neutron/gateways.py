@@ -66,6 +66,7 @@ class L2Gateway(NeutronResource):
         },
         may_replace=["devices"],
         effects=_l2_effects,
+        holds_data="none",
     )
 
     async def check_updatable(self, context: StageContext) -> None:
@@ -87,6 +88,7 @@ class L2GatewayConnection(NeutronResource):
             "network_id": reference(apis.NETWORK, "The network", required=True),
             "segmentation_id": immutable("string", "The VLAN, unless the gateway's interfaces name theirs."),
         },
+        holds_data="none",
     )
 
 
@@ -162,6 +164,7 @@ class NetworkGateway(NeutronResource):
         },
         {"default": Attribute("boolean", "Whether it is the cloud's default gateway.")},
         check=_connection_problems,
+        holds_data="none",
     )
 
     async def configure(self, context: StageContext) -> None:

@@ -20,6 +20,7 @@ class MeteringLabel(NeutronResource):
             "description": immutable("string", DESCRIPTION.description),
             "shared": immutable("boolean", "Whether it counts the traffic of every project.", default=False),
         },
+        holds_data="none",
     )
 
 
@@ -39,4 +40,5 @@ class MeteringRule(NeutronResource):
             ),
             "excluded": immutable("boolean", "Whether this traffic is left out of the count.", default=False),
         },
+        holds_data="none",
     )

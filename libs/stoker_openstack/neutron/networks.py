@@ -74,6 +74,7 @@ class Net(NeutronResource):
             "segments": Attribute("list", "Its segments, where Neutron shows them."),
         },
         check=value_specs_problems,
+        holds_data="none",
     )
 
     async def configure(self, context: StageContext) -> None:
@@ -159,6 +160,7 @@ class Subnet(NeutronResource):
             "host_routes": Attribute("list", "The routes that DHCP announces."),
         },
         check=_subnet_problems,
+        holds_data="none",
     )
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:

@@ -44,6 +44,7 @@ class FloatingIPPortForward(NeutronResource):
             ),
         },
         after=ordering.port_forward_dependencies,
+        holds_data="none",
     )
 
     async def check_updatable(self, context: StageContext) -> None:

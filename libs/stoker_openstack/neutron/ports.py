@@ -178,6 +178,7 @@ class Port(NeutronResource):
         replace_rules=[ReplaceRule({"replacement_policy": "REPLACE_ALWAYS"})],
         prepares_replacement=True,
         after=ordering.port_dependencies,
+        holds_data="none",
     )
 
     async def request_body(self, context: StageContext, values: JsonMap) -> JsonMap:

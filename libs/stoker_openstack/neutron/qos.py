@@ -31,6 +31,7 @@ class QoSPolicy(NeutronResource):
         "A set of rules for the traffic of ports and networks.",
         {"name": NAME, "description": DESCRIPTION, "shared": SHARED, "tenant_id": OWNER},
         {"rules": live("list", "Its rules.")},
+        holds_data="none",
     )
 
 
@@ -46,7 +47,7 @@ def _rule_schema(name: str, description: str, **properties: Property) -> TypeSch
             "string", "Has no effect: a rule belongs to its policy's project.", sent=False
         ),
     }
-    return schema(f"OS::Neutron::{name}", description, common | properties)
+    return schema(f"OS::Neutron::{name}", description, common | properties, holds_data="none")
 
 
 class _Rule(NeutronResource):

@@ -44,6 +44,7 @@ class RBACPolicy(NeutronResource):
             "tenant_id": OWNER,
         },
         check=_problems,
+        holds_data="none",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

@@ -81,6 +81,7 @@ class Router(NeutronResource):
         },
         check=_problems,
         after=ordering.router_dependencies,
+        holds_data="none",
     )
 
     async def configure(self, context: StageContext) -> None:
@@ -115,6 +116,7 @@ class RouterInterface(LinkResource):
             "port": immutable("string", "The port, by name or id.", old_names=["port_id"]),
         },
         check=lambda values: exactly_one(values, "subnet", "port"),
+        holds_data="none",
     )
 
     async def _ends(self, context: StageContext) -> _InterfaceEnds:
@@ -190,6 +192,7 @@ class RouterGateway(LinkResource):
         deprecated=True,
         prepares_replacement=True,
         after=ordering.router_gateway_dependencies,
+        holds_data="none",
     )
 
     async def find_link(self, context: StageContext) -> JsonMap | None:

@@ -78,6 +78,7 @@ class ExtraRouteSet(MemberSetResource):
         },
         prepares_replacement=True,
         after=_dependencies,
+        holds_data="none",
     )
 
     async def new_id(self, context: StageContext) -> str:
@@ -99,6 +100,7 @@ class ExtraRoute(MemberSetResource):
         },
         prepares_replacement=True,
         after=_dependencies,
+        holds_data="none",
     )
 
     async def new_id(self, context: StageContext) -> str:

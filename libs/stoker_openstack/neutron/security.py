@@ -92,6 +92,7 @@ class SecurityGroup(NeutronResource):
             ),
         },
         check=_problems,
+        holds_data="none",
     )
 
     async def _rule_bodies(
@@ -182,4 +183,5 @@ class SecurityGroupRule(NeutronResource):
             "remote_group": reference(apis.SECURITY_GROUP, "The group at the other end", "remote_group_id"),
             **_RULE,
         },
+        holds_data="none",
     )

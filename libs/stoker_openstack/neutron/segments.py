@@ -78,6 +78,7 @@ class ProviderNet(Net):
         },
         {key: Net.schema.attributes[key] for key in ("status", "subnets", "segments")},
         check=_provider_problems,
+        holds_data="none",
     )
 
 
@@ -98,4 +99,5 @@ class Segment(NeutronResource):
             "description": DESCRIPTION,
         },
         check=_segment_problems,
+        holds_data="none",
     )

@@ -40,6 +40,7 @@ class PortPair(_ChainResource):
             "name": NAME,
             "description": DESCRIPTION,
         },
+        holds_data="none",
     )
 
 
@@ -57,6 +58,7 @@ class PortPairGroup(_ChainResource):
             "name": NAME,
             "description": DESCRIPTION,
         },
+        holds_data="none",
     )
 
 
@@ -85,6 +87,7 @@ class FlowClassifier(_ChainResource):
             "name": NAME,
             "description": DESCRIPTION,
         },
+        holds_data="none",
     )
 
 
@@ -114,4 +117,5 @@ class PortChain(_ChainResource):
             "name": NAME,
             "description": DESCRIPTION,
         },
+        holds_data="none",
     )

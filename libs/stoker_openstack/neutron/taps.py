@@ -37,6 +37,7 @@ class TapService(_Tap):
         "OS::Neutron::TaaS::TapService",
         "A port that receives copies of other ports' traffic.",
         {"port": reference(apis.PORT, "The port that receives", "port_id", required=True), **_LABELS},
+        holds_data="none",
     )
 
 
@@ -60,4 +61,5 @@ class TapFlow(_Tap):
             ),
             **_LABELS,
         },
+        holds_data="none",
     )

@@ -51,6 +51,7 @@ class Trunk(NeutronResource):
             "admin_state_up": mutable("boolean", ENABLED.description, reset=True),
         },
         {"port_id": Attribute("string", "Its parent port.")},
+        holds_data="none",
     )
 
     async def update_object(self, context: StageContext) -> None:

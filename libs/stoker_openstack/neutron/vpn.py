@@ -71,6 +71,7 @@ class IKEPolicy(NeutronResource):
             "phase1_negotiation_mode": immutable("string", "The mode.", one_of("main"), default="main"),
         },
         PROJECT_ATTRIBUTE,
+        holds_data="none",
     )
 
 
@@ -91,6 +92,7 @@ class IPsecPolicy(NeutronResource):
             ),
         },
         PROJECT_ATTRIBUTE,
+        holds_data="none",
     )
 
 
@@ -114,6 +116,7 @@ class VPNService(NeutronResource):
         },
         PROJECT_ATTRIBUTE | STATUS_ATTRIBUTE,
         after=lambda sketch, neighbours: ordering.router_links(sketch.properties.get("router"), neighbours),
+        holds_data="none",
     )
 
 
@@ -170,4 +173,5 @@ class IPsecSiteConnection(NeutronResource):
             "auth_mode": Attribute("string", "How the ends authenticate."),
             "route_mode": Attribute("string", "How routes are exchanged."),
         },
+        holds_data="none",
     )

@@ -29,6 +29,7 @@ class HostAggregate(RestResource):
             "metadata": mutable("map", "Keys and values for the scheduler.", default={}, sent=False),
         },
         effects=lambda old, new: {} if old.get("availability_zone") else {"availability_zone": "one_way"},
+        holds_data="none",
     )
 
     async def _act_on_hosts(self, context: StageContext, action: str, hosts: set[str]) -> None:

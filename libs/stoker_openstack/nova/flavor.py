@@ -57,6 +57,7 @@ class Flavor(ChosenIdResource):
             "is_public": attribute("boolean", "Whether every project may use it.", _IS_PUBLIC),
             "extra_specs": Attribute("map", "Its extra specifications."),
         },
+        holds_data="none",
     )
 
     async def send_create(self, context: StageContext, body: JsonMap) -> JsonMap:

@@ -41,6 +41,7 @@ class KeyPair(LinkResource):
             ),
         },
         prepares_replacement=True,
+        holds_data="persistent",
     )
 
     async def _owner_fields(self, context: StageContext) -> JsonMap:

@@ -34,6 +34,7 @@ class ServerGroup(RestResource):
                 fields={"max_server_per_host": immutable("integer", "How many members may share a host.")},
             ),
         },
+        holds_data="none",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

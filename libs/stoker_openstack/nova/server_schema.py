@@ -138,4 +138,5 @@ SERVER = schema(
     effects=_effects,
     prepares_replacement=True,
     after=ordering.server_dependencies,
+    holds_data="ephemeral",
 )

@@ -46,6 +46,7 @@ class LoadBalancer(OctaviaResource):
             "flavor_id": Attribute("string", "Its flavor."),
             "pools": live("list", "Its pools."),
         },
+        holds_data="persistent",
     )
 
     async def delete_object(self, context: StageContext) -> None:
@@ -100,4 +101,5 @@ class Listener(OctaviaResource):
             "default_pool_id": live("string", "The pool that gets its traffic."),
         },
         check=_listener_problems,
+        holds_data="none",
     )

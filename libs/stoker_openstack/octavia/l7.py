@@ -54,6 +54,7 @@ class L7Policy(OctaviaResource):
         },
         {"rules": live("list", "Its rules.")},
         check=_policy_problems,
+        holds_data="none",
     )
 
     async def adjust_update_body(self, context: StageContext, body: JsonMap) -> JsonMap:
@@ -100,4 +101,5 @@ class L7Rule(OctaviaResource):
             "admin_state_up": ENABLED,
         },
         check=_rule_problems,
+        holds_data="none",
     )

@@ -24,6 +24,7 @@ class FlavorProfile(RestResource):
         "OS::Octavia::FlavorProfile",
         "A driver's settings for a load balancer flavor; for administrators.",
         {"name": NAME, "provider_name": _PROVIDER, "flavor_data": _SETTINGS},
+        holds_data="none",
     )
 
 
@@ -44,6 +45,7 @@ class Flavor(RestResource):
             ),
         },
         {"flavor_profile_id": Attribute("string", "Its profile.")},
+        holds_data="none",
     )
 
 
@@ -56,6 +58,7 @@ class AvailabilityZoneProfile(RestResource):
         "OS::Octavia::AvailabilityZoneProfile",
         "A driver's settings for an availability zone of load balancers; for administrators.",
         {"name": NAME, "provider_name": _PROVIDER, "availability_zone_data": _SETTINGS},
+        holds_data="none",
     )
 
 
@@ -75,4 +78,5 @@ class AvailabilityZone(ChosenIdResource):
             ),
         },
         {"availability_zone_profile_id": Attribute("string", "Its profile.")},
+        holds_data="none",
     )

@@ -88,6 +88,7 @@ class Pool(OctaviaResource):
             "members": live("list", "Its members."),
         },
         check=_pool_problems,
+        holds_data="none",
     )
 
 
@@ -125,6 +126,7 @@ class PoolMember(OctaviaResource):
             "tags": TAGS,
         },
         drains=True,
+        holds_data="none",
     )
 
     async def _set_enabled(self, context: StageContext, enabled: bool) -> None:
@@ -186,4 +188,5 @@ class HealthMonitor(OctaviaResource):
             "tenant_id": OWNER,
         },
         {"pools": Attribute("list", "Its pool, in a list.")},
+        holds_data="none",
     )

@@ -62,6 +62,7 @@ class RemoteStack(StagedResource):
         },
         {"stack_name": attribute("string", "Its name."), "outputs": live("map", "Its outputs, by key.")},
         effects=_effects,
+        holds_data="persistent",
     )
     plans: ClassVar[Plans] = {
         "create": (Stage("create_stack", stored_as="create"), _WAIT),

@@ -96,6 +96,7 @@ class Container(SwiftContainer):
             "HeadContainer": live("map", "Its headers."),
         },
         check=_container_problems,
+        holds_data="persistent",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:
@@ -174,6 +175,7 @@ class Bucket(SwiftContainer):
         },
         _ADDRESS,
         check=_bucket_problems,
+        holds_data="persistent",
     )  # fmt: skip
 
     async def create_body(self, context: StageContext) -> JsonMap:

@@ -51,6 +51,7 @@ class SwiftSignalHandle(SwiftContainer):
             "token": attribute("string", "Empty, because the URL needs no token."),
         },
         reference="endpoint",
+        holds_data="persistent",
     )
 
     def _object(self, context: StageContext) -> tuple[str, str]:
@@ -118,6 +119,7 @@ class SwiftSignal(StagedResource):
         },
         {"data": live("string", "JSON text: the `data` of each signal, by its id.")},
         pure_wait=True,
+        holds_data="none",
     )
 
     async def _bodies(self, context: StageContext) -> list[bytes]:

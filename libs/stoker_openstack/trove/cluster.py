@@ -43,6 +43,7 @@ class Cluster(RestResource):
         check=lambda values: [
             problem for each in map_items(values, "instances") for problem in base.network_problems(each)
         ],
+        holds_data="persistent",
     )  # fmt: skip
 
     async def create_body(self, context: StageContext) -> JsonMap:

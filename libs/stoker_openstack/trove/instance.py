@@ -129,6 +129,7 @@ class Instance(RestResource):
         },
         check=_problems,
         effects=_effects,
+        holds_data="persistent",
     )  # fmt: skip
 
     async def create_body(self, context: StageContext) -> JsonMap:

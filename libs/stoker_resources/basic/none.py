@@ -13,6 +13,7 @@ class NoneResource(ResourceType):
         "the resource registry turns that type off.",
         any_properties=True,
         any_attributes=True,
+        holds_data="none",
     )
 
     async def create(self, call: Call) -> Step:

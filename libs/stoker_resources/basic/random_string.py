@@ -102,6 +102,7 @@ class RandomString(ResourceType):
         attributes={"value": Attribute("string", "The string; `get_resource` gives it too.", sensitive=True)},
         reference="value",
         check=_problems,
+        holds_data="persistent",
     )
 
     async def create(self, call: Call) -> Step:

@@ -51,6 +51,7 @@ class SimulatedResource(ResourceType):
         },
         attributes={"output": Attribute("string", "The string that it holds.")},
         replace_rules=[ReplaceRule({"update_replace": True}, ("value",))],
+        holds_data="none",
     )
 
     async def create(self, call: Call) -> Step:

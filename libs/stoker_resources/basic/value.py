@@ -87,6 +87,7 @@ class Value(ResourceType):
         },
         attributes={"value": Attribute("any", "The result.")},
         check=_problems,
+        holds_data="none",
     )
 
     async def create(self, call: Call) -> Step:

@@ -110,6 +110,7 @@ class LocalFile(_PathResource):
         attributes={"path": _PATH, "sha256": Attribute("string", "The digest of the content, in hex.")},
         pool=POOL,
         check=path_problems,
+        holds_data="none",
     )
 
 
@@ -132,6 +133,7 @@ class LocalDirectory(_PathResource):
         attributes={"path": _PATH},
         pool=POOL,
         check=path_problems,
+        holds_data="persistent",
     )
 
 
@@ -197,6 +199,7 @@ class LocalProcess(LocalResource):
         },
         pool=POOL,
         check=process_problems,
+        holds_data="none",
     )
 
 
@@ -232,6 +235,7 @@ class LocalCommand(LocalResource):
         replace_rules=[ReplaceRule({"update": []}, ("environment", "directory"))],
         pool=POOL,
         check=command_problems,
+        holds_data="persistent",
     )
 
     async def cancel(self, call: Call, at: Checkpoint) -> None:

@@ -16,6 +16,7 @@ class AccessPolicy(ResourceType):
         "OS::Heat::AccessPolicy",
         "Limits an `AWS::IAM::User` to the metadata of some resources of its stack.",
         properties={"AllowedResources": Property("list", "The names of those resources.", required=True)},
+        holds_data="none",
     )
 
     async def create(self, call: Call) -> Step:
@@ -42,6 +43,7 @@ class User(ResourceType):
                 write_only=True,
             ),
         },
+        holds_data="none",
     )
 
     async def create(self, call: Call) -> Step:
@@ -68,6 +70,7 @@ class AccessKey(ResourceType):
             "UserName": Attribute("string", "Its user."),
             "SecretAccessKey": Attribute("string", "Its secret.", sensitive=True),
         },
+        holds_data="persistent",
     )
 
     async def create(self, call: Call) -> Step:

@@ -52,6 +52,7 @@ class SoftwareConfig(ResourceType):
         properties={"group": _GROUP, "config": Property("string", "The text."), **_INTERFACE},
         attributes=_CONTENT,
         shares_properties=True,
+        holds_data="none",
     )
 
     async def content(self, call: Call) -> Json:
@@ -114,6 +115,7 @@ class StructuredConfig(SoftwareConfig):
         properties={"group": _GROUP, "config": Property("map", "The content."), **_INTERFACE},
         attributes=_CONTENT,
         shares_properties=True,
+        holds_data="none",
     )
 
 
@@ -162,6 +164,7 @@ class SoftwareComponent(SoftwareConfig):
         attributes={**_CONTENT, "configs": Attribute("list", "The configs.")},
         shares_properties=True,
         check=_component_problems,
+        holds_data="none",
     )
 
     async def content(self, call: Call) -> Json:
@@ -183,6 +186,7 @@ class CloudConfig(SoftwareConfig):
         properties={"cloud_config": Property("map", "The settings; they are written out as YAML.")},
         attributes=_CONTENT,
         shares_properties=True,
+        holds_data="none",
     )
 
     async def content(self, call: Call) -> Json:
@@ -224,6 +228,7 @@ class MultipartMime(SoftwareConfig):
         },
         attributes=_CONTENT,
         shares_properties=True,
+        holds_data="none",
     )
 
     async def content(self, call: Call) -> Json:

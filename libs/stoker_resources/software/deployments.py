@@ -73,6 +73,7 @@ def _schema(name: str, description: str, properties: dict[str, Property]) -> Typ
         pure_wait=True,
         signals="store",
         check_signal=_check_signal,
+        holds_data="none",
     )
 
 

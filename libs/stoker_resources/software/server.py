@@ -58,6 +58,7 @@ class DeployedServer(ResourceType):
             "os_collect_config": Attribute("map", "The settings for the machine's os-collect-config."),
             "metadata_url": Attribute("string", "The signed URL that lists its deployments."),
         },
+        holds_data="persistent",
     )
 
     async def create(self, call: Call) -> Step:

@@ -65,6 +65,7 @@ class WaitConditionHandle(ResourceType):
         },
         signals="store",
         check_signal=_check_signal,
+        holds_data="none",
     )  # fmt: skip
 
     def reference(self, call: Call) -> str:
@@ -111,6 +112,7 @@ class UpdateWaitConditionHandle(WaitConditionHandle):
         replace_always=True,
         signals="store",
         check_signal=_check_either_spelling,
+        holds_data="none",
     )
 
     def reference(self, call: Call) -> str:
@@ -146,6 +148,7 @@ class WaitCondition(ResourceType):
             "data": Attribute("string", "JSON text: the `data` of each signal, by its id.", live=True)
         },
         pure_wait=True,
+        holds_data="none",
     )
 
     def spell(self, name: str) -> str:

@@ -28,6 +28,7 @@ class Delay(ResourceType):
             ),
         },
         pure_wait=True,
+        holds_data="none",
     )
 
     async def create(self, call: Call) -> Step:
