@@ -13,11 +13,12 @@ from urllib.parse import parse_qs, urlsplit
 from stoker_hot.values import Json, JsonMap
 from stoker_openstack.apis import DOMAIN, KEYSTONE
 from stoker_openstack.connection import Connection, Request, connection_for, endpoint
-from stoker_openstack.errors import CloudObjectNotFound, Response
+from stoker_openstack.errors import CloudError, CloudObjectNotFound, Response, TransientCloudError
 from stoker_openstack.service import Collection, Service
 from stoker_resources.contract import ActionFailed, Call
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_ANSWERS_OF_A_SERVED_PATH = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED)
 _NAME_IN_DOMAIN = re.compile(r"([^{}]+)\{([^{}]+)\}")
 
 
@@ -36,6 +37,7 @@ class CloudClient:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._reads: dict[str, Response] = {}
+        self._not_found: list[tuple[Request, Collection]] = []
 
     async def send(
         self,
@@ -46,14 +48,22 @@ class CloudClient:
         *,
         query: JsonMap | None = None,
         headers: Mapping[str, str] | None = None,
+        within: Collection | None = None,
     ) -> Response:
-        """Send any request, and return the response with its headers. Raise on an error status."""
+        """Send any request, and return the response with its headers. Raise on an error status.
+
+        `within` is the collection by which `confirm_not_found` checks a 404 to this request.
+        """
         request = Request(service, method, path, body, query or {}, headers or {})
         if request.changes:
             self._reads.clear()
             return await self.connection.send(request)
         if (key := repr(request)) not in self._reads:
-            response = await self.connection.send(request)
+            try:
+                response = await self.connection.send(request)
+            except CloudObjectNotFound:
+                self._not_found += [(request, within)] if within else []
+                raise
             if response.status == HTTPStatus.ACCEPTED:  # Cinder takes a few changes as GET requests.
                 self._reads.clear()
                 return response
@@ -64,7 +74,33 @@ class CloudClient:
         self, collection: Collection, method: str, path: str, body: Json = None, /, **query: Json
     ) -> Json:
         """Send a request to the service of a collection, and return the decoded body."""
-        return (await self.send(collection.service, method, path, body, query=query)).body
+        return (await self.send(collection.service, method, path, body, query=query, within=collection)).body
+
+    async def confirm_not_found(self) -> None:
+        """Raise `ActionFailed` unless each 404 to this client's reads means that an object does not exist.
+
+        A proxy with no service behind it answers 404 too, and so does a service that lacks an extension. So
+        the collection must answer, and the read must then get a 404 again.
+        """
+        while self._not_found:
+            request, collection = self._not_found.pop()
+            try:
+                await self.send(collection.service, "GET", collection.top_path, query={"limit": 1})
+            except CloudObjectNotFound as error:
+                raise CloudError(
+                    f"The cloud cannot say whether the {collection.label} exists. {error}", error.status
+                ) from None
+            except CloudError as error:
+                if error.status not in _ANSWERS_OF_A_SERVED_PATH:
+                    raise
+            try:
+                await self.connection.send(request)
+            except CloudObjectNotFound:
+                continue
+            raise TransientCloudError(
+                f"The {request.service.catalog_type} service answered 404 to {request.method} "
+                f"{request.path}, and then found it."
+            )
 
     async def project_id(self) -> str:
         """Return the id of the project that the credentials are scoped to."""
@@ -126,6 +162,7 @@ class CloudClient:
         try:
             return await self.list(collection, **query)
         except CloudObjectNotFound:
+            self._not_found = [each for each in self._not_found if each[1] is not collection]
             return []
 
     async def list(self, collection: Collection, /, **query: Json) -> list[JsonMap]:

@@ -1,5 +1,6 @@
 """Converts between a template's properties and the fields of a service's API."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -11,6 +12,8 @@ from stoker_openstack.service import Collection
 
 if TYPE_CHECKING:
     from stoker_openstack.client import CloudClient
+
+_MAC_ADDRESS = re.compile(r"[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}")
 
 
 class _Reset(Enum):
@@ -92,7 +95,10 @@ def from_api(declared: Property, value: Json) -> Json:
 
 
 def includes(actual: Json, requested: Json) -> bool:
-    """Return whether the cloud's value has all that was requested, ignoring extra fields and list order."""
+    """Return whether the cloud's value has all that was requested.
+
+    Extra fields, the order of lists and the spelling of addresses are ignored.
+    """
     if isinstance(requested, dict):
         return isinstance(actual, dict) and all(
             includes(actual.get(key), item) for key, item in requested.items()
@@ -102,7 +108,21 @@ def includes(actual: Json, requested: Json) -> bool:
         return len(actual) == len(requested) and all(
             any(includes(each, item) for each in actual) for item in requested
         )
-    return bool(actual == requested or (requested in ("", None) and not actual))
+    if actual == requested or (requested in ("", None) and not actual):
+        return True
+    return isinstance(actual, str) and isinstance(requested, str) and _is_same_address(actual, requested)
+
+
+def _is_same_address(first: str, second: str) -> bool:
+    """Return whether two texts are the same MAC address, or the same IPv6 address or range."""
+    from ipaddress import IPv6Interface
+
+    if _MAC_ADDRESS.fullmatch(first):
+        return first.lower() == second.lower().replace("-", ":")
+    try:
+        return IPv6Interface(first) == IPv6Interface(second)
+    except ValueError:
+        return False
 
 
 def text_values(values: JsonMap) -> dict[str, str]:

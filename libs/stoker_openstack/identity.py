@@ -17,6 +17,11 @@ _CLAIM = "cloud-object"
 """The kind of the records that say which create token an unmarked object belongs to."""
 
 
+def has_token_mark(text: str | None) -> bool:
+    """Return whether a text ends with the create token of any resource."""
+    return _TRAILING_MARKS.search(text or "") is not None
+
+
 class Creator(Protocol):
     """What an identity needs of a resource type."""
 

@@ -29,7 +29,7 @@ from stoker_openstack.stages import (
     build_context,
     rules_out_create,
 )
-from stoker_resources.contract import ActionFailed, Call, Checkpoint, Gone, NeedsReplacement
+from stoker_resources.contract import ActionFailed, Call, Checkpoint, Gone, NeedsReplacement, Unhealthy
 from stoker_resources.naming import physical_name
 
 CREATE_OBJECT = Stage("create_object", stored_as="make")
@@ -53,6 +53,8 @@ class RestResource(StagedResource):
     generates_name: ClassVar[bool] = True
     """Whether an object whose `name` property is not set gets a name from its stack and resource."""
     max_generated_name_length: ClassVar[int] = 255
+    serial_field: ClassVar[Sequence[str]] = ()
+    """For an object whose id is its name: the keys that lead to a value which a new object does not share."""
 
     plans: ClassVar[Plans] = {
         "create": (CREATE_OBJECT, WAIT_READY, CONFIGURE),
@@ -130,12 +132,12 @@ class RestResource(StagedResource):
         return actual
 
     async def fetch_healthy(self, context: StageContext) -> JsonMap:
-        """Return the object. Raise `Gone` if it is missing or has failed, so that an update replaces it."""
+        """Return the object. Raise `Gone` if it is missing, and `Unhealthy` if it has failed."""
         actual = await self.fetch(context)
         try:
             self.raise_if_failed(actual)
         except ActionFailed as error:
-            raise Gone(str(error)) from None
+            raise Unhealthy(str(error)) from None
         return actual
 
     def check_ready(self, actual: JsonMap) -> None:
@@ -221,8 +223,26 @@ class RestResource(StagedResource):
 
     # Delete
 
+    async def was_created_again(self, context: StageContext) -> bool:
+        """Return whether another object now has the id, such as the replacement of one that was gone."""
+
+        def serial(value: Json) -> Json:
+            for key in self.serial_field:
+                value = value.get(key) if isinstance(value, dict) else None
+            return value
+
+        if not self.serial_field or "show" not in context.call.attributes:
+            return False
+        stored = serial(context.call.attributes["show"])
+        try:
+            return stored is not None and serial(await self.fetch(context)) not in (None, stored)
+        except Gone:
+            return False
+
     async def delete_object(self, context: StageContext) -> None:
         """Request the object's deletion."""
+        if await self.was_created_again(context):
+            return
         try:
             await context.cloud.delete(await self.locate(context), context.physical_id)
         except CloudObjectNotFound:

@@ -79,15 +79,23 @@ class Collection:
     """A reference may be `NAME{DOMAIN}`."""
     ids_are_urls: bool = False
     """An id is the object's URL, of which requests use only the last segment."""
+    parent_path: str = ""
+    """The path of the outermost parent's collection. `below` sets it."""
 
     @property
     def parents(self) -> list[str]:
         """The properties that name the objects in the path."""
         return [segment[1:-1] for segment in self.path.split("/") if segment.startswith("{")]
 
+    @property
+    def top_path(self) -> str:
+        """The part of the path before any id, which exists whichever objects have been deleted."""
+        return self.parent_path or self.path.partition("/{")[0]
+
     def below(self, **parent_ids: str) -> "Collection":
         """Return the collection with the ids of its parents in the path."""
-        return replace(self, path=self.path.format_map({key: quoted(id) for key, id in parent_ids.items()}))
+        path = self.path.format_map({key: quoted(id) for key, id in parent_ids.items()})
+        return replace(self, path=path, parent_path=self.top_path if parent_ids else self.parent_path)
 
     def object_path(self, identifier: str, *subpath: str) -> str:
         """Return the URL path of one object, or of something below it, with each segment quoted."""

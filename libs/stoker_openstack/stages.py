@@ -138,8 +138,24 @@ class StagedResource(ResourceType):
         return {}
 
     async def _read_attributes(self, context: StageContext) -> None:
-        if context.call.verb not in _VERBS_WITHOUT_ATTRIBUTES:
+        """Read the attributes, except in a background read: they cost calls, and some create tokens."""
+        if context.call.background:
+            context.notes.observed = context.notes.observed or {}
+        elif context.call.verb not in _VERBS_WITHOUT_ATTRIBUTES:
             context.attributes = await self.attributes(context)
+
+    async def _run_stage(self, stage: Stage, context: StageContext) -> None:
+        """Run one stage. A read that finds something missing first confirms the 404s that it relies on."""
+        is_read = context.call.verb == "read"
+        try:
+            await getattr(self, stage.method)(context)
+        except Gone:
+            if is_read:
+                await context.cloud.confirm_not_found()
+            raise
+        observed = context.notes.observed or {}
+        if is_read and any(not same(value, context.desired.get(key)) for key, value in observed.items()):
+            await context.cloud.confirm_not_found()
 
     async def _finish_adopt(self, context: StageContext) -> None:
         """Run the stages of an adopt that was made without credentials, to fill in the resource's data.
@@ -189,14 +205,14 @@ class StagedResource(ResourceType):
         waits, errors = stored.waits, stored.transient_errors
         for stage in stages:
             try:
-                await getattr(self, stage.method)(context)
+                await self._run_stage(stage, context)
             except SaveProgress:
                 delay = 0.0
             except NotReady:
                 delay = min(_FIRST_POLL_SECONDS * 1.3 ** min(waits, 20), _MAX_POLL_SECONDS)
                 waits, errors = waits + 1, 0
             except TransientCloudError as error:
-                if errors >= len(BACK_OFF_SECONDS):
+                if call.background or errors >= len(BACK_OFF_SECONDS):
                     raise ActionFailed(str(error), physical_id=context.physical_id or None) from None
                 delay, errors = max(BACK_OFF_SECONDS[errors], error.retry_after), errors + 1
             except RetryAttempt as error:

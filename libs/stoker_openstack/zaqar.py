@@ -33,6 +33,7 @@ class Queue(RestResource):
 
     collection = QUEUE
     identity = MarkInMetadata()
+    serial_field = ("metadata", MarkInMetadata.KEY)
     max_generated_name_length = 64
     plans: ClassVar[Plans] = {
         **RestResource.plans,

@@ -79,7 +79,16 @@ class NeedsReplacement(Exception):
 class Gone(Exception):
     """Raise this if the object does not exist.
 
-    It completes a delete, counts as drift in a read, and fails any other action.
+    It completes a delete, counts as drift in a read, and fails any other action. Raise it only if the
+    provider says so: a read that cannot tell must raise `ActionFailed`.
+    """
+
+
+class Unhealthy(Gone):
+    """Raise this from `read` if the object exists, but has failed and cannot be updated in place.
+
+    An update replaces the object, as if it were gone. Automatic repair treats it as an object that may
+    still hold data.
     """
 
 
@@ -182,6 +191,12 @@ class Call:
     """The number of this attempt of the action, from 1."""
     asked: Sequence[str] = ()
     """The `on_request` attributes that a template uses, and that the type must therefore return."""
+    background: bool = False
+    """In `read`: this is a periodic read for drift, which no user waits for.
+
+    It needs only `Done.observed`, so the type may leave the attributes out. It is repeated later anyway, so
+    the type should fail at once after a transient error.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -247,7 +262,10 @@ class ResourceType:
         """Stop the action that reached the checkpoint `at`, as far as the provider allows."""
 
     async def read(self, call: Call) -> Step:
-        """Return fresh attributes and the `observed` properties, or raise `Gone`."""
+        """Return fresh attributes and the `observed` properties, or raise `Gone` or `Unhealthy`.
+
+        This may run every few minutes, so it must change nothing.
+        """
         return Done()
 
     async def adopt(self, call: Call) -> Step:

@@ -5,7 +5,7 @@ import time
 import uuid
 from dataclasses import replace
 
-from stoker_resources.contract import Call, Checkpoint
+from stoker_resources.contract import Call, Checkpoint, Gone
 from stoker_resources.registry import load_types
 from stoker_resources.testing import MemoryHost, resolve_properties
 
@@ -35,7 +35,7 @@ class ResourceDriver:
     """
 
     def __init__(self, stack, type, properties):
-        self.type, self.template_properties = type, properties
+        self.stack, self.type, self.template_properties = stack, type, properties
         self.call = Call(
             verb="create",
             token=str(uuid.uuid4()),
@@ -100,6 +100,30 @@ class ResourceDriver:
         """Run a whole action, and return its result."""
         await self.start(verb, **changes)
         return await self.finish()
+
+    async def drift(self):
+        """Make a background read, and return the observed properties that differ from the desired ones."""
+        call = replace(self.call, verb="read", previous=None, background=True, now=time.time())
+        observed = (await self._plugin().read(call)).observed or {}
+        desired = call.properties
+        return {key: real for key, real in observed.items() if key in desired and real != desired[key]}
+
+    async def repair(self):
+        """Do what an update with `converge` does, and return the generation that is current afterwards."""
+        try:
+            self.call.properties = self.call.properties | await self.drift()
+        except Gone:
+            if self._plugin().schema.prepares_replacement:
+                await self.run("prepare_replace")
+            replacement = await self.stack.add(self.type, **self.template_properties)
+            await self.run("delete")
+            return replacement
+        await self.run("update")
+        return self
+
+    def move(self):
+        """Rename the resource and put it in a nested stack, which calls no method of the type."""
+        self.call = replace(self.call, name="moved", stack_name="shop-nested", stack_id=str(uuid.uuid4()))
 
     async def signal(self, body=None):
         """Send a signal to the parked action, and poll once."""

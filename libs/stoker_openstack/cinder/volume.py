@@ -233,6 +233,8 @@ class Volume(RestResource):
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
         observed = {"size": actual["size"]} if "size" in context.desired else {}
+        if "read_only" in context.desired:
+            observed["read_only"] = actual["metadata"].get("readonly") == "True"
         metadata = {
             key: value for key, value in actual["metadata"].items() if key not in _CINDER_MANAGED_KEYS
         }

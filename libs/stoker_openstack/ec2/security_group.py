@@ -68,8 +68,15 @@ class SecurityGroup(TranslatedResource):
         }
 
     def translate_observed(self, desired: JsonMap, observed: JsonMap) -> JsonMap:
+        """Return the lists of rules. A rule that the template lists keeps the template's spelling."""
+        own = self.translate(desired)["rules"]
+
+        def spelled(key: str, rule: JsonMap) -> JsonMap:
+            listed = (each for each in desired[key] if _neutron_rule(rule["direction"], each) == rule)
+            return next(listed) if rule in own else _amazon_rule(rule)
+
         return {
-            key: [_amazon_rule(rule) for rule in observed["rules"] if rule["direction"] == way]
+            key: [spelled(key, rule) for rule in observed["rules"] if rule["direction"] == way]
             for key, way in _DIRECTIONS.items()
             if "rules" in observed and key in desired
         }

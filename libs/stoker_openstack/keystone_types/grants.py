@@ -31,7 +31,8 @@ class Relations(MemberSet):
     """Relations that Keystone adds by PUT and checks by HEAD. A member is the segments of the path."""
 
     async def _send(self, context: StageContext, method: str, member: Member) -> None:
-        await context.cloud.send(apis.KEYSTONE, method, "/" + "/".join(map(quoted, member)))
+        path = "/" + "/".join(map(quoted, member))
+        await context.cloud.send(apis.KEYSTONE, method, path, within=apis.ROLE)
 
     async def is_present(self, context: StageContext, member: Member) -> bool:
         await self._send(context, "HEAD", member)

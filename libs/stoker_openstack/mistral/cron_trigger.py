@@ -15,6 +15,7 @@ class CronTrigger(RestResource):
 
     collection = MISTRAL.collection("cron_triggers", id_field="name")
     identity = NewMatch("name", unique=True)
+    serial_field = ("id",)
     max_generated_name_length = 200
     schema = schema(
         "OS::Mistral::CronTrigger",

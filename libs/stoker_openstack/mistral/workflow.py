@@ -103,6 +103,7 @@ class Workflow(RestResource):
 
     collection = WORKFLOW
     identity = NewMatch("name", unique=True)
+    serial_field = ("id",)
     max_generated_name_length = 80
     schema = schema(
         "OS::Mistral::Workflow",

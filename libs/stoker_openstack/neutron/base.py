@@ -23,6 +23,8 @@ TAGS = mutable("list", "Its tags.", item=TEXT, sent=False)
 SHARED = mutable("boolean", "Whether every project may use it.", default=False)
 PROJECT_ATTRIBUTE = {"tenant_id": Attribute("string", "Its project.")}
 STATUS_ATTRIBUTE = {"status": live("string", "Its status.")}
+SHARED_BY_POLICY_RECORD = "shared-by-rbac-policy"
+"""The kind of the records that say which objects an `OS::Neutron::RBACPolicy` shares with every project."""
 
 
 def number_if_digits(text: str) -> Json:
@@ -79,6 +81,17 @@ class NeutronResource(RestResource):
             await context.cloud.request(
                 self.collection, "PUT", self.collection.object_path(context.physical_id, "tags"), tags
             )
+
+    async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
+        """Accept DNS names in lower case, as Neutron stores them, and sharing by an RBAC policy resource."""
+        if key in ("dns_name", "dns_domain") and actual == context.desired[key].lower():
+            return True
+        if await super().matches_desired(context, key, actual):
+            return True
+        call = context.call
+        if key == "shared" and actual:
+            return await call.host.get_record(call, SHARED_BY_POLICY_RECORD, context.physical_id) is not None
+        return False
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
         if "tags" in context.desired and set(context.desired["tags"]) != set(actual["tags"]):

@@ -230,7 +230,7 @@ class Port(NeutronResource):
         await moved_addresses.forget(context)
 
     async def matches_desired(self, context: StageContext, key: str, actual: Json) -> bool:
-        if key in ("device_id", "device_owner", "fixed_ips") and not context.desired[key]:
+        if key in ("device_id", "device_owner", "dns_name", "fixed_ips") and not context.desired[key]:
             return True  # left to Nova and Neutron
         if key == "fixed_ips":
             requested = (await port_body(context, {key: context.desired[key]})).get(key, ())

@@ -1,11 +1,12 @@
 """Security groups and their rules."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from stoker_hot.schema import Property
 from stoker_hot.values import JsonMap
 from stoker_openstack import apis
 from stoker_openstack.errors import CloudObjectNotFound
+from stoker_openstack.identity import has_token_mark
 from stoker_openstack.neutron.base import NeutronResource
 from stoker_openstack.schema_helpers import (
     CIDR,
@@ -21,6 +22,7 @@ from stoker_openstack.schema_helpers import (
     set_properties,
 )
 from stoker_openstack.stages import StageContext
+from stoker_resources.contract import Call, Step
 
 _RULE: dict[str, Property] = {
     "direction": immutable(
@@ -34,10 +36,22 @@ _RULE: dict[str, Property] = {
 }
 _PROTOCOL = "The IP protocol, by name or number."
 _ALL_EGRESS = [{"direction": "egress", "ethertype": version} for version in ("IPv4", "IPv6")]
+_NO_EGRESS = {"direction": "egress", "ethertype": "IPv4", "protocol": "none"}
+"""In the observed `rules`, says that nothing may leave. A list with no egress item means the opposite."""
+_UNMARKED_RULE_RECORD = "unmarked-security-rule"
+"""The kind of the records that say which rules are resources of their own although they carry no token."""
 _PROTOCOL_NAMES = {"1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp", "icmpv6": "ipv6-icmp", "0": ""}
 
 
-def _rule_key(rule: JsonMap) -> tuple[object, ...]:
+_RuleKey = tuple[object, ...]
+
+
+def _remote_group(rule: JsonMap) -> str | None:
+    """Return the id of the security group or the address group at a rule's other end."""
+    return rule.get("remote_group_id") or rule.get("remote_address_group_id")
+
+
+def _rule_key(rule: JsonMap) -> _RuleKey:
     """Return a key that is equal for two rules that Neutron treats as the same, however each is spelled."""
     from ipaddress import ip_network
 
@@ -49,7 +63,7 @@ def _rule_key(rule: JsonMap) -> tuple[object, ...]:
     remote = ip_network(rule.get("remote_ip_prefix") or "0.0.0.0/0", strict=False)
     return (
         rule["direction"], rule["ethertype"], protocol, (None, None) if ports == (1, 65535) else ports,
-        remote if remote.prefixlen else None, rule.get("remote_group_id"),
+        remote if remote.prefixlen else None, _remote_group(rule),
     )  # fmt: skip
 
 
@@ -61,8 +75,8 @@ def _problems(values: JsonMap) -> Iterator[str]:
 class SecurityGroup(NeutronResource):
     """A security group with its inline rules.
 
-    After an adopt, the resource's data lists under `others` the ids of the rules that belong to other
-    resources.
+    The resource's data lists under `others` the ids of the rules that the group had from the start, and that
+    the template does not list: those of other resources at an adopt, and the cloud's defaults at a create.
     """
 
     collection = apis.SECURITY_GROUP
@@ -95,34 +109,47 @@ class SecurityGroup(NeutronResource):
         holds_data="none",
     )
 
+    async def _rule_body(self, context: StageContext, rule: JsonMap, *, strict: bool) -> JsonMap | None:
+        """Return the API fields for an item of `rules`.
+
+        Unless `strict`, return None if its remote group does not exist: Neutron deleted the rule with it.
+        """
+        fields = {key: value for key, value in rule.items() if value not in (None, "")}
+        group = fields.pop("remote_group_id", context.physical_id)
+        if fields.pop("remote_mode", None) == "remote_group_id":
+            fields.pop("remote_ip_prefix", None)
+            try:
+                fields["remote_group_id"] = await context.cloud.resolve_id(self.collection, group)
+            except CloudObjectNotFound:
+                if strict:
+                    raise
+                return None
+        return fields
+
     async def _rule_bodies(
-        self, context: StageContext, rules: list[JsonMap]
-    ) -> dict[tuple[object, ...], JsonMap]:
+        self, context: StageContext, rules: list[JsonMap], *, strict: bool = False
+    ) -> dict[_RuleKey, JsonMap]:
         """Return the API bodies for a `rules` property, by rule key.
 
         With no egress rule, all egress is allowed.
         """
-        bodies = [] if any(rule["direction"] == "egress" for rule in rules) else list(_ALL_EGRESS)
-        for rule in rules:
-            fields = {key: value for key, value in rule.items() if value not in (None, "")}
-            group = fields.pop("remote_group_id", context.physical_id)
-            if fields.pop("remote_mode", None) == "remote_group_id":
-                fields.pop("remote_ip_prefix", None)
-                try:
-                    fields["remote_group_id"] = await context.cloud.resolve_id(self.collection, group)
-                except CloudObjectNotFound:
-                    if rules is context.desired["rules"] and context.call.verb != "read":
-                        raise
-                    continue  # Neutron deletes a rule with the group that it names
-            bodies.append(fields)
+        listed = [await self._rule_body(context, rule, strict=strict) for rule in rules]
+        bodies = [*([] if _has_egress(rules) else _ALL_EGRESS), *filter(None, listed)]
         return {_rule_key(rule): rule | {"security_group_id": context.physical_id} for rule in bodies}
 
-    def _inline_rules(self, actual: JsonMap) -> dict[tuple[object, ...], JsonMap]:
-        """Return the group's rules by key, without those that carry a token and so are resources of their
-        own.
-        """
-        rules = actual["security_group_rules"]
-        return {_rule_key(rule): rule for rule in rules if "stoker:" not in (rule["description"] or "")}
+    async def _unwanted_rules(
+        self, context: StageContext, actual: JsonMap, wanted: Container[_RuleKey]
+    ) -> list[JsonMap]:
+        """Return the group's rules that are not wanted, and that belong to no other resource."""
+        call = context.call
+        return [
+            rule
+            for rule in actual["security_group_rules"]
+            if _rule_key(rule) not in wanted
+            and not has_token_mark(rule["description"])
+            and rule["id"] not in context.data.get("others", ())
+            and await call.host.get_record(call, _UNMARKED_RULE_RECORD, rule["id"]) is None
+        ]
 
     async def configure(self, context: StageContext) -> None:
         """Bring the rules in line with the template.
@@ -132,42 +159,55 @@ class SecurityGroup(NeutronResource):
         if not context.changed("rules"):
             return
         actual = await self.fetch(context)
-        wanted = await self._rule_bodies(context, context.desired["rules"])
+        wanted = await self._rule_bodies(context, context.desired["rules"], strict=True)
         present = set(map(_rule_key, actual["security_group_rules"]))
         if missing := [rule for key, rule in wanted.items() if key not in present]:
             rules = apis.SECURITY_RULE
             await context.cloud.request(rules, "POST", rules.path, {rules.plural_key: missing})
-        before = (
-            await self._rule_bodies(context, context.previous["rules"])
-            if "rules" in context.previous
-            else None
-        )
-        for key, rule in self._inline_rules(actual).items():
-            is_managed = key in before if before is not None else rule["direction"] == "egress"
-            if is_managed and key not in wanted:
+        if others := context.data.get(
+            "others"
+        ):  # A rule that the template now lists becomes the group's own.
+            listed = {rule["id"] for rule in actual["security_group_rules"] if _rule_key(rule) in wanted}
+            context.data["others"] = [each for each in others if each not in listed]
+        is_new = "rules" not in context.previous
+        before = {} if is_new else await self._rule_bodies(context, context.previous["rules"])
+        for rule in await self._unwanted_rules(context, actual, wanted):
+            if _rule_key(rule) in before or (is_new and rule["direction"] == "egress"):
                 await context.cloud.delete(apis.SECURITY_RULE, rule["id"])
+            elif is_new:
+                context.data["others"] = [*context.data.get("others", ()), rule["id"]]
 
     async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
-        observed = await super().observe_extra(context, actual)
-        wanted, inline = (
-            await self._rule_bodies(context, context.desired["rules"]),
-            self._inline_rules(actual),
-        )
+        """Add `rules` if they differ: the template's items that exist, and then the rules that it lacks."""
+        observed, items = await super().observe_extra(context, actual), context.desired["rules"]
+        wanted = await self._rule_bodies(context, items)
         if context.call.verb == "adopt":  # Rules that other resources created under Heat carry no token.
-            context.data["others"] = [rule["id"] for key, rule in inline.items() if key not in wanted]
-        inline = {
-            key: rule for key, rule in inline.items() if rule["id"] not in context.data.get("others", ())
-        }
-        if inline.keys() != wanted.keys():
-            observed["rules"] = [_as_property(rule) for rule in inline.values()]
-        return observed
+            context.data["others"] = [
+                rule["id"] for rule in actual["security_group_rules"] if _rule_key(rule) not in wanted
+            ]
+        present = {_rule_key(rule): rule for rule in actual["security_group_rules"]}
+        unlisted = await self._unwanted_rules(context, actual, wanted)
+        if not unlisted and wanted.keys() <= present.keys():
+            return observed
+        bodies = [await self._rule_body(context, item, strict=False) for item in items]
+        kept = [item for item, body in zip(items, bodies, strict=True) if body and _rule_key(body) in present]
+        implied = [present[key] for key in map(_rule_key, _ALL_EGRESS) if key in wanted and key in present]
+        if not _has_egress(items) and (len(implied) < len(_ALL_EGRESS) or _has_egress(unlisted)):
+            unlisted += implied
+            unlisted += [] if _has_egress(unlisted) else [_NO_EGRESS]
+        return observed | {"rules": kept + [_as_property(rule) for rule in unlisted]}
+
+
+def _has_egress(rules: list[JsonMap]) -> bool:
+    return any(rule["direction"] == "egress" for rule in rules)
 
 
 def _as_property(rule: JsonMap) -> JsonMap:
     """Return a Neutron rule as an item of the `rules` property."""
-    mode = "remote_group_id" if rule["remote_group_id"] else "remote_ip_prefix"
-    kept = {key: rule[key] for key in (*_RULE, "protocol", "remote_group_id") if rule[key] not in (None, "")}
-    return kept | {"remote_mode": mode}
+    kept = {key: rule[key] for key in (*_RULE, "protocol") if rule.get(key) not in (None, "")}
+    if group := _remote_group(rule):
+        return kept | {"remote_mode": "remote_group_id", "remote_group_id": group}
+    return kept | {"remote_mode": "remote_ip_prefix"}
 
 
 class SecurityGroupRule(NeutronResource):
@@ -185,3 +225,21 @@ class SecurityGroupRule(NeutronResource):
         },
         holds_data="none",
     )
+
+    async def _record_unmarked(self, call: Call) -> None:
+        await call.host.put_record(call, _UNMARKED_RULE_RECORD, str(call.physical_id), {})
+
+    async def adopt(self, call: Call) -> Step:
+        """Record that the rule is a resource, because Neutron cannot add a token to an existing rule."""
+        await self._record_unmarked(call)
+        return await super().adopt(call)
+
+    async def observe_extra(self, context: StageContext, actual: JsonMap) -> JsonMap:
+        """Store the record of a rule that an earlier release adopted."""
+        if not (context.call.background or has_token_mark((await self.fetch(context))["description"])):
+            await self._record_unmarked(context.call)
+        return {}
+
+    async def delete_object(self, context: StageContext) -> None:
+        await super().delete_object(context)
+        await context.call.host.delete_record(context.call, _UNMARKED_RULE_RECORD, context.physical_id)

@@ -7,7 +7,7 @@ NICs are matched against the ports that Neutron shows, so no function depends on
 from stoker_hot.values import JsonMap, same
 from stoker_openstack import apis
 from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.field_mapping import ApiProperty, to_api
+from stoker_openstack.field_mapping import ApiProperty, includes, to_api
 from stoker_openstack.neutron.ports import port_body, server_ports
 from stoker_openstack.stages import NotReady, SaveProgress, StageContext
 from stoker_resources.contract import ActionFailed
@@ -66,7 +66,9 @@ def _port_matches(nic: JsonMap, port: JsonMap) -> bool:
         nic.get("network") in (None, port["network_id"])
         and (nic["extra"].get("mac_address") or port["mac_address"]).lower() == port["mac_address"]
         and all(
-            any(each[key] == value for each in port["fixed_ips"]) for key, value in requested.items() if value
+            any(includes(each[key], value) for each in port["fixed_ips"])
+            for key, value in requested.items()
+            if value
         )
     )
 

@@ -401,6 +401,8 @@ class Server(RestResource):
         # An image's name often moves to a newer image, so compare the id that was stored at boot.
         if actual["image"] and context.data.get("image", actual["image"]["id"]) != actual["image"]["id"]:
             observed["image"] = actual["image"]["id"]
+        if context.desired["flavor"] == actual["flavor"]["original_name"]:
+            return
         try:
             requested = await context.cloud.look_up(apis.FLAVOR, context.desired["flavor"])
         except CloudObjectNotFound:

@@ -105,6 +105,8 @@ class RemoteStack(StagedResource):
         remote = await self._remote(context)
         stack = await remote.get_or_none(STACK, context.physical_id, resolve_outputs=with_outputs)
         if stack is None or stack["stack_status"] == "DELETE_COMPLETE":
+            if context.call.verb == "read":
+                await remote.confirm_not_found()
             raise Gone(f"The remote stack {context.physical_id} no longer exists.")
         return stack
 

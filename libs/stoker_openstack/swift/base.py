@@ -25,7 +25,7 @@ _DELETES_BETWEEN_CHECKPOINTS = 200
 
 async def head(cloud: "CloudClient", path: str) -> JsonMap:
     """Return the headers that describe a container, or with an empty path the account."""
-    headers = (await cloud.send(SWIFT, "HEAD", path)).headers
+    headers = (await cloud.send(SWIFT, "HEAD", path, within=CONTAINER)).headers
     return {
         key: text.encode("latin-1").decode(errors="replace")
         for key, text in headers.items()
@@ -90,6 +90,7 @@ class SwiftContainer(RestResource):
 
     collection = CONTAINER
     identity = _MarkInHeader()
+    serial_field = (_MARK,)
 
     def container_name(self, context: StageContext) -> str:
         """Return the name of the container that exists."""
@@ -112,6 +113,8 @@ class SwiftContainer(RestResource):
 
     async def delete_object(self, context: StageContext) -> None:
         """Delete the objects that the type may delete, and then the container if it is empty."""
+        if await self.was_created_again(context):
+            return
         container = self.container_name(context)
         try:
             listed = await list_objects(context.cloud, container, _DELETES_BETWEEN_CHECKPOINTS)

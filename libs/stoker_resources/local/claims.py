@@ -68,7 +68,7 @@ class PathClaim:
 
 
 def _claim_file(path: Path) -> Path:
-    return state.folder("claims") / hashlib.sha256(os.fsencode(path)).hexdigest()
+    return state.folder_path("claims") / hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,14 @@ class PathActions:
         return [str(path)] if call.token in PathClaim.load(path).owners else []
 
     def read(self, call: Call) -> Done:
+        """Observe the path, or raise `Gone`.
+
+        If the path's claim is missing too, this may be the wrong host, so a background read fails instead.
+        """
         path = _path(call)
         if not self._present(path):
+            if call.background and "holder" in call.data and not PathClaim.load(path).owners:
+                raise ActionFailed(f"the state folder has no record of {path}, so it cannot be checked")
             raise Gone(f"there is no {self.kind.noun} at {path}")
         observed = self.kind.observe(path, call.properties)
         return Done(attributes=self.kind.attributes(path, observed), observed=observed)
@@ -157,7 +163,11 @@ class PathActions:
         return Done(attributes=found.attributes, data={"holder": call.token})
 
     def _present(self, path: Path) -> bool:
-        return os.path.lexists(path) and self.kind.matches_mode(path.lstat().st_mode)
+        """Return whether the path is of this kind. Raise `OSError` if that cannot be found out."""
+        try:
+            return self.kind.matches_mode(path.lstat().st_mode)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
 
 def _path(call: Call) -> Path:

@@ -54,7 +54,7 @@ def _pass_previous_outputs(call: Call, run: Run) -> JsonMap:
     variables = {"STOKER_PREVIOUS_OUTPUTS": text if len(text) <= _MAX_VARIABLE_BYTES else ""}
     if call.verb == "create":
         return variables
-    run.folder.mkdir(parents=True, exist_ok=True)
+    run.create_folder()
     (file := run.folder / "previous_outputs").write_text(text)
     return variables | {"STOKER_PREVIOUS_OUTPUTS_FILE": str(file)}
 

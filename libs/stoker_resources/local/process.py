@@ -63,6 +63,12 @@ def poll(call: Call, at: Checkpoint) -> Step:
 
 
 def read(call: Call) -> Step:
+    """Raise `Gone` if the program has ended.
+
+    Without the record of its start, the program may still be running, so a background read fails instead.
+    """
+    if call.background and Run(runs_folder(call)).start_record() is None:
+        raise ActionFailed(f"{runs_folder(call)} has no record of the process, so it cannot be checked")
     return Done(attributes=_attributes(_running(call)))
 
 

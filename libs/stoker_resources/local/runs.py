@@ -30,12 +30,12 @@ def runs_folder(call: Call) -> Path:
     name = call.physical_id or call.token
     if not name.replace("-", "").isalnum():
         raise Gone(f"{name!r} is not the id of anything on this host")
-    return state.folder("runs") / name
+    return state.folder_path("runs") / name
 
 
 def find(call: Call) -> list[str]:
     """Return the create token if a run was ever prepared under it."""
-    return [call.token] if (state.folder("runs") / call.token).exists() else []
+    return [call.token] if (state.folder_path("runs") / call.token).exists() else []
 
 
 def delete_runs(call: Call) -> None:
@@ -56,6 +56,11 @@ class Run:
 
     folder: Path
 
+    def create_folder(self) -> None:
+        """Create the run's folder, inside `runs`, which only its owner may read."""
+        state.folder("runs")
+        self.folder.mkdir(parents=True, exist_ok=True)
+
     def start(
         self, call: Call, command: list[str], *, variables: JsonMap, start_fields: JsonMap, stderr: str
     ) -> None:
@@ -72,7 +77,7 @@ class Run:
                 if not runs_folder(call).exists():
                     state.release_stack_folder(call)
                 raise ActionFailed(f"there is no directory {directory} to run in")
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.create_folder()
         token = runs_folder(call).name  # An adopted resource keeps the token that it was created with.
         given = {"STOKER_CREATE_TOKEN": token, **call.properties.get("environment", {}), **variables}
         request: shim.ShimRequest = {

@@ -12,10 +12,15 @@ from stoker_resources.contract import Call
 from stoker_resources.local.lock import check_lock, hold_lock, lock_was_lost
 
 
+def folder_path(name: str) -> Path:
+    """Return the path of the subfolder `name`, which may not exist."""
+    default = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stoker/local"
+    return Path(os.environ.get("STOKER_LOCAL_DIR") or default).absolute() / name
+
+
 def folder(name: str) -> Path:
     """Return the subfolder `name`, and create it if it is missing."""
-    default = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stoker/local"
-    path = Path(os.environ.get("STOKER_LOCAL_DIR") or default).absolute() / name
+    path = folder_path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.mkdir(mode=0o700, exist_ok=True)
     return path
@@ -28,7 +33,7 @@ def locked() -> AbstractContextManager[None]:
 
 def stack_folder(call: Call) -> Path:
     """Return the folder in which relative paths start. A whole tree of stacks shares one."""
-    return folder("stacks").resolve() / call.root_id
+    return folder_path("stacks").resolve() / call.root_id
 
 
 def resolve_path(call: Call, path: str) -> Path:
@@ -45,7 +50,7 @@ def acquire_stack_folder(call: Call) -> None:
     references = folder("users") / call.root_id
     references.mkdir(exist_ok=True)
     (references / call.token).touch()
-    stack_folder(call).mkdir(exist_ok=True)
+    (folder("stacks") / call.root_id).mkdir(exist_ok=True)
 
 
 def release_stack_folder(call: Call) -> None:
