@@ -10,6 +10,7 @@ from stoker_openstack.errors import CloudObjectNotFound
 from stoker_openstack.service import Collection
 from stoker_openstack.stages import SaveProgress, StageContext
 from stoker_resources.contract import ActionFailed
+from stoker_resources.naming import is_generated_name
 
 _MARK_PREFIXES = ("stoker:", "stoker-of:")
 _TRAILING_MARKS = re.compile(r"(?:(?:^| )stoker(?:-of)?:[0-9a-f-]+){1,2}$")
@@ -92,6 +93,9 @@ class MarkInText(Identity):
         found = await context.cloud.list_if_offered(
             collection, **(exact if self.filtered and not may_be_outdated else {})
         )
+        if self.lineage and not found:  # A move changes the lineage mark, but not the object's text.
+            query = {"project_id": await context.cloud.project_id(), "fields": ["id", self.field]}
+            found = await context.cloud.list_if_offered(collection, **query)
         return [
             collection.id_of(each)
             for each in found
@@ -187,12 +191,16 @@ class NewMatch(Identity):
     async def _matches(self, creator: Creator, context: StageContext) -> list[str]:
         collection, body = await creator.locate(context), await creator.create_body(context)
         wanted = {field: body[field] for field in self.fields if field in body}
-        found = await context.cloud.list_if_offered(collection, **(wanted if self.filtered else {}))
-        return [
-            collection.id_of(each)
-            for each in found
-            if all(each.get(field) == value for field, value in wanted.items())
-        ]
+
+        async def having(fields: JsonMap) -> list[JsonMap]:
+            found = await context.cloud.list_if_offered(collection, **(fields if self.filtered else {}))
+            return [each for each in found if all(each.get(key) == value for key, value in fields.items())]
+
+        matches = await having(wanted)
+        if not matches and self._is_name_generated(context):  # The resource may have moved since the create.
+            others = await having({field: value for field, value in wanted.items() if field != "name"})
+            matches = [each for each in others if is_generated_name(context.call, each.get("name"))]
+        return [collection.id_of(each) for each in matches]
 
     async def _new_matches(self, creator: Creator, context: StageContext) -> list[str]:
         earlier = context.notes.earlier_ids or ()

@@ -91,6 +91,15 @@ class StageContext:
         """The mark that all generations of the resource share, by which one finds its replacement."""
         return f"stoker-of:{derived_id(self.call.stack_id, self.call.name)[-12:]}"
 
+    def record_lineage(self) -> None:
+        """Store the mark that the replacement will carry, since a rollback may first undo a move."""
+        self.data["lineage"] = self.lineage_mark
+
+    @property
+    def replacement_marks(self) -> list[str]:
+        """The lineage marks that the resource's replacement may carry."""
+        return sorted({self.lineage_mark, self.data.get("lineage", self.lineage_mark)})
+
     def asked(self, *attributes: str) -> bool:
         """Return whether a template may read any of these `on_request` attributes."""
         return any(name in self.call.asked for name in attributes)

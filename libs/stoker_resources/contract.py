@@ -171,7 +171,11 @@ class Call:
     """The id of the stack, perhaps a nested one, that holds the resource."""
     stack_name: str
     name: str
-    """The resource's name in its template."""
+    """The resource's name in its template.
+
+    A rename or a move changes `name`, `stack_id` and `stack_name` without an action, so do not find an object
+    by them.
+    """
     properties: JsonMap
     """The desired properties: checked, coerced and with defaults. A property with no value is absent."""
     host: Host

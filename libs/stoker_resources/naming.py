@@ -15,6 +15,14 @@ def physical_name(call: Call) -> str:
     return f"{call.stack_name}-{call.name}-{call.token[-12:]}"
 
 
+def is_generated_name(call: Call, name: object) -> bool:
+    """Return whether `physical_name` made this name for the generation, perhaps before the resource moved.
+
+    A rename or a move changes the stack's name and the resource's, and only the suffix stays.
+    """
+    return isinstance(name, str) and name.endswith(f"-{call.token[-12:]}")
+
+
 def derived_id(*parts: str) -> str:
     """Return a UUID that depends only on `parts`, and does not reveal them."""
     import uuid

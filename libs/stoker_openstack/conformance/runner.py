@@ -75,6 +75,11 @@ class Generation:
         self.traffic = Traffic()
         """Of the latest action."""
 
+    def move(self) -> None:
+        """Rename the resource and put it in a nested stack, which calls no method of the type."""
+        self.call.name, self.call.stack_name = "moved", "conformance-nested"
+        self.call.stack_id = str(uuid.uuid4())
+
     async def run(self, verb: str, *, kills: bool = False, keep: bool = True, **inputs: Any) -> Done:
         """Run a whole action. `inputs` replace fields of the call, and without `keep` nothing is stored."""
         call = replace(self.call, verb=verb, action_id=str(uuid.uuid4()), attempt=1, previous=None)

@@ -126,6 +126,12 @@ class _Check:
         self.resource = self._new_generation()
         with self._checking("create"):
             _expect(await self._create(before) == added, "the create that was killed made more, or less")
+        with self._checking("a move to another stack"):
+            found = await self.resource.find()
+            self.resource.move()
+            _expect(await self.resource.find() == found, "`find` no longer gives it")
+            drifted = await self._drift(self.resource.call.properties, background=True)
+            _expect(not drifted, f"a background read then reports the drift {drifted}")
         with self._checking("an update with no change"):
             await self._update(self.resource.call.properties)
             _expect(not self.resource.traffic.changes, "it changed the cloud")
@@ -211,8 +217,8 @@ class _Check:
             "update", kills=kills, previous=self.resource.call.properties, properties=properties
         )
 
-    async def _drift(self, properties: JsonMap) -> JsonMap:
-        done = await self.resource.run("read", keep=False, properties=properties)
+    async def _drift(self, properties: JsonMap, *, background: bool = False) -> JsonMap:
+        done = await self.resource.run("read", keep=False, properties=properties, background=background)
         _expect(not self.resource.traffic.changes, "a read changed the cloud")
         return _differences(properties, done.observed)
 

@@ -248,6 +248,7 @@ class Port(NeutronResource):
             floating = await context.cloud.list_if_offered(apis.FLOATING_IP, port_id=context.physical_id)
             context.data["floating"] = {each["id"]: each["fixed_ip_address"] for each in floating}
             context.data["released"] = actual["fixed_ips"]
+            context.record_lineage()
             context.notes.addresses_recorded = True
             raise SaveProgress
 
@@ -276,7 +277,8 @@ class Port(NeutronResource):
             for other in await context.cloud.list(
                 self.collection, network_id=network, fixed_ips=address_filter
             ):
-                if other["id"] != context.physical_id and context.lineage_mark in other["description"]:
+                is_same_resource = any(mark in other["description"] for mark in context.replacement_marks)
+                if is_same_resource and other["id"] != context.physical_id:
                     await self._clear_addresses(context, other["id"])
         if addresses:
             await context.cloud.update(self.collection, context.physical_id, {"fixed_ips": addresses})

@@ -251,7 +251,8 @@ async def reclaim_ports(context: StageContext) -> None:
     They are taken from the replacement, which is deleted only later, and never from an unrelated server.
     """
     nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
-    for replacement in await context.cloud.list(apis.SERVER, tags=context.lineage_mark) if nics else []:
+    marked = {"tags-any": ",".join(context.replacement_marks)}
+    for replacement in await context.cloud.list(apis.SERVER, **marked) if nics else []:
         if replacement["id"] == context.physical_id:
             continue
         if replacement["status"] == "BUILD":

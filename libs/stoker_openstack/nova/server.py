@@ -316,6 +316,7 @@ class Server(RestResource):
 
     async def release_ports(self, context: StageContext) -> None:
         """Free the ports and addresses that the replacement may need."""
+        context.record_lineage()
         actual = await context.cloud.get_or_none(self.collection, context.physical_id)
         if actual and actual["status"] == "ERROR":  # Nova cannot detach its ports, so delete the server.
             if await interfaces.exclusive_ports(context):

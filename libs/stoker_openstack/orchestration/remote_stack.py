@@ -21,7 +21,7 @@ from stoker_openstack.stages import (
     rules_out_create,
 )
 from stoker_resources.contract import ActionFailed, Call, Gone, NeedsReplacement
-from stoker_resources.naming import physical_name
+from stoker_resources.naming import is_generated_name, physical_name
 
 if TYPE_CHECKING:
     from stoker_openstack.client import CloudClient
@@ -88,8 +88,10 @@ class RemoteStack(StagedResource):
         return name if name[0].isalpha() else f"s{name}"
 
     async def _find(self, context: StageContext) -> list[str]:
+        """Return the stacks that have the generated name, or else one that was generated before a move."""
         remote = await self._remote(context)
-        return [stack["id"] for stack in await remote.list(STACK, name=self._name(context.call))]
+        stacks = await remote.list(STACK, name=self._name(context.call)) or await remote.list(STACK)
+        return [stack["id"] for stack in stacks if is_generated_name(context.call, stack["stack_name"])]
 
     async def find(self, call: Call) -> Sequence[str]:
         from stoker_openstack.orchestration.remote_context import InvalidContext

@@ -10,7 +10,7 @@ from stoker_openstack.rest_resource import RestResource
 from stoker_openstack.service import Collection, Service
 from stoker_openstack.stages import NotReady, StageContext
 from stoker_resources.contract import ActionFailed, Gone
-from stoker_resources.naming import physical_name
+from stoker_resources.naming import is_generated_name, physical_name
 
 if TYPE_CHECKING:
     from stoker_openstack.client import CloudClient
@@ -46,6 +46,14 @@ async def list_objects(cloud: "CloudClient", container: str, limit: int) -> list
     return list(found or ())
 
 
+async def _container_names(cloud: "CloudClient") -> list[str]:
+    """Return the names of all the account's containers."""
+    names: list[str] = []
+    while page := await cloud.request(CONTAINER, "GET", "", format="json", marker=names[-1] if names else ""):
+        names += [each["name"] for each in page]
+    return names
+
+
 async def read_object(cloud: "CloudClient", container: str, name: str, max_bytes: int) -> bytes:
     """Return an object's content, cut one byte after `max_bytes`."""
     path = CONTAINER.object_path(container, name)
@@ -60,19 +68,26 @@ async def read_object(cloud: "CloudClient", container: str, name: str, max_bytes
 class _MarkInHeader(Identity):
     """The create token is a metadata header of the container, whose name is known before the create."""
 
-    async def _headers(self, context: StageContext) -> JsonMap | None:
+    async def _headers(self, context: StageContext, name: str) -> JsonMap | None:
         try:
-            return await head(context.cloud, CONTAINER.object_path(_name(context)))
+            return await head(context.cloud, CONTAINER.object_path(name))
         except CloudObjectNotFound:
             return None
 
+    async def _marked(self, context: StageContext, names: list[str]) -> list[str]:
+        token = context.call.token
+        return [name for name in names if (await self._headers(context, name) or {}).get(_MARK) == token]
+
     async def find(self, creator: Creator, context: StageContext) -> list[str]:
-        headers = await self._headers(context) or {}
-        return [_name(context)] if headers.get(_MARK) == context.call.token else []
+        """Try the container's name, and then the names that were generated before a move."""
+        if (found := await self._marked(context, [_name(context)])) or context.desired.get("name"):
+            return found
+        names = await _container_names(context.cloud)
+        return await self._marked(context, [name for name in names if is_generated_name(context.call, name)])
 
     async def before_create(self, creator: Creator, context: StageContext) -> None:
         """Fail if the name is taken, because Swift would accept the request and change that container."""
-        if await self._headers(context) is not None:
+        if await self._headers(context, _name(context)) is not None:
             raise ActionFailed(
                 f'The container "{_name(context)}" exists already, and this resource did not create it.'
             )

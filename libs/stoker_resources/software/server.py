@@ -7,7 +7,7 @@ A plug-in's server supports software deployments if its guest runs os-collect-co
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.values import JsonMap
 from stoker_resources.contract import Call, Done, ResourceType, Step
-from stoker_resources.naming import physical_name
+from stoker_resources.naming import is_generated_name, physical_name
 
 
 def collector_settings(call: Call, server: str) -> JsonMap:
@@ -64,8 +64,10 @@ class DeployedServer(ResourceType):
     async def create(self, call: Call) -> Step:
         server = call.physical_id or call.token
         settings = collector_settings(call, server)
+        stored_name = call.attributes.get("name")
+        default_name = stored_name if is_generated_name(call, stored_name) else physical_name(call)
         attributes = {
-            "name": call.properties.get("name") or physical_name(call),
+            "name": call.properties.get("name") or default_name,
             "os_collect_config": settings,
             "metadata_url": settings["request"]["metadata_url"],
         }
