@@ -1,0 +1,1 @@
+"""Warns where a plan would exceed one of the project's quotas."""
