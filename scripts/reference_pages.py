@@ -23,8 +23,8 @@ The column "a change" says what an update does when that property changes: it al
 `show`, and takes `cleanup` in its `update_policy`.
 
 "Data" says what is lost with an object, which [limits automatic repair](plugins.md#reads-and-repair): *none*,
-*ephemeral* data that lasts only as long as the object, or something *persistent* that a new object would lack.
-For a group or a nested stack, the types of its members decide.
+*ephemeral* data that lasts only as long as the object, or something *persistent* that a new object would
+lack. For a group or a nested stack, the types of its members decide.
 
 """
 

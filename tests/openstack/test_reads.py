@@ -1,4 +1,4 @@
-"""A read reports only what the cloud has confirmed, changes nothing, and sees no drift where there is none."""
+"""A read reports only what the cloud has confirmed, changes nothing, and sees no false drift."""
 
 import uuid
 
