@@ -80,6 +80,18 @@ def test_neutrons_reservations_count_as_usage():
     assert "Neutron quota of 2 networks" in warning
 
 
+@pytest.mark.parametrize("status", [403, 404])
+def test_without_neutrons_details_the_needed_objects_are_counted(cloud, status):
+    cloud.answers |= {
+        NEUTRON_PATH: status,
+        NEUTRON_PATH.removesuffix("/details"): {"quota": {"network": 1, "port": -1, "router": 1}},
+        "network/networks": {"networks": [{"id": "n1"}]},
+    }
+    (warning,) = check(planned("OS::Neutron::Net"), planned("OS::Neutron::Port"))
+    assert "1 networks would be exceeded: the project uses 1" in warning
+    assert len(cloud.requests) == 3
+
+
 def test_a_plan_that_needs_no_quota_or_has_no_caller_makes_no_call(cloud):
     assert not check(
         planned("OS::Heat::Value"),

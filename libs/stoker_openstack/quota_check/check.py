@@ -47,7 +47,7 @@ async def _check_services(cloud: "CloudClient", concerned: Sequence[Quotas], dem
 
 async def _check_service(cloud: "CloudClient", quotas: Quotas, demand: Demand) -> list[str]:
     try:
-        limits = await quotas.read(cloud)
+        limits = await quotas.read(cloud, demand.amounts)
         needed = demand.amounts + await _flavor_amounts(cloud, demand) if quotas is NOVA else demand.amounts
     except ActionFailed as error:
         return [f"The {quotas.name} quota was not checked: {error}"]

@@ -1,10 +1,12 @@
 """Reads a project's limits and usage from Nova, Cinder and Neutron."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import TYPE_CHECKING, NamedTuple
 
 from stoker_openstack import apis
+from stoker_openstack.errors import CloudError
 from stoker_openstack.service import Service, quoted
 
 if TYPE_CHECKING:
@@ -28,8 +30,8 @@ class Quotas:
     units: Mapping[str, str]
     """What each quota counts, in words."""
 
-    async def read(self, cloud: "CloudClient") -> dict[str, Limit]:
-        """Return the project's limits, by quota."""
+    async def read(self, cloud: "CloudClient", needed: Container[str]) -> dict[str, Limit]:
+        """Return the project's limits by quota: at least those in `needed` that the service has."""
         raise NotImplementedError
 
 
@@ -40,18 +42,49 @@ class _AbsoluteLimits(Quotas):
     fields: Mapping[str, tuple[str, str]]
     """The fields with each quota's limit and usage."""
 
-    async def read(self, cloud: "CloudClient") -> dict[str, Limit]:
+    async def read(self, cloud: "CloudClient", needed: Container[str]) -> dict[str, Limit]:
         found = (await cloud.send(self.service, "GET", "/limits")).body["limits"]["absolute"]
         return {quota: Limit(found[maximum], found[used]) for quota, (maximum, used) in self.fields.items()}
+
+
+_NEUTRON_COLLECTIONS = {
+    "network": apis.NETWORK,
+    "subnet": apis.SUBNET,
+    "subnetpool": apis.SUBNET_POOL,
+    "port": apis.PORT,
+    "router": apis.ROUTER,
+    "floatingip": apis.FLOATING_IP,
+    "security_group": apis.SECURITY_GROUP,
+    "security_group_rule": apis.SECURITY_RULE,
+    "rbac_policy": apis.NEUTRON.collection("rbac-policies", "RBAC policy"),
+    "trunk": apis.NEUTRON.collection("trunks"),
+}
 
 
 class _QuotaDetails(Quotas):
     """Neutron's quotas. It leaves out those of the extensions that it lacks."""
 
-    async def read(self, cloud: "CloudClient") -> dict[str, Limit]:
-        path = f"/quotas/{quoted(await cloud.project_id())}/details"
-        found = (await cloud.send(self.service, "GET", path)).body["quota"]
+    async def read(self, cloud: "CloudClient", needed: Container[str]) -> dict[str, Limit]:
+        project = await cloud.project_id()
+        try:
+            found = (await cloud.send(self.service, "GET", f"/quotas/{quoted(project)}/details")).body[
+                "quota"
+            ]
+        except CloudError as error:
+            # The details are an extension, and with the L2 gateway plug-in only administrators get them.
+            if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                raise
+            return await self._count(cloud, project, needed)
         return {quota: Limit(each["limit"], each["used"] + each["reserved"]) for quota, each in found.items()}
+
+    async def _count(self, cloud: "CloudClient", project: str, needed: Container[str]) -> dict[str, Limit]:
+        """Return the needed limits, each with the number of the project's objects as its usage."""
+        limits = (await cloud.send(self.service, "GET", f"/quotas/{quoted(project)}")).body["quota"]
+        return {
+            quota: Limit(limits[quota], len(await cloud.list(collection, project_id=project, fields="id")))
+            for quota, collection in _NEUTRON_COLLECTIONS.items()
+            if quota in needed and quota in limits and limits[quota] >= 0
+        }
 
 
 NOVA = _AbsoluteLimits(
