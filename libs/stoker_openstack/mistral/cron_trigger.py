@@ -15,6 +15,7 @@ class CronTrigger(RestResource):
 
     collection = MISTRAL.collection("cron_triggers", id_field="name")
     identity = NewMatch("name", unique=True)
+    serial_field = ("id",)
     max_generated_name_length = 200
     schema = schema(
         "OS::Mistral::CronTrigger",
@@ -41,6 +42,7 @@ class CronTrigger(RestResource):
             "remaining_executions": live("integer", "How many runs are left."),
         },
         check=lambda values: at_least_one(values, "pattern", "first_time"),
+        holds_data="none",
     )
 
     async def create_body(self, context: StageContext) -> JsonMap:

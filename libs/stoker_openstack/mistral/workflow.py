@@ -103,6 +103,7 @@ class Workflow(RestResource):
 
     collection = WORKFLOW
     identity = NewMatch("name", unique=True)
+    serial_field = ("id",)
     max_generated_name_length = 80
     schema = schema(
         "OS::Mistral::Workflow",
@@ -129,6 +130,7 @@ class Workflow(RestResource):
         },
         check=_problems,
         signals="call",
+        holds_data="none",
     )  # fmt: skip
 
     async def create_body(self, context: StageContext) -> JsonMap:

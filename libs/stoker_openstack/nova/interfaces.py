@@ -7,7 +7,7 @@ NICs are matched against the ports that Neutron shows, so no function depends on
 from stoker_hot.values import JsonMap, same
 from stoker_openstack import apis
 from stoker_openstack.errors import CloudObjectNotFound
-from stoker_openstack.field_mapping import ApiProperty, to_api
+from stoker_openstack.field_mapping import ApiProperty, includes, to_api
 from stoker_openstack.neutron.ports import port_body, server_ports
 from stoker_openstack.stages import NotReady, SaveProgress, StageContext
 from stoker_resources.contract import ActionFailed
@@ -66,7 +66,9 @@ def _port_matches(nic: JsonMap, port: JsonMap) -> bool:
         nic.get("network") in (None, port["network_id"])
         and (nic["extra"].get("mac_address") or port["mac_address"]).lower() == port["mac_address"]
         and all(
-            any(each[key] == value for each in port["fixed_ips"]) for key, value in requested.items() if value
+            any(includes(each[key], value) for each in port["fixed_ips"])
+            for key, value in requested.items()
+            if value
         )
     )
 
@@ -249,7 +251,8 @@ async def reclaim_ports(context: StageContext) -> None:
     They are taken from the replacement, which is deleted only later, and never from an unrelated server.
     """
     nics = [nic for nic in await _resolvable_nics(context, context.desired) if _is_exclusive(nic)]
-    for replacement in await context.cloud.list(apis.SERVER, tags=context.lineage_mark) if nics else []:
+    marked = {"tags-any": ",".join(context.replacement_marks)}
+    for replacement in await context.cloud.list(apis.SERVER, **marked) if nics else []:
         if replacement["id"] == context.physical_id:
             continue
         if replacement["status"] == "BUILD":

@@ -316,6 +316,7 @@ class Server(RestResource):
 
     async def release_ports(self, context: StageContext) -> None:
         """Free the ports and addresses that the replacement may need."""
+        context.record_lineage()
         actual = await context.cloud.get_or_none(self.collection, context.physical_id)
         if actual and actual["status"] == "ERROR":  # Nova cannot detach its ports, so delete the server.
             if await interfaces.exclusive_ports(context):
@@ -401,6 +402,8 @@ class Server(RestResource):
         # An image's name often moves to a newer image, so compare the id that was stored at boot.
         if actual["image"] and context.data.get("image", actual["image"]["id"]) != actual["image"]["id"]:
             observed["image"] = actual["image"]["id"]
+        if context.desired["flavor"] == actual["flavor"]["original_name"]:
+            return
         try:
             requested = await context.cloud.look_up(apis.FLAVOR, context.desired["flavor"])
         except CloudObjectNotFound:

@@ -21,7 +21,7 @@ from stoker_openstack.stages import (
     rules_out_create,
 )
 from stoker_resources.contract import ActionFailed, Call, Gone, NeedsReplacement
-from stoker_resources.naming import physical_name
+from stoker_resources.naming import is_generated_name, physical_name
 
 if TYPE_CHECKING:
     from stoker_openstack.client import CloudClient
@@ -62,6 +62,7 @@ class RemoteStack(StagedResource):
         },
         {"stack_name": attribute("string", "Its name."), "outputs": live("map", "Its outputs, by key.")},
         effects=_effects,
+        holds_data="persistent",
     )
     plans: ClassVar[Plans] = {
         "create": (Stage("create_stack", stored_as="create"), _WAIT),
@@ -87,8 +88,10 @@ class RemoteStack(StagedResource):
         return name if name[0].isalpha() else f"s{name}"
 
     async def _find(self, context: StageContext) -> list[str]:
+        """Return the stacks that have the generated name, or else one that was generated before a move."""
         remote = await self._remote(context)
-        return [stack["id"] for stack in await remote.list(STACK, name=self._name(context.call))]
+        stacks = await remote.list(STACK, name=self._name(context.call)) or await remote.list(STACK)
+        return [stack["id"] for stack in stacks if is_generated_name(context.call, stack["stack_name"])]
 
     async def find(self, call: Call) -> Sequence[str]:
         from stoker_openstack.orchestration.remote_context import InvalidContext
@@ -104,6 +107,8 @@ class RemoteStack(StagedResource):
         remote = await self._remote(context)
         stack = await remote.get_or_none(STACK, context.physical_id, resolve_outputs=with_outputs)
         if stack is None or stack["stack_status"] == "DELETE_COMPLETE":
+            if context.call.verb == "read":
+                await remote.confirm_not_found()
             raise Gone(f"The remote stack {context.physical_id} no longer exists.")
         return stack
 
