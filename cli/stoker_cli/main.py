@@ -21,6 +21,8 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "events": ("stoker_cli.client.parsers", "show a stack's events, or follow them"),
     "signal": ("stoker_cli.client.parsers", "send a signal to a resource"),
     "audit": ("stoker_cli.client.parsers", "list who changed or exported what, when and from where"),
+    "freeze": ("stoker_cli.client.parsers", "stop automatic repair for a stack, a project or the cluster"),
+    "unfreeze": ("stoker_cli.client.parsers", "let automatic repair go on"),
     "import": ("stoker_cli.client.parsers", "take over live stacks from Heat, changing no object"),
     "doctor": ("stoker_cli.client.parsers", "check this machine and the server, and say what to fix"),
     "completion": ("stoker_cli.completion", "print a script that completes commands in a shell"),

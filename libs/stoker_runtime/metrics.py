@@ -36,7 +36,21 @@ ATTEMPTS = Counter("stoker_attempts_total", "Attempts that the executor ended, b
 FAILED_CLEANUPS = Counter(
     "stoker_failed_cleanups_total", "Failures of an orphan sweep or of a snapshot's delete."
 )
+DRIFT_READS = Counter("stoker_drift_reads_total", "Reads of real objects in scans, by result.", ["result"])
+for _result in ("in_sync", "drifted", "failed"):
+    DRIFT_READS.labels(_result)
 
+DRIFTED_RESOURCES = Gauge(
+    "stoker_drifted_resources", "Resources whose objects had drifted at their last read."
+)
+STACKS_WITH_WARNINGS = Gauge(
+    "stoker_stacks_with_warnings", "Root stacks whose scaling or repair has failed, or whose repair is held."
+)
+SCAN_LAG_SECONDS = Gauge(
+    "stoker_scan_lag_seconds", "How far the latest periodic scan is behind its interval."
+)
+FREEZES = Gauge("stoker_freezes", "Freezes of automatic repair that are in force.")
+OPEN_PLANS = Gauge("stoker_plans_awaiting_approval", "Unexpired plans that wait for an approval.")
 LIVE_EXECUTORS = Gauge("stoker_live_executors", "Executors with a live lease.")
 QUEUED_TASKS = Gauge("stoker_queued_tasks", "Tasks that are due and not claimed.")
 OLDEST_QUEUED_SECONDS = Gauge("stoker_oldest_queued_seconds", "How long the oldest queued task has waited.")

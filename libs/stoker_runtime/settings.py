@@ -138,6 +138,9 @@ class Settings:
     blocked_seconds: float = setting(
         10.0, "Longest that a resource type may block an executor's event loop.", minimum=0.5
     )
+    drift_reads_per_second: float = setting(
+        100.0, "Most periodic reads of real objects that one executor starts in a second.", minimum=0.1
+    )
     sweep_seconds: float = setting(
         60.0, "Wait before the orphan sweep that follows a create with an unknown outcome.", minimum=0
     )
@@ -146,6 +149,7 @@ class Settings:
     keep_deleted_days: float = setting(30.0, "How long a deleted stack can still be read.", minimum=0)
     keep_history_days: float = setting(90.0, "How long events and unused revisions are kept.", minimum=0)
     keep_events: int = setting(1_000_000, "Most events that are kept for one root stack.", minimum=100)
+    plan_hours: float = setting(24.0, "How long a saved plan can be approved and applied.", minimum=0)
     keep_audit_days: float = setting(
         2557.0, "How long audit records are kept, also those of deleted stacks.", minimum=0
     )

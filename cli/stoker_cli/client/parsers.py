@@ -20,16 +20,18 @@ Parser: TypeAlias = argparse.ArgumentParser
 
 
 def configure(parser: Parser) -> None:
-    """Add the arguments of `stoker stack`, `events`, `audit`, `import`, `signal` or `doctor`."""
+    """Add the arguments of one of the client's commands, such as `stoker stack`."""
     match parser.get_default("command"):
         case "stack":
             verbs = parser.add_subparsers(title="commands", metavar="COMMAND", dest="verb", required=True)
-            for add in (_add_change_verbs, _add_action_verbs, _add_read_verbs, _add_resource_verbs):
+            for add in _VERB_GROUPS:
                 add(verbs)
         case "events":
             _add_event_flags(_bind_handler(parser, "events:show_events"))
         case "audit":
             _add_audit_flags(_bind_handler(parser, "audit:list_audit_records", takes_stack=False))
+        case "freeze" | "unfreeze":
+            _add_freeze_flags(_bind_handler(parser, "drift:freeze", takes_stack=False))
         case "import":
             _add_import_flags(_bind_handler(parser, "import_stack.command:import_stacks", takes_stack=False))
         case "signal":
@@ -86,6 +88,10 @@ def _add_verb(verbs: "Verbs", name: str, summary: str) -> Parser:
 def _add_operation_verb(verbs: "Verbs", name: str, summary: str, handler: str = "") -> Parser:
     """Add a verb that starts an operation. Its handler in `operations` has the verb's name by default."""
     parser = _bind_handler(_add_verb(verbs, name, summary), f"operations:{handler or name}")
+    return _add_wait_flags(parser)
+
+
+def _add_wait_flags(parser: Parser) -> Parser:
     waiting = parser.add_mutually_exclusive_group()
     waiting.add_argument("--no-wait", action="store_true", help="return once the request is stored")
     waiting.add_argument(
@@ -145,6 +151,58 @@ def _add_template_flags(parser: Parser, *, for_create: bool) -> None:
         add("--existing", action="store_true", help="keep the template and parameters that are not given")
         add("--clear-parameter", metavar="NAME", action="append", default=[], help="reset it to its default")
         add("--converge", action="store_true", help="read the real objects, and repair their drift")
+
+
+def _add_plan_verbs(verbs: "Verbs") -> None:
+    formats = ("text", "markdown")
+    summary = "read the real objects, and store a plan of an update or a create"
+    plan = _bind_handler(_add_verb(verbs, "plan", summary), "plans:plan", formats=formats)
+    _add_template_flags(plan, for_create=False)
+    plan.add_argument(
+        "--no-refresh", dest="refresh", action="store_false", help="read nothing, and leave drift as it is"
+    )
+    plans = _add_verb(verbs, "plans", "list plans, or show one")
+    _bind_handler(plans, "plans:show_plans", takes_stack=False, formats=formats)
+    plans.add_argument("stack", nargs="?", help="the stack's name or id (default: all of the project's)")
+    plans.add_argument("plan", nargs="?", help="the id of the plan to show")
+    for name, summary in (
+        ("apply", "do what a plan shows, and nothing graver"),
+        ("approve", "approve a plan that another user has made"),
+        ("discard", "discard a plan"),
+    ):
+        parser = _bind_handler(_add_verb(verbs, name, summary), f"plans:{name}")
+        parser.add_argument("plan", help="the plan's id")
+        if name == "apply":
+            _add_wait_flags(parser)
+    for name, summary in (
+        ("protect", "have a delete or an abandon of a stack refused"),
+        ("require-approval", "accept changes of a stack only as plans that a second user has approved"),
+    ):
+        parser = _bind_handler(_add_verb(verbs, name, summary), f"plans:{name.replace('-', '_')}")
+        parser.add_argument("--off", action="store_true", help="turn it off")
+
+
+def _add_drift_verbs(verbs: "Verbs") -> None:
+    summary = "compare the real objects with their definitions, changing nothing; exit with 3 if any differs"
+    _bind_handler(_add_verb(verbs, "drift", summary), "drift:drift")
+    summary = "show or set whether a stack's drift is watched for, and repaired"
+    policy = _bind_handler(_add_verb(verbs, "drift-policy", summary), "drift:drift_policy")
+    policy.add_argument("--mode", choices=["off", "report", "repair"], help="what to do about drift")
+    policy.add_argument(
+        "--every", metavar="SECONDS", type=_integer_at_least(1), help="time between two reads (at first 300)"
+    )
+
+
+def _add_freeze_flags(parser: Parser) -> None:
+    parser.add_argument(
+        "stack", nargs="?", help="only this stack, by name or id (default: the whole project)"
+    )
+    scope = parser.add_mutually_exclusive_group().add_argument
+    scope("--project", metavar="ID", nargs="?", const=True, help="the project; an admin may name another")
+    scope("--cluster", action="store_true", help="all projects (for an admin)")
+    if parser.get_default("command") == "freeze":
+        scope("--list", action="store_true", help="only list the freezes")
+        parser.add_argument("--reason", default="", help="why, for other users")
 
 
 def _add_action_verbs(verbs: "Verbs") -> None:
@@ -232,6 +290,12 @@ def _add_resource_verbs(verbs: "Verbs") -> None:
     _add_signal_arguments(
         _bind_handler(_add_verb(verbs, "signal", "the same as `stoker signal`"), "resource:send_signal")
     )
+
+
+_VERB_GROUPS = (
+    _add_change_verbs, _add_plan_verbs, _add_action_verbs, _add_drift_verbs, _add_read_verbs,
+    _add_resource_verbs,
+)  # fmt: skip
 
 
 def _add_path_argument(parser: Parser) -> Parser:

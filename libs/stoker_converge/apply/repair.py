@@ -25,7 +25,7 @@ from stoker_converge.runtime import dispatch, guards
 from stoker_converge.runtime.traversal import CancelScope, Failure, Inherited, StackContext, Traversal
 from stoker_converge.state import bindings, drift
 from stoker_converge.state.diff import effects_of, forcing_keys
-from stoker_converge.state.publish import is_healthy
+from stoker_converge.state.publish import is_healthy, is_readable
 from stoker_converge.state.resolver import RowResolver
 from stoker_converge.state.tree import Tree
 
@@ -47,10 +47,11 @@ def why_not_repairable(tree: Tree, row: Resource) -> str | None:
 
 def lost_dependency(tree: Tree, row: Resource, repaired: Container[int]) -> Resource | None:
     """Return a resource that the row needs and whose object is gone, apart from those being repaired."""
-    needed = tree.existing(id for one in (row, *tree.ancestors(row)) for id in one.requires)
-    return next(
-        (one for one in needed if one.loss == "gone" and not (one.retired or one.id in repaired)), None
-    )
+    for one in (row, *tree.ancestors(row)):
+        for needed in (tree.current(one.stack_id, name) for name in one.depends_on):
+            if needed and needed.id not in repaired and (needed.loss == "gone" or not is_readable(needed)):
+                return needed
+    return None
 
 
 def row_of(tree: Tree, target: RepairTarget) -> Resource | None:
@@ -107,6 +108,18 @@ class _RepairRun:
                 self.failed = True
 
         await scheduler.visit_in_order(needed, repair_unit)
+        await self._delete_leftovers()
+
+    async def _delete_leftovers(self) -> None:
+        """Delete what earlier repairs have replaced but had to keep, once no dependent can be outdated."""
+        tree, targets = self._tree, self._state.targets.values()
+        groups = (row for row in tree.failed.values() if row.nested_id and row.action != "CHECK")
+        if not (any(target.unfinished for target in targets) or any(groups)):
+            deletion = cleanup.Deletion(
+                tree, [row for row in tree.retired.values() if row.retired_by_refresh]
+            )
+            deletion.keep_what_is_in_use({id for id, row in tree.drifted.items() if row.loss})
+            await deletion.run(self._traversal, CancelScope())
 
     def _row(self, path: str) -> Resource | None:
         return row_of(self._tree, self._state.targets[path])
@@ -116,8 +129,11 @@ class _RepairRun:
         tree = self._tree
         dependents = {}
         for id in units:
-            generations = tree.generations(tree.rows[id].stack_id, tree.rows[id].name)
-            dependents[id] = {one for row in generations for one in order.transitive_dependents(tree, row)}
+            row = tree.rows[id]
+            starts = list(tree.generations(row.stack_id, row.name))
+            if row.replaces and row.replaces not in tree.rows:  # `delete_first` has removed the edges.
+                starts += (other for other in tree.members(row.stack_id) if row.name in other.depends_on)
+            dependents[id] = {one for start in starts for one in order.transitive_dependents(tree, start)}
         in_order = sorted(units, key=lambda id: -len(dependents[id]))
         return {
             id: [other for other in in_order[:index] if id in dependents[other]]
@@ -131,16 +147,18 @@ class _RepairRun:
             await dispatch.until_idle(tree, row)
         if (row := self._row(path)) is None:
             return self._finish(path, None)
-        if drift.has_object_to_read(row) and row.drift_read_traversal != traversal.number:
+        is_done = traversal.acted_on(row) or row.drift_read_traversal == traversal.number
+        if drift.has_object_to_read(row) and not is_done:
+            row.drift_read_traversal, row.read_error = traversal.number, None
             dispatch.start(traversal, row, "read", None)
-            outcome = await dispatch.until_succeeded(traversal, CancelScope(), row)
-            if outcome.kind not in ("done", "gone"):
-                return self._give_up(row, f"It could not be read again: {outcome.reason}")
-            row.drift_read_traversal = traversal.number
-            tree.save(row)
+            await dispatch.until_idle(tree, row)
+        if row.drift_read_traversal == traversal.number and row.read_error is not None:
+            return self._give_up(row, f"It could not be read again: {row.read_error}")
         if cause := why_not_repairable(tree, row):
             self._finish(path, None)
             return self._give_up(row, f"It is not repaired, because {cause}")
+        if row.loss and not row.tainted:
+            drift.taint_as_lost(tree, row, drift.describe(row))
         traversal.repaired_ids.add(row.id)
         return True
 
@@ -171,10 +189,6 @@ class _RepairRun:
         for path in paths:
             self._finish(path, "Repaired")
 
-    def _taint_if_lost(self, row: Resource) -> None:
-        if row.loss and not (row.tainted or row.retired or row.in_flight) and row.id in self._tree.rows:
-            drift.taint_as_lost(self._tree, row, drift.describe(row))
-
     async def _repair_resource(self, row: Resource) -> None:
         """Repair a resource that no group holds, refresh its dependents, and delete what was replaced."""
         traversal, tree = self._traversal, self._tree
@@ -186,7 +200,6 @@ class _RepairRun:
         definitions = await definitions_of(traversal, context.scope)
         await traversal.lock((stack.id, name))
         try:
-            self._taint_if_lost(row)
             await self._visit(traversal, context, definitions[name], RowResolver.of_current(tree, stack.id))
         finally:
             traversal.unlock((stack.id, name))
@@ -231,7 +244,6 @@ class _RepairRun:
                 dead.add(member.name)
             elif _interrupts(tree, row):
                 interrupted.add(member.name)
-            self._taint_if_lost(row)
         if dead:
             await members.apply_batch(sorted(dead), withdraw=True, drain=True)
         for name in sorted(names - dead):

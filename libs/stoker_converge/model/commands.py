@@ -97,8 +97,10 @@ class ReportDrift(_Request, frozen=True, kw_only=True, tag="drift"):
     frozen: bool = field(name="frozen", default=False)
 
 
-class StopRepair(_Request, frozen=True, tag="stop_repair"):
+class StopRepair(_Request, frozen=True, kw_only=True, tag="stop_repair"):
     """Stop a running repair from starting more actions, because repair has been frozen or turned off."""
+
+    turned_off: bool = field(name="turned_off", default=False)
 
 
 class ResourceRequest(_Request, frozen=True, kw_only=True):

@@ -46,5 +46,3 @@ class RepairState(Struct, kw_only=True):
 
     targets: dict[str, RepairTarget] = field(name="targets", default_factory=dict)
     """By path."""
-    checked: dict[str, int] = field(name="checked", default_factory=dict)
-    """By pool: how many objects the last scan has read."""

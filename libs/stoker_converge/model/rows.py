@@ -35,10 +35,6 @@ TEMPLATE_TYPE = "Stoker::Template"
 """The resolved type of a resource whose type is a template file."""
 
 
-REPAIR_WARNING = "/repair"
-"""A key of `RootState.warnings` that no path equals."""
-
-
 class StateBeforeUpdate(Struct, frozen=True, kw_only=True):
     """What a row returns to if its type declines an update and asks for a replacement."""
 
@@ -160,6 +156,8 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
     """The properties that the last read found different, with their real values."""
     loss: Loss | None = field(name="loss", default=None)
     """Set if the last read found its object gone or failed. By itself, this changes no status."""
+    read_error: str | None = field(name="read_error", default=None)
+    """Why the last read that shows no status has failed, if it has."""
     failed_update: Values | None = field(name="failed_update", default=None)
     """The properties that a failed update tried to set, for a type that is updated again, not replaced."""
     declined_update: DeclinedUpdate | None = field(name="declined_update", default=None)
@@ -355,6 +353,6 @@ class RootState(Struct, kw_only=True):
     """How many resources have drifted."""
     repair: RepairState | None = field(name="repair", default=None)
     warnings: dict[str, str] = field(name="warnings", default_factory=dict)
-    """What has gone wrong in the background: by a group's path, or under `REPAIR_WARNING`."""
+    """What has gone wrong in the background: by its subject, such as `scaling web.nodes`."""
     wake_at: float | None = field(name="wake_at", default=None)
     """When the planner must take a step even if no input arrives."""

@@ -29,6 +29,8 @@ def handle_command(manager: OperationManager, command: Command) -> None:
         _report_drift(manager, command, request)
     elif isinstance(request, commands.StopRepair):
         manager.stop_repair()
+        if request.turned_off:
+            repairs.forget(tree.root_state)
     elif isinstance(request, commands.ResourceRequest):
         if row := tree.rows.get(request.resource_id):
             _handle_resource_command(manager, command, row)

@@ -265,7 +265,7 @@ class OperationManager:
         tree, operation = self.tree, traversal.operation
         self._remove_traversal(traversal)
         if isinstance(operation.goal, Scale) and (group := tree.rows.get(operation.goal.group_id)):
-            repairs.set_warning(tree.root_state, group.path, None)
+            repairs.set_warning(tree.root_state, f"scaling {group.path}", None)
         if not operation.is_background:
             containers.fail_open(traversal, list(tree.open_containers.values()), "Its work was superseded")
             self._report_completion(operation)
@@ -290,7 +290,9 @@ class OperationManager:
         if group:
             containers.fail(traversal, group, reason, "scaling")
             scaling.keep_reached_size(tree, group)
-            repairs.set_warning(tree.root_state, group.path, f"Scaling {group.path} failed. {reason}")
+            repairs.set_warning(
+                tree.root_state, f"scaling {group.path}", f"Scaling {group.path} failed. {reason}"
+            )
         if not operation.is_background:
             if operation.changes_definition and operation.stack_id == tree.root.id:
                 republish(tree, tree.root)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from stoker_converge.apply.repair import lost_dependency, row_of, why_not_repairable
 from stoker_converge.model.drift import RepairState, RepairTarget, ScanSummary
 from stoker_converge.model.operations import Repair
-from stoker_converge.model.rows import REPAIR_WARNING, Resource, RootState
+from stoker_converge.model.rows import Resource, RootState
 from stoker_converge.model.terms import DriftMode
 from stoker_converge.runtime.reasons import MAX_CAUSE_CHARS
 from stoker_converge.state import bindings, drift
@@ -24,18 +24,23 @@ IMMEDIATE_ATTEMPTS: Final = 2
 FIRST_DELAY_SECONDS: Final = 10
 LONGEST_DELAY_SECONDS: Final = 3600
 _MAX_NAMED: Final = 3
+_FAILURE: Final = "repair"
+_DRIFT: Final = "drift"
 
 
 def choose(tree: Tree, mode: DriftMode, scan: ScanSummary, *, frozen: bool) -> Repair | None:
     """Return the repair to start now, if any, and give the tree a warning for the drift that must stay."""
     state = tree.root_state.repair = tree.root_state.repair or RepairState()
-    state.checked = state.checked | {scan.pool: scan.checked}
     rows = _wanted(tree, state, mode, scan)
+    if not (rows or state.targets):
+        set_warning(tree.root_state, _FAILURE, None)
     if not rows or frozen:
-        _warn(tree, rows[0] if rows else None, "Repair is frozen")
+        _warn(tree, scan, rows[0] if rows else None, "Repair is frozen")
+        if not (state.targets or any(subject.startswith(_DRIFT) for subject in tree.root_state.warnings)):
+            tree.root_state.repair = None  # Scans that find nothing need no longer be reported.
         return None
-    if cause := _why_held(tree, state, rows):
-        _warn(tree, rows[0], f"Repair is held, because {cause}")
+    if cause := _why_held(tree, scan, rows):
+        _warn(tree, scan, rows[0], f"Repair is held, because {cause}")
         return None
     refused = {row.id: cause for row in rows if (cause := why_not_repairable(tree, row))}
     allowed = {row.id for row in rows if row.id not in refused}
@@ -44,10 +49,9 @@ def choose(tree: Tree, mode: DriftMode, scan: ScanSummary, *, frozen: bool) -> R
     }:
         refused |= {id: f"it needs {needed.path}, whose object is gone" for id, needed in blocked.items()}
         allowed -= blocked.keys()
-    if not allowed:
-        notes = [f"{tree.rows[id].path} is not repaired, because {cause}" for id, cause in refused.items()]
-        more = [f"and {len(notes) - _MAX_NAMED} more"] * (len(notes) > _MAX_NAMED)
-        _warn(tree, tree.rows[next(iter(refused))], "; ".join(notes[:_MAX_NAMED] + more))
+    notes = [f"{tree.rows[id].path} is not repaired, because {cause}" for id, cause in refused.items()]
+    more = [f"and {len(notes) - _MAX_NAMED} more"] * (len(notes) > _MAX_NAMED)
+    _warn(tree, scan, tree.rows[min(refused)] if refused else None, "; ".join(notes[:_MAX_NAMED] + more))
     due = [row for row in rows if row.id in allowed and _due_at(state.targets.get(row.path)) <= tree.now]
     return _start(state, due[:MAX_TARGETS]) if due else None
 
@@ -61,16 +65,20 @@ def _wanted(tree: Tree, state: RepairState, mode: DriftMode, scan: ScanSummary) 
             continue
         if target.unfinished:
             rows[row.id] = row
-        is_scanned = tree.catalog[row.resolved_type].pool == scan.pool and target.ended_at < scan.started_at
+        is_scanned = _is_in_pool(tree, row, scan) and target.ended_at < scan.started_at
         if row.id in rows or not is_scanned:
             kept[path] = target
     state.targets = kept
-    return sorted(
-        (row for row in rows.values() if (row.drift_mode or mode) == "repair"), key=lambda row: row.id
-    )
+    in_pool = (rows[id] for id in sorted(rows) if _is_in_pool(tree, rows[id], scan))
+    return [row for row in in_pool if (row.drift_mode or mode) == "repair"]
 
 
-def _why_held(tree: Tree, state: RepairState, rows: list[Resource]) -> str | None:
+def _is_in_pool(tree: Tree, row: Resource, scan: ScanSummary) -> bool:
+    schema = tree.catalog.get(row.resolved_type)
+    return schema is not None and schema.pool == scan.pool
+
+
+def _why_held(tree: Tree, scan: ScanSummary, rows: list[Resource]) -> str | None:
     """Return why nothing in the tree is repaired, or None."""
     root = tree.root
     if root.action in ("SUSPEND", "DELETE"):
@@ -79,7 +87,8 @@ def _why_held(tree: Tree, state: RepairState, rows: list[Resource]) -> str | Non
     has_failed = root.unfinished or (root.status == "FAILED" and root.action not in ("CHECK", "SNAPSHOT"))
     if has_failed or any(stack.settled_binding != bindings.latest_key(stack) for stack in stacks.values()):
         return "the last change of the stack did not finish"
-    lost, checked = sum(bool(row.loss) for row in tree.drifted.values()), sum(state.checked.values())
+    lost = sum(bool(row.loss) and _is_in_pool(tree, row, scan) for row in tree.drifted.values())
+    checked = scan.checked
     if lost > MAX_TARGETS or (lost >= MIN_LOST_TO_HOLD and 2 * lost > checked):
         return f"too much seems to be gone at once: {lost} of {max(checked, lost)} objects"
     return None
@@ -123,18 +132,25 @@ def note_end(tree: Tree, goal: Repair, failure: str | None) -> None:
     for target in map(state.targets.__getitem__, goal.paths):
         if target.unfinished and (row := row_of(tree, target)):
             tree.emit_event(row, "UPDATE", "FAILED", failure or "The repair was stopped", kind="repair")
-    set_warning(tree.root_state, REPAIR_WARNING, failure and f"A repair failed. {failure}")
+    set_warning(tree.root_state, _FAILURE, failure and f"A repair failed. {failure}")
 
 
-def _warn(tree: Tree, row: Resource | None, warning: str) -> None:
-    """Set the tree's warning about repair, with an event on the row if it is new. With no row, remove it."""
-    warning = warning[:MAX_CAUSE_CHARS]
-    if row and tree.root_state.warnings.get(REPAIR_WARNING) != warning:
+def _warn(tree: Tree, scan: ScanSummary, row: Resource | None, warning: str) -> None:
+    """Warn of drift that stays, with an event on the row if that is news. With no row, stop warning."""
+    subject, warning = f"{_DRIFT} {scan.pool}", f"{warning}."[:MAX_CAUSE_CHARS]
+    if row and tree.root_state.warnings.get(subject) != warning:
         tree.emit_event(row, "UPDATE", "FAILED", warning, kind="repair")
-    set_warning(tree.root_state, REPAIR_WARNING, warning if row else None)
+    set_warning(tree.root_state, subject, warning if row else None)
 
 
 def set_warning(state: RootState, key: str, warning: str | None) -> None:
     """Set or remove one of the warnings that the stack list shows."""
     others = {other: text for other, text in state.warnings.items() if other != key}
     state.warnings = others | {key: warning[:MAX_CAUSE_CHARS]} if warning else others
+
+
+def forget(state: RootState) -> None:
+    """Drop the warnings about repair, because the stack's policy has been turned off or down."""
+    state.warnings = {
+        key: text for key, text in state.warnings.items() if not key.startswith((_FAILURE, _DRIFT))
+    }

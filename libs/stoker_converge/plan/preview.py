@@ -256,7 +256,7 @@ class _PreviewBuilder:
         if before is None:
             change.adopts = "adopt" in desired.resolved.update_policy
             if path := moved_from(desired.definition.declaration):
-                change.reason = f"it is new, because there is no resource at its moved_from, {path}"
+                change.reason = f"there is no resource at its moved_from, {path}"
         else:
             old_marks = merged(self._stored_marks(before), new_marks)
             is_in_place = diff.action == ChangeAction.UPDATE

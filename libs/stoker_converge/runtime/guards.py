@@ -51,8 +51,9 @@ def check_change(
         verb = "replace" if "replace" in impacts else "rebuild"
         doing = f"{'may' if is_uncertain else 'would'} {verb} it ({diff.reason})"
         for inner in tree.subtree([row]):
-            if cause := _why_kept(traversal, inner, doing, wants_protection):
-                _halt_unless_dry_run(traversal, inner, cause)
+            cause = _why_kept(traversal, inner, doing, wants_protection)
+            if cause and traversal.refuse(inner, cause, is_protection=True):
+                raise Halted
     if limits and row.id <= limits.last_id:
         _check_shown(traversal, limits, row, impacts)
 
@@ -81,7 +82,7 @@ def may_delete(traversal: Traversal, rows: Iterable[Resource]) -> bool:
     for row in tree.subtree(rows) if tree.protected or traversal.operation.is_repair else ():
         is_left = any(one.deletion_policy == "Retain" for one in (row, *tree.ancestors(row)))
         if not is_left and (cause := _why_kept(traversal, row, "would delete it")):
-            refused |= traversal.refuse(row, cause)
+            refused |= traversal.refuse(row, cause, is_protection=True)
     return not refused
 
 
@@ -137,9 +138,5 @@ def _check_shown(
     shown = limits.impacts.get(row.path, ())
     unshown = [noun for impact, noun in _NOUNS.items() if impact in impacts and impact not in shown]
     if unshown and "replace" not in shown and not _is_open(limits, row.path):
-        _halt_unless_dry_run(traversal, row, f"The plan does not show {unshown[-1]}")
-
-
-def _halt_unless_dry_run(traversal: Traversal, row: Resource, cause: str) -> None:
-    if traversal.refuse(row, cause):
+        traversal.refuse(row, f"The plan does not show {unshown[-1]}")
         raise Halted

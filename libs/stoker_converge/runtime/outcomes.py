@@ -194,3 +194,5 @@ def _apply_failure(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
         if repairable and task.update and not only_drift:
             row.failed_update = (row.failed_update or {}) | task.update.properties
         tree.set_status(row, ResourceTrigger.FAILED, task.action, "FAILED", reason, attempt=outcome.attempt)
+    elif not gone:
+        row.read_error = reason

@@ -21,7 +21,11 @@ def completed(action: Action) -> str:
 
 
 def failed(action: Action, failures: Iterable[Failure]) -> str:
-    """Return a reason that names each failed resource by its path, for as many as there is room.
+    return f"Resource {action} failed: {listed(failures)}"
+
+
+def listed(failures: Iterable[Failure]) -> str:
+    """Return a text that names each failed resource by its path, for as many as there is room.
 
     The first failure is in Heat's form, which scripts take apart at the colons.
     """
@@ -34,7 +38,7 @@ def failed(action: Action, failures: Iterable[Failure]) -> str:
         if (room := room - len(part) - 2) < 0 and index:
             parts[index:] = [f"and {len(parts) - index} more"]
             break
-    return f"Resource {action} failed: {'; '.join(parts)}"
+    return "; ".join(parts)
 
 
 def failures_of(traversal: Traversal) -> list[Failure]:

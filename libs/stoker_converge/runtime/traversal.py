@@ -96,6 +96,8 @@ class Failure:
     cause: str
     heat_place: str = ""
     """Heat's form of the path, if the resource's own action failed."""
+    is_protection: bool = False
+    """The resource is protected against what the operation would do."""
 
 
 DiffObserver: TypeAlias = Callable[[StackContext, Resource, DesiredState, Diff], None]
@@ -183,13 +185,13 @@ class Traversal:
         self.tree.set_status(row, ResourceTrigger.REJECTED, action, "FAILED", cause)
         cancel_scope.halt()
 
-    def refuse(self, row: Resource, cause: str) -> bool:
+    def refuse(self, row: Resource, cause: str, *, is_protection: bool = False) -> bool:
         """Record that the operation may not go on with this row, and return True. Its status stays as it is.
 
         A dry run only notes the refusal, and returns False.
         """
         if self.is_dry_run:
-            self.refusals.append(Failure(row.path, cause))
+            self.refusals.append(Failure(row.path, cause, is_protection=is_protection))
             return False
         self.tree.emit_event(
             row, "UPDATE", "FAILED", cause, kind="repair" if self.operation.is_repair else "resource"

@@ -39,8 +39,11 @@ class NewRevision:
     kind: str
     body: Encoded
     """The result of `versions.encode`. It is encrypted once the revision has its number."""
-    may_delete_first: bool
-    """It may ask for `delete_first`, so later updates must check that their work can be ordered."""
+    needs_dry_run: bool
+    """It may use `delete_first`, `protect` or `moved_from`, for which a request can be refused."""
+    overrides_drift: bool = False
+    """A resource in it may have a drift mode of its own."""
+    needs_format_2: bool = False
 
 
 async def lock_root(connection: Connection, root_id: str) -> RootCounters | None:
@@ -125,7 +128,7 @@ async def add_revision(
         number,
         revision.kind,
         optional_text(username),
-        revision.may_delete_first,
+        revision.needs_dry_run,
         vault.encrypt_encoded(REVISION, (root_id, number), revision.body),
         options.tags and [text(tag) for tag in options.tags],
         options.timeout_minutes,

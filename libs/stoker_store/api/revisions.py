@@ -73,8 +73,8 @@ async def options_of(connection: Connection, root_id: str, number: int) -> Stack
     return None if row is None else StackOptions(*row)
 
 
-async def may_delete_first(connection: Connection, root_id: str) -> bool:
-    """Return whether any revision that the tree's rows may come from asks for `delete_first`."""
+async def needs_dry_run(connection: Connection, root_id: str) -> bool:
+    """Return whether a revision that the tree's rows may come from has `NewRevision.needs_dry_run`."""
     found: bool = await connection.fetchval(
         "SELECT EXISTS (SELECT FROM revisions WHERE root_id = $1 AND reorders)", root_id
     )

@@ -7,6 +7,7 @@ from typing import Final
 from asyncpg import Record
 
 from stoker_converge.model.rows import Stack
+from stoker_converge.model.terms import DriftMode
 from stoker_store.api.imports import ImportState
 from stoker_store.api.paging import Where, pages
 from stoker_store.core.columns import text
@@ -51,6 +52,16 @@ class StackView:
     import_state: ImportState | None
     needs_credentials: bool
     """The tree was imported without credentials, and its owner has not yet given any."""
+    protected: bool
+    requires_approval: bool
+    drift_mode: DriftMode
+    drift_seconds: int
+    is_watched: bool
+    """The tree's policy, or a resource's own, asks for periodic scans."""
+    drifted: int
+    """How many resources of the tree had drifted when they were last read."""
+    warning: str | None
+    """What has gone wrong with the tree's scalings or repairs."""
     body: bytes | None
     """Encrypted, and left out of lists."""
 
@@ -88,7 +99,9 @@ _SUMMARY: Final = f"""
     s.tags, coalesce(s.timeout_minutes, (SELECT timeout_minutes FROM stacks WHERE id = s.root_id)),
     s.rollback, r.username, r.sequence, r.good_revision, r.deleting,
     {_unread("epoch() - s.accepted_at", "NULL")},
-    r.origin, r.import_state, r.awaits_credentials AND r.credentials IS NULL
+    r.origin, r.import_state, r.awaits_credentials AND r.credentials IS NULL,
+    r.protected, r.requires_approval, r.drift_mode, r.drift_seconds,
+    r.drift_mode <> 'off' OR r.overrides_drift, r.drifted, r.warning
 """
 _WHOLE: Final = f"SELECT {_SUMMARY}, s.body FROM {_SOURCE}"
 _WIDTH: Final = len(fields(StackView))

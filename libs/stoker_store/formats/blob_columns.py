@@ -1,11 +1,13 @@
 """Lists every encrypted column, with the type of its values and the key of its rows."""
 
 from dataclasses import dataclass
-from typing import Any, Final, Generic, TypeAlias, TypeVar
+from typing import Any, Final, Generic, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct, field
 
-from stoker_converge.model.commands import Command
+from stoker_converge.model.commands import Command, CommandRequest
+from stoker_converge.model.drift import Finding
+from stoker_converge.model.plans import PlanLimits
 from stoker_converge.model.rows import Resource, RootState, Stack
 from stoker_converge.model.snapshots import SnapshotEntries
 from stoker_converge.model.tasks import Outcome, Task
@@ -41,6 +43,49 @@ class StoredCheckpoint(Struct, frozen=True, kw_only=True):
     """It holds only the id that a failed create reported, so the type has nothing to poll."""
 
 
+class PlannedRevision(Struct, frozen=True, kw_only=True):
+    """A validated revision that a plan holds, with the options that were sent with it."""
+
+    kind: str = field(name="kind")
+    flags: int = field(name="flags")
+    data: bytes = field(name="data")
+    """With `flags`: the encoded value for the column `revisions.body`."""
+    needs_dry_run: bool = field(name="needs_dry_run")
+    overrides_drift: bool = field(name="overrides_drift")
+    tags: list[str] | None = field(name="tags")
+    timeout_minutes: int | None = field(name="timeout_minutes")
+    rollback: bool = field(name="rollback")
+    description: str = field(name="description", default="")
+    parameters: dict[str, str] = field(name="parameters", default_factory=dict)
+    """With `description`: what a new stack shows until the planner's first step."""
+
+
+class StoredPlan(Struct, frozen=True, kw_only=True):
+    """All that applying a plan stores."""
+
+    request: CommandRequest | None = field(name="request", default=None)
+    """If the plan has a revision, the request gets that revision's number when the plan is applied."""
+    revision: PlannedRevision | None = field(name="revision", default=None)
+    limits: PlanLimits | None = field(name="limits", default=None)
+    findings: list[Finding] | None = field(name="findings", default=None)
+    snapshot_id: str | None = field(name="snapshot_id", default=None)
+    """The snapshot that the request restores or deletes."""
+    lifts: Literal["protected", "requires_approval"] | None = field(name="lifts", default=None)
+    """The safeguard that the plan turns off. Such a plan has no request."""
+
+
+class PlanView(Struct, frozen=True, kw_only=True):
+    """What a plan shows, with sensitive values masked."""
+
+    summary: str = field(name="summary")
+    changes: bytes = field(name="changes")
+    """As JSON, so that showing a large plan costs the server only a copy."""
+    warnings: list[Values] = field(name="warnings")
+    """About the templates."""
+    notes: list[str] = field(name="notes")
+    """The warnings of the plan checks."""
+
+
 ROOT_STATE: Final = BlobColumn[RootState]("roots", "progress", ("id",), RootState)
 CREDENTIALS: Final = BlobColumn[JsonMap]("roots", "credentials", ("id",), Values)
 STACK: Final = BlobColumn[Stack]("stacks", "body", ("id",), Stack)
@@ -58,8 +103,11 @@ SIGNAL: Final = BlobColumn[Json]("signals", "body", ("project", "channel", "numb
 """Not compressed, so that the limit on a channel's stored bytes also bounds a reader's memory."""
 RECORD: Final = BlobColumn[JsonMap]("records", "body", ("project", "kind", "id"), Values)
 SNAPSHOT: Final = BlobColumn[SnapshotEntries]("snapshots", "body", ("root_id", "id"), SnapshotEntries)
+PLAN: Final = BlobColumn[StoredPlan]("plans", "body", ("project", "id"), StoredPlan)
+PLAN_VIEW: Final = BlobColumn[PlanView]("plans", "view", ("project", "id"), PlanView)
+FINDINGS: Final = BlobColumn[list[Finding]]("findings", "body", ("scan_id", "after_id"), list[Finding])
 
 BLOB_COLUMNS: Final[tuple[BlobColumn[Any], ...]] = (
     ROOT_STATE, CREDENTIALS, STACK, REVISION, COMMAND, RESOURCE, TASK, CHECKPOINT, OUTCOME, KEPT_ID, SIGNAL,
-    RECORD, SNAPSHOT,
+    RECORD, SNAPSHOT, PLAN, PLAN_VIEW, FINDINGS,
 )  # fmt: skip

@@ -10,6 +10,7 @@ _NEWEST_EVENTS = 100
 """A stack keeps this many of its last events, however old they are."""
 _NEWEST_REVISIONS = 10
 _LEASE_SECONDS = 86_400
+_CHECK_SECONDS = 3600
 _KEPT_SECONDS = 7 * 86_400
 _CHANNELS = "SELECT project, channel FROM channels WHERE root_id = ANY($1)"
 
@@ -25,7 +26,7 @@ class Retention(NamedTuple):
 async def purge(connection: Connection, keep: Retention) -> int:
     """Delete the expired rows, and return their number. Any number of reapers may run it at once."""
     count = await _purge_deleted_trees(connection, keep) + await _purge_history(connection, keep)
-    count += await _purge_signals(connection, keep)
+    count += await _purge_signals(connection, keep) + await _purge_plans_and_checks(connection, keep)
     count += await _delete(connection, "leases", "ended_at < epoch() - $1", _LEASE_SECONDS)
     return count + await _delete(connection, "kept", "at < epoch() - $1", _KEPT_SECONDS)
 
@@ -89,6 +90,16 @@ async def _purge_history(connection: Connection, keep: Retention) -> int:
                 count += await _trim_requests(connection, row["id"], keep)
     gone = "deleted_at < epoch() - $1 AND parent_id IS NOT NULL"
     return count + await _delete(connection, "stacks", gone, max(keep.deleted_seconds, 60))
+
+
+async def _purge_plans_and_checks(connection: Connection, keep: Retention) -> int:
+    """Delete old drift checks and old plans. An expired plan loses its templates and parameters at once."""
+    count = await _delete(
+        connection, "scans", "check_id IS NOT NULL AND created_at < epoch() - $1", _CHECK_SECONDS
+    )
+    count += await _delete(connection, "findings", "NOT EXISTS (SELECT FROM scans WHERE id = scan_id)")
+    await connection.execute("UPDATE plans SET body = NULL WHERE expires_at < epoch() AND body IS NOT NULL")
+    return count + await _delete(connection, "plans", "expires_at < epoch() - $1", keep.history_seconds)
 
 
 async def _purge_signals(connection: Connection, keep: Retention) -> int:

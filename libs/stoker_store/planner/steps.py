@@ -65,12 +65,13 @@ def _assign(names: str, source: str) -> str:
 
 
 _ROOT = """id text, version bigint, ends bool, taken bigint, sequence bigint, working bool, good_revision int,
-    revisions text, wake_at float8, deleted_at float8, drifted int, warning text, repairing bool,
-    progress bytea"""
+    revisions text, wake_at float8, deleted_at float8, serial bigint, drifted int, warning text,
+    repairing bool, progress bytea"""
 _FENCE = f"""
     UPDATE roots r SET owner = $1, version = r.version + 1, deleted_at = coalesce(r.deleted_at, g.deleted_at),
         revisions = coalesce(g.revisions::int[], r.revisions), quarantine_reason = NULL,
-        {_assign("taken sequence working good_revision wake_at drifted warning repairing progress", "g")}
+        {_assign("taken sequence working good_revision wake_at progress", "g")},
+        {_assign("serial drifted warning repairing", "g")}
     FROM {{g}}
     WHERE {join_by_key("r", "id")} AND r.version = g.version AND NOT (g.ends AND r.last_operation > g.taken)
         {{locking}}
@@ -152,7 +153,7 @@ def encrypt_step(
     needed = None if revisions is None else "{" + ",".join(map(str, sorted(revisions))) + "}"
     root = (
         *(id, version, effects.ends_operation, state.last_command, state.last_event, working),
-        *(state.good_revision, needed, state.wake_at, deleted_at, state.drifted),
+        *(state.good_revision, needed, state.wake_at, deleted_at, state.serial, state.drifted),
         text(" ".join(state.warnings.values()))[:_MAX_WARNING_CHARS] or None,
         any(operation.is_repair for operation in state.background_operations),
         vault.encrypt(ROOT_STATE, (id,), state),

@@ -18,9 +18,11 @@ from stoker_api.routes import (
     cloudformation,
     definitions,
     discovery,
+    drift,
     events,
     imports,
     lookup,
+    plans,
     previews,
     resources,
     sign_in,
@@ -32,12 +34,14 @@ from stoker_api.routes import (
     views,
 )
 from stoker_api.schemas.responses.errors import error_body
+from stoker_api.services import planning
 from stoker_api.services.context import ApiContext
+from stoker_api.services.safeguard_rules import NeedsPlan
 
 # Routes are tried in order: the busiest come first, and `lookup` follows the fixed names that it would hide.
 _ROUTE_MODULES = (
     stacks, events, resources, stack_list, previews, lookup, actions, signals, definitions, snapshots,
-    software, catalog, cloudformation, discovery, sign_in, views, imports, audit,
+    software, catalog, cloudformation, discovery, sign_in, views, imports, audit, plans, drift,
 )  # fmt: skip
 
 
@@ -57,6 +61,7 @@ def build_app(context: ApiContext) -> FastAPI:
     dashboard.mount(app)
     app.add_exception_handler(HTTPException, _handle_routing_error)
     app.add_exception_handler(RequestValidationError, _handle_invalid_parameter)
+    app.add_exception_handler(NeedsPlan, _handle_missing_approval)
     if context.heat is not None:
         app.add_middleware(HeatProxyMiddleware)
     app.add_middleware(RefusalMiddleware)
@@ -74,6 +79,12 @@ async def _handle_routing_error(request: Request, error: Exception) -> Response:
     return json_response(
         error_body(error.status_code, "HTTPException", message), error.status_code, error.headers
     )
+
+
+async def _handle_missing_approval(request: Request, error: Exception) -> Response:
+    """Make a plan of a request that needs approval, now that its transaction has been rolled back."""
+    assert isinstance(error, NeedsPlan)
+    raise await planning.plan_refused(request.app.state.context, request.state.caller, error)
 
 
 async def _handle_invalid_parameter(request: Request, error: Exception) -> Response:

@@ -76,10 +76,23 @@ class RequestTimeout(ApiError):
 
 
 class Conflict(ApiError):
-    """The request conflicts with an operation in progress, or with the name of another stack."""
+    """The request conflicts with an operation in progress, a safeguard, or the name of another stack."""
 
     status = 409
     default_kind = "ActionInProgress"
+
+
+class Protected(Conflict):
+    """The request would delete, replace or rebuild something that is protected."""
+
+    default_kind = "Protected"
+
+
+class ApprovalRequired(Conflict):
+    """The stack accepts this request only as an approved plan. `plan_id` names the plan made from it."""
+
+    default_kind = "ApprovalRequired"
+    plan_id: str | None = None
 
 
 class TooManyRequests(ApiError):

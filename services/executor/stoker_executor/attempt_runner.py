@@ -25,6 +25,7 @@ from stoker_resources.contract import (
     NeedsReplacement,
     ResourceType,
     Step,
+    Unhealthy,
 )
 from stoker_store.tasks.model import Attempt, AttemptEnd, ReportedId, RetryPolicy
 
@@ -316,7 +317,8 @@ class AttemptRunner:
             if verb in ("delete", "delete_snapshot"):
                 return self._ending("done")
             is_reported = verb in ("read", "drain", "undrain")
-            return self._ending("gone" if is_reported else "failed", str(error) or "the object is gone")
+            reason, unhealthy = str(error) or "the object is gone", isinstance(error, Unhealthy)
+            return self._ending("gone" if is_reported else "failed", reason, unhealthy=unhealthy)
         if isinstance(error, NeedsReplacement):
             return self._ending("replace" if verb == "update" else "failed", str(error))
         if isinstance(error.physical_id, str):

@@ -43,6 +43,8 @@ class Heartbeat:
         """How often the heartbeat has connected. An increase means that there was a database outage."""
         self.resync_requested = asyncio.Event()
         """Set after a notification, after a reconnection, and when the lease is lost."""
+        self.notified = asyncio.Event()
+        """Set at the same times, for the scanner."""
         self._settings, self._vault = settings, vault
         self._watchdog = watchdog
         self._valid_until = opened_at + settings.lease_seconds
@@ -119,3 +121,4 @@ class Heartbeat:
     def _notify_executor(self) -> None:
         with suppress(RuntimeError):  # The executor's loop has closed.
             self._executor_loop.call_soon_threadsafe(self.resync_requested.set)
+            self._executor_loop.call_soon_threadsafe(self.notified.set)

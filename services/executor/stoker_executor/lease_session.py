@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
 from asyncpg import Record
@@ -69,6 +69,10 @@ class LeaseSession:
             clock=executor.clock.time,
             retry_policy=RetryPolicy(failures=settings.retries, first_delay=settings.retry_seconds),
         )
+        self.last_start = 0.0
+        """The monotonic time at which an attempt last started."""
+        self.side_loops: list[Callable[[], Awaitable[None]]] = []
+        """Other work that runs for as long as the session does."""
         self._running: dict[AttemptKey, _RunningAttempt] = {}
         self._decrypting: dict[AttemptKey, asyncio.Task[None]] = {}
         """The claimed attempts with large values that have not started yet."""
@@ -83,7 +87,10 @@ class LeaseSession:
         self._heartbeat.start()
         writer_task = asyncio.create_task(self._writer.flush_loop())
         try:
-            await run_until(stop, self._claim_loop(), self._resync_loop(), self._wait_for_lease_loss())
+            others = (loop() for loop in self.side_loops)
+            await run_until(
+                stop, self._claim_loop(), self._resync_loop(), self._wait_for_lease_loss(), *others
+            )
             await self._wait_for_plugin_calls()
         finally:
             tasks = [
@@ -178,6 +185,7 @@ class LeaseSession:
                 self._release(key)
 
     def _start(self, claimed: list[Attempt]) -> None:
+        self.last_start = self._clock.monotonic()
         for attempt in claimed:
             runner = AttemptRunner(self._run_context, attempt)
             self._running[attempt.key] = _RunningAttempt(

@@ -16,6 +16,7 @@ from stoker_executor.context import ExecutorContext
 from stoker_executor.heartbeat import Heartbeat
 from stoker_executor.host import StoreHost
 from stoker_executor.lease_session import LeaseSession
+from stoker_executor.scanner import Scanner
 from stoker_executor.watchdog import Watchdog
 from stoker_resources.contract import ResourceType
 from stoker_resources.registry import load_types
@@ -78,9 +79,11 @@ async def run(
             heartbeat = await _open_lease(settings, database, watchdog)
             host = StoreHost(settings, host_database, executor.types, heartbeat.check_lease)
             ready()
-            return LeaseSession(
-                executor, heartbeat, host, executor_name(socket.gethostname(), os.getpid(), heartbeat.lease)
-            )
+            name = executor_name(socket.gethostname(), os.getpid(), heartbeat.lease)
+            session = LeaseSession(executor, heartbeat, host, name)
+            scanner = Scanner(executor, host_database, heartbeat, host, lambda: session.last_start)
+            session.side_loops.append(scanner.run)
+            return session
 
         await serve(executor, open_session, stop)
 

@@ -21,6 +21,7 @@ from stoker_store.core.connect import connect
 from stoker_store.core.database import UNAVAILABLE, Database
 from stoker_store.core.outages import log_outage
 from stoker_store.core.write_format import raise_write_format
+from stoker_store.drift.counts import upkeep_counts
 from stoker_store.formats.versions import CURRENT_FORMAT
 from stoker_store.maintenance import reaping, retention
 from stoker_store.planner.inputs import overdue_trees
@@ -36,6 +37,7 @@ PLANNER_OVERDUE_SECONDS = 3.0
 """How long a tree's commands, outcomes and timers may wait before the reaper wakes its planner."""
 AUDIT_SECONDS = 1.0
 """The time between two reads of the audit trail's outbox."""
+UPKEEP_GAUGE_SECONDS = 10.0
 _DATABASE_CONNECTIONS = 6
 _DAY_SECONDS = 86_400
 
@@ -55,6 +57,7 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
             reaper.repeat(settings.retention_seconds, reaper.purge),
             reaper.repeat(AUDIT_SECONDS, audit.publish),
             reaper.repeat(RESYNC_SECONDS, audit.measure_lag),
+            reaper.repeat(UPKEEP_GAUGE_SECONDS, reaper.measure_upkeep),
         )
         await asyncio.gather(jobs, leases.keep_listed(database, "reaper", stop))
     finally:
@@ -62,7 +65,7 @@ async def run(settings: Settings, bus: Bus, stop: asyncio.Event, ready: Callable
 
 
 class Reaper:
-    """The reaper's three periodic jobs: `requeue_and_publish`, `resync` and `purge`."""
+    """The reaper's periodic jobs: `requeue_and_publish`, `resync`, `measure_upkeep` and `purge`."""
 
     def __init__(self, settings: Settings, database: Database, bus: Bus) -> None:
         self._settings, self._database, self._vault, self._bus = settings, database, database.vault, bus
@@ -136,6 +139,16 @@ class Reaper:
         metrics.WRITE_FORMAT.set(self._vault.write_format)
         metrics.QUEUED_TASKS.set(gauges.queued)
         metrics.OLDEST_QUEUED_SECONDS.set(gauges.oldest_seconds)
+
+    async def measure_upkeep(self) -> None:
+        """Update the gauges of drift, repair and plans."""
+        async with self._database.connection() as connection:
+            counts = await upkeep_counts(connection, await leases.served_pools(connection))
+        metrics.DRIFTED_RESOURCES.set(counts.drifted_resources)
+        metrics.STACKS_WITH_WARNINGS.set(counts.stacks_with_warnings)
+        metrics.SCAN_LAG_SECONDS.set(counts.scan_lag_seconds)
+        metrics.FREEZES.set(counts.freezes)
+        metrics.OPEN_PLANS.set(counts.plans_awaiting_approval)
 
     async def _raise_write_format(self) -> None:
         """Move the cluster to this release's storage format, once no older service is left."""

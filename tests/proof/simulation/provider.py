@@ -343,7 +343,7 @@ def is_rebuild(old_value, new_value):
 
 
 def _box_effects(old, new):
-    return {"value": "rebuild"} if is_rebuild(old["value"], new["value"]) else {}
+    return {"value": "rebuild"} if is_rebuild(old.get("value", 0), new.get("value", 0)) else {}
 
 
 _BASE_SCHEMA = TypeSchema(

@@ -1,18 +1,11 @@
 """The commands that start an operation on a stack, and wait for it to end."""
 
-import httpx
-
 from stoker_cli.client.api import StackRef, response_json
 from stoker_cli.client.errors import ClientError, ErrorResponse
-from stoker_cli.client.progress import OperationResult, watch_operation
 from stoker_cli.client.request_body import build_request_body
-from stoker_cli.client.screen import status_span
-from stoker_cli.client.sections import print_outputs
+from stoker_cli.client.results import report_result, report_without_waiting, wait_and_report, watch
 from stoker_cli.client.session import CommandSession
-from stoker_cli.errors import EXIT_INTERRUPTED, EXIT_OK
 from stoker_hot.values import JsonMap
-
-_STATUSES_WITH_OUTPUTS = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "ROLLBACK_COMPLETE")
 
 
 def create(session: CommandSession) -> int:
@@ -25,7 +18,7 @@ def create(session: CommandSession) -> int:
         raise _name_taken_error(session) from error
     session.print_warnings(response)
     session.stack = StackRef(session.args.stack, response_json(response)["stack"]["id"])
-    return _wait_and_report(session, response, "CREATE_COMPLETE")
+    return wait_and_report(session, response, "CREATE_COMPLETE")
 
 
 def _name_taken_error(session: CommandSession) -> ClientError:
@@ -53,12 +46,12 @@ def update(session: CommandSession) -> int:
     body = build_request_body(session.args)
     response = session.api.request("PATCH" if session.args.existing else "PUT", session.stack.url, body)
     session.print_warnings(response)
-    return _wait_and_report(session, response, "UPDATE_COMPLETE")
+    return wait_and_report(session, response, "UPDATE_COMPLETE")
 
 
 def delete(session: CommandSession) -> int:
     session.confirm(f'Delete the stack "{session.stack.name}" and all its resources?')
-    return _wait_and_report(session, session.api.request("DELETE", session.stack.url), "DELETE_COMPLETE")
+    return wait_and_report(session, session.api.request("DELETE", session.stack.url), "DELETE_COMPLETE")
 
 
 def retry(session: CommandSession) -> int:
@@ -78,9 +71,11 @@ def cancel(session: CommandSession) -> int:
         return _run_action(session, {"cancel_update": None}, "ROLLBACK_COMPLETE")
     response = session.api.request("POST", f"{session.stack.url}/actions", {"cancel_without_rollback": None})
     if session.args.no_wait:
-        return _report_without_waiting(session)
+        return report_without_waiting(session)
     # A cancelled operation ends as FAILED, which for this command is success.
-    return _report(session, _watch(session, int(response.headers["Stoker-Sequence"]), None), succeeded=True)
+    return report_result(
+        session, watch(session, int(response.headers["Stoker-Sequence"]), None), succeeded=True
+    )
 
 
 def simple_action(session: CommandSession) -> int:
@@ -93,79 +88,13 @@ def wait(session: CommandSession) -> int:
     """Wait for the running operation, if there is one. A rollback counts as a failure."""
     progress = session.api.get(f"{session.stack.url}/progress")
     running = progress["status"].endswith("IN_PROGRESS")
-    result = _watch(session, progress["began_after"] if running else progress["sequence"], None)
+    result = watch(session, progress["began_after"] if running else progress["sequence"], None)
     succeeded = result.status.endswith("COMPLETE") and not result.status.startswith("ROLLBACK")
-    return _report(session, result, succeeded=succeeded)
+    return report_result(session, result, succeeded=succeeded)
 
 
 def _run_action(session: CommandSession, action: JsonMap, *success_statuses: str) -> int:
     """Send a request to the stack's `actions` route, and report its operation's result."""
-    return _wait_and_report(
+    return wait_and_report(
         session, session.api.request("POST", f"{session.stack.url}/actions", action), *success_statuses
     )
-
-
-def _wait_and_report(session: CommandSession, response: httpx.Response, *success_statuses: str) -> int:
-    """Wait for the operation that `response` accepted, unless `--no-wait` is given, and report its result.
-
-    Without `success_statuses`, success is the completion of the action with which the operation started.
-    """
-    if session.args.no_wait:
-        return _report_without_waiting(session)
-    result = _watch(
-        session, int(response.headers["Stoker-Sequence"]), int(response.headers["Stoker-Operation"])
-    )
-    success_statuses = success_statuses or (f"{result.started_as}_COMPLETE",)
-    return _report(session, result, succeeded=result.status in success_statuses and not result.superseded)
-
-
-def _report_without_waiting(session: CommandSession) -> int:
-    """Print the stack's current status."""
-    details = session.api.get_stack(session.stack)
-    if session.wants_json:
-        session.out.json(details)
-    else:
-        session.out.line(
-            (session.stack.name, "bold"), " ", status_span(details["stack_status"]), f" {details['id']}"
-        )
-    session.warn_if_engine_stops()
-    return EXIT_OK
-
-
-def _watch(session: CommandSession, after: int, operation: int | None) -> OperationResult:
-    """Show an operation's progress to its end. Ctrl-C stops the command, but not the operation."""
-    try:
-        return watch_operation(session.api, session.stack, session.err, after=after, operation=operation)
-    except KeyboardInterrupt:
-        consequence = "pauses until Stoker next runs" if session.uses_embedded_engine else "continues"
-        raise ClientError(
-            f"stopped watching; the operation {consequence}",
-            f"Watch it again:  {session.suggested_command('wait', session.args.stack)}",
-            f"Stop it:         {session.suggested_command('cancel', session.args.stack)}",
-            status=EXIT_INTERRUPTED,
-        ) from None
-
-
-def _report(session: CommandSession, result: OperationResult, *, succeeded: bool) -> int:
-    """Print an operation's result, and raise `ClientError` if it did not succeed."""
-    name, details = session.stack.name, session.api.get_stack(session.stack)
-    if session.wants_json:
-        session.out.json(details)
-    elif not result.superseded:
-        session.out.line((name, "bold"), " ", status_span(result.status))
-    if result.superseded:
-        hint = f"Wait for that one: {session.suggested_command('wait', session.args.stack)}"
-        raise ClientError(f'a later request for "{name}" superseded this one before it finished', hint)
-    if not succeeded:
-        hint = f"See the causes: {session.suggested_command('why', session.args.stack)}"
-        raise ClientError(_failure_reason(session, result), hint)
-    if not session.wants_json and result.status in _STATUSES_WITH_OUTPUTS:
-        print_outputs(session.out, details.get("outputs") or [])
-    return EXIT_OK
-
-
-def _failure_reason(session: CommandSession, result: OperationResult) -> str:
-    if result.status == "ROLLBACK_COMPLETE":
-        cause = session.api.get(f"{session.stack.url}/why")["rolled_back_after"]
-        return f"it was rolled back: {cause}" if cause else "it was rolled back"
-    return result.reason or result.status

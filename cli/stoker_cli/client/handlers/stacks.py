@@ -8,6 +8,7 @@ from stoker_cli.errors import EXIT_FAILED, EXIT_OK
 from stoker_hot.values import JsonMap
 
 _PAGE_SIZE = 500
+_MAX_WARNING_CHARS = 200
 
 
 def list_stacks(session: CommandSession) -> int:
@@ -25,7 +26,9 @@ def list_stacks(session: CommandSession) -> int:
     elif not stacks:
         session.err.line("No stacks.")
     else:
-        session.out.table(["name", "status", "created", "updated", "id"], map(_stack_row, stacks))
+        headings = ["name", "status", "created", "updated", "id"]
+        headings += ["warning"] * any("warning" in stack for stack in stacks)
+        session.out.table(headings, (_stack_row(stack)[: len(headings)] for stack in stacks))
     return EXIT_OK
 
 
@@ -34,7 +37,10 @@ def _stack_row(stack: JsonMap) -> list[Span]:
     status = status_span(stack["stack_status"])
     if stack.get("needs_credentials"):
         status = (f"{stack['stack_status']} (cannot scale or repair)", "yellow")
-    return [(stack["stack_name"], "bold"), status, *times, (stack["id"], "dim")]
+    elif stack.get("drifted"):
+        status = (f"{stack['stack_status']} ({stack['drifted']} drifted)", "yellow")
+    warning = (stack.get("warning", "")[:_MAX_WARNING_CHARS], "bold red")
+    return [(stack["stack_name"], "bold"), status, *times, (stack["id"], "dim"), warning]
 
 
 def show_stack(session: CommandSession) -> int:
@@ -47,11 +53,16 @@ def show_stack(session: CommandSession) -> int:
         "id": stack["id"],
         "status": status_span(stack["stack_status"]),
         "reason": stack["stack_status_reason"],
+        "warning": stack.get("warning"),
         "description": " ".join((stack["description"] or "").split()),
         "revision": str(stack["revision"]),
         "created": stack["creation_time"],
         "updated": stack["updated_time"],
         "tags": ", ".join(stack["tags"] or ()),
+        "safeguards": ", ".join(
+            key.replace("_", " ") for key in ("protected", "requires_approval") if stack.get(key)
+        ),
+        "drift": None if stack.get("drift_mode", "off") == "off" else stack["drift_mode"],
     }
     print_fields(session.out, fields)
     parameters = {name: value for name, value in stack["parameters"].items() if not name.startswith("OS::")}

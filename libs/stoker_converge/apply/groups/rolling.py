@@ -31,6 +31,8 @@ def plan(members: GroupMembers, policy: BatchPolicy, names: list[str], outdated:
     remove_last = [name for name in leaving if in_service(tree, stack_id, name)]
     needed = min(policy.min_in_service, len(names)) + min(policy.size, len(outdated))
     shortfall = max(0, needed - len(names) - len(remove_last))
+    if members.traversal.operation.is_repair:  # It could not delete a member that holds data afterwards.
+        shortfall = 0
     if members.spec.bounds:  # In a scaling group the extra members stay, and the oldest outdated ones go.
         extra, displaced = random_names(tree, stack_id, shortfall, names), set(outdated[:shortfall])
         remove_last += outdated[:shortfall]

@@ -84,7 +84,7 @@ def downgrade_resource(new: JsonMap) -> JsonMap:
     # The API refuses these policies until the cluster writes format 2, and a loss is read from the reason.
     for key in ("loss", "protected", "unprotected_in", "adopted_in", "drift_mode", "drift_ignore", "moves"):
         del new[key]
-    del new["move_pending"]
+    del new["move_pending"], new["read_error"]
     if declined := new["declined_update"]:
         new["declined_update"] = _DECLINED_UPDATE.downgrade(declined)
     if in_flight := new["in_flight"]:

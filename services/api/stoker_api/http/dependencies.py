@@ -113,3 +113,6 @@ SyncedWritableStack = Annotated[StackView, Depends(_stack_in_path(writable=True,
 
 OptionalCount = Annotated[int | None, Query(ge=0, le=2**53)]
 RevisionNumber = Annotated[int, Path(ge=1, lt=2**31)]
+DriftCheckId = Annotated[
+    str | None, Query(max_length=36, description="A drift check whose findings to use, instead of a new one.")
+]

@@ -33,6 +33,17 @@ ACTION_OF_ROUTE: Final = {
     "create_deployment": "deployment.create",
     "update_deployment": "deployment.update",
     "delete_deployment": "deployment.delete",
+    "plan_create": "plan.create",
+    "plan_update": "plan.create",
+    "plan_patch": "plan.create",
+    "approve_plan": "plan.approve",
+    "apply_plan": "plan.apply",
+    "discard_plan": "plan.discard",
+    "set_protection": "stack.protect",
+    "set_approval": "stack.require_approval",
+    "set_drift_policy": "stack.drift_policy",
+    "freeze_repair": "repair.freeze",
+    "unfreeze_repair": "repair.unfreeze",
     # These routes only redirect, but they refuse a request before it reaches its own route.
     "find_stack_for_put": "stack.update",
     "find_stack_for_patch": "stack.update",
@@ -40,7 +51,15 @@ ACTION_OF_ROUTE: Final = {
 }
 """The action of a refusal, by operation id. A route can set a more exact one in `request.state.action`."""
 _READ_ONLY_ROUTES: Final = frozenset(
-    ("validate_template", "preview_create", "preview_update", "preview_patch", "preview_import", "sign_in")
+    (
+        "validate_template",
+        "preview_create",
+        "preview_update",
+        "preview_patch",
+        "preview_import",
+        "sign_in",
+        "start_drift_check",
+    )
 )
 _OTHER_ACTION: Final = "request.other"
 

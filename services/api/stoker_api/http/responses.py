@@ -10,7 +10,7 @@ from typing import Final, Generic, TypeVar, cast
 from starlette.responses import Response, StreamingResponse
 
 from stoker_api.encoding import Encoded, encode
-from stoker_api.errors import ApiError
+from stoker_api.errors import ApiError, ApprovalRequired
 from stoker_api.schemas.responses.errors import ErrorResponse, TemplateDiagnostic, error_body
 from stoker_api.services.transactions import CommandReceipt
 
@@ -48,9 +48,11 @@ def json_response(
     return JsonResponse(encode(body), status, headers)
 
 
-def encoded_response(body: Encoded[Body], headers: Mapping[str, str] | None = None) -> JsonResponse[Body]:
+def encoded_response(
+    body: Encoded[Body], headers: Mapping[str, str] | None = None, *, status: int = 200
+) -> JsonResponse[Body]:
     """Respond with JSON that a worker has already encoded."""
-    return JsonResponse(body.data, headers=headers)
+    return JsonResponse(body.data, status, headers)
 
 
 def error_response(error: ApiError) -> JsonResponse[ErrorResponse]:
@@ -58,6 +60,8 @@ def error_response(error: ApiError) -> JsonResponse[ErrorResponse]:
     body = error_body(error.status, error.kind, error.message)
     if error.diagnostics:
         body["error"]["diagnostics"] = cast(list[TemplateDiagnostic], list(error.diagnostics))
+    if isinstance(error, ApprovalRequired) and error.plan_id:
+        body["error"]["plan_id"] = error.plan_id
     return json_response(body, error.status, error.headers)
 
 

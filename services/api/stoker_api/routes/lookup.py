@@ -26,7 +26,7 @@ class _StackSubpathConvertor(PathConvertor):
 
     regex = (
         "(?:resources|events|template|actions|environment|files|outputs|snapshots|preview|export|abandon"
-        "|revisions|graph|progress|timeline|why)(?s:/.*)?"
+        "|revisions|graph|progress|timeline|why|plan|protection|approval|drift-checks|drift-policy)(?s:/.*)?"
     )
 
 

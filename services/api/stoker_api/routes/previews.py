@@ -4,7 +4,7 @@ from fastapi import Request
 
 from stoker_api.errors import Conflict
 from stoker_api.http.bodies import read_template_body
-from stoker_api.http.dependencies import Context, Member, Reader, SyncedWritableStack, links_of
+from stoker_api.http.dependencies import Context, DriftCheckId, Member, Reader, SyncedWritableStack, links_of
 from stoker_api.http.paths import PROJECT, STACK
 from stoker_api.http.responses import (
     JsonResponse,
@@ -45,16 +45,28 @@ async def preview_create(
     return encoded_response(await changes.preview_create(context, caller, body, links_of(request)))
 
 
-@router.put(STACK + "/preview", openapi_extra=request_body(StackRequest))
-@router.patch(STACK + "/preview", name="preview_patch", openapi_extra=request_body(StackRequest))
+@router.put(STACK + "/preview", openapi_extra=request_body(StackRequest), responses=may_raise(Conflict))
+@router.patch(
+    STACK + "/preview",
+    name="preview_patch",
+    openapi_extra=request_body(StackRequest),
+    responses=may_raise(Conflict),
+)
 async def preview_update(
-    request: Request, context: Context, caller: Member, stack: SyncedWritableStack, show_nested: bool = False
+    request: Request,
+    context: Context,
+    caller: Member,
+    stack: SyncedWritableStack,
+    show_nested: bool = False,
+    drift_check: DriftCheckId = None,
 ) -> JsonResponse[UpdatePreviewResponse]:
-    """Show what an update would change.
+    """Show what an update would change. With `converge` in the body, the real objects are read first.
 
     `resource_changes` has Heat's five lists. `changes` covers the whole tree, and gives the causes.
     """
     build = changes.from_body(context, await read_template_body(request), patch=request.method == "PATCH")
     return encoded_response(
-        await changes.preview_update(context, caller, stack, build, show_nested=show_nested)
+        await changes.preview_update(
+            context, caller, stack, build, show_nested=show_nested, drift_check=drift_check
+        )
     )

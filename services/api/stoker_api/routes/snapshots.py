@@ -54,7 +54,7 @@ async def show_snapshot(
     return json_response({"snapshot": await snapshots.show(context, stack, snapshot_id)})
 
 
-@router.delete(_SNAPSHOT, status_code=204)
+@router.delete(_SNAPSHOT, status_code=204, responses=may_raise(Conflict))
 async def delete_snapshot(
     context: Context, caller: Member, stack: WritableStack, snapshot_id: str
 ) -> EmptyResponse:
@@ -63,7 +63,7 @@ async def delete_snapshot(
     return EmptyResponse(status_code=204, headers=receipt_headers(receipt))
 
 
-@router.post(_SNAPSHOT + "/restore", status_code=202)
+@router.post(_SNAPSHOT + "/restore", status_code=202, responses=may_raise(Conflict))
 async def restore_snapshot(
     context: Context, caller: Member, stack: WritableStack, snapshot_id: str
 ) -> EmptyResponse:

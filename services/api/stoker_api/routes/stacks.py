@@ -82,7 +82,7 @@ async def update_stack(
     return json_response({"warnings": accepted.warnings}, 202, receipt_headers(accepted.receipt))
 
 
-@router.delete(STACK, status_code=204)
+@router.delete(STACK, status_code=204, responses=may_raise(Conflict))
 async def delete_stack(context: Context, caller: Member, stack: WritableStack) -> EmptyResponse:
     """Start deleting a stack and its objects."""
     receipt = await stacks.delete(context, caller, stack)

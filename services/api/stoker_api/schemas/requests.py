@@ -87,6 +87,27 @@ class SnapshotRequest(Struct):
     name: Name | None = None
 
 
+class SafeguardRequest(Struct, forbid_unknown_fields=True):
+    """Turns a stack's protection, or its need for approval, on or off."""
+
+    enabled: bool
+
+
+class DriftPolicyRequest(Struct, forbid_unknown_fields=True):
+    """Changes a stack's drift policy. A key that is missing or null keeps its value."""
+
+    mode: Literal["off", "report", "repair"] | None = None
+    every_seconds: Annotated[int, Meta(ge=1, le=30 * 86_400)] | None = None
+
+
+class FreezeRequest(Struct, forbid_unknown_fields=True):
+    """Freezes or resumes automatic repair. `stack` is a name or an id, and goes with the scope `stack`."""
+
+    scope: Literal["stack", "project", "cluster"]
+    stack: Name | None = None
+    reason: Annotated[str, Meta(max_length=1000)] = ""
+
+
 ValueType = Literal["String", "Number", "CommaDelimitedList", "Json", "Boolean"]
 
 
@@ -159,8 +180,11 @@ BODY_TYPES: Final = (
     ConfigRequest,
     DeploymentRequest,
     DeploymentUpdateRequest,
+    DriftPolicyRequest,
+    FreezeRequest,
     ImportProgressRequest,
     MarkRequest,
+    SafeguardRequest,
     SignInRequest,
     SnapshotRequest,
     StackRequest,

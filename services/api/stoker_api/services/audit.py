@@ -17,7 +17,7 @@ async def record(
     caller: Caller,
     action: str,
     *,
-    stack: StackView | None = None,
+    stack: StackView | AuditedStack | None = None,
     details: Details | None = None,
     outcome: AuditOutcome = "accepted",
 ) -> None:

@@ -5,12 +5,13 @@ A worker validates the templates while no lock is held. One short transaction th
 
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Final, NamedTuple
 
 from stoker_api.auth import Caller
 from stoker_api.encoding import Encoded
-from stoker_api.errors import BadRequest, Conflict, OverLimit, quoted
+from stoker_api.errors import BadRequest, Conflict, NotSupported, OverLimit, Unavailable, quoted
 from stoker_api.links import Links
 from stoker_api.schemas.responses.errors import TemplateDiagnostic
 from stoker_api.schemas.responses.previews import (
@@ -18,16 +19,14 @@ from stoker_api.schemas.responses.previews import (
     UpdatePreviewResponse,
     ValidationResponse,
 )
-from stoker_api.services import heat_stacks
+from stoker_api.services import drift_checks, heat_stacks, proposals
 from stoker_api.services.context import ApiContext
 from stoker_api.services.identity import credentials_to_store
 from stoker_api.services.import_rules import without_operator_credentials
 from stoker_api.services.lookup import (
     load_revision,
     load_served_pools,
-    load_stack,
-    load_tree,
-    stack_not_found,
+    reload_stack,
 )
 from stoker_api.services.transactions import (
     CommandReceipt,
@@ -36,13 +35,14 @@ from stoker_api.services.transactions import (
     require_not_deleting,
 )
 from stoker_api.workers import prepare, preview
+from stoker_api.workers.dry_runs import NEXT_REVISION
 from stoker_api.workers.prepare import PreparedRevision, Requester
 from stoker_api.workers.stored import StackRevision
-from stoker_converge.model.commands import AdoptStack, CreateStack, UpdateStack
+from stoker_converge.model.commands import AdoptStack, CreateStack
 from stoker_converge.model.rows import Stack
 from stoker_hot.diagnostics import heat_phrases
 from stoker_runtime.audit import Details
-from stoker_store.api import commands, imports, revisions, stacks
+from stoker_store.api import commands, imports, stacks
 from stoker_store.api.stacks import StackView
 from stoker_store.core.database import Connection
 
@@ -103,11 +103,7 @@ async def create(
     context: ApiContext, caller: Caller, body: bytes, origin: Origin | None = None
 ) -> AcceptedRevision:
     """Store a new root stack, with its first revision and a command to create or adopt it."""
-    stack_id, new = await _prepare_create(context, caller, body, origin)
-    if caller.authenticator is not None:
-        # The identity service issues the credentials, so a rollback of the transaction cannot undo them.
-        await _require_free_name(context, caller, new.name, origin)
-    credentials = await credentials_to_store(context, caller, None)
+    stack_id, new = await prepare_create(context, caller, body, origin)
     root = Stack(
         id=stack_id,
         name=new.name,
@@ -115,6 +111,29 @@ async def create(
         description=new.description,
         parameters=new.parameters,
     )
+    async with create_transaction(context, caller, root, origin) as transaction:
+        number = await transaction.add_revision(new.revision, new.options)
+        if new.adopted_resources is None:
+            await transaction.add_command(CreateStack(revision=number))
+            await transaction.record("stack.create")
+        else:
+            await transaction.add_command(AdoptStack(revision=number, resources=new.adopted_resources))
+            if origin is None:
+                await transaction.record("stack.adopt")
+            else:
+                await transaction.record("stack.import", {"origin": origin.id})
+    return AcceptedRevision(transaction.stack, transaction.receipt, new.warnings)
+
+
+@asynccontextmanager
+async def create_transaction(
+    context: ApiContext, caller: Caller, root: Stack, origin: Origin | None = None
+) -> AsyncIterator[CommandTransaction]:
+    """Insert a new root with the caller's credentials, and run the block in its `CommandTransaction`."""
+    if caller.authenticator is not None:
+        # The identity service issues the credentials, so a rollback of the transaction cannot undo them.
+        await require_free_name(context, caller, root.name, origin)
+    credentials = await credentials_to_store(context, caller, None)
     limit = context.settings.max_stacks_per_project
     async with context.db.transaction() as connection:
         if not await commands.is_below_stack_limit(connection, caller.project, limit):
@@ -129,23 +148,13 @@ async def create(
             awaits_credentials=bool(origin and context.token_verifier.authenticators and credentials is None),
         ):
             await _require_not_imported(connection, caller, origin)
-            raise _name_taken(new.name)
+            raise _name_taken(root.name)
         transaction = await CommandTransaction.begin(
-            context, caller, connection, root_id=stack_id, stack_id=stack_id
+            context, caller, connection, root_id=root.id, stack_id=root.id
         )
         await transaction.store_credentials(credentials)
-        number = await transaction.add_revision(new.revision, new.options)
-        if new.adopted_resources is None:
-            await transaction.add_command(CreateStack(revision=number))
-            await transaction.record("stack.create")
-        else:
-            await transaction.add_command(AdoptStack(revision=number, resources=new.adopted_resources))
-            if origin is None:
-                await transaction.record("stack.adopt")
-            else:
-                await transaction.record("stack.import", {"origin": origin.id})
+        yield transaction
     transaction.notify_planner()
-    return AcceptedRevision(transaction.stack, transaction.receipt, new.warnings)
 
 
 async def update(
@@ -176,9 +185,7 @@ async def update_with_warnings(
     """
     async with context.update_locks.of(stack.id):
         for _ in range(_MAX_UPDATE_TRIES):
-            reloaded = await load_stack(context, stack.project, stack.id)
-            if reloaded is None:
-                raise stack_not_found(stack.name)
+            reloaded = await reload_stack(context, stack)
             try:
                 return await _try_update(context, caller, reloaded, build, action=action, details=details)
             except _RevisionChanged:
@@ -192,29 +199,36 @@ async def preview_create(
     context: ApiContext, caller: Caller, body: bytes, links: Links, origin: Origin | None = None
 ) -> Encoded[CreatePreviewResponse]:
     """Return what a create would make. Nothing is stored."""
-    stack_id, new = await _prepare_create(context, caller, body, origin)
-    await _require_free_name(context, caller, new.name, origin)
+    stack_id, new = await prepare_create(context, caller, body, origin)
+    await require_free_name(context, caller, new.name, origin)
     return await context.workers.run(
         caller.project, preview.create, new, project=caller.project, stack_id=stack_id, links=links
     )
 
 
 async def preview_update(
-    context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder, *, show_nested: bool
+    context: ApiContext,
+    caller: Caller,
+    stack: StackView,
+    build: RevisionBuilder,
+    *,
+    show_nested: bool,
+    drift_check: str | None,
 ) -> Encoded[UpdatePreviewResponse]:
-    """Return what an update would change. Nothing is stored."""
-    new = await _prepare_update(context, caller, stack, build)
-    tree = await load_tree(context, stack)
-    return await context.workers.run(
-        stack.project, preview.update, tree, stack.id, new, show_nested=show_nested
+    """Return what an update would change. With `converge`, the real objects are read first."""
+    new = await prepare_update(context, caller, stack, build)
+    findings = (
+        await drift_checks.read_objects(context, caller, stack, drift_check) if new.repair_drift else None
     )
+    proposal = await proposals.propose(context, stack, new.update_request(NEXT_REVISION), new, findings)
+    return await context.workers.run(stack.project, preview.update, proposal, show_nested=show_nested)
 
 
 async def validate(
     context: ApiContext, caller: Caller, body: bytes, *, show_nested: bool, ignored_errors: Sequence[str]
 ) -> Encoded[ValidationResponse]:
     """Validate the templates in a request's body, and describe their parameters."""
-    requester = await _requester(context, caller)
+    requester = await requester_of(context, caller)
     return await context.workers.run(
         caller.project,
         prepare.validate_request,
@@ -225,12 +239,12 @@ async def validate(
     )
 
 
-async def _requester(context: ApiContext, caller: Caller) -> Requester:
+async def requester_of(context: ApiContext, caller: Caller) -> Requester:
     cloud_token = None if caller.authenticator is None else caller.token
     return Requester(caller.project, await load_served_pools(context), cloud_token)
 
 
-async def _prepare_create(
+async def prepare_create(
     context: ApiContext, caller: Caller, body: bytes, origin: Origin | None
 ) -> tuple[str, PreparedRevision]:
     """Choose the new stack's id, which its templates may read, and validate its first revision.
@@ -243,20 +257,20 @@ async def _prepare_create(
             await _require_not_imported(connection, caller, origin)
             if not await imports.is_id_taken(connection, origin.id):
                 stack_id = origin.id
-    requester = await _requester(context, caller)
+    requester = await requester_of(context, caller)
     new = await context.workers.run(caller.project, prepare.create, body, stack_id, requester)
     if origin is not None and new.adopted_resources is None:
         raise BadRequest("An import needs adopt_stack_data.")
     return stack_id, new
 
 
-async def _prepare_update(
+async def prepare_update(
     context: ApiContext, caller: Caller, stack: StackView, build: RevisionBuilder
 ) -> PreparedRevision:
     require_not_deleting(stack, "updated")
     if stack.origin is not None:
         caller = without_operator_credentials(caller)
-    return await build(await load_revision(context, stack), await _requester(context, caller))
+    return await build(await load_revision(context, stack), await requester_of(context, caller))
 
 
 async def _try_update(
@@ -269,33 +283,34 @@ async def _try_update(
     details: Details | None,
 ) -> AcceptedRevision:
     """Validate and store an update, or raise `_RevisionChanged` if another update was stored meanwhile."""
-    new = await _prepare_update(context, caller, stack, build)
-    await _require_no_cycle(context, stack, new)
+    new = await prepare_update(context, caller, stack, build)
+    await _require_allowed(context, caller, stack, new)
     async with operation_transaction(context, caller, stack) as transaction:
         require_not_deleting(transaction.stack, "updated")
         if transaction.stack.revision != stack.revision:
             raise _RevisionChanged
+        transaction.require_allowed(new.update_request(NEXT_REVISION), new=new)
         number = await transaction.add_revision(new.revision, new.options)
-        await transaction.add_command(UpdateStack(revision=number, repair_drift=new.repair_drift))
+        await transaction.add_command(new.update_request(number))
         await transaction.record(action, details)
     return AcceptedRevision(transaction.stack, transaction.receipt, new.warnings)
 
 
-async def _require_no_cycle(context: ApiContext, stack: StackView, new: PreparedRevision) -> None:
-    """Refuse an update whose deletes and creates would wait for each other.
+async def _require_allowed(
+    context: ApiContext, caller: Caller, stack: StackView, new: PreparedRevision
+) -> None:
+    """Refuse an update that would be stopped midway. With `converge`, that depends on the real objects.
 
-    Only the `delete_first` policy can cause such a cycle, so other trees skip the dry run.
+    If those cannot be read now, only the planner's own checks remain.
     """
-    async with context.db.connection() as connection:
-        may_have_cycle = new.revision.may_delete_first or await revisions.may_delete_first(
-            connection, stack.root_id
-        )
-    if may_have_cycle:
-        tree = await load_tree(context, stack)
-        await context.workers.run(stack.project, preview.require_no_cycle, tree, stack.id, new)
+    request, findings = new.update_request(NEXT_REVISION), None
+    if new.repair_drift and await proposals.needs_dry_run(context, stack, new):
+        with suppress(Conflict, NotSupported, OverLimit, Unavailable):
+            findings = await drift_checks.read_objects(context, caller, stack)
+    await proposals.require_allowed(context, stack, request, new, findings)
 
 
-async def _require_free_name(context: ApiContext, caller: Caller, name: str, origin: Origin | None) -> None:
+async def require_free_name(context: ApiContext, caller: Caller, name: str, origin: Origin | None) -> None:
     """Refuse a name that a root has here or, unless the stack is being imported, in Heat."""
     async with context.db.connection() as connection:
         existing = await stacks.by_name(connection, caller.project, name)

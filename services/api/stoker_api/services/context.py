@@ -39,3 +39,8 @@ class ApiContext:
     """Anyone can ask to sign in, so few may at once: they share threads with the checking of tokens."""
     signal_calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
     """The signals that types pass on to a cloud share those threads too."""
+
+    @property
+    def pools(self) -> set[str]:
+        """The pools of all installed types."""
+        return {schema.pool for schema in self.catalog.values()}

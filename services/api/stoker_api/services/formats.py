@@ -45,6 +45,11 @@ def stack_summary(links: Links, stack: StackView, *, with_project: bool = False)
         summary["project"] = stack.project
     if stack.origin is not None:
         summary["origin"], summary["needs_credentials"] = stack.origin, stack.needs_credentials
+    if stack.parent_id is None and stack.deleted_at is None:
+        if stack.drifted and stack.is_watched:
+            summary["drifted"] = stack.drifted
+        if stack.warning:
+            summary["warning"] = stack.warning
     if stack.needs_credentials and stack.deleted_at is None:
         summary["stack_status_reason"] = f"{stack.reason}. {NEEDS_CREDENTIALS}"
     return summary
@@ -68,6 +73,9 @@ def stack_detail(links: Links, stack: StackView, stored: Stack, *, with_outputs:
         "path": stack.path,
         "revision": stack.revision,
         "sequence": stack.sequence,
+        "protected": stack.protected,
+        "requires_approval": stack.requires_approval,
+        "drift_mode": stack.drift_mode,
         **outputs,
     }
 

@@ -40,6 +40,12 @@ async def load_stack(
         await asyncio.sleep(0.005 + waited / 4)
 
 
+async def reload_stack(context: ApiContext, stack: StackView) -> StackView:
+    if (reloaded := await load_stack(context, stack.project, stack.id)) is None:
+        raise stack_not_found(stack.name)
+    return reloaded
+
+
 async def project_of_stack(context: ApiContext, stack_id: str) -> str | None:
     """Return the project of the stack with this id, or None if there is no such stack."""
     if len(stack_id) != _UUID_LENGTH:
@@ -83,9 +89,9 @@ async def load_revision(context: ApiContext, stack: StackView, number: int | Non
     return StackRevision(stack, revision)
 
 
-async def load_tree(context: ApiContext, stack: StackView) -> EncryptedTree:
-    """Load the rows of the stack's whole tree, still encrypted, for a worker to read."""
-    tree = await read_tree(context.db, stack.root_id, [stack.revision])
+async def load_tree(context: ApiContext, stack: StackView, *revisions: int) -> EncryptedTree:
+    """Load the stack's whole tree, with these further revisions, still encrypted, for a worker to read."""
+    tree = await read_tree(context.db, stack.root_id, [stack.revision, *revisions])
     if tree is None:
         raise stack_not_found(stack.name)
     return tree

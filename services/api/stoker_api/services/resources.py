@@ -114,7 +114,9 @@ async def abandon(context: ApiContext, caller: Caller, stack: StackView, name: s
         row = await find_resource(context, transaction.connection, stack, name)
         _require_not_in_progress(row)
         undeletable = await resources.undeletable_generation(transaction.connection, row)
-        await transaction.add_command(AbandonResource(resource_id=undeletable or row.id))
+        request = AbandonResource(resource_id=undeletable or row.id)
+        transaction.require_allowed(request, subject=row.path)
+        await transaction.add_command(request)
         await transaction.record("resource.abandon", {"resource": row.path})
     await transaction.wait_until_read()
     return transaction.receipt

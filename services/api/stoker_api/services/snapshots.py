@@ -7,6 +7,7 @@ from stoker_api.auth import Caller
 from stoker_api.encoding import iso_time
 from stoker_api.errors import NotFound, NotSupported
 from stoker_api.schemas.responses.snapshots import SnapshotContent, SnapshotDetail
+from stoker_api.services import proposals
 from stoker_api.services.context import ApiContext
 from stoker_api.services.transactions import CommandReceipt, operation_transaction, require_not_deleting
 from stoker_converge.model.commands import DeleteSnapshot, RestoreSnapshot, TakeSnapshot
@@ -51,7 +52,9 @@ async def delete(
             raise NotSupported("The snapshot is still being taken, so it cannot be deleted yet.")
         await snapshots.remove_snapshot(transaction.connection, stack, row.id)
         if row.body is not None:
-            await transaction.add_command(DeleteSnapshot(entries=row.entries(context.db.vault)))
+            request = DeleteSnapshot(entries=row.entries(context.db.vault))
+            transaction.require_allowed(request, subject=row.id)
+            await transaction.add_command(request)
         await transaction.record("snapshot.delete", {"snapshot_id": row.id})
     return transaction.receipt
 
@@ -60,14 +63,18 @@ async def restore(
     context: ApiContext, caller: Caller, stack: StackView, snapshot_id: str
 ) -> CommandReceipt | None:
     """Store a command to return the stack to a complete snapshot."""
+    require_not_deleting(stack, "restored")
+    async with context.db.connection() as connection:
+        row = await _find(connection, stack, snapshot_id)
+    if row.status != "COMPLETE" or row.body is None:
+        raise NotSupported(f"The snapshot is {row.status}, so it cannot be restored.")
+    request = RestoreSnapshot(revision=row.revision, entries=row.entries(context.db.vault))
+    await proposals.require_allowed(context, stack, request)
     async with operation_transaction(context, caller, stack) as transaction:
         require_not_deleting(transaction.stack, "restored")
-        row = await _find(transaction.connection, stack, snapshot_id)
-        if row.status != "COMPLETE" or row.body is None:
-            raise NotSupported(f"The snapshot is {row.status}, so it cannot be restored.")
-        await transaction.add_command(
-            RestoreSnapshot(revision=row.revision, entries=row.entries(context.db.vault))
-        )
+        await _find(transaction.connection, stack, snapshot_id)  # It may have been deleted meanwhile.
+        transaction.require_allowed(request, subject=row.id)
+        await transaction.add_command(request)
         await transaction.record("snapshot.restore", {"snapshot_id": row.id})
     return transaction.receipt
 

@@ -1,12 +1,14 @@
 """Shows, deletes, exports and abandons one stack."""
 
+from contextlib import suppress
+
 from stoker_api.auth import Caller
 from stoker_api.encoding import Encoded
-from stoker_api.errors import Conflict, NotFound, quoted
+from stoker_api.errors import Conflict, NotFound, OverLimit, quoted
 from stoker_api.links import Links
 from stoker_api.masking import masked_value
 from stoker_api.schemas.responses.stacks import ExportResponse, OutputDetail, OutputSummary, StackDetail
-from stoker_api.services import audit, formats
+from stoker_api.services import audit, formats, proposals, safeguard_rules
 from stoker_api.services.context import ApiContext
 from stoker_api.services.import_rules import without_operator_credentials
 from stoker_api.services.lookup import load_revision, load_tree
@@ -49,6 +51,9 @@ def _as_seen_by(context: ApiContext, caller: Caller, stack: StackView) -> Stack:
 
 async def delete(context: ApiContext, caller: Caller, stack: StackView) -> CommandReceipt | None:
     """Store a command to delete the stack and its objects."""
+    safeguard_rules.require_unprotected(stack, DeleteStack())
+    with suppress(OverLimit):  # A tree that is too large for a dry run must still be deletable.
+        await proposals.require_allowed(context, stack, DeleteStack())
     async with operation_transaction(context, caller, stack) as transaction:
         await transaction.add_command(DeleteStack())
         await transaction.record("stack.delete")

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 
 from stoker_api.auth import Caller
 from stoker_api.errors import Conflict, NotSupported, quoted
-from stoker_api.services import audit, import_rules
+from stoker_api.services import audit, import_rules, safeguard_rules
 from stoker_api.services.context import ApiContext
 from stoker_api.services.identity import credentials_to_store
 from stoker_api.services.lookup import stack_not_found
+from stoker_api.workers.prepare import PreparedRevision
 from stoker_bus.messages import CommandAccepted
 from stoker_converge.model.commands import Command, CommandRequest, RollBack
+from stoker_converge.model.drift import Finding
+from stoker_converge.model.plans import AppliedPlan
 from stoker_hot.values import JsonMap
 from stoker_runtime.audit import Details
 from stoker_store.api import commands, stacks
@@ -20,6 +23,7 @@ from stoker_store.api.commands import NewRevision, RootCounters, StackOptions
 from stoker_store.api.stacks import StackView
 from stoker_store.core.credentials import load_credentials, store_credentials
 from stoker_store.core.database import UNAVAILABLE, Connection
+from stoker_store.drift import policies
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +50,13 @@ class CommandTransaction:
         self.stack = stack
         """The stack as read under the lock."""
         self.counters = counters
+        self.is_approved = False
+        """Set this if the request comes from a plan that has the approval which the stack needs."""
         self._context = context
         self._caller = caller
         self._accepted: CommandAccepted | None = None
         self._revision: int | None = None
-        self._has_new_credentials = False
+        self.has_new_credentials = False
         self._options = StackOptions(stack.tags, stack.timeout_minutes, stack.rollback)
 
     @classmethod
@@ -76,11 +82,16 @@ class CommandTransaction:
         if credentials is not None:
             vault = self._context.db.vault
             await store_credentials(self.connection, vault, self.stack.root_id, credentials)
-            self._has_new_credentials = True
+            self.has_new_credentials = True
 
     async def add_revision(self, revision: NewRevision, options: StackOptions) -> int:
         """Store the tree's next revision, and return its number."""
         number = self.counters.last_revision + 1
+        if revision.needs_format_2:
+            keys = "The keys protect, moved_from, adopt and drift of update_policy"
+            safeguard_rules.require_format_2(self._context.db.vault, keys)
+        if revision.overrides_drift and self._context.db.vault.write_format > 1:
+            await policies.watch_overrides(self.connection, self.stack.root_id, self._context.pools)
         await commands.add_revision(
             self.connection,
             self._context.db.vault,
@@ -94,11 +105,29 @@ class CommandTransaction:
         self._options = options
         return number
 
-    async def add_command(self, request: CommandRequest) -> None:
+    def require_allowed(
+        self, request: CommandRequest, *, new: PreparedRevision | None = None, subject: str | None = None
+    ) -> None:
+        """Refuse a request that the stack's safeguards forbid. `add_command` checks that too.
+
+        Call this first if a plan of the request needs its new revision, or the name of its subject.
+        """
+        safeguard_rules.require_unprotected(self.stack, request)
+        if not self.is_approved and safeguard_rules.needs_approval(self.stack, request):
+            raise safeguard_rules.NeedsPlan(stack=self.stack, request=request, new=new, subject=subject)
+
+    async def add_command(
+        self,
+        request: CommandRequest,
+        *,
+        plan: AppliedPlan | None = None,
+        findings: list[Finding] | None = None,
+    ) -> None:
         """Store the tree's next command. A transaction stores at most one."""
         context = self._context
         stack = self.stack
-        import_rules.require_allowed(stack, request, has_new_credentials=self._has_new_credentials)
+        import_rules.require_allowed(stack, request, has_new_credentials=self.has_new_credentials)
+        self.require_allowed(request)
         minutes = self._options.timeout_minutes or context.settings.default_timeout_minutes
         command = Command(
             number=self.counters.accepted + 1,
@@ -107,6 +136,8 @@ class CommandTransaction:
             timeout_seconds=60.0 * minutes,
             rollback_on_failure=self._options.rollback,
             trace=self._caller.trace,
+            plan=plan,
+            findings=findings,
         )
         rolls_back_root = isinstance(request, RollBack) and stack.parent_id is None
         # The API reports this revision for the stack until the planner has read the command.

@@ -11,6 +11,7 @@ from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.bundle import Bundle
 from stoker_hot.template.file_collector import load_global_environment
 from stoker_hot.values import JsonMap
+from stoker_resources.plan_checks import load_plan_checks
 from stoker_resources.registry import load_catalog, load_constraints
 from stoker_runtime.settings import Settings, SettingsError
 from stoker_store.core.vault import Vault
@@ -56,6 +57,7 @@ class WorkerContext:
         self.limits = self.settings.template_limits
         self.catalog = load_catalog()
         self._constraints = load_constraints()
+        self.plan_checks = load_plan_checks()
         self._catalogs: dict[frozenset[str], Catalog] = {}
         """The catalogs of `strict_template_set`, by the set of pools that have an executor."""
 

@@ -16,6 +16,7 @@ from stoker_api.workers.files_container import read_container
 from stoker_api.workers.stored import StackRevision, holds_group_members
 from stoker_api.workers.template_url import fetch_nested_templates, fetch_template
 from stoker_converge.container_types.group_spec import sample_members
+from stoker_converge.model.commands import UpdateStack
 from stoker_hot.diagnostics.errors import raise_errors
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
@@ -62,12 +63,18 @@ class PreparedRevision:
     adopted_resources: JsonMap | None = None
     """For an adopt: the `resources` map of the export."""
     repair_drift: bool = False
+    copy_of: int | None = None
+    """The earlier revision that the user asked to return to."""
     warnings: list[TemplateDiagnostic] = field(default_factory=list)
 
     def template_set(self, context: WorkerContext) -> TemplateSet:
         """Decode the revision, for a dry run."""
         stored = versions.decode(REVISION, (), *self.revision.body, versions.CURRENT_FORMAT)
         return context.template_set(Bundle.from_json(stored))
+
+    def update_request(self, number: int) -> UpdateStack:
+        """Return the request that applies the revision to an existing stack, once it has this number."""
+        return UpdateStack(revision=number, repair_drift=self.repair_drift, copy_of=self.copy_of)
 
 
 def create(context: WorkerContext, raw: bytes, stack_id: str, requester: Requester) -> PreparedRevision:
@@ -138,7 +145,8 @@ def copy_revision(
     bundle = source.template_set(context).bundle
     old = current.template_set(context)
     prepared = _next_revision(context, bundle, stack, old, requester, kind=kind, options=options)
-    return replace(prepared, repair_drift=repair_drift)
+    copy_of = source.revision.about.number if kind == "rollback" else None
+    return replace(prepared, repair_drift=repair_drift, copy_of=copy_of)
 
 
 def validate_request(
@@ -153,7 +161,7 @@ def validate_request(
     body, _ = _parse_request(context, raw, requester)
     bundle = bundle_from_request(body, context.limits, global_environment=context.global_environment)
     template_set = context.strict_template_set(bundle, requester.pools)
-    with _with_cloud_token(requester):
+    with with_cloud_token(requester):
         view = heat_views.validation_response(template_set, sample_members, show_nested, ignored_errors)
     return encode_body(cast(ValidationResponse, view))
 
@@ -190,13 +198,20 @@ def _validate_and_encode(
     options: StackOptions,
 ) -> PreparedRevision:
     """Validate the templates, and encode them for storage."""
-    with _with_cloud_token(requester):
+    with with_cloud_token(requester):
         warnings = raise_errors(validate(template_set, identity, sample_members))
     scope = Scope.for_root(template_set, identity)
+    usage = template_set.policy_usage
     body = versions.encode(REVISION, template_set.stored_bundle().to_json())
     return PreparedRevision(
         name=identity.stack_name,
-        revision=NewRevision(kind, body, template_set.may_use_cleanup_policy("delete_first")),
+        revision=NewRevision(
+            kind,
+            body,
+            needs_dry_run=usage.may_delete_first or usage.may_have("protect") or bool(usage.moved_from),
+            overrides_drift=usage.may_have("drift"),
+            needs_format_2=not usage.keys.isdisjoint(("protect", "moved_from", "adopt", "drift")),
+        ),
         options=options,
         description=scope.description,
         parameters=scope.masked_parameters(),
@@ -205,8 +220,8 @@ def _validate_and_encode(
 
 
 @contextmanager
-def _with_cloud_token(requester: Requester) -> Iterator[None]:
-    """Let the constraints that run in the block query the cloud with the caller's token."""
+def with_cloud_token(requester: Requester) -> Iterator[None]:
+    """Let the constraints and plan checks that run in the block query the cloud with the caller's token."""
     reset = TOKEN.set(requester.token)
     try:
         yield
@@ -225,7 +240,7 @@ def _parse_request(context: WorkerContext, raw: bytes, requester: Requester) -> 
     request = convert(body, StackRequest)
     if request.files_container:
         sent, bytes_left = request.files or {}, context.settings.max_request_bytes - len(raw)
-        with _with_cloud_token(requester):
+        with with_cloud_token(requester):
             body["files"] = read_container(request.files_container, sent, bytes_left) | sent
     if request.template is None and request.template_url and not request.adopt_stack_data:
         settings = context.settings

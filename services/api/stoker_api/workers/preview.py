@@ -2,10 +2,9 @@
 
 import time
 from collections import defaultdict
-from typing import Final, Literal
+from typing import Literal
 
 from stoker_api.encoding import Encoded, encode_body, iso_time
-from stoker_api.errors import BadRequest
 from stoker_api.links import Links
 from stoker_api.schemas.responses.common import link
 from stoker_api.schemas.responses.previews import (
@@ -17,31 +16,17 @@ from stoker_api.schemas.responses.previews import (
     UpdatePreviewResponse,
 )
 from stoker_api.workers.context import WorkerContext
+from stoker_api.workers.dry_runs import Proposal, for_new_stack, predict
 from stoker_api.workers.prepare import PreparedRevision
-from stoker_api.workers.stored import DecryptedTree
-from stoker_converge.model.rows import RootState, Stack
-from stoker_converge.plan.preview import Preview, ResourceChange, preview
-from stoker_converge.state.tree import Tree
+from stoker_converge.plan.preview import ResourceChange
 from stoker_hot.values import Json
-from stoker_store.api.trees import EncryptedTree
-
-_NEXT_REVISION: Final = 2**31
-"""The number that the previewed revision has in the dry run. It is higher than any stored number."""
 
 
 def create(
     context: WorkerContext, new: PreparedRevision, *, project: str, stack_id: str, links: Links
 ) -> Encoded[CreatePreviewResponse]:
     """Return what a create would make. As in Heat, the id of the stack is shown as "None"."""
-    now = time.time()
-    tree = Tree(
-        RootState(root_id=stack_id, project=project),
-        [Stack(id=stack_id, name=new.name, created_at=now)],
-        [],
-        templates={1: new.template_set(context)},
-        catalog=context.catalog,
-    )
-    result = preview(tree, stack_id=stack_id, revision=1, now=now)
+    now, result = time.time(), predict(context, for_new_stack(project, stack_id, new)).preview
     stack: PreviewedStack = {
         "id": "None",
         "links": [link(links.stack(project, new.name, "None"))],
@@ -68,12 +53,13 @@ def create(
 
 
 def update(
-    context: WorkerContext, tree: EncryptedTree, stack_id: str, new: PreparedRevision, *, show_nested: bool
+    context: WorkerContext, proposal: Proposal, *, show_nested: bool
 ) -> Encoded[UpdatePreviewResponse]:
     """Return what an update would change. Heat's lists cover nested stacks only with `show_nested`."""
-    result = _dry_run(context, tree, stack_id, new)
+    result, stack_id, new = predict(context, proposal).preview, proposal.stack_id, proposal.new
+    assert new
     lists: HeatResourceChanges = {"unchanged": [], "updated": [], "replaced": [], "added": [], "deleted": []}
-    formatter = _HeatFormatter(context, tree.project, result.changes)
+    formatter = _HeatFormatter(context, proposal.project, result.changes)
     for change in result.changes:
         if show_nested or change.stack_id == stack_id:
             lists[_heat_list_name(change)].append(
@@ -87,35 +73,6 @@ def update(
             "warnings": new.warnings,
         }
     )
-
-
-def require_no_cycle(
-    context: WorkerContext, tree: EncryptedTree, stack_id: str, new: PreparedRevision
-) -> None:
-    """Refuse an update whose clean-up policies form a cycle."""
-    _dry_run(context, tree, stack_id, new)
-
-
-def _dry_run(
-    context: WorkerContext, encrypted: EncryptedTree, stack_id: str, new: PreparedRevision
-) -> Preview:
-    """Predict an update of the stored tree, or refuse the update if its clean-up policies form a cycle."""
-    stored = DecryptedTree(context, encrypted)
-    tree = Tree(
-        stored.root_state,
-        stored.stacks.values(),
-        stored.resources,
-        templates=stored.template_sets | {_NEXT_REVISION: new.template_set(context)},
-        catalog=context.catalog,
-    )
-    result = preview(tree, stack_id=stack_id, revision=_NEXT_REVISION, now=time.time())
-    if result.cycle is not None:
-        raise BadRequest(
-            "The clean-up policies form a cycle, in which each of these waits for the next: "
-            + " -> ".join(result.cycle),
-            "CircularDependencyException",
-        )
-    return result
 
 
 def _heat_list_name(

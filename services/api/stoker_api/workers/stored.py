@@ -7,7 +7,9 @@ from stoker_api.errors import NotSupported, quoted
 from stoker_api.workers.context import WorkerContext
 from stoker_converge.model.rows import Resource, Stack
 from stoker_converge.state import bindings
+from stoker_converge.state.tree import Tree
 from stoker_converge.state.upgrades import upgrade_row
+from stoker_hot.schema import Catalog
 from stoker_hot.stack.identity import StackIdentity
 from stoker_hot.stack.scope import Scope
 from stoker_hot.stack.template_set import TemplateSet
@@ -68,7 +70,8 @@ def nested_template_set(
             environment,
             name,
             parent=parent,
-            schema_versions=template_set.bundle.schema_versions,
+            schema_versions=bundle.schema_versions,
+            moved_from=bundle.moved_from,
         )
     )
 
@@ -89,6 +92,11 @@ class DecryptedTree:
             number: context.template_set(encrypted.decrypt_revision(vault, number))
             for number in encrypted.revisions
         }
+
+    def to_tree(self, catalog: Catalog) -> Tree:
+        """Return the rows as the engine's tree, which then shares them with this object."""
+        stacks = self.stacks.values()
+        return Tree(self.root_state, stacks, self.resources, templates=self.template_sets, catalog=catalog)
 
     def current_resources(self) -> dict[str, dict[str, Resource]]:
         """Return each resource's current generation, or else its newest, by stack id and then by name."""

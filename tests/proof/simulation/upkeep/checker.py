@@ -115,7 +115,9 @@ class UpkeepChecker(GuaranteeChecker):
             self._started_by[event.resource_id] = event.operation
             self.actions += 1
             if self.actions > _MAX_ACTIONS:
-                raise Violation(Guarantee.REPAIR_SETTLES, f"the actions have no end; the last is on {event.path}")
+                raise Violation(
+                    Guarantee.REPAIR_SETTLES, f"the actions have no end; the last is on {event.path}"
+                )
             self._check_plan_has_shown(event)
             self._check_repair_may_create(event)
         self._paths.add(event.path)

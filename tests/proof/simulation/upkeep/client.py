@@ -108,7 +108,7 @@ class UpkeepClient(SimulatedClient):
         if saved is None:
             return
         planned, id, serial, findings, shown = saved
-        if tree.root_state.serial != serial or self._tables.has_unread_commands:
+        if tree.root_state.serial != serial or not self._is_at_rest(tree):
             self._cluster.count("request: refused, because its plan is stale")
             return
         update = replace(request, kind="update", tree=planned.tree)
@@ -147,7 +147,7 @@ class UpkeepClient(SimulatedClient):
             self._cluster.count("ending: no drift is left")
         elif self._may_stay(wrong):
             self._cluster.count("ending: drift is left, which a repair must not correct")
-            if wrong and not self._tree.load().root_state.warnings:
+            if wrong and self._checker.completed_tree and not self._tree.load().root_state.warnings:
                 raise Violation(Guarantee.REPAIR_SETTLES, f"{wrong[0]} has drifted, and no warning says so")
         else:
             raise Violation(Guarantee.REPAIR_SETTLES, f"{(wrong or stale)[0]} is never repaired")

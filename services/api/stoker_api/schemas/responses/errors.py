@@ -20,12 +20,16 @@ class TemplateDiagnostic(TypedDict):
 
 
 class ErrorDetail(TypedDict):
-    """The cause of an error. Clients may rely on `type`, but the words of `message` may change."""
+    """The cause of an error. Clients may rely on `type`, but the words of `message` may change.
+
+    `plan_id` names the plan that was made from a request which needs approval.
+    """
 
     type: str
     message: str
     traceback: None
     diagnostics: NotRequired[list[TemplateDiagnostic]]
+    plan_id: NotRequired[str]
 
 
 class ErrorResponse(TypedDict):

@@ -25,6 +25,9 @@ class StackSummary(TypedDict):
 
     An imported stack has `origin`, its id in Heat, and `needs_credentials`, which is true while it cannot
     scale or repair. `in_heat` marks a stack that Heat holds.
+
+    A root has `drifted` if it is watched and resources have drifted, and `warning` if a scaling or a repair
+    has failed, or repair is held.
     """
 
     id: str
@@ -44,6 +47,8 @@ class StackSummary(TypedDict):
     origin: NotRequired[str]
     needs_credentials: NotRequired[bool]
     in_heat: NotRequired[bool]
+    drifted: NotRequired[int]
+    warning: NotRequired[str]
 
 
 class WithOutputs(TypedDict):
@@ -69,6 +74,9 @@ class StackDetail(StackSummary, WithOutputs):
     path: str
     revision: int
     sequence: int
+    protected: bool
+    requires_approval: bool
+    drift_mode: str
 
 
 class StackReference(TypedDict):

@@ -1,0 +1,1 @@
+"""The tables of drift detection: the scans that executors run, drift checks, policies and freezes."""

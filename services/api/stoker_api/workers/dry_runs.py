@@ -1,0 +1,107 @@
+"""Predicts a request with a dry run of the planner's own code, for previews, plans and early refusals."""
+
+import time
+from dataclasses import dataclass
+from typing import Final
+
+from stoker_api.errors import BadRequest, Conflict, Protected
+from stoker_api.workers.context import WorkerContext
+from stoker_api.workers.drift import failed_reads
+from stoker_api.workers.prepare import PreparedRevision
+from stoker_api.workers.stored import DecryptedTree
+from stoker_converge.model.commands import Command, CommandRequest, CreateStack
+from stoker_converge.model.drift import Finding
+from stoker_converge.model.operations import Converge, Destroy
+from stoker_converge.model.rows import RootState, Stack
+from stoker_converge.operations.commands import goal_of
+from stoker_converge.plan.preview import Preview, preview
+from stoker_converge.runtime import reasons
+from stoker_converge.runtime.traversal import Failure
+from stoker_converge.state.tree import Tree
+from stoker_store.api.trees import EncryptedTree
+from stoker_store.drift.checks import EncryptedFindings
+
+NEXT_REVISION: Final = 2**31
+"""The number that a new revision has in a dry run. It is higher than any stored number."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proposal:
+    """A request that has not been stored, with all that a dry run of it reads."""
+
+    project: str
+    stack_id: str
+    request: CommandRequest
+    """If there is a `new` revision, it names `NEXT_REVISION`."""
+    new: PreparedRevision | None = None
+    tree: EncryptedTree | None = None
+    """None for a stack that does not exist yet."""
+    findings: EncryptedFindings | None = None
+
+
+def for_new_stack(project: str, stack_id: str, new: PreparedRevision) -> Proposal:
+    return Proposal(project=project, stack_id=stack_id, request=CreateStack(revision=NEXT_REVISION), new=new)
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The result of a dry run, with the state that it started from."""
+
+    preview: Preview
+    serial: int
+    findings: list[Finding] | None
+
+
+def predict(context: WorkerContext, proposal: Proposal, plan_id: str | None = None) -> Prediction:
+    """Run a request that changes the definition or deletes. Refuse one whose clean-up forms a cycle."""
+    tree, goal = _tree_of(context, proposal), goal_of(proposal.request)
+    assert isinstance(goal, Converge | Destroy)
+    findings, unread = None, []
+    if proposal.findings is not None:
+        if proposal.findings.progress.serial != tree.root_state.serial:
+            raise Conflict("The stack changed while its objects were being read. Try again.", "StackChanged")
+        findings = proposal.findings.decrypt(context.vault)
+        unread = failed_reads(tree, proposal.stack_id, findings, proposal.findings.progress.pools)
+    action = Command(number=0, stack_id=proposal.stack_id, request=proposal.request).action
+    result = preview(
+        tree,
+        stack_id=proposal.stack_id,
+        goal=goal,
+        action="UPDATE" if action is None or action == "CREATE" else action,
+        now=time.time(),
+        findings=findings,
+        plan_id=plan_id,
+    )
+    if result.cycle is not None:
+        raise BadRequest(
+            "The clean-up policies form a cycle, in which each of these waits for the next: "
+            + " -> ".join(result.cycle),
+            "CircularDependencyException",
+        )
+    if unread:
+        result.error = reasons.failed("CHECK", (Failure(row.path, cause) for row, cause in unread))
+    return Prediction(result, tree.root_state.serial, findings)
+
+
+def require_allowed(context: WorkerContext, proposal: Proposal) -> None:
+    """Refuse a request that protection, an impossible move or its clean-up policies would stop midway."""
+    if refusals := predict(context, proposal).preview.refusals:
+        causes = reasons.listed(refusals)
+        if any(refusal.is_protection for refusal in refusals):
+            raise Protected(
+                f"Nothing was changed. {causes}. To allow that, update the stack with"
+                " `update_policy: {protect: false}` in place of `true`."
+            )
+        raise BadRequest(f"Nothing was changed. {causes}.", "StackValidationFailed")
+
+
+def _tree_of(context: WorkerContext, proposal: Proposal) -> Tree:
+    new = {NEXT_REVISION: proposal.new.template_set(context)} if proposal.new else {}
+    if proposal.tree is not None:
+        stored = DecryptedTree(context, proposal.tree)
+        stored.template_sets |= new
+        return stored.to_tree(context.catalog)
+    assert proposal.new
+    root = Stack(id=proposal.stack_id, name=proposal.new.name, created_at=time.time())
+    state = RootState(root_id=root.id, project=proposal.project)
+    return Tree(state, [root], [], templates=new, catalog=context.catalog)
