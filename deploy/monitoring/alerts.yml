@@ -78,6 +78,27 @@ groups:
         annotations:
           summary: "Over one change a second is refused without an audit record of its own. Look for a client that loops, or that has a wrong token."
 
+      - alert: StokerRepairOrScalingFailing
+        expr: max(stoker_stacks_with_warnings) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A stack's scaling or repair has failed, or its repair is held. `stoker stack list` gives the cause."
+
+      - alert: StokerDriftUnreadable
+        expr: sum(increase(stoker_drift_reads_total{result="failed"}[15m])) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Reads of real objects keep failing, so their drift is unknown. `stoker stack drift` gives the cause."
+
+      - alert: StokerScansBehind
+        expr: max(stoker_scan_lag_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A periodic scan is over five minutes behind its interval. Raise drift_reads_per_second, add executors, or lengthen the interval."
+
       - alert: StokerExecutorsKeepDying
         expr: sum(increase(stoker_lost_executors_total[15m])) > 3
         labels: {severity: warning}

@@ -21,6 +21,7 @@ channels:
       prefix: {description: The setting STOKER_TOPIC_PREFIX., default: stoker}
     messages:
       event: {$ref: "#/components/messages/event"}
+      driftEvent: {$ref: "#/components/messages/driftEvent"}
   audit:
     address: "{prefix}.audit.v1"
     parameters:
@@ -32,7 +33,7 @@ operations:
   publishEvents:
     action: send
     channel: {$ref: "#/channels/events"}
-    messages: [{$ref: "#/channels/events/messages/event"}]
+    messages: [{$ref: "#/channels/events/messages/event"}, {$ref: "#/channels/events/messages/driftEvent"}]
   publishAuditRecords:
     action: send
     channel: {$ref: "#/channels/audit"}
@@ -48,6 +49,17 @@ components:
         properties:
           content-type: {const: application/cloudevents+json}
       payload: {$ref: event.v1.json}
+      bindings:
+        kafka:
+          key: {type: string, format: uuid, description: The root stack's id.}
+    driftEvent:
+      title: A change in a resource's drift, or a step of its automatic repair
+      headers:
+        type: object
+        required: [content-type]
+        properties:
+          content-type: {const: application/cloudevents+json}
+      payload: {$ref: drift-event.v1.json}
       bindings:
         kafka:
           key: {type: string, format: uuid, description: The root stack's id.}

@@ -34,6 +34,7 @@ RECORD_NOTHING = {
     **dict.fromkeys(
         (f"find_stack_for_{method}" for method in ("post", "put", "patch", "delete")), "It only redirects."
     ),
+    "start_drift_check": "It only reads the objects.",
     "sign_in": "It stores nothing, and the identity service issues the token.",
 }
 """The routes with a changing method that leave no record, with the reason."""
@@ -75,7 +76,7 @@ def test_every_route_that_changes_or_exports_leaves_one_record_and_no_other_rout
     document = stoker.api.get(f"{stoker.root_url}/openapi.json").json()
     changing = {id for id, (method, _, _) in routes.operations_by_id(document).items() if method != "GET"}
     with stoker.client(unique_name(), "admin") as api:
-        call = RecordingClient(document, stoker.root_url, api)
+        call = RecordingClient(document, stoker, api)
         routes.call_routes_that_succeed(call)
 
     assert RECORD_NOTHING.keys() <= changing

@@ -28,7 +28,7 @@ from tests.support.waiting import eventually
 JSON = "application/json"
 WITHOUT_BODY = {
     "delete_stack", "abandon_resource", "delete_snapshot", "restore_snapshot", "delete_config",
-    "delete_deployment", "check_health", "advance_import",
+    "delete_deployment", "check_health", "advance_import", "discard_plan",
 }  # fmt: skip
 OPEN_SCHEMAS = {"ServerMetadataResponse"}
 """The schemas whose objects have further keys, which come from a template."""
@@ -51,10 +51,11 @@ def operations_by_id(document):
 class CheckingClient:
     """Sends requests by operation id, and checks each response against the document."""
 
-    def __init__(self, document, root_url, api):
+    def __init__(self, document, stoker, api):
         self.api = api
+        self.other_user = lambda: stoker.client(api.project)
         self.succeeded = set()
-        self._root_url = root_url
+        self._root_url = stoker.root_url
         self._operations = operations_by_id(document)
         # The document allows new keys. Here they fail, so that a key cannot go undeclared.
         self._schemas = {
@@ -235,6 +236,34 @@ def call_import_routes(call):
     call("list_stacks")
 
 
+def call_plan_and_drift_routes(call):
+    request = {"stack_name": "planned", "template": template({"a": fake_resource(value="first")})}
+    plan = call("plan_create", request)["plan"]
+    url = f"/stacks/planned/{plan['stack_id']}"
+    call("apply_plan", plan_id=plan["id"])
+    call.api.wait(url)
+    stack = in_stack(url)
+    check = call("start_drift_check", **stack)["drift_check"]
+    call("show_drift_check", check_id=check["id"], wait=30, **stack)
+    call("set_drift_policy", {"mode": "report"}, **stack)
+    call("freeze_repair", {"scope": "stack", "stack": "planned"})
+    call("show_drift_policy", **stack)
+    call("list_freezes")
+    call("unfreeze_repair", {"scope": "stack", "stack": "planned"})
+    call("set_protection", {"enabled": True}, **stack)
+    call("set_approval", {"enabled": True}, **stack)
+    change = {"template": template({"a": fake_resource(value="second")})}
+    for operation_id in ("plan_update", "plan_patch"):
+        plan = call(operation_id, change, **stack)["plan"]
+    for operation_id in ("show_plan", "show_plan_markdown", "discard_plan"):
+        call(operation_id, plan_id=plan["id"])
+    with call.other_user() as other:
+        refusal = other.put(url, json=change).json()
+    call("approve_plan", plan_id=refusal["error"]["plan_id"])
+    call("update_stack", change, status=409, **stack)
+    call("list_plans", stack="planned")
+
+
 def call_routes_that_succeed(call):
     """Call every route but `sign_in` with success. The test of the audit trail uses this too."""
     call_discovery_routes(call)
@@ -242,6 +271,7 @@ def call_routes_that_succeed(call):
     call_routes_of_unfinished_stacks(call)
     call_software_routes(call)
     call_import_routes(call)
+    call_plan_and_drift_routes(call)
     call("list_audit_records", limit=1000)
 
 
@@ -277,7 +307,7 @@ def test_every_referenced_schema_is_defined_under_a_plain_name(document):
 def test_real_responses_of_every_route_match_the_document(stoker, document):
     """Routes are called by operation id, so this test also fails if an id changes."""
     with stoker.client(unique_name(), "admin") as api:
-        call = CheckingClient(document, stoker.root_url, api)
+        call = CheckingClient(document, stoker, api)
 
         call_routes_that_succeed(call)
         call_routes_with_errors(call)

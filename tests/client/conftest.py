@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.local_types import LocalFiles
 from tests.support.servers import unique_name
 from tests.support.shell import run_in_process
 
@@ -47,6 +48,12 @@ def offline_cli(tmp_path, monkeypatch):
     """Commands that run in a temporary folder, with no server configured."""
     monkeypatch.chdir(tmp_path)
     return StackCommands()
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Builds templates of local files in a temporary folder."""
+    return LocalFiles(tmp_path / "site")
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ class CloudProxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.before_response = lambda change: None
         self.before_request = lambda method, path: None
+        self.is_down = False
+        """While this is set, every request gets a 503."""
         self.upstream = httpx.Client(timeout=300, trust_env=False)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -39,6 +41,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {key: value for key, value in self.headers.items() if key.lower() != "host"}
         url = httpx.URL(CATALOG[kind]).join(f"/{path}")
+        if self.server.is_down:
+            return self.send_error(503)
         if self.command != "GET":
             self.server.before_request(self.command, path)
         response = self.server.upstream.request(self.command, url, content=body, headers=headers)

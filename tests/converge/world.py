@@ -11,11 +11,14 @@ from msgspec import msgpack
 
 from stoker_converge.container_types.schemas import CONTAINER_SCHEMAS
 from stoker_converge.engine import Engine
-from stoker_converge.model.commands import Command, CreateStack, UpdateStack
+from stoker_converge.model.commands import Command, CreateStack, ReportDrift, UpdateStack
+from stoker_converge.model.drift import Finding, ScanSummary
 from stoker_converge.model.operations import Converge
+from stoker_converge.model.plans import AppliedPlan
 from stoker_converge.model.rows import RootState, Stack
 from stoker_converge.model.tasks import Outcome
 from stoker_converge.plan.preview import preview
+from stoker_converge.state import drift
 from stoker_converge.state.tree import Tree
 from stoker_hot.schema import Attribute, Property, TypeSchema
 from stoker_hot.stack.template_set import TemplateSet
@@ -30,8 +33,15 @@ PROPERTIES = {
 }
 ATTRIBUTES = {"value": Attribute(), "uses": Attribute()}
 POLICY = ("auto_scaling_group_id", "scaling_adjustment", "adjustment_type", "cooldown")
+
+
+def _server_effects(old, new):
+    return {"value": new["value"]} if new.get("value") in ("restart", "rebuild") else {}
+
+
 SCHEMAS = [
-    TypeSchema("Thing", "", PROPERTIES, ATTRIBUTES),
+    TypeSchema("Thing", "", PROPERTIES, ATTRIBUTES, holds_data="none"),
+    TypeSchema("Server", "", PROPERTIES, ATTRIBUTES, holds_data="ephemeral", effects=_server_effects),
     TypeSchema("OS::Heat::Value", "", PROPERTIES, {"value": Attribute()}),
     TypeSchema("Wait", "", PROPERTIES, ATTRIBUTES, pure_wait=True),
     TypeSchema("Disk", "", PROPERTIES, ATTRIBUTES, repairs=True),
@@ -46,6 +56,10 @@ CATALOG = CONTAINER_SCHEMAS | {schema.name: schema for schema in SCHEMAS}
 def thing(type="Thing", cleanup=None, after=(), **properties):
     policy = {"update_policy": {"cleanup": cleanup}} if cleanup else {}
     return {"type": type, "properties": properties, "depends_on": list(after), **policy}
+
+
+def with_policy(resource, **policy):
+    return resource | {"update_policy": resource.get("update_policy", {}) | policy}
 
 
 def ref(name):
@@ -96,6 +110,8 @@ class World:
         self.stacks = {ROOT: Stack(id=ROOT, name="shop", created_at=self.now)}
         self.objects, self.log, self.deleted_in_use, self.peak = {}, [], [], 0
         self.blocked, self.failing, self.cancelled = set(), set(), set()
+        self.declining, self.unhealthy = set(), set()
+        """The paths whose updates ask for a replacement, and the ids of the objects that have failed."""
         self.engine = None
 
     def load(self):
@@ -145,7 +161,7 @@ class World:
         self.templates[number] = TemplateSet(bundle, self.catalog)
         return number
 
-    def command(self, request, stack=ROOT, rollback=False, timeout=3600):
+    def command(self, request, stack=ROOT, rollback=False, timeout=3600, **plan):
         """Give the engine a request, and run no action."""
         self.number += 1
         command = Command(
@@ -154,6 +170,7 @@ class World:
             request=request,
             timeout_seconds=timeout,
             rollback_on_failure=rollback,
+            **plan,
         )
         self.step([stored(command)])
 
@@ -174,6 +191,38 @@ class World:
     def preview(self, *arguments, **options):
         revision = self.revise(*arguments, **options)
         return preview(self.load(), stack_id=ROOT, goal=Converge(revision=revision), now=self.now)
+
+    def read_all(self):
+        """Return each row that has an object to read, with what a read of that object finds."""
+        found = []
+        for row in filter(drift.has_object_to_read, self.rows.values()):
+            real, finding = self.objects.get(row.physical_id), {"traversal": row.last_action_traversal}
+            finding |= {"differences": drift.differences(row, real)} if real else {"loss": "gone"}
+            finding |= {"loss": "unhealthy"} if row.physical_id in self.unhealthy else {}
+            found.append((row, Finding(resource_id=row.id, **finding)))
+        return found
+
+    def scan(self, mode="repair", frozen=False):
+        """Report what a periodic scan finds, and run the repair that follows."""
+        found = self.read_all()
+        summary = ScanSummary(pool="default", started_at=self.now + 0.5, checked=len(found))
+        news = [finding for row, finding in found if drift.is_news(row, finding)]
+        self.now += 1
+        return self.do(ReportDrift(findings=news, mode=mode, finished=summary, frozen=frozen))
+
+    def plan(self, *arguments, **options):
+        """Read the objects, and return a plan's preview with a function that applies the plan."""
+        revision, id = self.revise(*arguments, **options), str(uuid.UUID(int=self.number))
+        findings, goal = (
+            [finding for _, finding in self.read_all()],
+            Converge(revision=revision, repair_drift=True),
+        )
+        shown = preview(self.load(), stack_id=ROOT, goal=goal, now=self.now, findings=findings, plan_id=id)
+        request, plan = (
+            UpdateStack(revision=revision, repair_drift=True),
+            AppliedPlan(id=id, limits=shown.limits),
+        )
+        return shown, lambda **options: self.do(request, plan=plan, findings=findings, **options)
 
     def settle(self):
         """Run every action that is not blocked, and return the root's status."""
@@ -203,6 +252,9 @@ class World:
             if isinstance(value := task.properties.get("value"), str):  # Providers quote a piece of a value.
                 outcome.reason += f" at {value[1:9]!r}" if len(value) > 8 else ""
             return outcome
+        if task.verb == "update" and task.path in self.declining:
+            outcome.kind = "replace"
+            return outcome
         self.log.append(f"{task.verb} {task.path}")
         id = task.physical_id
         if task.verb in ("create", "update"):
@@ -216,7 +268,8 @@ class World:
                 (task.path, one["path"]) for one in self.objects.values() if id in json.dumps(one)
             ]
         elif task.verb in ("read", "adopt"):
-            outcome.kind = "done" if id in self.objects else "gone"
+            outcome.unhealthy = id in self.unhealthy
+            outcome.kind = "done" if id in self.objects and not outcome.unhealthy else "gone"
             outcome.observed = dict(self.objects.get(id, {}))
             outcome.attributes = {key: outcome.observed.get(key) for key in ATTRIBUTES}
         elif task.verb == "snapshot":
@@ -235,6 +288,10 @@ class World:
 
     def state(self, path):
         return state_of(self.row(path))
+
+    def changes(self):
+        """Like `take_log`, without the reads."""
+        return [line for line in self.take_log() if not line.startswith("read")]
 
     def take_log(self):
         """Return what the cloud has done since the last call."""

@@ -11,11 +11,13 @@ import yaml
 
 from stoker_bus.cloudevents import CONTENT_TYPE, cloud_event
 from stoker_converge.model.events import Event
+from tests.converge.world import ROOT, World, thing
 from tests.support.bus import event
 from tests.support.commands import REPOSITORY
 
 SCHEMAS = REPOSITORY / "docs" / "schemas"
 CURRENT_SCHEMA = json.loads((SCHEMAS / "event.v1.json").read_text())
+DRIFT_SCHEMA = json.loads((SCHEMAS / "drift-event.v1.json").read_text())
 FIRST_SCHEMA = json.loads(Path(__file__).with_name("first_published_event.v1.json").read_text())
 """Never edit this schema. A change that breaks it needs new event types, such as `stoker.stack.v2`."""
 
@@ -70,8 +72,22 @@ def test_the_schema_has_every_field_and_value_that_the_code_can_send():
 
     assert sent.keys() == CURRENT_SCHEMA["properties"].keys()
     assert sent["data"].keys() == data.keys()
-    for name in ("kind", "action", "status"):
+    drift_kinds = DRIFT_SCHEMA["properties"]["data"]["properties"]["kind"]["enum"]
+    assert set(get_args(hints["kind"])) == {*data["kind"]["enum"], *drift_kinds}
+    for name in ("action", "status"):
         assert set(get_args(hints[name])) == set(data[name]["enum"])
+
+
+def test_the_events_of_a_repair_fit_their_own_schema():
+    world = World()
+    world.apply({"a": thing(), "b": thing("Disk")})
+    world.objects.clear()
+    world.scan()
+    events = [each for each in world.events if each.kind in ("drift", "repair")]
+
+    assert {each.status for each in events} == {"IN_PROGRESS", "COMPLETE", "FAILED"}
+    for each in events:
+        jsonschema.validate(cloud_event(ROOT, "shop", each), DRIFT_SCHEMA)
 
 
 def test_the_asyncapi_document_refers_to_the_event_schema():

@@ -170,7 +170,7 @@ def _keep_order(tree: Tree, row: Resource, around_before: list[Resource]) -> Non
     users = tree.existing(sorted(tree.dependents.get(row.id, ())))
     for owner in (owner for owner in around_before if owner.id not in around):
         uses += (*owner.requires, *owner.previous_requires)
-        users.append(owner)
+        users += tree.existing(sorted(tree.dependents.get(owner.id, ())))
     inside = {row.id, *around}
 
     def outside_of_row(rows: list[Resource]) -> list[Resource]:

@@ -102,7 +102,8 @@ class Preview:
     """The actions that these changes allow, if they are applied as a plan."""
     refusals: list[Failure]
     """What protection or an impossible move would stop the operation at."""
-    objects: list[ObjectChange] = field(repr=False)
+    objects: list[ObjectChange] = field(repr=False, compare=False)
+    """For the plan checks only. Their values are not masked, so they are no part of what a preview shows."""
     error: str | None = None
     """Why the operation would fail, if the dry run did."""
     cycle: list[str] | None = None
@@ -148,7 +149,16 @@ def preview(
 
 class _PreviewBuilder:
     def __init__(self, dry_run: DryRun) -> None:
-        self._planned, self._before, self._after = dry_run.changes, dry_run.before, dry_run.after
+        self._before, self._after = dry_run.before, dry_run.after
+        # A dependent of a rolling group can be updated, and then deleted. Only the delete is shown.
+        self._planned = {
+            key: change
+            for key, change in dry_run.changes.items()
+            if change.before is None or self._remains(key)
+        }
+        self._changed_before_delete = [
+            change.path for key, change in dry_run.changes.items() if key not in self._planned
+        ]
         stacks = (*self._before.stacks.values(), *self._after.stacks.values())
         self._masker = Masker(text for stack in stacks for text in stack.secrets)
         self._copies = dry_run.copies
@@ -162,6 +172,9 @@ class _PreviewBuilder:
         for id in self._deletions:
             if dry_run.copies[id].cleanup in EARLY_POLICIES and dry_run.copies[id].retired:
                 self._deleted_early.update(row.id for row in self._before.subtree([self._before.rows[id]]))
+
+    def _remains(self, key: tuple[str, str]) -> bool:
+        return key[0] in self._after.stacks and bool(self._after.generations(*key))
 
     def cycle(self) -> list[str] | None:
         """Return the first cycle that a `delete_first` replacement forms with its dependents' policies."""
@@ -197,7 +210,7 @@ class _PreviewBuilder:
 
     def limits(self, changes: list[ResourceChange]) -> PlanLimits:
         """Return the actions that the changes show, and no others."""
-        impacts: dict[str, list[Impact]] = {}
+        impacts: dict[str, list[Impact]] = {path: ["replace"] for path in self._changed_before_delete}
         for change in changes:
             shown: list[Impact] = [*_IMPACTS.get(change.verdict, ()), *change.effects]
             if shown:
@@ -255,6 +268,8 @@ class _PreviewBuilder:
         )
         if before is None:
             change.adopts = "adopt" in desired.resolved.update_policy
+            if not self._remains((stack.id, change.name)):
+                change.reason = "a rolling update needs it for a while, and then deletes it"
             if path := moved_from(desired.definition.declaration):
                 change.reason = f"there is no resource at its moved_from, {path}"
         else:

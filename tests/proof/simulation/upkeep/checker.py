@@ -6,8 +6,8 @@ from tests.proof.simulation.provider import is_rebuild
 from tests.proof.simulation.tree_model import walk
 
 _SHOWN_VERDICTS = {
-    "CREATE": {"added", "replaced", "may_replace"},
-    "UPDATE": {"updated", "replaced", "may_replace"},
+    "CREATE": {"added", "replaced", "may_replace", "deleted"},
+    "UPDATE": {"updated", "replaced", "may_replace", "deleted"},
     "DELETE": {"deleted", "replaced", "may_replace"},
 }
 _MAX_ACTIONS = 3000
