@@ -10,6 +10,7 @@ from tests.proof.simulation.run import run_scenario
 from tests.proof.simulation.scenario import generate_scenario
 from tests.proof.simulation.shrink import shrink
 from tests.proof.simulation.tree_model import walk
+from tests.proof.simulation.upkeep import scenario as upkeep_scenario
 
 
 def test_every_guarantee_holds_in_a_hundred_seeds_that_reach_the_rare_states():
@@ -34,6 +35,19 @@ def test_every_guarantee_holds_in_a_hundred_seeds_that_reach_the_rare_states():
         "fault: another tenant has a slow step",
         "fault: an executor loses the answer to its commit",
         "tree: over 100 objects at once",
+    }
+
+
+def test_plans_protection_and_repair_hold_in_a_hundred_seeds():
+    summary = run_seeds(range(100), upkeep_scenario.generate_scenario)
+
+    assert summary.violations == {}, "See why with: python -m tests.proof simulate --upkeep --replay SEED"
+    assert summary.seeds_by_case.keys() >= {
+        "ending: a plan is applied",
+        "ending: protection stops an operation",
+        "ending: drift is left, which a repair must not correct",
+        "repair: COMPLETE",
+        "repair: FAILED",
     }
 
 

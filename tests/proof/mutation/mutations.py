@@ -8,6 +8,8 @@ _RUNNER = "services/executor/stoker_executor/attempt_runner.py"
 _DECISIONS = "services/reaper/stoker_reaper/decisions.py"
 _WORKER = "services/planner/stoker_planner/worker.py"
 _SIMULATE = ("simulate", "--seeds=20000", "--stop")
+_UPKEEP = (*_SIMULATE, "--upkeep")
+_GUARDS = f"{_ENGINE}/runtime/guards.py"
 
 
 class Edit(NamedTuple):
@@ -42,6 +44,25 @@ def _tests(*arguments):
 
 
 MUTATIONS = [
+    _edit("plan-limits", "An applied plan is not enforced", _GUARDS,
+          "return plan.limits if plan and not traversal.is_dry_run else None", "return None", _UPKEEP),
+    _edit("plan-findings", "An apply ignores what its plan has read", f"{_ENGINE}/operations/commands.py",
+          "if command.findings is not None:", "if command.findings is None:", _UPKEEP),
+    _edit("plan-names", "An apply draws new names for members", f"{_ENGINE}/apply/groups/membership.py",
+          "derive_token(plan.id,", "derive_token(tree.new_token(),", _UPKEEP),
+    _edit("protect-replace", "A protected resource is rebuilt or replaced", _GUARDS,
+          'if "replace" in impacts or "rebuild" in impacts:', "if traversal.operation.is_repair:", _UPKEEP),
+    _edit("protect-remove", "A protected resource is dropped", _GUARDS,
+          "return not (tree.protected or traversal.operation.is_repair) or may_delete(",
+          "return not traversal.operation.is_repair or may_delete(", _UPKEEP),
+    _edit("repair-empty", "A repair creates a lost disk again", _GUARDS,
+          'if holds_data == "persistent" else None', 'if holds_data == "" else None', _UPKEEP),
+    _edit("repair-data", "A repair replaces a dependent that holds data", _GUARDS,
+          'return None if holds_data == "none" or', "return None if holds_data or", _UPKEEP),
+    _edit("repair-dependents", "A repair does not update the dependents", f"{_ENGINE}/apply/repair.py",
+          "await refresh.run(source)", "pass", _UPKEEP),
+    _edit("repair-resume", "A stopped repair is forgotten", f"{_ENGINE}/operations/repairs.py",
+          "        if target.unfinished:\n            rows", "        if False:\n            rows", _UPKEEP),
     _edit("find", "A retried create does not look for its object", _RUNNER,
           "elif self._uncertain and (found := await self._find_objects()):", "elif found := []:"),
     _edit("poll", "A resumed action is assumed to have succeeded", _RUNNER,
