@@ -4,7 +4,15 @@ A workflow decides everything from the stored rows, so running it again does onl
 That is how a new planner resumes an operation, and how a dry run predicts one.
 """
 
-from stoker_converge.apply import deletion_policies, draining, forward, lifecycle, repair, stack_rows
+from stoker_converge.apply import (
+    deletion_policies,
+    draining,
+    forward,
+    lifecycle,
+    policies,
+    repair,
+    stack_rows,
+)
 from stoker_converge.apply.dependents import DependentRefresh
 from stoker_converge.apply.groups import scaling
 from stoker_converge.container_types.group_spec import is_group
@@ -108,6 +116,7 @@ async def _converge(traversal: Traversal, stack: Stack, goal: Converge) -> None:
     if not traversal.is_dry_run:
         await lifecycle.read_live_attributes(traversal, stack)
     await _clean_up(traversal, stack, not_refreshed)
+    policies.end_removed_protection(tree, stack)
 
 
 async def _clean_up(traversal: Traversal, stack: Stack, not_refreshed: set[int]) -> None:

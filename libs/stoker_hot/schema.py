@@ -17,6 +17,9 @@ contents, cannot be undone, or makes `update` ask for a replacement."""
 StoredPart: TypeAlias = Literal["properties", "attributes", "data"]
 HoldsData: TypeAlias = Literal["none", "ephemeral", "persistent"]
 
+TAKE_OVER = "stoker:take_over"
+"""The key in an adopt's data that says it comes from `update_policy`, not from an export or `external_id`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Property:

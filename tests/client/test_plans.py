@@ -144,6 +144,7 @@ def test_with_approval_a_direct_update_becomes_a_plan_that_needs_a_second_user(c
         ("suspend",),
         ("rollback", "--to", "1"),
         ("resource abandon", "a"),
+        ("resource mark", "a"),
         ("require-approval", "--off"),
     ],
     ids=lambda words: words[0],
@@ -239,3 +240,45 @@ def test_a_faulty_policy_is_refused_with_its_place(cli, files, policy, message):
     error = cli.create(template({"a": files.resource("a", "one", **policy)}), status=1).err
 
     assert message in error and "update_policy" in error
+
+
+def test_a_file_is_taken_over_and_then_managed_but_not_from_another_stack(cli, files):
+    cli.create(files.template(a="one"))
+    (files / "b").write_text("by hand")
+
+    def adopting(name, content):
+        return template({"new": files.resource(name, content, adopt=str(files / name))})
+
+    cli.update(adopting("b", "by hand"))
+    cli.update(adopting("b", "managed"))
+    assert (files / "b").read_text() == "managed"
+    other = run_in_process("stack", "create", unique_name(), "-t", cli.write("b.yaml", adopting("b", "mine")))
+    assert "belongs to another stack" in other.out + other.err
+    cli.stack("delete", "--yes")
+    assert not (files / "b").exists()
+
+
+def test_a_plan_shows_changes_that_need_no_action(cli, files):
+    cli.create(template({"a": files.resource("a", "one", protect=True)}))
+
+    shown = cli.stack("plan", "-t", cli.write("stack.yaml", files.template(a="one")), "--tags", "blue")
+
+    assert "it is no longer protected" in shown.out
+    assert "1 with a new policy" in shown.out
+    assert 'tags: null -> ["blue"]' in shown.err
+
+
+def test_only_the_same_kind_of_removal_is_repeated_without_approval(cli, users, tmp_path):
+    folder = tmp_path / "full"
+    cli.create(template({"d": {"type": "Stoker::Local::Directory", "properties": {"path": str(folder)}}}))
+    (folder / "data").touch()
+    cli.stack("require-approval")
+    id = plan_in(cli.stack("delete", "--yes", status=1))
+    with users("bob"):
+        cli.stack("approve", id)
+    cli.stack("apply", id, status=1)
+
+    assert plan_in(cli.stack("abandon", "--yes", status=1))
+
+    (folder / "data").unlink()
+    cli.stack("delete", "--yes")

@@ -1,10 +1,14 @@
 """`moved_from` and `adopt` change where a resource is, or who manages it, and never its object."""
 
+import json
 from random import Random
 
 import pytest
 
 from stoker_converge.model.commands import DeleteStack, UpdateStack
+from stoker_hot.stack.template_set import TemplateSet
+from stoker_hot.template.bundle import Bundle
+from stoker_hot.template.request import bundle_from_request
 from tests.converge.world import World, attr, param, ref, template, thing, with_policy
 
 PLACES = [(), ("left",), ("right",), ("left", "deep")]
@@ -52,7 +56,7 @@ def test_a_return_to_an_earlier_revision_moves_the_resource_back(world):
     world.apply({"c": moved(thing(), "b")})
     world.take_log()
 
-    assert world.do(UpdateStack(revision=world.revise({"a": thing()}), copy_of=1)) == "UPDATE_COMPLETE"
+    assert world.do(UpdateStack(revision=world.revise({"a": thing()}, copy_of=1))) == "UPDATE_COMPLETE"
 
     assert ([row.path for row in world.rows.values()], world.take_log()) == (["a"], [])
 
@@ -94,6 +98,82 @@ def test_an_update_takes_an_object_over_and_only_its_rollback_leaves_it(world):
     assert (world.id("b"), len(world.objects)) == ("mine", 2)
     world.apply({"b": with_policy(thing(image=2), adopt="mine")})
     assert list(world.objects) == [world.id("b")] != ["mine"]
+
+
+@pytest.mark.parametrize("cleanup", [None, "delete_first"])
+def test_adopt_applies_after_a_failed_adopt_and_never_after_a_failed_replacement(world, cleanup):
+    def adopting(image):
+        return {"a": with_policy(thing("Disk", cleanup=cleanup, image=image), adopt="mine")}
+
+    assert world.apply(adopting(1)) == "CREATE_FAILED"
+    world.objects["mine"] = {"type": "Disk", "path": "by hand"}
+    (shown,) = world.preview(adopting(1)).changes
+    assert (shown.kind(), shown.physical_id) == ("adopted", "mine")
+    assert (world.apply(adopting(1)), world.id("a")) == ("UPDATE_COMPLETE", "mine")
+
+    world.failing.add(("create", "a"))
+    assert world.apply(adopting(2)) == "UPDATE_FAILED"
+    world.failing.clear()
+
+    assert world.apply(adopting(2)) == "UPDATE_COMPLETE"
+    assert list(world.objects) == [world.id("a")] != ["mine"]
+
+
+def test_a_move_takes_the_place_of_a_create_that_has_failed(world):
+    world.apply({"old": thing("Disk")})
+    id = world.id("old")
+    world.failing.add(("create", "new"))
+    assert world.apply({"new": thing("Disk")}) == "UPDATE_FAILED"
+
+    shown, apply = world.plan({"new": moved(thing("Disk"), "old")})
+
+    assert [(c.path, c.kind()) for c in shown.changes] == [("new", "moved")]
+    assert apply() == "UPDATE_COMPLETE"
+    assert ([row.physical_id for row in world.rows.values()], list(world.objects)) == ([id], [id])
+
+
+def leaving_a_replaced_stack(cleanup):
+    files = {"taker.yaml": template({"db": moved(thing("Disk"), "/child.db")})}
+    return {"child": thing(cleanup=cleanup), "taker": thing("taker.yaml", after=["child"])}, None, files
+
+
+def test_a_replaced_stack_is_not_deleted_eagerly_before_its_resource_has_moved(world):
+    world.apply(
+        {"child": thing("c.yaml", cleanup="eager")}, files={"c.yaml": template({"db": thing("Disk")})}
+    )
+    id = world.id("child.db")
+
+    assert world.apply(*leaving_a_replaced_stack("eager")) == "UPDATE_COMPLETE"
+
+    assert world.id("taker.db") == id
+    assert id in world.objects
+
+
+@pytest.mark.parametrize(
+    ("update", "cause"),
+    [
+        (leaving_a_replaced_stack("delete_first"), "its own stack is deleted first"),
+        (({"child": moved(thing("Disk"), "child.db")},), "that name is in use"),
+        (({name: moved(thing("Disk"), "child.db") for name in "ab"},), "it moves to a"),
+    ],
+)
+def test_a_move_that_would_not_happen_is_refused(world, update, cause):
+    world.apply({"child": thing("c.yaml")}, files={"c.yaml": template({"db": thing("Disk")})})
+
+    (refusal,) = world.preview(*update).refusals
+
+    assert (refusal.path, cause in refusal.cause) == ("child.db", True)
+
+
+def test_a_return_to_a_name_that_is_in_use_again_is_refused(world):
+    world.apply({"a": thing()})
+    world.apply({"b": moved(thing(), "a")})
+    world.apply({"a": thing(), "b": thing()})
+
+    assert world.do(UpdateStack(revision=world.revise({"a": thing()}, copy_of=1))) == "UPDATE_FAILED"
+
+    assert "cannot move back" in world.reason
+    assert len(world.objects) == 2
 
 
 def chain(places, names, before=None, fails=False):
@@ -161,3 +241,19 @@ def test_random_moves_never_touch_an_object_and_keep_the_order_of_deletes(ending
             assert [world.id(path) for path in paths] == ids, seed
         assert world.do(DeleteStack()) == "DELETE_COMPLETE", (seed, world.reason)
         assert (world.objects, world.deleted_in_use) == ({}, []), seed
+
+
+def test_a_patch_keeps_the_moves_of_the_revision_that_it_changes(world):
+    number = world.revise({"b": moved(thing(), "a")}, copy_of=7)
+    previous = Bundle.from_json(world.bundles[number].to_json())
+
+    def patched(body):
+        bundle = bundle_from_request(body, world.templates[number].limits, previous=previous)
+        stored = TemplateSet(bundle, world.catalog).stored_bundle()
+        return stored.moved_from, stored.copy_of
+
+    assert patched({}) == (["a"], 7)
+    assert patched({"files": {"c.yaml": json.dumps(template({"d": moved(thing(), "c")}))}}) == (
+        ["a", "c"],
+        None,
+    )

@@ -75,7 +75,8 @@ def test_a_replacement_that_only_the_type_asks_for_is_stopped(world):
     world.apply({"db": DB})
     world.declining.add("db")
 
-    assert world.apply({"db": thing("Server", image=1, value=2)}) == "UPDATE_FAILED"
+    for _ in range(2):  # The first update has removed the key, but has not completed.
+        assert world.apply({"db": thing("Server", image=1, value=2)}) == "UPDATE_FAILED"
     assert world.count("Server") == 1
 
 
@@ -139,3 +140,43 @@ def test_scaling_in_is_dropped_if_it_would_delete_a_protected_member(world):
 
     assert "which is protected" in world.events[-1].reason
     assert world.count("Server") == 2
+
+
+def test_a_resource_that_leaves_a_protected_stack_is_protected_until_that_update_completes(world):
+    child = with_policy(thing("child.yaml"), protect=True)
+    world.apply({"child": child}, files={"child.yaml": template({"db": thing("Disk", image=1)})})
+
+    def update(image):
+        db = with_policy(thing("Disk", image=image), moved_from="child.db")
+        return {"child": child, "db": db}, None, {"child.yaml": template({})}
+
+    assert [refusal.path for refusal in world.preview(*update(2)).refusals] == ["db"]
+    assert world.apply(*update(2)) == "UPDATE_FAILED"
+    assert world.apply(*update(1)) == world.apply(*update(2)) == "UPDATE_COMPLETE"
+
+
+def test_an_object_that_was_gone_and_has_come_back_is_never_deleted(world):
+    world.apply({"db": DB, "other": thing()})
+    id = world.id("db")
+    real = world.objects.pop(id)
+    world.scan(mode="report")
+    assert world.apply({"other": thing()}) == "UPDATE_FAILED"
+    _, apply = world.plan({"db": DB})
+
+    world.objects[id] = real
+
+    assert apply() == "UPDATE_COMPLETE"
+    assert id in world.objects
+    assert any("exists again" in event.reason for event in world.events)
+
+
+def test_a_preview_shows_each_change_of_a_policy_and_each_object_that_stays(world):
+    retained = thing("Disk") | {"deletion_policy": "Retain"}
+    world.apply({"db": DB, "disk": retained, "dropped": retained})
+    watched = with_policy(thing("Server", image=1), drift={"mode": "repair"})
+
+    db, disk, dropped = world.preview({"db": watched, "disk": thing("Disk")}).changes
+
+    assert [(each.policy, each.new) for each in db.policies] == [("protect", False), ("drift.mode", "repair")]
+    assert (disk.verdict, disk.kind(), disk.policies[0].old) == ("unchanged", "policy", "Retain")
+    assert (dropped.keeps_object, dropped.loses_data) == (True, False)

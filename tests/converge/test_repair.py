@@ -2,7 +2,7 @@
 
 import pytest
 
-from stoker_converge.model.commands import ApplyScalingPolicy, CheckStack, StopRepair
+from stoker_converge.model.commands import ApplyScalingPolicy, CheckStack, MarkHealth, StopRepair
 from tests.converge.world import attr, ref, template, thing, with_policy
 
 POOL = {
@@ -174,6 +174,7 @@ def test_a_failing_repair_backs_off_lets_others_go_on_and_does_not_taint(world):
     world.failing.clear()
     world.now += 60
     world.scan()
+    world.now += 200
     world.scan()
     assert (world.objects[world.id("a")]["value"], warning(world), world.root_state.repair) == (1, "", None)
 
@@ -236,3 +237,48 @@ def test_a_failed_scaling_is_a_warning_until_one_succeeds(world):
     world.quota = None
     world.do(signal)
     assert warning(world) == ""
+
+
+def test_drift_that_returns_after_a_clean_scan_backs_off_and_is_a_warning(world):
+    world.apply({"a": thing(value=1)})
+
+    for _ in range(10):
+        world.objects[world.id("a")]["value"] = 2
+        world.scan()
+        world.scan()
+
+    assert world.changes().count("update a") == 3
+    assert "drifts again after each repair" in warning(world)
+
+
+def test_a_member_that_recovers_after_its_repair_was_stopped_returns_to_service(world):
+    world.apply(POOL)
+    ids = [row.physical_id for row in members(world)]
+    world.unhealthy.add(ids[0])
+    world.blocked.add("balancer")
+    world.scan()
+    world.do(StopRepair())
+    world.unhealthy.clear()
+    world.blocked.clear()
+    world.settle()
+
+    world.scan()
+
+    assert sorted(world.objects[world.id("balancer")]["uses"]) == sorted(ids)
+    assert world.apply(POOL) == "UPDATE_COMPLETE"
+    assert [row.physical_id for row in members(world)] == ids
+
+
+def test_a_marked_member_that_holds_data_does_not_fail_the_repair_of_another(world):
+    group = thing("OS::Heat::ResourceGroup", count=2, resource_def={"type": "member.yaml"})
+    world.apply({"group": group}, files={"member.yaml": template({"disk": thing("Disk"), "job": thing()})})
+    world.do(MarkHealth(resource_id=world.row("group.1").id, unhealthy=True))
+    del world.objects[world.id("group.0.job")], world.objects[world.id("group.1.job")]
+
+    world.scan()
+
+    assert world.id("group.0.job") in world.objects
+    assert warning(world) == (
+        "group.1.job is not repaired, because group.1 is marked unhealthy, and may not be replaced"
+        " (group.1.disk: it holds data)."
+    )

@@ -152,11 +152,13 @@ class World:
                 self.engine = None if self.reload_every_step else self.engine
                 return effects
 
-    def revise(self, resources, outputs=None, files=None, registry=None):
+    def revise(self, resources, outputs=None, files=None, registry=None, copy_of=None):
         """Store a revision, and return its number."""
         files = {name: json.dumps(child) for name, child in (files or {}).items()}
         number = len(self.bundles) + 1
-        bundle = Bundle(template(resources, outputs), files, {"resource_registry": registry or {}})
+        bundle = Bundle(
+            template(resources, outputs), files, {"resource_registry": registry or {}}, copy_of=copy_of
+        )
         bundle = self.bundles[number] = TemplateSet(bundle, self.catalog).stored_bundle()
         self.templates[number] = TemplateSet(bundle, self.catalog)
         return number

@@ -81,7 +81,8 @@ async def visit(
         tree.save(row)
     if inherited.batch_group_id is None and tree.retired:
         for old in tree.generations(stack_id, name):
-            if old.retired and old.cleanup in EARLY_POLICIES:
+            is_due = old.retired and old.cleanup in EARLY_POLICIES
+            if is_due and not (old.nested_id and moves.may_be_claimed(traversal, context, old)):
                 delete_eagerly(traversal, old)
 
 

@@ -7,9 +7,12 @@ not exist earlier. Until the pass has ended, it therefore retires no row that a 
 from collections.abc import Mapping
 
 from stoker_converge.container_types.group_spec import is_group
+from stoker_converge.destroy import cleanup
 from stoker_converge.model.operations import Converge
 from stoker_converge.model.rows import Move, Place, Resource, Stack
+from stoker_converge.runtime import guards
 from stoker_converge.runtime.traversal import StackContext, Traversal
+from stoker_converge.state.publish import is_readable
 from stoker_converge.state.tree import Tree
 from stoker_hot.stack.definitions import ResourceDefinition
 from stoker_hot.stack.update_policy import moved_from
@@ -27,9 +30,9 @@ def _may_move(traversal: Traversal, context: StackContext) -> bool:
 
 def _revision_returned_to(traversal: Traversal, context: StackContext) -> int | None:
     """Return the earlier revision whose places the operation restores, if it restores any."""
-    operation = traversal.operation
-    assert isinstance(operation.goal, Converge)
-    return context.revision if operation.action in ("ROLLBACK", "RESTORE") else operation.goal.copy_of
+    if traversal.operation.action in ("ROLLBACK", "RESTORE"):
+        return context.revision
+    return traversal.tree.templates[context.revision].bundle.copy_of
 
 
 def _place_at(row: Resource, revision: int) -> Place | None:
@@ -65,20 +68,31 @@ async def move_into(
         if place and (place.stack_id == stack.id or place.path == stack.path_of(place.name)):
             returning[place.name] = row
     for name, definition in definitions.items():
-        if any(row.started for row in tree.generations(stack.id, name)):
+        present = [row for row in tree.generations(stack.id, name) if row.started]
+        if any(is_readable(row) or row.in_flight for row in present):
+            cause = f"It cannot move back to {stack.path_of(name)}, because another resource has that name"
+            if name in returning and traversal.refuse(returning[name], cause):
+                context.cancel_scope.halt()
             continue
-        _check_not_moved_away(traversal, context, name)
+        if not present:
+            _check_not_moved_away(traversal, context, name)
         path = moved_from(definition.declaration)
-        source = returning.get(name) or (find(tree, stack, path) if path else None)
+        source = returning.get(name) or (_find(tree, stack, path) if path else None)
         while source and (refresh := tree.locks.get((source.stack_id, source.name))):
             await refresh
         context.cancel_scope.check()
-        if source and source.id in tree.rows and _is_movable(traversal, context, source, name):
+        is_elsewhere = source and (source.stack_id, source.name) != (stack.id, name)
+        if (
+            source
+            and is_elsewhere
+            and source.id in tree.rows
+            and _is_movable(traversal, context, source, name)
+        ):
             _move(traversal, context, source, name)
 
 
-def find(tree: Tree, stack: Stack, path: str) -> Resource | None:
-    """Return the newest generation with an object at a path that is relative to the stack, or None.
+def _start_of(tree: Tree, stack: Stack, path: str) -> tuple[Stack, str] | None:
+    """Return the stack at which a `moved_from` starts and the rest of its path, or None above the root.
 
     A leading `/` starts at the root, and each leading `../` goes up one stack. `/` or `.` separates names.
     """
@@ -87,7 +101,19 @@ def find(tree: Tree, stack: Stack, path: str) -> Resource | None:
         if start.parent_id is None:
             return None
         start, path = tree.stacks[start.parent_id], path.removeprefix("../")
-    return _find_below(tree, start.id, path.lstrip("/").replace("/", "."))
+    return start, path.lstrip("/").replace("/", ".")
+
+
+def source_path(tree: Tree, stack: Stack, path: str) -> str | None:
+    """Return the path from the root that a `moved_from` in this stack names."""
+    start = _start_of(tree, stack, path)
+    return start[0].path_of(start[1]) if start else None
+
+
+def _find(tree: Tree, stack: Stack, path: str) -> Resource | None:
+    """Return the newest started generation that a `moved_from` in this stack names, or None."""
+    start = _start_of(tree, stack, path)
+    return _find_below(tree, start[0].id, start[1]) if start else None
 
 
 def _find_below(tree: Tree, stack_id: str, path: str) -> Resource | None:
@@ -139,12 +165,13 @@ def _check_not_moved_away(traversal: Traversal, context: StackContext, name: str
 def _move(traversal: Traversal, context: StackContext, source: Resource, name: str) -> None:
     """Move every generation of the source to a name in the context's stack."""
     tree, stack, action = traversal.tree, context.stack, traversal.operation.action
-    for unstarted in list(tree.generations(stack.id, name)):
-        tree.remove(unstarted)
+    for without_object in list(tree.generations(stack.id, name)):
+        cleanup.retire(traversal, without_object)
     for row in list(tree.generations(source.stack_id, source.name)):
         before, left = row.place, list(tree.ancestors(row))
         if any(one.retired for one in left) and row is source:
             row.retired_in = 0
+        row.was_protected |= row is source and guards.is_protected(tree, row)
         tree.relocate(row, stack, name)
         if action == "ROLLBACK":
             row.moves = [move for move in row.moves if move.revision <= context.revision]

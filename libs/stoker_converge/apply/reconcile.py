@@ -30,6 +30,7 @@ from stoker_converge.state.diff import (
 )
 from stoker_converge.state.row_marks import add_marks, narrow_marks
 from stoker_converge.state.tree import Tree
+from stoker_hot.schema import TAKE_OVER
 from stoker_hot.values import JsonMap, same
 
 ApplyContainer: TypeAlias = Callable[[Traversal, StackContext, Resource, DesiredState, Diff], Awaitable[None]]
@@ -164,7 +165,7 @@ def _store_definition(
     """Store the parts of the definition that need no action, such as policies and hooks, if they changed."""
     definition, resolved = desired.definition, desired.resolved
     add_marks(traversal.tree, row, resolved.marks, definition.schema)
-    store_policies(traversal, row, resolved.update_policy)
+    store_policies(traversal.tree, row, resolved.update_policy)
     if desired.reads_from:
         names = list(dict.fromkeys((*row.reads_from, *desired.reads_from)))
         if names != row.reads_from:
@@ -295,7 +296,10 @@ async def _create(
         return row
     existing = _object_to_adopt(traversal, context, row, desired)
     if existing is None and (adopted_id := _id_in_policy(tree, row, desired)):
-        existing, row.adopted_in = {"resource_id": adopted_id}, context.revision
+        existing, row.adopted_in = (
+            {"resource_id": adopted_id, "resource_data": {TAKE_OVER: True}},
+            context.revision,
+        )
     tree.mark_started(row)
     row.properties, row.defaulted = desired.resolved.properties, desired.defaulted()
     row.metadata = desired.resolved.metadata
@@ -330,7 +334,10 @@ async def _row_to_create(
         row = tree.add(context.stack, name, desired.definition.type, desired.resolved_type)
         if replaces:
             row.replaces, row.not_rolled_back = replaces.id, replaces.not_rolled_back
-            row.moves = replaces.moves
+            row.moves, row.had_object = (
+                replaces.moves,
+                replaces.had_object or replaces.physical_id is not None,
+            )
     if desired.cleanup == "delete_first" and any(old.retired for old in tree.generations(row.stack_id, name)):
         if context.inherited.refreshing:
             # A refresh finds dependents by their edges, so the new row needs its edges before the old row
@@ -346,9 +353,10 @@ async def _row_to_create(
 
 def _id_in_policy(tree: Tree, row: Resource, desired: DesiredState) -> str | None:
     """Return the id that `update_policy` asks to adopt, unless the row replaces an object of its own."""
-    replaced = tree.rows.get(row.replaces or 0)
-    has_had_object = row.replaces and (replaced is None or replaced.physical_id is not None)
-    return None if has_had_object else desired.resolved.update_policy.get("adopt")
+    if "adopt" not in desired.resolved.update_policy or row.had_object:
+        return None
+    has_object = any(other.physical_id is not None for other in tree.generations(row.stack_id, row.name))
+    return None if has_object else str(desired.resolved.update_policy["adopt"])
 
 
 def _object_to_adopt(

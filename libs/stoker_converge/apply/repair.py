@@ -38,6 +38,11 @@ def why_not_repairable(tree: Tree, row: Resource) -> str | None:
     real = row.properties | (row.drift or {})
     if "one_way" in effects_of(schema, row.properties, real).values():
         return "the change cannot be undone"
+    for marked in (one for one in (row, *tree.ancestors(row)) if drift.is_marked(one)):
+        for inner in tree.subtree([marked]):
+            if cause := guards.why_repair_keeps(tree, inner):
+                subject = "" if inner is row else f"{inner.path}: "
+                return f"{marked.path} is marked unhealthy, and may not be replaced ({subject}{cause})"
     effects = effects_of(schema, real, row.properties).values()
     needs_new_object = row.tainted or row.loss or forcing_keys(schema, tuple(row.drift or ()), row.properties)
     if needs_new_object or "replace" in effects or "rebuild" in effects:

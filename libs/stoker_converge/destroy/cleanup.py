@@ -54,12 +54,28 @@ def _reason_to_keep_object(traversal: Traversal, row: Resource) -> str | None:
         return ABANDONED_REASON
     if row.external:
         return "Forgotten; its object is external"
-    retained = any(other.deletion_policy == "Retain" for other in (row, *traversal.tree.ancestors(row)))
+    retained = guards.is_retained(traversal.tree, row)
     return "Retained by a deletion_policy" if retained and row.physical_id is not None else None
 
 
 def _reason_to_delete(row: Resource) -> str:
     return "Deleting: an update replaced or removed it" if row.retired else "Its stack is being deleted"
+
+
+async def _has_come_back(traversal: Traversal, cancel_scope: CancelScope, row: Resource) -> bool:
+    """Read a protected object that may be deleted only because it was gone. Halt if the read fails."""
+    was_gone = (row.loss == "gone" or row.gone_read_traversal) and row.action != "DELETE"
+    if not (was_gone and guards.is_protected(traversal.tree, row)) or traversal.is_dry_run:
+        return False
+    if row.gone_read_traversal != traversal.number:
+        row.gone_read_traversal, row.read_error = traversal.number, None
+        dispatch.start(traversal, row, "read", None)
+        await dispatch.until_idle(traversal.tree, row)
+        cancel_scope.check()
+    if row.read_error is not None:
+        traversal.refuse(row, f"It is protected, and could not be read: {row.read_error}")
+        cancel_scope.halt()
+    return row.loss != "gone"
 
 
 async def _delete_resource(traversal: Traversal, cancel_scope: CancelScope, row: Resource) -> None:
@@ -76,7 +92,10 @@ async def _delete_resource(traversal: Traversal, cancel_scope: CancelScope, row:
     if not row.started:
         tree.remove(row)
         return
-    if reason := _reason_to_keep_object(traversal, row):
+    reason = _reason_to_keep_object(traversal, row)
+    if reason is None and await _has_come_back(traversal, cancel_scope, row):
+        reason = "Forgotten; its object was gone, but exists again and is protected"
+    if reason:
         tree.set_status(row, ResourceTrigger.FORGOTTEN, "DELETE", "COMPLETE", reason)
         tree.remove(row)
         return

@@ -26,8 +26,6 @@ class UpdateStack(_Request, frozen=True, kw_only=True, tag="update"):
     revision: int = field(name="revision")
     repair_drift: bool = field(name="repair_drift", default=False)
     """Heat's `converge` flag: compare the template with the real objects."""
-    copy_of: int | None = field(name="copy_of", default=None)
-    """The earlier revision that the user asked to return to."""
 
 
 class AdoptStack(_Request, frozen=True, kw_only=True, tag="adopt"):

@@ -35,7 +35,7 @@ class RepairTarget(Struct, frozen=True, kw_only=True):
     stack_id: str = field(name="stack_id")
     name: str = field(name="name")
     attempts: int = field(name="attempts")
-    """How many repairs have started since a scan last found the resource in order."""
+    """How many repairs have started since the resource last stayed in order for a while."""
     unfinished: bool = field(name="unfinished", default=True)
     """The object or its dependents may still need work, whatever a scan finds."""
     ended_at: float = field(name="ended_at", default=0)

@@ -18,8 +18,6 @@ class Converge(Struct, frozen=True, kw_only=True, tag="converge"):
     adopt: Values | None = field(name="adopt", default=None)
     """The resources of an export, whose objects are taken over instead of created."""
     restore: SnapshotEntries | None = field(name="restore", default=None)
-    copy_of: int | None = field(name="copy_of", default=None)
-    """The earlier revision that this one repeats. Resources return to the places that they had in it."""
 
 
 class UndoCreate(Struct, frozen=True, kw_only=True, tag="undo_create"):

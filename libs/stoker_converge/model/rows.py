@@ -182,8 +182,10 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
     deletion_policy: str = field(name="deletion_policy", default="Delete")
     protected: bool = field(name="protected", default=False)
     """Its `update_policy` has `protect`, which also covers all resources inside it."""
-    unprotected_in: int = field(name="unprotected_in", default=0)
-    """The traversal that removed its protection, and that must itself still respect it."""
+    was_protected: bool = field(name="was_protected", default=False)
+    """It has lost the key or left a protected container, and is protected until an update completes."""
+    had_object: bool = field(name="had_object", default=False)
+    """An earlier generation had an object, so this one is created even if `update_policy` has `adopt`."""
     adopted_in: int = field(name="adopted_in", default=0)
     """The revision whose `update_policy` took its object over. A rollback of that leaves the object."""
     drift_mode: DriftMode | None = field(name="drift_mode", default=None)
@@ -215,6 +217,8 @@ class Resource(Struct, kw_only=True, omit_defaults=True):
     last_action_traversal: int = field(name="last_action_traversal", default=0)
     drift_read_traversal: int = field(name="drift_read_traversal", default=0)
     """The traversal that last read its object in order to repair drift."""
+    gone_read_traversal: int = field(name="gone_read_traversal", default=0)
+    """The traversal that last read its protected object before a delete, to confirm that it is gone."""
     live_read_traversal: int = field(name="live_read_traversal", default=0)
     """The traversal that last read its live attributes."""
     drain_traversal: int = field(name="drain_traversal", default=0)

@@ -79,7 +79,7 @@ class ResourceTrigger(StrEnum):
     DECLINED = "The type answers that the update needs a replacement. The earlier status returns."
     REJECTED = "Its definition cannot be evaluated, or a step that prepares its update fails."
     UP_TO_DATE = "An update finds that it already matches its definition."
-    MARKED = "A user marks it unhealthy or healthy."
+    MARKED = "A user marks it unhealthy or healthy, or its lost object recovers."
     FORGOTTEN = "It is abandoned, retained or external, so its row is removed and its object stays."
     OPENED = "Work starts inside this nested stack or group."
     MEMBERS_SUCCEEDED = "The work inside this nested stack or group succeeds."

@@ -72,9 +72,7 @@ def goal_of(request: CommandRequest) -> Goal:
         case commands.CreateStack():
             return Converge(revision=request.revision)
         case commands.UpdateStack():
-            return Converge(
-                revision=request.revision, repair_drift=request.repair_drift, copy_of=request.copy_of
-            )
+            return Converge(revision=request.revision, repair_drift=request.repair_drift)
         case commands.AdoptStack():
             return Converge(revision=request.revision, adopt=request.resources)
         case commands.RestoreSnapshot():

@@ -23,6 +23,8 @@ MIN_LOST_TO_HOLD: Final = 3
 IMMEDIATE_ATTEMPTS: Final = 2
 FIRST_DELAY_SECONDS: Final = 10
 LONGEST_DELAY_SECONDS: Final = 3600
+STABLE_SECONDS: Final = 60
+"""A resource's attempts are forgotten once it has stayed in order for this long after its next was due."""
 _MAX_NAMED: Final = 3
 _FAILURE: Final = "repair"
 _DRIFT: Final = "drift"
@@ -49,6 +51,10 @@ def choose(tree: Tree, mode: DriftMode, scan: ScanSummary, *, frozen: bool) -> R
     }:
         refused |= {id: f"it needs {needed.path}, whose object is gone" for id, needed in blocked.items()}
         allowed -= blocked.keys()
+    for id in sorted(allowed):
+        target = state.targets.get(tree.rows[id].path)
+        if target and not target.unfinished and _due_at(target) > tree.now:
+            refused[id] = "it drifts again after each repair, so the next attempt waits"
     notes = [f"{tree.rows[id].path} is not repaired, because {cause}" for id, cause in refused.items()]
     more = [f"and {len(notes) - _MAX_NAMED} more"] * (len(notes) > _MAX_NAMED)
     _warn(tree, scan, tree.rows[min(refused)] if refused else None, "; ".join(notes[:_MAX_NAMED] + more))
@@ -65,8 +71,8 @@ def _wanted(tree: Tree, state: RepairState, mode: DriftMode, scan: ScanSummary) 
             continue
         if target.unfinished:
             rows[row.id] = row
-        is_scanned = _is_in_pool(tree, row, scan) and target.ended_at < scan.started_at
-        if row.id in rows or not is_scanned:
+        stable_at = max(target.ended_at, _due_at(target)) + STABLE_SECONDS
+        if row.id in rows or not (_is_in_pool(tree, row, scan) and stable_at < scan.started_at):
             kept[path] = target
     state.targets = kept
     in_pool = (rows[id] for id in sorted(rows) if _is_in_pool(tree, rows[id], scan))
@@ -132,7 +138,7 @@ def note_end(tree: Tree, goal: Repair, failure: str | None) -> None:
     for target in map(state.targets.__getitem__, goal.paths):
         if target.unfinished and (row := row_of(tree, target)):
             tree.emit_event(row, "UPDATE", "FAILED", failure or "The repair was stopped", kind="repair")
-    set_warning(tree.root_state, _FAILURE, failure and f"A repair failed. {failure}")
+    set_warning(tree.root_state, _FAILURE, failure and f"A repair failed. {failure.rstrip('.')}.")
 
 
 def _warn(tree: Tree, scan: ScanSummary, row: Resource | None, warning: str) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, cast
 
 from stoker_converge.apply.desired import diff_mode
+from stoker_converge.apply.moves import source_path
 from stoker_converge.model.operations import Converge, Operation, PlannedDeletion
 from stoker_converge.model.plans import Impact
 from stoker_converge.model.rows import Resource
@@ -20,10 +21,12 @@ from stoker_converge.state.diff import (
     effects_of,
     presumed_properties,
 )
+from stoker_converge.state.publish import is_readable
 from stoker_converge.state.resolver import UnknownAttributes
 from stoker_converge.state.tree import Tree
 from stoker_converge.workflows import run_operation
 from stoker_hot.schema import TypeSchema
+from stoker_hot.stack.update_policy import moved_from
 from stoker_hot.values import UNKNOWN, JsonMap, has_unknown
 
 Prediction: TypeAlias = Literal["unchanged", "updated", "may_replace", "replaced", "added", "deleted"]
@@ -98,6 +101,30 @@ class DryRun:
             scheduler.run(float("inf"))
             self.after.recorder.finish_step()
         scheduler.close()
+        if traversal.finished and traversal.operation.action == "UPDATE":
+            self._refuse_missed_moves()
+
+    def _refuse_missed_moves(self) -> None:
+        """Refuse each `moved_from` whose source exists, but is deleted or goes to another place."""
+        targets: dict[str | None, list[PlannedChange]] = {}
+        for change in self.changes.values():
+            path = moved_from(change.desired.definition.declaration)
+            if path and change.context.stack.id in self.after.stacks:
+                targets.setdefault(source_path(self.after, change.context.stack, path), []).append(change)
+        for row in self.before.rows.values() if targets else ():
+            copy = self.copies[row.id]
+            for change in targets.get(row.path, ()) if is_readable(row) and not row.retired else ():
+                if change.path == copy.path:
+                    continue
+                if copy.path != row.path and change.before is None:
+                    cause = f"it moves to {copy.path}"
+                elif row.id in self.after.rows or (copy.stack_id, copy.name) in self.changes:
+                    continue
+                elif change.before:
+                    cause = "that name is in use. To delete it instead, remove the moved_from"
+                else:
+                    cause = "its own stack is deleted first"
+                self.traversal.refuse(row, f"It cannot move to {change.path}, because {cause}")
 
     def planned_deletions(self) -> dict[int, PlannedDeletion]:
         """Return, by row id, the rows that the operation would delete."""
@@ -166,7 +193,7 @@ class DryRun:
 
     def _current_before(self, row: Resource) -> Resource | None:
         """Return the generation that was current before the dry run, which may have moved it since."""
-        for generation in self.after.generations(row.stack_id, row.name):
+        for generation in (row, *self.after.generations(row.stack_id, row.name)):
             if original := self.before.rows.get(generation.id):
                 return self.before.current(original.stack_id, original.name)
         # `delete_first` may have deleted it already.

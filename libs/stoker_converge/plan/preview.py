@@ -12,6 +12,8 @@ from stoker_converge.model.rows import Resource
 from stoker_converge.model.terms import EARLY_POLICIES, Action, Loss
 from stoker_converge.plan.dry_run import DryRun, PlannedChange, Prediction
 from stoker_converge.plan.fields import FieldChange, compare_fields, unknown_as_null
+from stoker_converge.plan.policy_changes import PolicyChange, policy_changes
+from stoker_converge.plan.rendering import kind_of
 from stoker_converge.runtime import reasons
 from stoker_converge.runtime.traversal import Failure
 from stoker_converge.state import drift
@@ -82,7 +84,14 @@ class ResourceChange:
     loss: Loss | None = None
     """Set if a read has found its object gone or failed."""
     adopts: bool = False
-    """An existing object is taken over, and none is created."""
+    """The object `physical_id` is taken over, and none is created."""
+    keeps_object: bool = False
+    """It is deleted or replaced, but its object stays, because it is retained, external or abandoned."""
+    policies: list[PolicyChange] = field(default_factory=list)
+
+    def kind(self) -> str:
+        """Return the kind under which a plan counts the change."""
+        return kind_of({key: getattr(self, key) for key in ("verdict", "moved_from", "adopts", "policies")})
 
 
 class ObjectChange(NamedTuple):
@@ -228,11 +237,12 @@ class _PreviewBuilder:
             last_id=self._before.root_state.last_id,
         )
 
+    def _keeps_object(self, row: Resource) -> bool:
+        policies = (self._copies[one.id].deletion_policy for one in (row, *self._before.ancestors(row)))
+        return not row.nested_id and (self._abandons or row.external or "Retain" in policies)
+
     def _loses_data(self, row: Resource, *, is_rebuilt: bool = False) -> bool:
-        schema = self._before.catalog.get(row.resolved_type)
-        is_left = self._abandons or any(
-            self._copies[one.id].deletion_policy == "Retain" for one in (row, *self._before.ancestors(row))
-        )
+        schema, is_left = self._before.catalog.get(row.resolved_type), self._keeps_object(row)
         holds_data = not row.nested_id and (schema is None or schema.holds_data != "none")
         return holds_data and is_readable(row) and row.loss != "gone" and (is_rebuilt or not is_left)
 
@@ -266,8 +276,10 @@ class _PreviewBuilder:
             properties=self._masked_properties(new, new_marks),
             depends_on=list(desired.definition.requires),
         )
+        after = self._after.current(stack.id, change.name) if stack.id in self._after.stacks else None
+        if after and after.adopted_in and after.id not in self._before.rows:
+            change.adopts, change.physical_id = True, unknown_as_null(after.physical_id)
         if before is None:
-            change.adopts = "adopt" in desired.resolved.update_policy
             if not self._remains((stack.id, change.name)):
                 change.reason = "a rolling update needs it for a while, and then deletes it"
             if path := moved_from(desired.definition.declaration):
@@ -306,6 +318,9 @@ class _PreviewBuilder:
             is_rebuilt = "rebuild" in change.effects
             if is_rebuilt or change.verdict in ("replaced", "may_replace"):
                 change.loses_data = self._loses_data(before, is_rebuilt=is_rebuilt)
+                change.keeps_object = not is_rebuilt and self._keeps_object(before)
+            if after and after.started:
+                change.policies = policy_changes(self._before, before, self._after, after)
             if (before.stack_id, before.name) != (stack.id, change.name):
                 change.moved_from = before.path
             if change.verdict in ("unchanged", "updated") and self._is_resumed(before):
@@ -342,6 +357,7 @@ class _PreviewBuilder:
             reason=reason,
             deleted_early=row.id in self._deleted_early,
             loses_data=self._loses_data(row),
+            keeps_object=self._keeps_object(row),
         )
         if prediction == "deleted" and not change.container:
             self.objects.append(ObjectChange(change, row.properties, None))

@@ -17,6 +17,8 @@ VERDICT_STYLES: Final = {
     "may_replace": ("?", "magenta", "may be replaced"),
     "deleted": ("-", "red", "to delete"),
     "moved": (">", "cyan", "to move"),
+    "adopted": ("+", "green", "to take over"),
+    "policy": ("~", "cyan", "with a new policy"),
 }
 """The sign, colour and label of each kind of change."""
 _EFFECT_NOTES: Final[Mapping[str | None, tuple[str, str]]] = {
@@ -24,12 +26,20 @@ _EFFECT_NOTES: Final[Mapping[str | None, tuple[str, str]]] = {
     "rebuild": ("rebuilt: its root disk is erased", "bold red"),
     "one_way": ("cannot be undone: a rollback keeps the new value", "bold red"),
 }
+_WEAKENED: Final = {
+    ("protect", "true"): "it is no longer protected",
+    ("deletion_policy", '"Retain"'): "its object is no longer retained",
+    ("external", "true"): "its object is now managed, so it can be deleted",
+}
+"""By policy and old value."""
 _EARLY_DELETE: Final = "deleted before the update is safe: a rollback would have to create it again"
 
 
 def kind_of(change: JsonMap) -> str:
-    """Return the change's verdict, or `moved` for a resource that only moves."""
-    return "moved" if change["verdict"] == "unchanged" and change.get("moved_from") else change["verdict"]
+    """Return the change's verdict, or a kind of its own for a change that leaves the object as it is."""
+    if change["verdict"] != "unchanged":
+        return "adopted" if change.get("adopts") else str(change["verdict"])
+    return "moved" if change.get("moved_from") else "policy" if change.get("policies") else "unchanged"
 
 
 def summary_line(counts: Mapping[str, int]) -> Line:
@@ -53,15 +63,23 @@ def cautions(change: JsonMap) -> list[str]:
     notes = [_EFFECT_NOTES[effect][0] for effect in change.get("effects", ())]
     if change.get("loses_data") and "rebuild" not in change["effects"]:
         notes.append("its data may be lost" if change["verdict"] == "may_replace" else "its data is lost")
+    for each in change.get("policies", ()):
+        if note := _WEAKENED.get((each["policy"], _as_json(each["old"]))):
+            notes.append(note)
     return notes + [_EARLY_DELETE] * change["deleted_early"]
 
 
 def change_lines(change: JsonMap) -> Iterator[Line]:
     sign, colour, label = VERDICT_STYLES[kind_of(change)]
-    label = "to take over" if change.get("adopts") else label
     yield [(f"{sign} {change['path']}", f"bold {colour}"), (f" ({change['type']})", "dim"), f"  {label}"]
     if change.get("moved_from"):
         yield [(f"    moved from {change['moved_from']}", "cyan")]
+    if change.get("adopts"):
+        yield [f"    the existing object {change['physical_id'] or '(known later)'}"]
+    if change.get("keeps_object"):
+        yield ["    its present object is left as it is"]
+    for each in change.get("policies", ()):
+        yield [f"    policy {each['policy']}: {_as_json(each['old'])} -> {_as_json(each['new'])}"]
     noted = {_EFFECT_NOTES.get(each.get("effect"), ("",))[0] for each in change["differences"]}
     for note in cautions(change):
         if note not in noted:

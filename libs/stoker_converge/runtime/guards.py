@@ -80,22 +80,29 @@ def may_delete(traversal: Traversal, rows: Iterable[Resource]) -> bool:
     """Return whether the objects in and below these rows may be deleted. If not, record why."""
     tree, refused = traversal.tree, False
     for row in tree.subtree(rows) if tree.protected or traversal.operation.is_repair else ():
-        is_left = any(one.deletion_policy == "Retain" for one in (row, *tree.ancestors(row)))
-        if not is_left and (cause := _why_kept(traversal, row, "would delete it")):
+        if not is_retained(tree, row) and (cause := _why_kept(traversal, row, "would delete it")):
             refused |= traversal.refuse(row, cause, is_protection=True)
     return not refused
 
 
-def is_protected(tree: Tree, row: Resource, traversal: int = -1) -> bool:
-    """Return whether the row or a container around it is protected, or was when that traversal began."""
+def is_protected(tree: Tree, row: Resource) -> bool:
+    """Return whether the row or a container around it is protected."""
     chain = (row, *tree.ancestors(row)) if tree.protected else ()
-    return any(one.protected or one.unprotected_in == traversal for one in chain)
+    return any(one.protected or one.was_protected for one in chain)
+
+
+def is_retained(tree: Tree, row: Resource) -> bool:
+    """Return whether the deletion policy of the row, or of a container around it, leaves its object."""
+    return any(one.deletion_policy == "Retain" for one in (row, *tree.ancestors(row)))
 
 
 def has_object_to_lose(tree: Tree, row: Resource) -> bool:
-    """Return whether the row has an object that was created in full, and that no update has given up."""
+    """Return whether the row has an object that was created in full, and that no update has given up.
+
+    An object counts as gone only if an operation has found that. A scan's finding may be old.
+    """
     is_given_up = row.action == "DELETE" or any(one.retired for one in (row, *tree.ancestors(row)))
-    return is_readable(row) and not (row.nested_id or is_given_up or row.loss == "gone")
+    return is_readable(row) and not (row.nested_id or is_given_up or (row.loss == "gone" and row.tainted))
 
 
 def why_repair_keeps(tree: Tree, row: Resource) -> str | None:
@@ -118,7 +125,7 @@ def _why_kept(traversal: Traversal, row: Resource, doing: str, wants_protection:
     if traversal.operation.is_repair:
         cause = why_repair_keeps(tree, row)
         return cause and f"The repair {doing}, but {cause}"
-    if has_object_to_lose(tree, row) and (wants_protection or is_protected(tree, row, traversal.number)):
+    if has_object_to_lose(tree, row) and (wants_protection or is_protected(tree, row)):
         return f"It is protected, and this operation {doing}"
     return None
 

@@ -143,7 +143,7 @@ def _apply_success(tree: Tree, row: Resource, task: InFlight, outcome: Outcome) 
     elif task.verb == "snapshot":
         row.restore_properties = outcome.observed
     elif task.verb == "read":
-        row.drift, row.loss = drift.differences(row, outcome.observed), None
+        drift.record(tree, row, outcome.observed, None)
         if row.drift and task.action:
             reason = drift.describe(row)
             tree.set_status(

@@ -45,15 +45,30 @@ def describe(row: Resource) -> str:
     )
 
 
+def record(tree: Tree, row: Resource, observed: Values | None, loss: Loss | None) -> None:
+    """Store what a read has found. A row that was failed only for a loss is in order again once that ends."""
+    has_recovered = row.loss and not loss and row.tainted and row.action == "CHECK"
+    row.drift, row.loss = differences(row, observed), loss
+    if has_recovered and not is_marked(row):
+        row.tainted = False
+        if row.status == "FAILED":
+            tree.set_status(row, ResourceTrigger.MARKED, "CHECK", "COMPLETE", "Its object has recovered")
+    tree.save(row)
+
+
+def is_marked(row: Resource) -> bool:
+    """Return whether a user has marked the row unhealthy."""
+    return row.tainted and row.action == "CHECK" and not row.last_action_traversal
+
+
 def report(tree: Tree, findings: Iterable[Finding]) -> None:
-    """Record the findings of a periodic scan, with an event for each change. No status changes."""
+    """Record the findings of a periodic scan, with an event for each change."""
     for finding in findings:
         row = tree.rows.get(finding.resource_id)
         if row is None or row.last_action_traversal != finding.traversal or not has_object_to_read(row):
             continue
         before = describe(row)
-        row.drift, row.loss = differences(row, finding.differences), finding.loss
-        tree.save(row)
+        record(tree, row, finding.differences, finding.loss)
         if (reason := describe(row)) != before:
             tree.emit_event(row, "CHECK", "FAILED" if row.has_drifted else "COMPLETE", reason, kind="drift")
 
@@ -68,11 +83,9 @@ def assume(tree: Tree, findings: Iterable[Finding], inside: Iterable[Resource]) 
         finding = by_id.get(row.id)
         if not (finding or row.has_drifted) or not has_object_to_read(row):
             continue
-        row.drift = differences(row, finding.differences) if finding else None
-        row.loss = finding.loss if finding else None
         if finding and finding.attributes:
             row.attributes = row.attributes | finding.attributes
-        tree.save(row)
+        record(tree, row, finding.differences if finding else None, finding.loss if finding else None)
         if row.loss:
             taint_as_lost(tree, row, describe(row))
 

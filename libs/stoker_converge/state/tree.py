@@ -171,7 +171,7 @@ class Tree:
             (self.failed, row.status == "FAILED"),
             (self.paused, row.paused_at),
             (self.drifted, (row.drift or row.loss) and not row.retired_in),
-            (self.protected, row.protected or row.unprotected_in),
+            (self.protected, row.protected or row.was_protected),
             (self.moved, row.moves or row.move_pending),
             (self._with_previous_requires, row.previous_requires),
         ):

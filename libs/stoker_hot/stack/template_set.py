@@ -106,9 +106,8 @@ class TemplateSet:
 
     def stored_bundle(self) -> Bundle:
         """Return the bundle to store, with its types' schema versions and its `moved_from` paths."""
-        if self.bundle.schema_versions is not None:
-            return self.bundle
-        versions = {name: schema.version for name, schema in self.catalog.items() if schema.version > 1}
+        if (versions := self.bundle.schema_versions) is None:
+            versions = {name: schema.version for name, schema in self.catalog.items() if schema.version > 1}
         return replace(self.bundle, schema_versions=versions, moved_from=sorted(self.policy_usage.moved_from))
 
     def written_for(self, schema: TypeSchema) -> int:

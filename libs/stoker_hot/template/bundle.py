@@ -34,6 +34,8 @@ class Bundle:
     None for new templates, which are written for the installed versions."""
     moved_from: Sequence[str] = ()
     """Every `moved_from` in stored templates. Finding those reads all the templates, so it is done once."""
+    copy_of: int | None = None
+    """The earlier revision that this one repeats. Resources return to the places that they had in it."""
 
     def to_json(self) -> JsonMap:
         """Return the stored form. Its keys are part of the storage format."""
@@ -41,7 +43,8 @@ class Bundle:
         parent = {"parent": self.parent} if self.parent else {}
         versions = {"schema_versions": self.schema_versions} if self.schema_versions else {}
         moves = {"moved_from": list(self.moved_from)} if self.moved_from else {}
-        return {"format": _FORMAT, "name": self.name, **parts, **parent, **versions, **moves}
+        copy = {"copy_of": self.copy_of} if self.copy_of else {}
+        return {"format": _FORMAT, "name": self.name, **parts, **parent, **versions, **moves, **copy}
 
     @classmethod
     def from_json(cls, stored: JsonMap) -> "Bundle":
@@ -52,4 +55,5 @@ class Bundle:
             parent=stored.get("parent", {}),
             schema_versions=stored.get("schema_versions", {}),
             moved_from=stored.get("moved_from", ()),
+            copy_of=stored.get("copy_of"),
         )

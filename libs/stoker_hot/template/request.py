@@ -87,6 +87,7 @@ def bundle_from_request(
         name=name,
         warnings=merger.raise_errors(),
         schema_versions=previous.schema_versions if previous and body.get("template") is None else None,
+        copy_of=previous.copy_of if previous and body.get("template") is None and not given else None,
         sent_files={*given} if body.get("template") is None else {None, *given},
         value_sources=merger.value_sources,
     )

@@ -65,7 +65,7 @@ class PolicyUsage(NamedTuple):
     """What the `update_policy` maps of a bundle ask for."""
 
     keys: frozenset[str]
-    """The keys that are written out in them."""
+    """The keys that are written out in them or, if one is computed, in any map of the bundle."""
     is_computed: bool
     """A function computes a whole policy, which may then have any key but `moved_from`."""
     may_delete_first: bool
@@ -86,6 +86,9 @@ def policy_usage(root: Template, bundle: Bundle, limits: Limits) -> PolicyUsage:
     ]
     keys = frozenset(key for policy in policies for key in policy)
     is_computed = not keys.isdisjoint(_FUNCTION_NAMES)
+    if is_computed:
+        maps = (value for value in _maps_and_strings(root, bundle, limits) if not isinstance(value, str))
+        keys = keys.union(*maps)
     cleanups = [policy.get("cleanup") for policy in policies]
     paths = (policy.get("moved_from") for policy in policies)
     return PolicyUsage(

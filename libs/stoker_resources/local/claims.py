@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from stoker_hot.schema import TAKE_OVER
 from stoker_hot.values import Json, JsonMap
 from stoker_resources.contract import ActionFailed, Call, Done, Gone
 from stoker_resources.local import state
@@ -154,10 +155,14 @@ class PathActions:
         return Done(attributes=self.kind.attributes(path, observed), observed=observed)
 
     def adopt(self, call: Call) -> Done:
-        """Read the path, and become its owner if `call.data` names a current owner, as an export does."""
+        """Read the path, and own it if an export names a current owner or the template takes it over."""
         path, found = _path(call), self.read(call)
         with state.locked():
-            if PathClaim.load(path).owners.keys().isdisjoint({call.data.get("holder"), call.token}):
+            claim = PathClaim.load(path)
+            if call.data.get(TAKE_OVER):
+                if claim.owners and claim.root_id != call.root_id:
+                    raise ActionFailed(f"{path} belongs to another stack")
+            elif claim.owners.keys().isdisjoint({call.data.get("holder"), call.token}):
                 return Done(attributes=found.attributes)
             PathClaim(path, call.root_id, {call.token: call.properties}).save()
         return Done(attributes=found.attributes, data={"holder": call.token})

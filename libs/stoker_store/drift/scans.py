@@ -21,6 +21,8 @@ from stoker_store.drift.freezes import is_frozen
 from stoker_store.formats.blob_columns import FINDINGS
 
 PAGE_ROWS: Final = 200
+MAX_LOSSES: Final = 5
+"""A page on which this many executors in a row have died is not read."""
 _PAGE_BYTES: Final = 256 * 1024
 """Of stored blobs, which may hold values that are two hundred times as large."""
 
@@ -40,7 +42,7 @@ class Scan:
     seconds: int
     is_deleted: bool
     must_wait: bool
-    """A user's operation is running, or the stack is suspended or cannot reach its objects."""
+    """The planner has work to do first, or the stack is suspended or cannot reach its objects."""
 
 
 @dataclass(slots=True)
@@ -89,6 +91,7 @@ async def claim(
         SELECT c.id, c.root_id, c.pool, c.check_id IS NULL, c.after_id, c.losses, r.project, r.drift_mode,
             r.drift_seconds, r.deleting OR r.id IS NULL,
             r.last_operation > r.taken OR s.status = 'IN_PROGRESS' OR s.action = 'SUSPEND'
+                OR c.after_id = 0 AND r.accepted > r.taken
                 OR r.awaits_credentials AND r.credentials IS NULL
                 OR coalesce(r.import_state IN ('copied', 'abandoned'), false),
             (SELECT min(due_at) - epoch() FROM scans WHERE due_at > (SELECT epoch()) AND {wanted})
@@ -122,10 +125,10 @@ async def read_page(connection: Connection, scan: Scan) -> list[Record]:
 
 
 async def postpone(connection: Connection, lease: int, scan: Scan, seconds: float) -> None:
-    """Give the scan back. It goes on from the same page after `seconds`."""
+    """Give the scan back. It goes on from the same page after `seconds`, with at least one more try."""
     await connection.execute(
-        """
-        UPDATE scans SET lease = NULL, losses = 0, due_at = epoch() + $3,
+        f"""
+        UPDATE scans SET lease = NULL, losses = least(losses, {MAX_LOSSES} - 1), due_at = epoch() + $3,
             started_at = CASE WHEN after_id > 0 THEN started_at END
         WHERE id = $1 AND lease = $2
         """,

@@ -28,7 +28,7 @@ from stoker_store.core.database import Database
 from stoker_store.core.outages import retry_while_unavailable
 from stoker_store.core.rows import decrypt_resource
 from stoker_store.drift import scans
-from stoker_store.drift.scans import PageResult, Scan
+from stoker_store.drift.scans import MAX_LOSSES, PageResult, Scan
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +39,12 @@ CONCURRENT_READS: Final = 8
 """Of one page."""
 PAGE_SECONDS: Final = 10.0
 """After this long a page ends early, so that a slow cloud does not keep other trees waiting."""
-MAX_LOSSES: Final = 5
-"""A page on which this many executors in a row have died is not read."""
 QUIET_SECONDS: Final = 0.2
 LONGEST_YIELD_SECONDS: Final = 2.0
 _POLL_SECONDS: Final = 1.0
 _RETRY_BUSY_SECONDS: Final = 5.0
 _RETRY_BROKEN_SECONDS: Final = 600.0
+_RETRY_FATAL_SECONDS: Final = 6 * 3600.0
 _KILLS_EXECUTORS: Final = "executors have died while reading it, or a resource near it"
 
 
@@ -121,7 +120,7 @@ class Scanner:
                 return await scans.remove(connection, scan)
         if scan.is_periodic and scan.losses >= MAX_LOSSES:
             log.error("a scan is postponed, because executors keep dying while they run it")
-            return await self._postpone(scan, _RETRY_BROKEN_SECONDS)
+            return await self._postpone(scan, _RETRY_FATAL_SECONDS)
         if scan.is_periodic and scan.must_wait:
             return await self._postpone(scan, min(scan.seconds / 2, _RETRY_BUSY_SECONDS))
         page = await self._read_page(scan)

@@ -13,6 +13,7 @@ from stoker_converge.plan.rendering import diff_lines, summary_line
 from stoker_hot.values import JsonMap
 
 _STATE_STYLES = {"pending": "yellow", "approved": "green", "failed": "bold red"}
+_KINDS_WITHOUT_OPERATION = ("lift_safeguard", "delete_snapshot", "abandon_resource", "mark")
 
 
 def plan(session: CommandSession) -> int:
@@ -113,7 +114,7 @@ def apply(session: CommandSession) -> int:
     response = session.api.request("POST", f"/plans/{_find_plan(session)['id']}/apply")
     applied = response_json(response)["plan"]
     session.stack = StackRef(applied["stack_name"], applied["stack_id"])
-    if applied["kind"] in ("lift_safeguard", "delete_snapshot", "abandon_resource"):  # No operation starts.
+    if applied["kind"] in _KINDS_WITHOUT_OPERATION:
         return _confirm(session, applied, f"Applied the plan {applied['id']}.")
     return wait_and_report(session, response)
 

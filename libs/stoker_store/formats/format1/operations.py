@@ -115,7 +115,6 @@ def upgrade_command(old: JsonMap, _: RowKey) -> JsonMap:
 def downgrade_command(new: JsonMap) -> JsonMap:
     remove_unused(new, "plan", "findings")
     options = new.pop("request")
-    options.pop("copy_of", None)  # Nothing has moved yet.
     old = _COMMAND.downgrade(new) | {"kind": options.pop("type")}
     old |= {key: options.pop(key, None) for key in ("revision", "resource_id")}
     if "repair_drift" in options:

@@ -82,9 +82,9 @@ def downgrade_resource(new: JsonMap) -> JsonMap:
     # Nothing is drained while the cluster writes format 1, and a one-way change is noticed again.
     del new["drain_traversal"], new["undrain_traversal"], new["not_rolled_back"]
     # The API refuses these policies until the cluster writes format 2, and a loss is read from the reason.
-    for key in ("loss", "protected", "unprotected_in", "adopted_in", "drift_mode", "drift_ignore", "moves"):
+    for key in ("loss", "protected", "was_protected", "adopted_in", "drift_mode", "drift_ignore", "moves"):
         del new[key]
-    del new["move_pending"], new["read_error"]
+    del new["move_pending"], new["read_error"], new["had_object"], new["gone_read_traversal"]
     if declined := new["declined_update"]:
         new["declined_update"] = _DECLINED_UPDATE.downgrade(declined)
     if in_flight := new["in_flight"]:

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, cast
 
 from stoker_api.auth import Caller
 from stoker_api.encoding import Encoded
@@ -41,6 +41,7 @@ from stoker_api.workers.stored import StackRevision
 from stoker_converge.model.commands import AdoptStack, CreateStack
 from stoker_converge.model.rows import Stack
 from stoker_hot.diagnostics import heat_phrases
+from stoker_hot.diagnostics.errors import Diagnostic
 from stoker_runtime.audit import Details
 from stoker_store.api import commands, imports, stacks
 from stoker_store.api.stacks import StackView
@@ -217,9 +218,13 @@ async def preview_update(
 ) -> Encoded[UpdatePreviewResponse]:
     """Return what an update would change. With `converge`, the real objects are read first."""
     new = await prepare_update(context, caller, stack, build)
-    findings = (
-        await drift_checks.read_objects(context, caller, stack, drift_check) if new.repair_drift else None
-    )
+    findings = None
+    if new.repair_drift:
+        try:
+            findings = await drift_checks.read_objects(context, caller, stack, drift_check)
+        except (Conflict, NotSupported) as error:
+            message = f"the real objects were not read, so the update may change more. {error.message}"
+            new.warnings.append(cast(TemplateDiagnostic, Diagnostic("warning", message).to_json()))
     proposal = await proposals.propose(context, stack, new.update_request(NEXT_REVISION), new, findings)
     return await context.workers.run(stack.project, preview.update, proposal, show_nested=show_nested)
 

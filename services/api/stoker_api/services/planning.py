@@ -1,6 +1,8 @@
 """Makes and stores plans: on request, and from a request that was refused because it needs approval."""
 
+import json
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final
 
@@ -33,6 +35,7 @@ _SUMMARIES: Final = {
     "resume": "Resume the stack",
     "delete_snapshot": "Delete the snapshot {subject}",
     "abandon_resource": "Abandon the resource {subject}, and leave its object",
+    "mark": "Mark the resource {subject} unhealthy, so that the next update, scaling or rollback replaces it",
     "protected": "Turn the stack's protection off",
     "requires_approval": "Stop requiring approval for the stack's changes",
 }
@@ -112,7 +115,7 @@ async def _plan(
         reads = new is not None and new.repair_drift
         findings = await drift_checks.read_objects(context, caller, stack, drift_check) if reads else None
         proposal = await proposals.propose(context, stack, request, new, findings)
-        content = await _predict(context, caller, plan_id, proposal, subject)
+        content = await _predict(context, caller, plan_id, proposal, subject, _option_changes(stack, new))
     else:
         kind = str(request.__struct_config__.tag)
         summary = _SUMMARIES[kind].format(subject=subject)
@@ -124,13 +127,34 @@ async def _plan(
     return plan_id
 
 
+def _option_changes(stack: StackView, new: PreparedRevision | None) -> list[str]:
+    """Describe each of the stack's options that the revision changes."""
+    if new is None:
+        return []
+    options = {
+        "tags": (stack.tags or None, new.options.tags),
+        "timeout in minutes": (stack.timeout_minutes, new.options.timeout_minutes),
+        "rollback on failure": (stack.rollback, new.options.rollback),
+    }
+    return [
+        f"The stack's {name}: {json.dumps(old)} -> {json.dumps(value)}"
+        for name, (old, value) in options.items()
+        if old != value
+    ]
+
+
 def _stored(request: CommandRequest, subject: str | None) -> StoredPlan:
     has_snapshot = isinstance(request, RestoreSnapshot | DeleteSnapshot)
     return StoredPlan(request=request, snapshot_id=subject if has_snapshot else None)
 
 
 async def _predict(
-    context: ApiContext, caller: Caller, plan_id: str, proposal: Proposal, subject: str | None = None
+    context: ApiContext,
+    caller: Caller,
+    plan_id: str,
+    proposal: Proposal,
+    subject: str | None = None,
+    notes: Sequence[str] = (),
 ) -> PlanContent:
     return await context.workers.run(
         caller.project,
@@ -139,6 +163,7 @@ async def _predict(
         await changes.requester_of(context, caller),
         plan_id=plan_id,
         stored=_stored(proposal.request, subject),
+        notes=notes,
         summary=_SUMMARIES[str(proposal.request.__struct_config__.tag)].format(subject=subject),
     )
 

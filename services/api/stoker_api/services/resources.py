@@ -102,7 +102,9 @@ async def mark(
     async with command_transaction(context, caller, root_id=stack.root_id, stack_id=stack.id) as transaction:
         row = await find_resource(context, transaction.connection, stack, name)
         _require_not_in_progress(row)
-        await transaction.add_command(MarkHealth(resource_id=row.id, unhealthy=unhealthy, reason=reason))
+        command = MarkHealth(resource_id=row.id, unhealthy=unhealthy, reason=reason)
+        transaction.require_allowed(command, subject=row.path)
+        await transaction.add_command(command)
         await transaction.record("resource.mark", {"resource": row.path, "unhealthy": unhealthy})
     await transaction.wait_until_read()
     return transaction.receipt

@@ -6,8 +6,10 @@ from typing import Final
 from stoker_api.errors import NotSupported, Protected, quoted
 from stoker_api.workers.prepare import PreparedRevision
 from stoker_converge.model import commands
+from stoker_store.api.commands import was_abandoned
 from stoker_store.api.safeguards import Safeguard
 from stoker_store.api.stacks import StackView
+from stoker_store.core.database import Connection
 from stoker_store.core.vault import Vault
 
 _REMOVE_STACK: Final = (commands.DeleteStack, commands.AbandonStack)
@@ -41,9 +43,18 @@ def require_unprotected(stack: StackView, request: commands.CommandRequest) -> N
 
 
 def needs_approval(stack: StackView, request: commands.CommandRequest) -> bool:
-    """Return whether the request must come from an approved plan. Finishing an accepted delete need not."""
-    is_repeated = stack.deleting and isinstance(request, _REMOVE_STACK)
-    return stack.requires_approval and isinstance(request, _NEED_APPROVAL) and not is_repeated
+    """Return whether the request must come from an approved plan. After a mark, a scaling may replace."""
+    is_mark = isinstance(request, commands.MarkHealth) and request.unhealthy
+    return stack.requires_approval and (is_mark or isinstance(request, _NEED_APPROVAL))
+
+
+async def repeats_removal(connection: Connection, stack: StackView, request: commands.CommandRequest) -> bool:
+    """Return whether the request is a delete or an abandon, and the same has been accepted for the tree."""
+    if not (stack.deleting and isinstance(request, _REMOVE_STACK)):
+        return False
+    return isinstance(request, commands.AbandonStack) == await was_abandoned(
+        connection, stack.root_id, stack.root_id
+    )
 
 
 def require_format_2(vault: Vault, feature: str) -> None:

@@ -51,9 +51,9 @@ async def delete(
         if row.status == "IN_PROGRESS" and transaction.stack.state == "SNAPSHOT_IN_PROGRESS":
             raise NotSupported("The snapshot is still being taken, so it cannot be deleted yet.")
         await snapshots.remove_snapshot(transaction.connection, stack, row.id)
+        request = DeleteSnapshot(entries={} if row.body is None else row.entries(context.db.vault))
+        transaction.require_allowed(request, subject=row.id)
         if row.body is not None:
-            request = DeleteSnapshot(entries=row.entries(context.db.vault))
-            transaction.require_allowed(request, subject=row.id)
             await transaction.add_command(request)
         await transaction.record("snapshot.delete", {"snapshot_id": row.id})
     return transaction.receipt

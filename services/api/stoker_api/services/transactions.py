@@ -127,6 +127,7 @@ class CommandTransaction:
         context = self._context
         stack = self.stack
         import_rules.require_allowed(stack, request, has_new_credentials=self.has_new_credentials)
+        self.is_approved |= await safeguard_rules.repeats_removal(self.connection, stack, request)
         self.require_allowed(request)
         minutes = self._options.timeout_minutes or context.settings.default_timeout_minutes
         command = Command(

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Final, Literal, cast
 
 from msgspec.structs import replace
@@ -40,13 +41,14 @@ def make(
     plan_id: str,
     stored: StoredPlan,
     summary: str,
+    notes: Sequence[str],
 ) -> PlanContent:
     """Predict the request, and return the plan: `stored`, completed with what the dry run has found."""
     prediction, new = predict(context, proposal, plan_id), proposal.new
     result = prediction.preview
     with with_cloud_token(requester):
-        notes = run_plan_checks(context.plan_checks, [_planned_object(each) for each in result.objects])
-    kinds = [rendering.kind_of({"verdict": c.verdict, "moved_from": c.moved_from}) for c in result.changes]
+        notes = [*notes, *run_plan_checks(context.plan_checks, list(map(_planned_object, result.objects)))]
+    kinds = [change.kind() for change in result.changes]
     shown = [change for change, kind in zip(result.changes, kinds, strict=True) if kind != "unchanged"]
     warnings = cast(list[Values], new.warnings) if new else []
     view = PlanView(summary=summary, changes=encode(shown), warnings=warnings, notes=notes)

@@ -63,8 +63,6 @@ class PreparedRevision:
     adopted_resources: JsonMap | None = None
     """For an adopt: the `resources` map of the export."""
     repair_drift: bool = False
-    copy_of: int | None = None
-    """The earlier revision that the user asked to return to."""
     warnings: list[TemplateDiagnostic] = field(default_factory=list)
 
     def template_set(self, context: WorkerContext) -> TemplateSet:
@@ -74,7 +72,7 @@ class PreparedRevision:
 
     def update_request(self, number: int) -> UpdateStack:
         """Return the request that applies the revision to an existing stack, once it has this number."""
-        return UpdateStack(revision=number, repair_drift=self.repair_drift, copy_of=self.copy_of)
+        return UpdateStack(revision=number, repair_drift=self.repair_drift)
 
 
 def create(context: WorkerContext, raw: bytes, stack_id: str, requester: Requester) -> PreparedRevision:
@@ -143,10 +141,11 @@ def copy_revision(
     stack = current.stack
     options = StackOptions(stack.tags, stack.timeout_minutes, stack.rollback)
     bundle = source.template_set(context).bundle
+    if kind == "rollback":
+        bundle = replace(bundle, copy_of=source.revision.about.number)
     old = current.template_set(context)
     prepared = _next_revision(context, bundle, stack, old, requester, kind=kind, options=options)
-    copy_of = source.revision.about.number if kind == "rollback" else None
-    return replace(prepared, repair_drift=repair_drift, copy_of=copy_of)
+    return replace(prepared, repair_drift=repair_drift)
 
 
 def validate_request(

@@ -72,6 +72,7 @@ def nested_template_set(
             parent=parent,
             schema_versions=bundle.schema_versions,
             moved_from=bundle.moved_from,
+            copy_of=bundle.copy_of,
         )
     )
 
