@@ -278,7 +278,9 @@ def test_only_the_same_kind_of_removal_is_repeated_without_approval(cli, users, 
         cli.stack("approve", id)
     cli.stack("apply", id, status=1)
 
-    assert plan_in(cli.stack("abandon", "--yes", status=1))
+    with users("ann") as api:
+        refused = api.request("DELETE", f"/stacks/{cli.name}/{cli.json('show')['id']}/abandon")
+    assert refused.json()["error"]["type"] == "ApprovalRequired"
 
     (folder / "data").unlink()
     cli.stack("delete", "--yes")
