@@ -112,6 +112,7 @@ class Tenant(Project):
         )
         for client in (self.heat, self.api):
             client.wait = partial(client.wait, timeout=TIMEOUT_SECONDS)
+        self.heat.timeout = TIMEOUT_SECONDS  # With many stacks, Heat is slow to answer.
         entry = {"auth_type": "admin_token", "auth": {"endpoint": self.api.url, "token": self.api.token}}
         Path(self.environ["OS_CLIENT_CONFIG_FILE"]).write_text(yaml.safe_dump({"clouds": {"mine": entry}}))
         self.command_environ = {
