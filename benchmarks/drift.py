@@ -13,6 +13,8 @@ INTERVAL_SECONDS = 300
 CREATE_ROUNDS = 20
 CREATES_PER_ROUND = 3
 FILES_PER_STACK = 100
+SETTLE_SECONDS = 0.7
+"""After this long, a scan that had yielded is reading again, and one that was stopped has ended."""
 
 
 def drift(harness: Harness) -> Rows:
@@ -40,7 +42,7 @@ def drift(harness: Harness) -> Rows:
         seconds = time.monotonic() - started
         policy = cluster.api.request_json("GET", f"{stack}/drift-policy")["drift_policy"]
         assert (policy["drifted"], policy["unknown"]) == (0, 0), policy
-        unwatched, watched = _create_seconds(cluster, stack, interval)
+        unwatched, watched = _create_seconds(cluster, stack, interval, harness.scaled(CREATE_ROUNDS, 1))
         yield {
             "resources": count,
             "interval_s": interval,
@@ -74,17 +76,15 @@ def _watch(api: Client, stack: str, mode: str, interval: int) -> None:
     api.request_json("PUT", f"{stack}/drift-policy", {"mode": mode, "every_seconds": interval})
 
 
-def _create_seconds(cluster: Cluster, watched_stack: str, interval: int) -> tuple[float, float]:
+def _create_seconds(cluster: Cluster, watched_stack: str, interval: int, rounds: int) -> tuple[float, float]:
     """Return the median time of a create of 1,000 resources, without and during a scan, in alternation."""
     times: dict[str, list[float]] = {"off": [], "repair": []}
     with cluster.client("neighbour") as client:
-        for _ in range(CREATE_ROUNDS):
+        for _ in range(rounds):
             for mode, samples in times.items():
                 _watch(cluster.api, watched_stack, mode, interval)
                 for _ in range(CREATES_PER_ROUND):
-                    time.sleep(
-                        0.7
-                    )  # A scan that had yielded is reading again, and one that was stopped has ended.
+                    time.sleep(SETTLE_SECONDS)
                     stack = TimedStack(client)
                     samples.append(stack.apply(stacks.wide(1000, "a")))
                     stack.delete()

@@ -189,7 +189,10 @@ def _add_drift_verbs(verbs: "Verbs") -> None:
     policy = _bind_handler(_add_verb(verbs, "drift-policy", summary), "drift:drift_policy")
     policy.add_argument("--mode", choices=["off", "report", "repair"], help="what to do about drift")
     policy.add_argument(
-        "--every", metavar="SECONDS", type=_integer_at_least(1), help="time between two reads (at first 300)"
+        "--every",
+        metavar="SECONDS",
+        type=_integer_at_least(1, 30 * 86_400),
+        help="time between two reads (at first 300)",
     )
 
 
@@ -385,12 +388,12 @@ def _parse_time(text: str) -> str:
         ) from None
 
 
-def _integer_at_least(minimum: int) -> Callable[[str], int]:
-    """Return an argparse type for a whole number from `minimum` to the largest 32-bit integer."""
+def _integer_at_least(minimum: int, maximum: int = 2**31 - 1) -> Callable[[str], int]:
+    """Return an argparse type for a whole number from `minimum` to `maximum`."""
 
     def parse(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and minimum <= int(text) < 2**31):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {minimum} to {2**31 - 1}")
+        if not (text.isascii() and text.isdigit() and minimum <= int(text) <= maximum):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {minimum} to {maximum}")
         return int(text)
 
     return parse
