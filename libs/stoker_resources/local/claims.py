@@ -37,7 +37,7 @@ class PathKind(Protocol):
         """Delete the path."""
 
     def observe(self, path: Path, desired: JsonMap) -> JsonMap:
-        """Return the properties as they are on disk."""
+        """Return the properties, apart from the mode, as they are on disk."""
 
     def attributes(self, path: Path, properties: JsonMap) -> JsonMap:
         """Return the resource's attributes."""
@@ -146,12 +146,13 @@ class PathActions:
 
         If the path's claim is missing too, this may be the wrong host, so a background read fails instead.
         """
-        path = _path(call)
-        if not self._present(path):
-            if call.background and "holder" in call.data and not PathClaim.load(path).owners:
+        is_owned = call.verb == "read" and "holder" in call.data  # Its id is then a resolved path already.
+        path = Path(call.physical_id) if is_owned and call.physical_id else _path(call)
+        if (mode := self._mode(path)) is None:
+            if call.background and is_owned and not PathClaim.load(path).owners:
                 raise ActionFailed(f"the state folder has no record of {path}, so it cannot be checked")
             raise Gone(f"there is no {self.kind.noun} at {path}")
-        observed = self.kind.observe(path, call.properties)
+        observed = self.kind.observe(path, call.properties) | {"mode": _observed_mode(mode, call.properties)}
         return Done(attributes=self.kind.attributes(path, observed), observed=observed)
 
     def adopt(self, call: Call) -> Done:
@@ -169,10 +170,15 @@ class PathActions:
 
     def _present(self, path: Path) -> bool:
         """Return whether the path is of this kind. Raise `OSError` if that cannot be found out."""
+        return self._mode(path) is not None
+
+    def _mode(self, path: Path) -> int | None:
+        """Return the path's permissions, or None if there is no path of this kind."""
         try:
-            return self.kind.matches_mode(path.lstat().st_mode)
+            mode = path.lstat().st_mode
         except (FileNotFoundError, NotADirectoryError):
-            return False
+            return None
+        return stat.S_IMODE(mode) if self.kind.matches_mode(mode) else None
 
 
 def _path(call: Call) -> Path:
@@ -184,7 +190,6 @@ def desired_mode(desired: JsonMap) -> int:
     return parse_mode(desired.get("mode")) or 0
 
 
-def observed_mode(path: Path, desired: JsonMap) -> Json:
+def _observed_mode(mode: int, desired: JsonMap) -> Json:
     """Return the mode on disk. A matching mode keeps the template's spelling, so that it shows no drift."""
-    mode = stat.S_IMODE(path.lstat().st_mode)
     return desired.get("mode") if mode == desired_mode(desired) else f"{mode:04o}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stoker_hot.values import JsonMap
 from stoker_resources.contract import ActionFailed
-from stoker_resources.local.claims import PathActions, desired_mode, observed_mode
+from stoker_resources.local.claims import PathActions, desired_mode
 
 
 class _DirectoryKind:
@@ -35,7 +35,7 @@ class _DirectoryKind:
             path.rmdir()
 
     def observe(self, path: Path, desired: JsonMap) -> JsonMap:
-        return {"mode": observed_mode(path, desired)}
+        return {}
 
     def attributes(self, path: Path, properties: JsonMap) -> JsonMap:
         return {"path": str(path)}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stoker_hot.values import JsonMap
 from stoker_resources.local import state
-from stoker_resources.local.claims import PathActions, desired_mode, observed_mode
+from stoker_resources.local.claims import PathActions, desired_mode
 
 _READ_BEYOND_BYTES = 64 * 1024
 """How far past its desired length a file is read in a drift check."""
@@ -29,9 +29,9 @@ class _FileKind:
         path.unlink(missing_ok=True)
 
     def observe(self, path: Path, desired: JsonMap) -> JsonMap:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             content = file.read(len(_content(desired)) + _READ_BEYOND_BYTES)
-        return {"content": content.decode(errors="replace"), "mode": observed_mode(path, desired)}
+        return {"content": content.decode(errors="replace")}
 
     def attributes(self, path: Path, properties: JsonMap) -> JsonMap:
         return {"path": str(path), "sha256": hashlib.sha256(_content(properties)).hexdigest()}
