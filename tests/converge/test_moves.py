@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from stoker_converge.model.commands import DeleteStack, UpdateStack
+from stoker_converge.model.commands import DeleteStack, MarkHealth, RestoreSnapshot, TakeSnapshot, UpdateStack
 from stoker_hot.stack.template_set import TemplateSet
 from stoker_hot.template.bundle import Bundle
 from stoker_hot.template.request import bundle_from_request
@@ -257,3 +257,49 @@ def test_a_patch_keeps_the_moves_of_the_revision_that_it_changes(world):
         ["a", "c"],
         None,
     )
+
+
+def test_an_object_that_the_tree_manages_is_not_adopted_again(world):
+    world.objects["mine"] = {"type": "Disk", "path": "by hand"}
+    disk = with_policy(thing("Disk"), adopt="mine")
+    files = {"child.yaml": template({"disk": disk})}
+    world.apply({"child": thing("child.yaml")}, files=files)
+
+    assert world.apply({"renamed": disk}) == "UPDATE_FAILED"
+    assert "Use moved_from instead" in world.reason
+
+    world.do(MarkHealth(resource_id=world.row("child").id, unhealthy=True))
+    assert world.apply({"child": thing("child.yaml")}, files=files) == "UPDATE_COMPLETE"
+    assert list(world.objects) == [world.id("child.disk")]
+
+
+def test_a_move_that_a_restore_has_undone_does_not_stop_a_later_rollback(world):
+    world.apply({"a": thing()})
+    world.do(TakeSnapshot(snapshot_id="first"))
+    world.apply({"b": moved(thing(), "a")})
+    world.do(RestoreSnapshot(revision=1, entries=world.snapshots[-1].entries))
+    both = {"a": thing(), "b": thing()}
+    assert world.apply(both) == "UPDATE_COMPLETE"
+    id = world.id("a")
+
+    assert world.apply(both | {"bad": thing(fail=True)}, rollback=True) == "ROLLBACK_COMPLETE"
+
+    assert world.id("a") == id
+
+
+def test_a_key_that_stays_in_the_template_leaves_a_new_resource_of_the_old_name_alone(world):
+    def renamed(image):
+        return {"b": moved(thing(cleanup="delete_first", image=image), "a")}
+
+    world.apply({"a": thing(image=1)})
+    world.apply(renamed(1))
+    world.apply(renamed(1) | {"a": thing()})
+    other = world.id("a")
+    assert world.preview(renamed(1)).refusals == []
+    world.failing.add(("create", "b"))
+    world.apply(renamed(2) | {"a": thing()})
+    world.failing.clear()
+
+    assert world.apply(renamed(2) | {"a": thing()}) == "UPDATE_COMPLETE"
+
+    assert world.id("a") == other

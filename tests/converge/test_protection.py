@@ -2,7 +2,13 @@
 
 import pytest
 
-from stoker_converge.model.commands import AbandonStack, ApplyScalingPolicy, DeleteStack, MarkHealth
+from stoker_converge.model.commands import (
+    AbandonStack,
+    ApplyScalingPolicy,
+    CheckStack,
+    DeleteStack,
+    MarkHealth,
+)
 from tests.converge.world import ref, template, thing, with_policy
 
 DB = with_policy(thing("Server", image=1), protect=True)
@@ -180,3 +186,44 @@ def test_a_preview_shows_each_change_of_a_policy_and_each_object_that_stays(worl
     assert [(each.policy, each.new) for each in db.policies] == [("protect", False), ("drift.mode", "repair")]
     assert (disk.verdict, disk.kind(), disk.policies[0].old) == ("unchanged", "policy", "Retain")
     assert (dropped.keeps_object, dropped.loses_data) == (True, False)
+
+
+@pytest.mark.parametrize("ending", ["background clean-up", "delete", "restart"])
+def test_an_object_that_has_come_back_outlasts_each_kind_of_delete(world, ending):
+    files = {"child.yaml": template({"db": thing("Disk", cleanup="background")})}
+    world.apply({"child": with_policy(thing("child.yaml"), protect=True)}, files=files)
+    id = world.id("child.db")
+    real = world.objects.pop(id)
+    world.do(CheckStack())
+    world.objects[id] = real
+
+    if ending == "background clean-up":
+        world.send({"child": thing("child.yaml")}, files=files)
+    else:
+        world.command(DeleteStack())
+    if ending == "restart":
+        world.engine = None
+        world.step()
+    world.settle()
+
+    assert world.wait(100).endswith("COMPLETE"), world.reason
+    assert id in world.objects
+
+
+def test_false_ends_the_protection_that_a_failed_update_has_left_on_a_stack(world):
+    def update(image, **policy):
+        files = {"child.yaml": template({"db": thing("Disk", image=image)})}
+        return {"resources": {"child": with_policy(thing("child.yaml"), **policy)}, "files": files}
+
+    world.apply(**update(1, protect=True))
+
+    assert world.apply(**update(2)) == "UPDATE_FAILED"
+    assert world.apply(**update(2, protect=False)) == "UPDATE_COMPLETE"
+
+
+def test_a_preview_does_not_trust_a_scan_that_found_the_object_gone(world):
+    world.apply({"db": thing("Disk")})
+    world.objects.clear()
+    world.scan(mode="report")
+
+    assert world.preview({}).changes[0].loses_data

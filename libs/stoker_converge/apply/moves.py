@@ -42,6 +42,11 @@ def _place_at(row: Resource, revision: int) -> Place | None:
     return None if place is None or (place.stack_id, place.name) == (row.stack_id, row.name) else place
 
 
+def has_left(row: Resource, path: str) -> bool:
+    """Return whether the row has moved from this path, so that what is there now is another resource."""
+    return any(move.source.path == path for move in row.moves)
+
+
 def may_be_claimed(traversal: Traversal, context: StackContext, row: Resource) -> bool:
     """Return whether a stack that the pass has yet to enter may move this unwanted row, or one inside it."""
     if context.scope.is_group or not (row.started and _may_move(traversal, context)):
@@ -68,7 +73,7 @@ async def move_into(
         if place and (place.stack_id == stack.id or place.path == stack.path_of(place.name)):
             returning[place.name] = row
     for name, definition in definitions.items():
-        present = [row for row in tree.generations(stack.id, name) if row.started]
+        present = [row for row in tree.generations(stack.id, name) if row.started or row.replaces]
         if any(is_readable(row) or row.in_flight for row in present):
             cause = f"It cannot move back to {stack.path_of(name)}, because another resource has that name"
             if name in returning and traversal.refuse(returning[name], cause):
@@ -78,6 +83,10 @@ async def move_into(
             _check_not_moved_away(traversal, context, name)
         path = moved_from(definition.declaration)
         source = returning.get(name) or (_find(tree, stack, path) if path else None)
+        if source and present and name not in returning:
+            is_defined = source.name in traversal.definitions.get(source.stack_id, ())
+            if is_defined or any(has_left(row, source.path) for row in present):
+                continue
         while source and (refresh := tree.locks.get((source.stack_id, source.name))):
             await refresh
         context.cancel_scope.check()
@@ -151,7 +160,7 @@ def _is_movable(traversal: Traversal, context: StackContext, source: Resource, n
 def _check_not_moved_away(traversal: Traversal, context: StackContext, name: str) -> None:
     """Halt if this revision has moved a resource out of a place in which it also defines one."""
     for row in traversal.tree.moved.values() if traversal.operation.action == "UPDATE" else ():
-        last = row.moves[-1] if row.moves else None
+        last = row.moves[-1] if row.moves and not row.moves[-1].is_restore else None
         if last and (last.revision, last.source.stack_id, last.source.name) == (
             context.revision,
             context.stack.id,
@@ -175,8 +184,9 @@ def _move(traversal: Traversal, context: StackContext, source: Resource, name: s
         tree.relocate(row, stack, name)
         if action == "ROLLBACK":
             row.moves = [move for move in row.moves if move.revision <= context.revision]
-        elif action != "RESTORE":
-            move = Move(revision=context.revision, source=before, target=row.place)
+        else:
+            revision = max(tree.templates) + 1 if action == "RESTORE" else context.revision
+            move = Move(revision=revision, source=before, target=row.place, is_restore=action == "RESTORE")
             row.moves = [*row.moves, move][-MAX_REMEMBERED_MOVES:]
         row.binding, row.move_pending = context.binding, True
         if before.stack_id != stack.id:

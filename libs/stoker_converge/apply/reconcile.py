@@ -29,7 +29,6 @@ from stoker_converge.state.diff import (
     presumed_properties,
 )
 from stoker_converge.state.row_marks import add_marks, narrow_marks
-from stoker_converge.state.tree import Tree
 from stoker_hot.schema import TAKE_OVER
 from stoker_hot.values import JsonMap, same
 
@@ -295,7 +294,7 @@ async def _create(
         await apply_container(traversal, context, row, desired, diff)
         return row
     existing = _object_to_adopt(traversal, context, row, desired)
-    if existing is None and (adopted_id := _id_in_policy(tree, row, desired)):
+    if existing is None and (adopted_id := _id_in_policy(traversal, row, desired)):
         existing, row.adopted_in = (
             {"resource_id": adopted_id, "resource_data": {TAKE_OVER: True}},
             context.revision,
@@ -351,12 +350,23 @@ async def _row_to_create(
     return row
 
 
-def _id_in_policy(tree: Tree, row: Resource, desired: DesiredState) -> str | None:
-    """Return the id that `update_policy` asks to adopt, unless the row replaces an object of its own."""
+def _id_in_policy(traversal: Traversal, row: Resource, desired: DesiredState) -> str | None:
+    """Return the id that `update_policy` asks to adopt, unless the row replaces an object of its own.
+
+    Halt if another resource manages that object, because the delete of either would take it from both.
+    """
     if "adopt" not in desired.resolved.update_policy or row.had_object:
         return None
+    tree, id = traversal.tree, str(desired.resolved.update_policy["adopt"])
+    holder = tree.rows.get(traversal.object_holders.get((row.resolved_type, id), 0))
     has_object = any(other.physical_id is not None for other in tree.generations(row.stack_id, row.name))
-    return None if has_object else str(desired.resolved.update_policy["adopt"])
+    if has_object or (holder and holder.path == row.path):
+        return None
+    if holder and not guards.is_retained(tree, holder):
+        cause = f"It cannot adopt the object that {holder.path} manages. Use moved_from instead"
+        if traversal.refuse(row, cause):
+            raise Halted
+    return id
 
 
 def _object_to_adopt(

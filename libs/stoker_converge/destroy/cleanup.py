@@ -78,6 +78,11 @@ async def _has_come_back(traversal: Traversal, cancel_scope: CancelScope, row: R
     return row.loss != "gone"
 
 
+def _is_confirming(traversal: Traversal, row: Resource) -> bool:
+    """Return whether the row's task is the read of `_has_come_back`, which a restart must not cancel."""
+    return row.gone_read_traversal == traversal.number and row.action != "DELETE"
+
+
 async def _delete_resource(traversal: Traversal, cancel_scope: CancelScope, row: Resource) -> None:
     """Delete a resource that is not a container, with its hooks and its deletion policy."""
     tree = traversal.tree
@@ -173,7 +178,9 @@ class Deletion:
 
     async def run(self, traversal: Traversal, cancel_scope: CancelScope) -> None:
         """Delete the rows, each after its dependents."""
-        busy = [row for row in self.to_delete.values() if row.in_flight]
+        busy = [
+            row for row in self.to_delete.values() if row.in_flight and not _is_confirming(traversal, row)
+        ]
         # A snapshot that a deletion policy asks for is a part of the delete, whichever traversal began it.
         to_cancel = [row for row in busy if (row.action, row.deletion_policy) != ("SNAPSHOT", "Snapshot")]
         cancel_tasks(self.tree, to_cancel, "it is being deleted")

@@ -112,6 +112,8 @@ class Move(Struct, frozen=True, kw_only=True):
     revision: int = field(name="revision")
     source: Place = field(name="source")
     target: Place = field(name="target")
+    is_restore: bool = field(name="is_restore", default=False)
+    """A restore made the move. It stores no revision, so `revision` is the number after the newest one."""
 
 
 class Resource(Struct, kw_only=True, omit_defaults=True):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, cast
 
 from stoker_converge.apply.desired import diff_mode
-from stoker_converge.apply.moves import source_path
+from stoker_converge.apply.moves import has_left, source_path
 from stoker_converge.model.operations import Converge, Operation, PlannedDeletion
 from stoker_converge.model.plans import Impact
 from stoker_converge.model.rows import Resource
@@ -114,7 +114,7 @@ class DryRun:
         for row in self.before.rows.values() if targets else ():
             copy = self.copies[row.id]
             for change in targets.get(row.path, ()) if is_readable(row) and not row.retired else ():
-                if change.path == copy.path:
+                if change.path == copy.path or (change.before and has_left(change.before, row.path)):
                     continue
                 if copy.path != row.path and change.before is None:
                     cause = f"it moves to {copy.path}"

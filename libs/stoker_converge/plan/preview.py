@@ -15,6 +15,7 @@ from stoker_converge.plan.fields import FieldChange, compare_fields, unknown_as_
 from stoker_converge.plan.policy_changes import PolicyChange, policy_changes
 from stoker_converge.plan.rendering import kind_of
 from stoker_converge.runtime import reasons
+from stoker_converge.runtime.guards import is_known_gone
 from stoker_converge.runtime.traversal import Failure
 from stoker_converge.state import drift
 from stoker_converge.state.diff import ChangeAction, effects_of, presumed_properties
@@ -244,7 +245,7 @@ class _PreviewBuilder:
     def _loses_data(self, row: Resource, *, is_rebuilt: bool = False) -> bool:
         schema, is_left = self._before.catalog.get(row.resolved_type), self._keeps_object(row)
         holds_data = not row.nested_id and (schema is None or schema.holds_data != "none")
-        return holds_data and is_readable(row) and row.loss != "gone" and (is_rebuilt or not is_left)
+        return holds_data and is_readable(row) and not is_known_gone(row) and (is_rebuilt or not is_left)
 
     def _stored_marks(self, row: Resource) -> Marks:
         schema = self._before.catalog.get(row.resolved_type)

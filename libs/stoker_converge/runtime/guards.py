@@ -80,7 +80,8 @@ def may_delete(traversal: Traversal, rows: Iterable[Resource]) -> bool:
     """Return whether the objects in and below these rows may be deleted. If not, record why."""
     tree, refused = traversal.tree, False
     for row in tree.subtree(rows) if tree.protected or traversal.operation.is_repair else ():
-        if not is_retained(tree, row) and (cause := _why_kept(traversal, row, "would delete it")):
+        is_settled = is_retained(tree, row) or row.gone_read_traversal == traversal.number
+        if not is_settled and (cause := _why_kept(traversal, row, "would delete it")):
             refused |= traversal.refuse(row, cause, is_protection=True)
     return not refused
 
@@ -96,13 +97,15 @@ def is_retained(tree: Tree, row: Resource) -> bool:
     return any(one.deletion_policy == "Retain" for one in (row, *tree.ancestors(row)))
 
 
-def has_object_to_lose(tree: Tree, row: Resource) -> bool:
-    """Return whether the row has an object that was created in full, and that no update has given up.
+def is_known_gone(row: Resource) -> bool:
+    """Return whether an operation has found the row's object gone. A scan's finding may be old."""
+    return row.loss == "gone" and row.tainted
 
-    An object counts as gone only if an operation has found that. A scan's finding may be old.
-    """
+
+def has_object_to_lose(tree: Tree, row: Resource) -> bool:
+    """Return whether the row has an object that was created in full, and that no update has given up."""
     is_given_up = row.action == "DELETE" or any(one.retired for one in (row, *tree.ancestors(row)))
-    return is_readable(row) and not (row.nested_id or is_given_up or (row.loss == "gone" and row.tainted))
+    return is_readable(row) and not (row.nested_id or is_given_up or is_known_gone(row))
 
 
 def why_repair_keeps(tree: Tree, row: Resource) -> str | None:

@@ -161,6 +161,12 @@ class Traversal:
         plan = self.tree.root.plan
         return frozenset(plan.limits.removals if plan and plan.limits else ())
 
+    @cached_property
+    def object_holders(self) -> dict[tuple[str, str | None], int]:
+        """By type and physical id: the id of the row that managed the object when this was first read."""
+        rows = self.tree.rows.values()
+        return {(row.resolved_type, row.physical_id): row.id for row in rows if not row.external}
+
     def release(self, row: Resource) -> None:
         """Record that the row no longer holds up the eager delete of what it depended on."""
         self.released.add(row.id)
