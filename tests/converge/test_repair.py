@@ -282,3 +282,27 @@ def test_a_marked_member_that_holds_data_does_not_fail_the_repair_of_another(wor
         "group.1.job is not repaired, because group.1 is marked unhealthy, and may not be replaced"
         " (group.1.disk: it holds data)."
     )
+
+
+def test_a_dependent_that_may_not_follow_a_repair_does_not_stop_the_others(world):
+    chain = {"first": thing(uses=ref("net")), "second": thing(uses=attr("first", "uses"))}
+    world.apply({"net": thing(), "db": thing("Server", image=ref("net")), **chain})
+    del world.objects[world.id("net")]
+
+    world.scan()
+
+    assert world.objects[world.id("second")]["uses"] == world.id("net")
+    assert "db: The repair would replace it" in warning(world)
+
+
+def test_a_failed_replacement_is_tried_again_after_a_check(world):
+    world.apply({"server": thing("Server")})
+    world.objects.clear()
+    world.failing.add(("create", "server"))
+    world.scan()
+    world.do(CheckStack())
+    world.failing.clear()
+
+    world.scan()
+
+    assert list(world.objects) == [world.id("server")]

@@ -5,13 +5,15 @@ done, so during a rolling update it still has its old template, and a scaling ha
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from stoker_converge.apply.desired import definitions_of, desired_state
 from stoker_converge.apply.visit import Visit
 from stoker_converge.container_types.group_spec import is_group
 from stoker_converge.model.rows import Resource, Stack
+from stoker_converge.primitives.scheduler import Halted
 from stoker_converge.runtime import dispatch
-from stoker_converge.runtime.traversal import Inherited, StackContext, Traversal
+from stoker_converge.runtime.traversal import CancelScope, Inherited, StackContext, Traversal
 from stoker_converge.state import bindings
 from stoker_converge.state.diff import resolved_type_of
 from stoker_converge.state.publish import is_healthy, is_readable, republish
@@ -97,18 +99,32 @@ class DependentRefresh:
                     republish(tree, stack)
 
     async def _refresh_stack(self, stack: Stack, graph: dict[str, list[str]]) -> None:
+        """Refresh the names in order. In a repair, a failure stops only what depends on the failed one."""
+        is_repair, stopped = self._traversal.operation.is_repair, set[str]()
+
         async def refresh(name: str) -> None:
+            inherited = self._inherited
+            if is_repair:
+                inherited = replace(inherited, cancel_scope=CancelScope(inherited.cancel_scope))
             await self._traversal.lock((stack.id, name))  # The forward pass waits for this lock.
             try:
+                if stopped.intersection(graph[name]):
+                    raise Halted
                 row = self._traversal.tree.current(stack.id, name)
-                if row and not await self._refresh(stack, row):
+                if row and not await self._refresh(stack, row, inherited):
                     self.skipped.add(row.id)
+            except Halted:
+                if not is_repair:
+                    raise
+                stopped.add(name)
             finally:
                 self._traversal.unlock((stack.id, name))
 
         await self._traversal.scheduler.visit_in_order(graph, refresh)
+        if stopped:
+            self._inherited.cancel_scope.halt()
 
-    async def _refresh(self, stack: Stack, row: Resource) -> bool:
+    async def _refresh(self, stack: Stack, row: Resource, inherited: Inherited) -> bool:
         """Update one dependent from its stored definition. Return whether it is now up to date."""
         traversal, tree = self._traversal, self._traversal.tree
         if row.name in traversal.visited.get(stack.id, ()):  # The forward pass is in charge of it.
@@ -120,7 +136,7 @@ class DependentRefresh:
             return False
         if skip_broken and not is_healthy(row) and not traversal.acted_on(row):
             return False
-        context = StackContext.stored(tree, stack, bindings.key_of(tree, row), self._inherited)
+        context = StackContext.stored(tree, stack, bindings.key_of(tree, row), inherited)
         definitions = await definitions_of(traversal, context.scope)
         if _is_going(tree, row):  # Checked again, because other coroutines ran during the wait.
             return False

@@ -121,7 +121,7 @@ class _RepairRun:
         groups = (row for row in tree.failed.values() if row.nested_id and row.action != "CHECK")
         if not (any(target.unfinished for target in targets) or any(groups)):
             deletion = cleanup.Deletion(
-                tree, [row for row in tree.retired.values() if row.retired_by_refresh]
+                tree, [row for row in tree.retired.values() if row.retired_by_refresh or row.loss]
             )
             deletion.keep_what_is_in_use({id for id, row in tree.drifted.items() if row.loss})
             await deletion.run(self._traversal, CancelScope())

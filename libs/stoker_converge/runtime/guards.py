@@ -112,7 +112,7 @@ def why_repair_keeps(tree: Tree, row: Resource) -> str | None:
     """Return why an automatic repair may not replace, rebuild or delete the row's object, or None."""
     schema = tree.catalog.get(row.resolved_type)
     holds_data = schema.holds_data if schema else "persistent"
-    if row.nested_id or row.retired or not is_readable(row):
+    if row.nested_id or row.retired or row.physical_id is None or not is_readable(row):
         return None
     if row.loss == "gone":
         return "it held data, so it is not created again empty" if holds_data == "persistent" else None
