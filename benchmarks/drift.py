@@ -6,6 +6,7 @@ import time
 from benchmarks import stacks
 from benchmarks.harness import SERVICES, Cluster, Harness, Rows, query_value, wait_for_events
 from benchmarks.stacks import TimedStack, warm_up
+from tests.support import servers
 from tests.support.client import Client, template
 
 RESOURCES = 100_000
@@ -21,20 +22,24 @@ def drift(harness: Harness) -> Rows:
     """Watch 100,000 local files every five minutes, and time another project's creates meanwhile."""
     count, interval = harness.scaled(RESOURCES, FILES_PER_STACK), harness.scaled(INTERVAL_SECONDS, 10)
     folder = harness.new_folder()
-    rate = 1.2 * count / interval  # A pass must fit into the interval.
+    rate = 1.3 * count / interval  # A pass must fit into the interval.
     options = {"pools": ("default", "local"), "drift_reads_per_second": rate, "max_resources": 2 * RESOURCES}
     with harness.cluster(env={"STOKER_LOCAL_DIR": str(folder / "state")}, **options) as cluster:
         warm_up(cluster.api)
         stack = cluster.api.create(**_files(str(folder), count))
         cluster.api.wait(stack, timeout=stacks.OPERATION_TIMEOUT_SECONDS)
         wait_for_events(cluster)
+        servers.sql(
+            cluster.settings.database_url, "VACUUM ANALYZE"
+        )  # Otherwise the clean-up of the create is measured too.
+        servers.sql(cluster.settings.database_url, "CHECKPOINT")
         events = cluster.api.show(stack)["sequence"]
 
         started = time.monotonic()
         with harness.measure_usage(cluster) as usage:
             _watch(cluster.api, stack, "repair", interval)
             while not query_value(cluster, "SELECT finished_at FROM scans WHERE pool = 'local'"):
-                time.sleep(1)
+                time.sleep(interval / 60)
             pass_seconds = time.monotonic() - started
             time.sleep(
                 max(query_value(cluster, "SELECT due_at - epoch() FROM scans WHERE pool = 'local'"), 0)
@@ -42,7 +47,7 @@ def drift(harness: Harness) -> Rows:
         seconds = time.monotonic() - started
         policy = cluster.api.request_json("GET", f"{stack}/drift-policy")["drift_policy"]
         assert (policy["drifted"], policy["unknown"]) == (0, 0), policy
-        unwatched, watched = _create_seconds(cluster, stack, interval, harness.scaled(CREATE_ROUNDS, 1))
+        unwatched, watched = _create_seconds(cluster, stack, interval, harness.scaled(CREATE_ROUNDS, 12))
         yield {
             "resources": count,
             "interval_s": interval,

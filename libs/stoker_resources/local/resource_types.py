@@ -4,7 +4,9 @@ Each type's actions are plain functions in a module of their own, which is impor
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import Any, ClassVar
 
 from stoker_hot.schema import Attribute, Property, ReplaceRule, TypeSchema
@@ -17,6 +19,11 @@ _SIGNALS = [{"allowed_values": ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "W
 _NOT_NEGATIVE = [{"range": {"min": 0}}]
 
 
+@cache
+def _actions_in(module: str) -> ModuleType:
+    return import_module(f"{__package__}.{module}")
+
+
 class LocalResource(ResourceType):
     """The base class of the local types."""
 
@@ -27,7 +34,7 @@ class LocalResource(ResourceType):
         """Call the action's function in a thread, and turn an `OSError` into `ActionFailed`."""
         import asyncio
 
-        function = getattr(import_module(f"{__package__}.{self.actions_module}"), action)
+        function = getattr(_actions_in(self.actions_module), action)
         try:
             return await asyncio.to_thread(function, call, *more)
         except OSError as error:

@@ -32,6 +32,8 @@ from stoker_store.drift.scans import MAX_LOSSES, PageResult, Scan
 
 log = logging.getLogger(__name__)
 
+PAGE_COST_IN_READS: Final = 16
+"""A page counts against the rate limit too, because all its rows may belong to another pool."""
 MAX_PAGES: Final = 32
 MAX_PERIODIC_PAGES: Final = 24
 """The other slots are left for drift checks, which users wait for."""
@@ -133,6 +135,8 @@ class Scanner:
             self._executor.bus.publish(CommandAccepted(scan.root_id, command.number, command.kind))
 
     async def _read_page(self, scan: Scan) -> PageResult:
+        if scan.is_periodic and scan.after_id:
+            await self._wait_for_turn(PAGE_COST_IN_READS)
         async with self._database.connection() as connection:
             records = await scans.read_page(connection, scan)
         page, until = PageResult(scan.after_id, is_last=not records), time.monotonic() + PAGE_SECONDS
