@@ -48,7 +48,10 @@ def test_an_update_is_previewed_with_its_causes(api):
         "deleted": ["gone"],
     }
     cause = {"property": "value", "old": "x", "new": "y", "unknown": False, "replaces": False}
-    assert response["changes"][0]["differences"] == [cause | {"effect": None}]
+    (difference,) = response["changes"][0]["differences"]
+    (field,) = difference.pop("fields")
+    assert difference == cause | {"effect": None}
+    assert (field["stored"], field["real"], field["template"]) == ("x", "x", "y")
     assert (api.show(stack)["stack_status"], api.show(stack)["revision"]) == ("CREATE_COMPLETE", 1)
 
 

@@ -2,12 +2,15 @@
 
 import io
 import re
+from dataclasses import asdict
 
 import pytest
 
 from stoker_cli.client.handlers.preview import diff_lines
 from stoker_cli.client.screen import Screen, escape_controls
 from stoker_cli.client.sections import print_section
+from stoker_converge.plan.fields import compare_fields
+from stoker_hot.masking import Masker
 
 HOSTILE = "\x1b[2J\x1b]0;title\x07\x9b31m\r\nforged\x00\u202e\ud800 [bold red]x[/] [/nothing] :smile:"
 
@@ -75,10 +78,12 @@ def test_a_preview_shows_scripts_by_line_and_warns_of_early_deletes():
     def difference(name, old, new, **flags):
         return {"property": name, "old": old, "new": new, "unknown": False, "replaces": False, **flags}
 
+    old, new = "a\nb\n", "a\nc\n"
+    fields = compare_fields("script", stored=old, real=old, template=new, marks=False, masker=Masker([]))
     changes = [
-        {"path": "db", "type": "T", "verdict": "replaced", "deleted_early": True,
-         "differences": [difference("script", "a\nb\n", "a\nc\n", replaces=True)]},
-        {"path": "web", "type": "T", "verdict": "may_replace", "deleted_early": False,
+        {"path": "db", "type": "T", "verdict": "replaced", "deleted_early": True, "reason": "",
+         "differences": [difference("script", old, new, replaces=True, fields=list(map(asdict, fields)))]},
+        {"path": "web", "type": "T", "verdict": "may_replace", "deleted_early": False, "reason": "",
          "differences": [difference("db", "1", None, unknown=True, replaces=True)]},
         {"path": "net", "verdict": "unchanged"},
     ]  # fmt: skip

@@ -85,7 +85,11 @@ def test_the_api_shows_all_that_the_release_showed(migrated):
     assert not (lost := views.losses(migrated.views, today)), "\n".join(lost[:50])
 
 
-@pytest.mark.parametrize("column", BLOB_COLUMNS, ids=lambda column: f"{column.table}.{column.name}")
+FORMAT_1_COLUMNS = [column for column in BLOB_COLUMNS if column.table not in ("plans", "findings")]
+"""The other tables stay empty until the cluster writes format 2."""
+
+
+@pytest.mark.parametrize("column", FORMAT_1_COLUMNS, ids=lambda column: f"{column.table}.{column.name}")
 def test_a_value_that_is_written_back_in_the_releases_format_loses_nothing(migrated, column):
     """During a rolling upgrade, today's services write values that the release's services must read."""
     installation = migrated.installation

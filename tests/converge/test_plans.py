@@ -29,7 +29,7 @@ def test_a_plan_shows_the_stored_real_and_wanted_value_of_each_field(world):
 
     in_list, in_text = shown.changes[0].differences[0].fields
     assert (in_list.path, in_list.stored, in_list.real, in_list.template) == (["value", "list", 1], 2, 3, 4)
-    assert (in_list.drifted, in_text.drifted, in_text.lines[-2:]) == (True, False, ["-two", "+2"])
+    assert (in_list.drifted, in_text.drifted, in_text.lines[2:4]) == (True, False, ["-two", "+2"])
 
 
 def test_a_plan_shows_a_lost_object_and_applying_it_reads_nothing_again(world):

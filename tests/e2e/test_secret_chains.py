@@ -89,6 +89,7 @@ def test_nothing_that_is_shown_has_a_piece_of_a_secret(make_cluster):
             api.request_json("POST", f"{stack}/snapshots")
             api.wait(stack)
         send("PUT", f"{stack}/preview", request(seed, SECOND))
+        send("PUT", f"{stack}/plan", request(seed, SECOND))
         send("PUT", stack, request(seed, SECOND)).raise_for_status()
     wait_for_all()
 
@@ -97,6 +98,7 @@ def test_nothing_that_is_shown_has_a_piece_of_a_secret(make_cluster):
         view.read_project(api)
         for stack in stacks.values():
             view.read_stack(stack)
+            view.read_drift_check(stack, api)
     settings, query = cluster.settings, partial(sql, cluster.settings.database_url)
     eventually(lambda: not query("SELECT FROM roots WHERE published < sequence"), "events to reach Kafka")
     for topic in ("events", "inbox", "tasks.default"):

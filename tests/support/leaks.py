@@ -61,6 +61,15 @@ class ReaderView:
         for deployment in member.request_json("GET", "/software_deployments")["software_deployments"]:
             self._get_all({"deployment_id": deployment["id"]})
             self._get_all({"server_id": deployment["server_id"]})
+        for plan in member.request_json("GET", "/plans")["plans"]:
+            self._get_all({"plan_id": plan["id"]})
+
+    def read_drift_check(self, path, member):
+        """Have `member` start a drift check of the stack, and read its report."""
+        check = member.request_json("POST", f"{path}/drift-checks")["drift_check"]
+        name, id = path.split("/")[-2:]
+        member.request_json("GET", f"{path}/drift-checks/{check['id']}", wait=45)
+        self._get_all({"stack_name": name, "stack_id": id, "check_id": check["id"]})
 
     def read_stack(self, path, *, is_root=True):
         """Read every route of the stack, of its parts, and of its nested stacks."""

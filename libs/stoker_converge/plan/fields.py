@@ -86,7 +86,7 @@ def _differing_parts(path: list[str | int], values: tuple[Json, ...], marks: Mar
 def _line_diff(old: Json, new: Json) -> list[str] | None:
     if not (isinstance(old, str) and isinstance(new, str)):
         return None
-    before, after = old.splitlines(), new.splitlines()
+    before, after = old.split("\n"), new.split("\n")
     if not 1 < max(len(before), len(after)) <= _MAX_LINES_TO_COMPARE:
         return None
     return list(difflib.unified_diff(before, after, lineterm="", n=2))[2:] or None
