@@ -12,7 +12,7 @@ import httpx
 
 from stoker_cli.client.api import ApiClient, StackRef, quote_segment, response_json
 from stoker_cli.client.diagnostics import format_diagnostics
-from stoker_cli.client.errors import ClientError
+from stoker_cli.client.errors import ClientError, ErrorResponse
 from stoker_cli.client.screen import Screen, escape_controls
 from stoker_cli.client.server_choice import configured_client, default_cloud_client
 
@@ -88,6 +88,15 @@ class CommandSession:
         if not self.args.path:
             raise ClientError("the resource's path is empty")
         return f"{self.stack.url}/resources/{quote_segment(self.args.path)}"
+
+    def stack_to_update(self) -> StackRef | None:
+        """Return the named stack, or None if it would be created. With `--existing` it must exist."""
+        try:
+            return self.stack
+        except ErrorResponse as error:
+            if error.code != 404 or self.args.existing:
+                raise
+            return None
 
     def suggested_command(self, *words: object) -> str:
         """Return a `stoker stack` command that the user can paste into a shell."""

@@ -75,9 +75,10 @@ async def move_into(
     for name, definition in definitions.items():
         present = [row for row in tree.generations(stack.id, name) if row.started or row.replaces]
         if any(is_readable(row) or row.in_flight for row in present):
-            cause = f"It cannot move back to {stack.path_of(name)}, because another resource has that name"
-            if name in returning and traversal.refuse(returning[name], cause):
-                context.cancel_scope.halt()
+            if name in returning:
+                target = stack.path_of(name)
+                cause = f"It cannot move back to {target}, because another resource has that name"
+                _refuse(traversal, context, returning[name], cause)
             continue
         if not present:
             _check_not_moved_away(traversal, context, name)
@@ -152,9 +153,14 @@ def _is_movable(traversal: Traversal, context: StackContext, source: Resource, n
         cause = "it is outside the nested stack that was sent this update"
     else:
         return True
-    if traversal.refuse(source, f"It cannot move to {context.stack.path_of(name)}, because {cause}"):
-        context.cancel_scope.halt()
+    _refuse(traversal, context, source, f"It cannot move to {context.stack.path_of(name)}, because {cause}")
     return False
+
+
+def _refuse(traversal: Traversal, context: StackContext, row: Resource, cause: str) -> None:
+    """Refuse a move, and halt. A dry run only notes the refusal."""
+    if traversal.refuse(row, cause):
+        context.cancel_scope.halt()
 
 
 def _check_not_moved_away(traversal: Traversal, context: StackContext, name: str) -> None:
@@ -167,8 +173,7 @@ def _check_not_moved_away(traversal: Traversal, context: StackContext, name: str
             name,
         ):
             cause = f"It cannot move here, because the template still defines it as {last.source.path}"
-            if traversal.refuse(row, cause):
-                context.cancel_scope.halt()
+            _refuse(traversal, context, row, cause)
 
 
 def _move(traversal: Traversal, context: StackContext, source: Resource, name: str) -> None:

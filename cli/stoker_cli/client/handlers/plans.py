@@ -3,7 +3,7 @@
 from stoker_cli.client.api import StackRef, quote_segment, response_json
 from stoker_cli.client.diagnostics import format_diagnostics
 from stoker_cli.client.drift_check import run_drift_check
-from stoker_cli.client.errors import ClientError, ErrorResponse
+from stoker_cli.client.errors import ClientError
 from stoker_cli.client.request_body import build_request_body
 from stoker_cli.client.results import wait_and_report
 from stoker_cli.client.screen import Span
@@ -20,11 +20,7 @@ def plan(session: CommandSession) -> int:
     """Store and print a plan that updates the stack, or creates it if it does not exist."""
     args = session.args
     body = build_request_body(args)
-    try:
-        stack = session.stack
-    except ErrorResponse as error:
-        if error.code != 404 or args.existing:
-            raise
+    if (stack := session.stack_to_update()) is None:
         response = session.api.request("POST", "/plans", body | {"stack_name": args.stack, "converge": None})
     else:
         refresh = args.refresh or args.converge

@@ -2,7 +2,7 @@
 
 from stoker_cli.client.api import response_json
 from stoker_cli.client.drift_check import run_drift_check
-from stoker_cli.client.errors import ClientError, ErrorResponse
+from stoker_cli.client.errors import ClientError
 from stoker_cli.client.request_body import build_request_body
 from stoker_cli.client.session import CommandSession
 from stoker_cli.errors import EXIT_CHANGES, EXIT_OK
@@ -13,11 +13,7 @@ def preview(session: CommandSession) -> int:
     """Preview an update, or a create if the stack does not exist."""
     args = session.args
     body = build_request_body(args)
-    try:
-        stack = session.stack
-    except ErrorResponse as error:
-        if error.code != 404 or args.existing:
-            raise
+    if (stack := session.stack_to_update()) is None:
         response = session.api.request("POST", "/stacks/preview", {**body, "stack_name": args.stack})
     else:
         query = {"drift_check": run_drift_check(session)["id"] if args.converge else None}
